@@ -1,0 +1,74 @@
+//! What both daemons do as processes: log, keep state, and stop when told to.
+
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+pub use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::text::printable;
+use crate::wire::BootId;
+
+/// Logs to standard error. Libraries stay quiet unless they have an error of their own.
+pub fn start_logging(level: LevelFilter) {
+    let filter = Targets::new().with_default(LevelFilter::ERROR.min(level)).with_target("ibscope", level);
+    let format = tracing_subscriber::fmt::layer()
+        .with_writer(io::stderr)
+        .with_ansi(io::stderr().is_terminal())
+        .with_target(false)
+        // Reporting a failed write would panic when standard error is a full disk.
+        .log_internal_errors(false);
+    tracing_subscriber::registry().with(format).with(filter).init();
+}
+
+/// A token that SIGTERM or SIGINT cancels. Call it inside the runtime.
+pub fn stop_on_signal() -> io::Result<CancellationToken> {
+    let stop = CancellationToken::new();
+    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+        let (mut signals, stop) = (signal(kind)?, stop.clone());
+        tokio::spawn(async move {
+            signals.recv().await;
+            stop.cancel();
+        });
+    }
+    Ok(stop)
+}
+
+pub fn boot_id() -> io::Result<BootId> {
+    let uuid = kernel_value("random/boot_id")?.replace('-', "");
+    u128::from_str_radix(&uuid, 16).map(BootId).map_err(|_| io::Error::other("the kernel's boot id is not a UUID"))
+}
+
+pub fn host_name() -> io::Result<String> {
+    kernel_value("hostname")
+}
+
+fn kernel_value(name: &str) -> io::Result<String> {
+    let path = format!("/proc/sys/kernel/{name}");
+    let value = std::fs::read(&path).map_err(|error| io::Error::other(format!("cannot read {path}: {error}")))?;
+    Ok(printable(value.trim_ascii()))
+}
+
+/// Where `program` keeps its state unless told otherwise.
+pub fn default_state_dir(program: &str) -> PathBuf {
+    match std::env::home_dir().filter(|_| crate::user_id() != 0) {
+        Some(home) => home.join(".local/state").join(program),
+        None => Path::new("/var/lib").join(program),
+    }
+}
+
+/// Prints a failure with its causes, and gives the exit status for it. A reader that has gone
+/// away, as `head` does, is no failure.
+pub fn report_failure(program: &str, error: &(dyn std::error::Error + 'static)) -> ExitCode {
+    let causes: Vec<_> = std::iter::successors(Some(error), |error| error.source()).collect();
+    if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    let message = causes.iter().map(ToString::to_string).collect::<Vec<_>>().join(": ");
+    let _ = writeln!(io::stderr(), "{program}: {}", printable(message));
+    ExitCode::from(2)
+}

@@ -1,0 +1,177 @@
+use zerocopy::byteorder::big_endian::{U16, U32, U64};
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
+
+use super::{Address, Route};
+use crate::Lid;
+
+pub mod method {
+    pub const GET: u8 = 0x01;
+    pub const SET: u8 = 0x02;
+    pub const GET_RESPONSE: u8 = 0x81;
+}
+
+pub mod status {
+    pub const BUSY: u16 = 0x01;
+    pub const REDIRECT: u16 = 0x02;
+    pub const UNSUPPORTED_ATTRIBUTE: u16 = 0x0C;
+    pub const BAD_FIELD: u16 = 0x1C;
+    /// Not an error: it marks a directed-route SMP that is on its way back.
+    pub const RETURNING: u16 = 0x8000;
+}
+
+/// A management class.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Class {
+    LidRoutedSmp = 0x01,
+    Performance = 0x04,
+    DirectedSmp = 0x81,
+}
+
+impl Class {
+    pub const ALL: [Self; 3] = [Self::Performance, Self::DirectedSmp, Self::LidRoutedSmp];
+
+    pub fn is_smp(self) -> bool {
+        matches!(self, Self::LidRoutedSmp | Self::DirectedSmp)
+    }
+}
+
+/// The layout of an attribute's data.
+pub trait Attribute: FromBytes + IntoBytes + Immutable {
+    const ID: u16;
+    /// An SMP takes `LidRoutedSmp` here, and its class on the wire from its route.
+    const CLASS: Class;
+}
+
+/// One 256-byte MAD of the SMP or PMA classes, whose data both start at byte 64.
+#[derive(Clone, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+pub struct Mad {
+    base_version: u8,
+    class: u8,
+    class_version: u8,
+    pub method: u8,
+    status: U16,
+    hop_pointer: u8,
+    hop_count: u8,
+    transaction: U64,
+    pub attribute: U16,
+    reserved: U16,
+    pub modifier: U32,
+    m_key: U64,
+    directed_source: U16,
+    directed_destination: U16,
+    more_reserved: [u8; 28],
+    /// In a directed-route SMP: 64 bytes of data, the path out and the path back.
+    data: [u8; 192],
+}
+
+const PATH_AT: usize = 64;
+
+impl Mad {
+    pub const SIZE: usize = 256;
+
+    pub fn request<A: Attribute>(method: u8, to: &Address, modifier: u32, data: &A) -> Self {
+        let mut mad = Self::new_zeroed();
+        mad.base_version = 1;
+        mad.class = A::CLASS as u8;
+        mad.class_version = 1;
+        mad.method = method;
+        mad.modifier.set(modifier);
+        mad.put(data);
+        if A::CLASS.is_smp() {
+            mad.m_key.set(to.m_key.0);
+            if let Route::Directed(path) = &to.route {
+                mad.class = Class::DirectedSmp as u8;
+                mad.hop_count = path.hops().len() as u8;
+                mad.directed_source.set(Lid::PERMISSIVE.0);
+                mad.directed_destination.set(Lid::PERMISSIVE.0);
+                // Entry 0 of the path is unused.
+                mad.data[PATH_AT + 1..][..path.hops().len()].copy_from_slice(path.hops());
+            }
+        }
+        mad.attribute.set(A::ID);
+        mad
+    }
+
+    /// The start of an answer to this request.
+    pub fn response(&self, status: u16) -> Self {
+        let mut response = self.clone();
+        response.method = method::GET_RESPONSE;
+        let returning = if self.class() == Some(Class::DirectedSmp) { status::RETURNING } else { 0 };
+        response.status.set(status | returning);
+        response
+    }
+
+    /// Takes what arrived, which may be cut short, as the header of a timed-out request is.
+    pub fn from_received(bytes: &[u8]) -> Self {
+        let mut mad = Self::new_zeroed();
+        let length = bytes.len().min(Self::SIZE);
+        mad.as_mut_bytes()[..length].copy_from_slice(&bytes[..length]);
+        mad
+    }
+
+    pub fn class(&self) -> Option<Class> {
+        Class::ALL.into_iter().find(|&class| class as u8 == self.class)
+    }
+
+    pub fn status(&self) -> u16 {
+        match self.class() {
+            Some(Class::DirectedSmp) => self.status.get() & !status::RETURNING,
+            _ => self.status.get(),
+        }
+    }
+
+    /// The low half of the transaction id. The kernel owns the high half.
+    pub fn transaction(&self) -> u32 {
+        self.transaction.get() as u32
+    }
+
+    pub fn set_transaction(&mut self, id: u32) {
+        self.transaction.set(id.into());
+    }
+
+    /// The ports by which a directed-route SMP leaves each node.
+    pub fn hops(&self) -> &[u8] {
+        &self.data[PATH_AT + 1..][..usize::from(self.hop_count).min(63)]
+    }
+
+    pub fn get<A: Attribute>(&self) -> A {
+        let mut attribute = A::new_zeroed();
+        attribute.as_mut_bytes().copy_from_slice(&self.data[..size_of::<A>()]);
+        attribute
+    }
+
+    pub fn put<A: Attribute>(&mut self, attribute: &A) {
+        self.data[..size_of::<A>()].copy_from_slice(attribute.as_bytes());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mad::smp::PortInfo;
+    use crate::mad::{DirectedPath, MKey};
+
+    #[test]
+    fn a_directed_smp_has_its_key_and_path_where_the_specification_puts_them() {
+        let path = DirectedPath::default().then(1).and_then(|path| path.then(19)).unwrap();
+        let to = Address { m_key: MKey(0x1122_3344_5566_7788), ..Address::new(Route::Directed(path), 0) };
+        let mut mad = Mad::request(method::GET, &to, 7, &PortInfo::new_zeroed());
+        mad.set_transaction(0xAABB_CCDD);
+        let bytes = mad.as_bytes();
+        assert_eq!(bytes.len(), 256);
+        assert_eq!(bytes[..16], [1, 0x81, 1, 1, 0, 0, 0, 2, 0, 0, 0, 0, 0xAA, 0xBB, 0xCC, 0xDD]);
+        assert_eq!(bytes[16..24], [0, 0x15, 0, 0, 0, 0, 0, 7]);
+        assert_eq!(bytes[24..36], [0x11, 0x22, 0x33, 0x44, 0x55, 0x66, 0x77, 0x88, 0xFF, 0xFF, 0xFF, 0xFF]);
+        assert_eq!(bytes[128..132], [0, 1, 19, 0]);
+        assert_eq!(mad.response(0).as_bytes()[4], 0x80);
+        assert_eq!(mad.response(0).status(), 0);
+    }
+
+    #[test]
+    fn a_path_ends_at_63_hops() {
+        let longest = (0..63).try_fold(DirectedPath::default(), |path, _| path.then(1)).unwrap();
+        assert_eq!(longest.then(1), None);
+    }
+}

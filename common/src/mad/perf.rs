@@ -1,0 +1,259 @@
+//! Performance management attributes.
+
+use zerocopy::byteorder::big_endian::{U16, U32, U64};
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
+
+use super::{Attribute, Class};
+use crate::counter::{Counter, CounterSet, Values};
+
+/// What a PMA can do and, in a redirecting answer, where it really is.
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct ClassPortInfo {
+    versions: [u8; 2],
+    pub capabilities: U16,
+    pub capabilities_2_and_time: U32,
+    redirect_gid: [u8; 16],
+    /// Traffic class (8 bits), service level (4) and flow label (20).
+    pub redirect_route: U32,
+    pub redirect_lid: U16,
+    pub redirect_pkey: U16,
+    pub redirect_queue_pair: U32,
+    pub redirect_qkey: U32,
+}
+
+impl Attribute for ClassPortInfo {
+    const ID: u16 = 0x0001;
+    const CLASS: Class = Class::Performance;
+}
+
+/// The two capability masks of a PMA.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Capabilities {
+    pub mask: u16,
+    pub mask_2: u32,
+}
+
+impl From<&ClassPortInfo> for Capabilities {
+    fn from(info: &ClassPortInfo) -> Self {
+        Self { mask: info.capabilities.get(), mask_2: info.capabilities_2_and_time.get() >> 5 }
+    }
+}
+
+impl Capabilities {
+    const EXTENDED: u16 = 0x0200;
+    const EXTENDED_WITHOUT_CASTS: u16 = 0x0400;
+    const XMIT_WAIT: u16 = 0x1000;
+    const QP1_DROPPED: u16 = 0x8000;
+    const WIDE_ERRORS: u32 = 0x2;
+
+    /// The counters that are valid in PortCounters.
+    pub fn narrow(self) -> CounterSet {
+        NARROW_FIELDS.iter().map(|field| field.counter).filter(|&counter| self.counts(counter)).collect()
+    }
+
+    /// The counters that are valid in PortCountersExtended.
+    pub fn wide(self) -> CounterSet {
+        if self.mask & (Self::EXTENDED | Self::EXTENDED_WITHOUT_CASTS) == 0 {
+            return CounterSet::NONE;
+        }
+        let valid = |&counter: &Counter| match counter.narrow_max() {
+            None => self.mask & Self::EXTENDED != 0,
+            Some(_) => counter.is_traffic() || (self.mask_2 & Self::WIDE_ERRORS != 0 && self.counts(counter)),
+        };
+        Counter::all().filter(valid).collect()
+    }
+
+    fn counts(self, counter: Counter) -> bool {
+        match counter {
+            Counter::XmitWait => self.mask & Self::XMIT_WAIT != 0,
+            Counter::Qp1Dropped => self.mask & Self::QP1_DROPPED != 0,
+            _ => true,
+        }
+    }
+}
+
+/// Where a counter lies in PortCounters.
+struct NarrowField {
+    counter: Counter,
+    /// The byte after its last.
+    end: usize,
+    shift: u32,
+    /// Its bit in CounterSelect, or 16 plus its bit in CounterSelect2.
+    select: u32,
+}
+
+const fn field(counter: Counter, end: usize, shift: u32, select: u32) -> NarrowField {
+    NarrowField { counter, end, shift, select }
+}
+
+const NARROW_FIELDS: [NarrowField; 18] = [
+    field(Counter::SymbolErrors, 6, 0, 0),
+    field(Counter::LinkErrorRecovery, 7, 0, 1),
+    field(Counter::LinkDowned, 8, 0, 2),
+    field(Counter::RcvErrors, 10, 0, 3),
+    field(Counter::RcvRemotePhysicalErrors, 12, 0, 4),
+    field(Counter::RcvSwitchRelayErrors, 14, 0, 5),
+    field(Counter::XmitDiscards, 16, 0, 6),
+    field(Counter::XmitConstraintErrors, 17, 0, 7),
+    field(Counter::RcvConstraintErrors, 18, 0, 8),
+    field(Counter::LocalLinkIntegrityErrors, 20, 4, 9),
+    field(Counter::ExcessiveBufferOverrunErrors, 20, 0, 10),
+    field(Counter::Qp1Dropped, 22, 0, 17),
+    field(Counter::Vl15Dropped, 24, 0, 11),
+    field(Counter::XmitData, 28, 0, 12),
+    field(Counter::RcvData, 32, 0, 13),
+    field(Counter::XmitPackets, 36, 0, 14),
+    field(Counter::RcvPackets, 40, 0, 15),
+    field(Counter::XmitWait, 44, 0, 16),
+];
+
+/// The narrow counters, of 4 to 32 bits. A Set clears the selected ones.
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct PortCounters([u8; 44]);
+
+impl Attribute for PortCounters {
+    const ID: u16 = 0x0012;
+    const CLASS: Class = Class::Performance;
+}
+
+impl PortCounters {
+    pub fn selecting(port: u8, counters: CounterSet) -> Self {
+        let fields = NARROW_FIELDS.iter().filter(|field| counters.contains(field.counter));
+        let [_, second, high, low] = fields.fold(0u32, |bits, field| bits | 1 << field.select).to_be_bytes();
+        let mut attribute = Self::new_zeroed();
+        attribute.0[1..4].copy_from_slice(&[port, high, low]);
+        attribute.0[18] = second;
+        attribute
+    }
+
+    pub fn port(&self) -> u8 {
+        self.0[1]
+    }
+
+    pub fn selected(&self) -> CounterSet {
+        let bits = u32::from_be_bytes([0, self.0[18], self.0[2], self.0[3]]);
+        NARROW_FIELDS.iter().filter(|field| bits & 1 << field.select != 0).map(|field| field.counter).collect()
+    }
+
+    pub fn values(&self, valid: CounterSet) -> Values {
+        let fields = NARROW_FIELDS.iter().filter(|field| valid.contains(field.counter));
+        let value = |field: &NarrowField| {
+            Some((field.counter, u64::from(self.word(field) >> field.shift) & field.counter.narrow_max()?))
+        };
+        fields.filter_map(value).collect()
+    }
+
+    /// The answer of a port that holds `values`, each of which must fit its field.
+    pub fn holding(port: u8, values: &Values) -> Self {
+        let mut attribute = Self::selecting(port, CounterSet::NONE);
+        for field in &NARROW_FIELDS {
+            let word = attribute.word(field) | (values.get(field.counter).unwrap_or(0) as u32) << field.shift;
+            attribute.0[field.end - 4..field.end].copy_from_slice(&word.to_be_bytes());
+        }
+        attribute
+    }
+
+    /// The 32 bits that end with the field.
+    fn word(&self, field: &NarrowField) -> u32 {
+        self.0[field.end - 4..field.end].iter().fold(0, |word, &byte| word << 8 | u32::from(byte))
+    }
+}
+
+/// The 64-bit counters. ibscope never clears them.
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct PortCountersExtended {
+    reserved: u8,
+    pub port: u8,
+    selects: [u8; 6],
+    counters: [U64; Counter::COUNT],
+}
+
+impl Attribute for PortCountersExtended {
+    const ID: u16 = 0x001D;
+    const CLASS: Class = Class::Performance;
+}
+
+impl PortCountersExtended {
+    pub fn holding(port: u8, values: &Values) -> Self {
+        let mut attribute = Self { port, ..Self::new_zeroed() };
+        for (counter, value) in values.iter() {
+            attribute.counters[Self::slot(counter)].set(value);
+        }
+        attribute
+    }
+
+    pub fn values(&self, valid: CounterSet) -> Values {
+        valid.iter().map(|counter| (counter, self.counters[Self::slot(counter)].get())).collect()
+    }
+
+    /// The order is that of `Counter`, except that XmitWait comes last but one.
+    fn slot(counter: Counter) -> usize {
+        match counter {
+            Counter::XmitWait => 20,
+            Counter::Qp1Dropped => 21,
+            _ if counter.is_traffic() => counter as usize,
+            _ => counter as usize - 1,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn narrow_fields_lie_at_their_offsets() {
+        let bytes: [u8; 44] = std::array::from_fn(|offset| offset as u8);
+        let values = PortCounters(bytes).values(CounterSet::ALL);
+        for (counter, value) in [
+            (Counter::SymbolErrors, 0x0405),
+            (Counter::LinkDowned, 7),
+            (Counter::RcvConstraintErrors, 17),
+            (Counter::LocalLinkIntegrityErrors, 1),
+            (Counter::ExcessiveBufferOverrunErrors, 3),
+            (Counter::Qp1Dropped, 0x1415),
+            (Counter::XmitWait, 0x2829_2A2B),
+        ] {
+            assert_eq!(values.get(counter), Some(value), "{counter}");
+        }
+        assert_eq!(PortCounters::holding(1, &values).values(CounterSet::ALL), values);
+    }
+
+    #[test]
+    fn wide_fields_lie_at_their_offsets() {
+        let bytes: [u8; 184] = std::array::from_fn(|at| if at % 8 == 7 { at as u8 - 7 } else { 0 });
+        let values = PortCountersExtended::read_from_bytes(&bytes).unwrap().values(CounterSet::ALL);
+        for (counter, offset) in [
+            (Counter::XmitData, 8),
+            (Counter::MulticastRcvPackets, 64),
+            (Counter::SymbolErrors, 72),
+            (Counter::ExcessiveBufferOverrunErrors, 152),
+            (Counter::Vl15Dropped, 160),
+            (Counter::XmitWait, 168),
+            (Counter::Qp1Dropped, 176),
+        ] {
+            assert_eq!(values.get(counter), Some(offset), "{counter}");
+        }
+    }
+
+    #[test]
+    fn a_clear_selects_only_what_it_names() {
+        let counters = [Counter::Vl15Dropped, Counter::LinkDowned, Counter::Qp1Dropped].into_iter().collect();
+        let set = PortCounters::selecting(9, counters);
+        assert_eq!((&set.0[..4], set.0[18]), (&[0, 9, 0x08, 0x04][..], 0x02));
+        assert_eq!(set.selected(), counters);
+    }
+
+    #[test]
+    fn capabilities_seen_on_real_devices_give_their_counters() {
+        let switch = Capabilities { mask: 0x5300, mask_2: 2 };
+        assert_eq!(CounterSet::ALL - switch.wide(), Counter::Qp1Dropped.into());
+        let adapter = Capabilities { mask: 0x5A00, mask_2: 0 };
+        assert_eq!(adapter.wide(), CounterSet::TRAFFIC);
+        assert_eq!(Capabilities { mask: 0x0400, mask_2: 0 }.wide().iter().count(), 4);
+        assert!(!Capabilities::default().narrow().contains(Counter::XmitWait));
+    }
+}

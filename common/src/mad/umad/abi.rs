@@ -1,0 +1,163 @@
+//! The structures of the kernel's `ib_user_mad.h`. Fields are host-endian unless typed otherwise.
+
+use std::io;
+use std::time::Duration;
+
+use zerocopy::byteorder::big_endian::{U16, U32};
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
+
+use crate::Lid;
+use crate::mad::{Address, Class, Mad, Received, Route};
+use crate::sys::Descriptor;
+
+const REGISTER_AGENT: u32 = 1;
+const REGISTER_AGENT2: u32 = 4;
+/// The header ends before `pkey_index`, which is then taken as 0.
+const OLD_HEADER: usize = 56;
+const NEW_HEADER: usize = size_of::<Header>();
+pub const MAX_FRAME: usize = NEW_HEADER + Mad::SIZE;
+
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Header {
+    agent: u32,
+    status: u32,
+    timeout_ms: u32,
+    retries: u32,
+    length: u32,
+    queue_pair: U32,
+    qkey: U32,
+    lid: U16,
+    service_level: u8,
+    path_bits: u8,
+    global_route: [u8; 24],
+    pkey_index: u16,
+    reserved: [u8; 6],
+}
+
+#[derive(FromBytes, IntoBytes)]
+#[repr(C)]
+struct OldRequest {
+    agent: u32,
+    methods: [u32; 4],
+    queue_pair: u8,
+    class: u8,
+    class_version: u8,
+    oui: [u8; 3],
+    rmpp_version: u8,
+    padding: u8,
+}
+
+#[derive(FromBytes, IntoBytes)]
+#[repr(C)]
+struct NewRequest {
+    agent: u32,
+    queue_pair: u32,
+    class: u8,
+    class_version: u8,
+    reserved: u16,
+    flags: u32,
+    methods: [u64; 2],
+    oui: u32,
+    rmpp_version: u8,
+    padding: [u8; 3],
+}
+
+/// The kernel's agent for each class. They claim no methods, so they get only answers, and
+/// take nothing that a subnet manager on the same port needs.
+pub struct Registration {
+    header_size: usize,
+    agents: Vec<(Class, u32)>,
+}
+
+impl Registration {
+    /// The first registration fixes the header size: the new ioctl gives the new header.
+    pub fn new(descriptor: &Descriptor, classes: &[Class]) -> io::Result<Self> {
+        let mut registration = Self { header_size: NEW_HEADER, agents: Vec::new() };
+        for &class in classes {
+            let agent = match registration.register(descriptor, class) {
+                Err(error) if registration.agents.is_empty() && error.raw_os_error() == Some(libc::EINVAL) => {
+                    registration.header_size = OLD_HEADER;
+                    registration.register(descriptor, class)
+                }
+                result => result,
+            };
+            registration.agents.push((class, agent?));
+        }
+        Ok(registration)
+    }
+
+    fn register(&self, descriptor: &Descriptor, class: Class) -> io::Result<u32> {
+        let (queue_pair, class) = (u8::from(!class.is_smp()), class as u8);
+        if self.header_size == OLD_HEADER {
+            let mut request = OldRequest { queue_pair, class, class_version: 1, ..OldRequest::new_zeroed() };
+            descriptor.umad_ioctl(REGISTER_AGENT, &mut request).map(|()| request.agent)
+        } else {
+            let queue_pair = queue_pair.into();
+            let mut request = NewRequest { queue_pair, class, class_version: 1, ..NewRequest::new_zeroed() };
+            descriptor.umad_ioctl(REGISTER_AGENT2, &mut request).map(|()| request.agent)
+        }
+    }
+
+    pub fn frame(&self, to: &Address, mad: &Mad, timeout: Duration) -> io::Result<Vec<u8>> {
+        let registered = self.agents.iter().find(|(class, _)| Some(*class) == mad.class());
+        let &(class, agent) = registered.ok_or_else(|| io::Error::other("its class is not registered"))?;
+        let lid = match to.route {
+            Route::Lid(lid) => lid,
+            Route::Directed(_) => Lid::PERMISSIVE,
+        };
+        let header = Header {
+            agent,
+            // With 0 the kernel would not wait, and so would discard the answer.
+            timeout_ms: timeout.as_millis().clamp(1, u32::MAX.into()) as u32,
+            queue_pair: if class.is_smp() { 0 } else { to.queue_pair }.into(),
+            lid: lid.0.into(),
+            service_level: to.service_level,
+            pkey_index: to.pkey_index,
+            ..Header::new_zeroed()
+        };
+        Ok([&header.as_bytes()[..self.header_size], mad.as_bytes()].concat())
+    }
+
+    pub fn unframe(&self, frame: &[u8]) -> Option<Received> {
+        let (header, body) = frame.split_at_checked(self.header_size)?;
+        let failed = header[4..8] != [0; 4];
+        let mad = Mad::from_received(body);
+        if failed { Some(Received::Unanswered(mad)) } else { (body.len() >= Mad::SIZE).then_some(Received::Mad(mad)) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mad::method;
+    use crate::mad::perf::ClassPortInfo;
+
+    #[test]
+    fn the_structures_have_the_kernels_sizes() {
+        assert_eq!((size_of::<OldRequest>(), size_of::<NewRequest>(), NEW_HEADER), (28, 40, 64));
+    }
+
+    #[test]
+    fn the_new_header_carries_the_pkey_index() {
+        let registration = Registration { header_size: NEW_HEADER, agents: vec![(Class::Performance, 3)] };
+        let to = Address { service_level: 5, ..Address::new(Route::Lid(Lid(0x1234)), 7) };
+        let mad = Mad::request(method::GET, &to, 0, &ClassPortInfo::new_zeroed());
+        let frame = registration.frame(&to, &mad, Duration::from_millis(200)).unwrap();
+        assert_eq!(frame[..4], 3u32.to_ne_bytes());
+        assert_eq!(frame[8..12], 200u32.to_ne_bytes());
+        assert_eq!((&frame[20..24], &frame[28..31]), (&[0, 0, 0, 1][..], &[0x12, 0x34, 5][..]));
+        assert_eq!(frame[56..58], 7u16.to_ne_bytes());
+        assert_eq!(frame[64..], *mad.as_bytes());
+    }
+
+    #[test]
+    fn a_timeout_comes_back_with_only_the_mad_header() {
+        let registration = Registration { header_size: NEW_HEADER, agents: Vec::new() };
+        let mut frame = [0; 88];
+        frame[64 + 15] = 9;
+        assert!(registration.unframe(&frame).is_none(), "a short answer would read as zero counters");
+        frame[4..8].copy_from_slice(&110u32.to_ne_bytes());
+        assert!(matches!(registration.unframe(&frame), Some(Received::Unanswered(mad)) if mad.transaction() == 9));
+    }
+}

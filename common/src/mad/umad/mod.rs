@@ -1,0 +1,144 @@
+//! The kernel's `/dev/infiniband/umadN`.
+
+mod abi;
+mod choice;
+
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use abi::Registration;
+pub use choice::PortChoice;
+
+use super::{Address, Class, Mad, Received, Transport, TransportError};
+use crate::Guid;
+use crate::sys::{Descriptor, Readiness};
+use crate::sysfs::{PortFiles, Sysfs};
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error("no InfiniBand device under {}: check the adapter with `lspci`, and load its driver (such as `modprobe mlx5_ib`)", .0.display())]
+    NoDevice(PathBuf),
+    #[error("no port matches --ca and --port; this host has {0}")]
+    NoSuchPort(String),
+    #[error(
+        "no active InfiniBand port; this host has {0}. Check the cable and the subnet manager, or name a port with --ca and --port"
+    )]
+    NoActivePort(String),
+    #[error("{0} is not an InfiniBand port; choose another with --ca and --port")]
+    NotInfiniBand(String),
+    #[error("{0} has no umad device: load the module with `modprobe ib_umad`")]
+    NoModule(String),
+    #[error("{} does not exist: have udev create it, or pass it into this container", .0.display())]
+    NoDeviceFile(PathBuf),
+    #[error("no permission to open {}: run as root, or give this user read and write access with a udev rule", .0.display())]
+    Permission(PathBuf),
+    #[error("cannot use {}: {cause}", path.display())]
+    Other { path: PathBuf, cause: io::Error },
+}
+
+pub struct Umad {
+    sysfs: Sysfs,
+    port: PortFiles,
+    /// A device may come back under another name, and another card may take this one's.
+    node_guid: Option<Guid>,
+    classes: Vec<Class>,
+    open: Option<(Descriptor, Registration)>,
+}
+
+impl Umad {
+    /// Opens the chosen port for requests of `classes`.
+    pub fn open(sysfs: &Sysfs, choice: &PortChoice, classes: &[Class]) -> Result<Self, OpenError> {
+        let port = choice.find(sysfs)?;
+        let open = Some(open_device(sysfs, &port, classes)?);
+        Ok(Self { sysfs: sysfs.clone(), node_guid: port.device().node_guid(), port, classes: classes.to_vec(), open })
+    }
+
+    pub fn port(&self) -> &PortFiles {
+        &self.port
+    }
+
+    /// Closes the descriptor, which the driver waits for before it can finish a removal.
+    fn lose(&mut self) -> TransportError {
+        self.open = None;
+        TransportError::Gone(format!("{} was removed or reset", self.port))
+    }
+
+    fn fail(&mut self, error: &io::Error) -> TransportError {
+        match error.raw_os_error() {
+            Some(libc::EIO | libc::ENODEV | libc::ENXIO | libc::EPIPE | libc::EBADF) => self.lose(),
+            Some(libc::EPERM) => TransportError::Refused(format!(
+                "{} may not send this MAD, as a virtual function may not; choose another port with --ca and --port",
+                self.port
+            )),
+            _ => TransportError::Refused(format!("{} refused a MAD: {error}", self.port)),
+        }
+    }
+}
+
+fn open_device(sysfs: &Sysfs, port: &PortFiles, classes: &[Class]) -> Result<(Descriptor, Registration), OpenError> {
+    let name = sysfs.umad_name(port).ok_or_else(|| OpenError::NoModule(port.to_string()))?;
+    let path = PathBuf::from("/dev/infiniband").join(name);
+    let explain = |cause: io::Error| match cause.kind() {
+        io::ErrorKind::NotFound => OpenError::NoDeviceFile(path.clone()),
+        io::ErrorKind::PermissionDenied => OpenError::Permission(path.clone()),
+        _ => OpenError::Other { path: path.clone(), cause },
+    };
+    let descriptor = Descriptor::open_device(&path).map_err(explain)?;
+    let registration = Registration::new(&descriptor, classes).map_err(explain)?;
+    Ok((descriptor, registration))
+}
+
+impl Transport for Umad {
+    fn send(&mut self, to: &Address, mad: &Mad, timeout: Duration) -> Result<(), TransportError> {
+        let Some((descriptor, registration)) = &self.open else {
+            return Err(self.lose());
+        };
+        let written = registration.frame(to, mad, timeout).and_then(|frame| descriptor.write(&frame));
+        written.map(drop).map_err(|error| self.fail(&error))
+    }
+
+    fn receive(&mut self, wait: Duration) -> Result<Option<Received>, TransportError> {
+        let Some((descriptor, registration)) = &self.open else {
+            std::thread::sleep(wait);
+            return Ok(None);
+        };
+        match descriptor.wait_readable(wait) {
+            Readiness::NotYet => return Ok(None),
+            Readiness::Broken => return Err(self.lose()),
+            Readiness::Readable => {}
+        }
+        let mut frame = [0; abi::MAX_FRAME];
+        match descriptor.read(&mut frame) {
+            Ok(length) => Ok(registration.unframe(&frame[..length.min(frame.len())])),
+            Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => Ok(None),
+            // Whatever could not be read would stay first in the queue for ever.
+            Err(_) => Err(self.lose()),
+        }
+    }
+
+    fn reopen(&mut self) -> Result<(), TransportError> {
+        self.open = None;
+        let mut devices = self.sysfs.devices().into_iter();
+        let same = devices.find(|device| match self.node_guid {
+            Some(guid) => {
+                device.node_guid() == Some(guid)
+                    && device.port_numbers().is_ok_and(|ports| ports.contains(&self.port.number()))
+            }
+            None => device.name() == self.port.device().name(),
+        });
+        let Some(device) = same else { return Err(self.lose()) };
+        self.port = device.port(self.port.number());
+        let open = open_device(&self.sysfs, &self.port, &self.classes);
+        self.open = Some(open.map_err(|error| TransportError::Gone(error.to_string()))?);
+        Ok(())
+    }
+
+    fn pkey_index(&self, pkey: u16) -> Option<u16> {
+        self.port.pkey_index(pkey)
+    }
+
+    fn now(&self) -> Duration {
+        crate::uptime()
+    }
+}

@@ -1,0 +1,95 @@
+//! Safe wrappers around libc: the only unsafe code in ibscope.
+//!
+//! umad devices and sysfs are opened with plain `open` and watched with `poll`, as libibumad
+//! does, so that whatever can stand in for the kernel there works here too. `std::fs::File`
+//! would call `open64`.
+
+use std::ffi::CString;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::time::Duration;
+
+use zerocopy::{FromBytes, IntoBytes};
+
+/// CLOCK_BOOTTIME: never stepped, and it runs on through a suspend.
+pub fn uptime() -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is valid for the write, and every supported kernel has this clock.
+    unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &raw mut time) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+pub fn user_id() -> u32 {
+    // SAFETY: geteuid has no arguments and cannot fail.
+    unsafe { libc::geteuid() }
+}
+
+#[derive(Debug)]
+pub struct Descriptor(libc::c_int);
+
+pub enum Readiness {
+    Readable,
+    NotYet,
+    Broken,
+}
+
+impl Descriptor {
+    pub fn open_to_read(path: &Path) -> io::Result<Self> {
+        Self::open(path, libc::O_RDONLY)
+    }
+
+    pub fn open_device(path: &Path) -> io::Result<Self> {
+        Self::open(path, libc::O_RDWR)
+    }
+
+    /// Never blocking: a blocked read of a umad device outlives the device.
+    fn open(path: &Path, access: libc::c_int) -> io::Result<Self> {
+        let path = CString::new(path.as_os_str().as_bytes())?;
+        // SAFETY: `path` is a C string that outlives the call.
+        let fd = unsafe { libc::open(path.as_ptr(), access | libc::O_NONBLOCK | libc::O_CLOEXEC) };
+        if fd < 0 { Err(io::Error::last_os_error()) } else { Ok(Self(fd)) }
+    }
+
+    pub fn read(&self, buffer: &mut [u8]) -> io::Result<usize> {
+        // SAFETY: `buffer` is valid for writes of its length.
+        byte_count(unsafe { libc::read(self.0, buffer.as_mut_ptr().cast(), buffer.len()) })
+    }
+
+    pub fn write(&self, bytes: &[u8]) -> io::Result<usize> {
+        // SAFETY: `bytes` is valid for reads of its length.
+        byte_count(unsafe { libc::write(self.0, bytes.as_ptr().cast(), bytes.len()) })
+    }
+
+    /// The umad ioctl `_IOWR(0x1B, number, T)`.
+    pub fn umad_ioctl<T: FromBytes + IntoBytes>(&self, number: u32, argument: &mut T) -> io::Result<()> {
+        let request = libc::_IOWR::<T>(0x1B, number);
+        // SAFETY: the request encodes the size of `T`, so the driver touches no more than that,
+        // and any bytes that it writes are a valid `T`.
+        let result = unsafe { libc::ioctl(self.0, request, std::ptr::from_mut(argument)) };
+        if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+    }
+
+    /// An interrupted wait counts as `NotYet`: callers keep their own deadlines.
+    pub fn wait_readable(&self, wait: Duration) -> Readiness {
+        let mut watched = libc::pollfd { fd: self.0, events: libc::POLLIN, revents: 0 };
+        let milliseconds = wait.as_micros().div_ceil(1000).min(60_000) as libc::c_int;
+        // SAFETY: `watched` is one valid pollfd.
+        match unsafe { libc::poll(&raw mut watched, 1, milliseconds) } {
+            ..=0 => Readiness::NotYet,
+            _ if watched.revents & !libc::POLLIN != 0 => Readiness::Broken,
+            _ => Readiness::Readable,
+        }
+    }
+}
+
+fn byte_count(result: isize) -> io::Result<usize> {
+    usize::try_from(result).map_err(|_| io::Error::last_os_error())
+}
+
+impl Drop for Descriptor {
+    fn drop(&mut self) {
+        // SAFETY: we own the descriptor, and nothing uses it after this.
+        unsafe { libc::close(self.0) };
+    }
+}

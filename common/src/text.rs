@@ -1,0 +1,109 @@
+//! Text from outside: files that users save, and names that nodes choose.
+
+use std::fmt::Write;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+/// The largest settings file, name map or topology: about 50 times a fabric of 25,000 ports.
+const MAX_FILE_BYTES: u64 = 256 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum FileError {
+    #[error("cannot read {}: {cause}", path.display())]
+    Unreadable { path: PathBuf, cause: std::io::Error },
+    #[error("{} is larger than the limit of {} MiB", .0.display(), MAX_FILE_BYTES >> 20)]
+    TooLarge(PathBuf),
+    #[error("{}{}: {}", path.display(), mistake.line.map(|line| format!(", line {line}")).unwrap_or_default(), mistake.cause)]
+    Mistake { path: PathBuf, mistake: Mistake },
+}
+
+/// What is wrong with a file's contents, and where.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Mistake {
+    pub line: Option<usize>,
+    pub cause: String,
+}
+
+impl Mistake {
+    pub fn at(line: usize, cause: impl ToString) -> Self {
+        Self { line: Some(line), cause: cause.to_string() }
+    }
+}
+
+/// Reads a user's file and parses it, so that every error names the file.
+pub fn parse_file<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T, Mistake>) -> Result<T, FileError> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|cause| FileError::Unreadable { path: path.to_owned(), cause })?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        return Err(FileError::TooLarge(path.to_owned()));
+    }
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    parse(&text).map_err(|mistake| FileError::Mistake { path: path.to_owned(), mistake })
+}
+
+/// The lines of a file, trimmed and numbered from 1, whichever line ending it has.
+pub fn numbered_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let lines = text.lines().flat_map(|line| line.trim_end_matches('\r').split('\r'));
+    (1..).zip(lines.map(str::trim))
+}
+
+/// Makes outside bytes safe for one line of a terminal or log: control characters, characters
+/// that reorder or hide text, and bytes that are not UTF-8 become visible escapes.
+pub fn printable(bytes: impl AsRef<[u8]>) -> String {
+    let mut text = String::new();
+    for chunk in bytes.as_ref().utf8_chunks() {
+        for character in chunk.valid().chars() {
+            let invisible = matches!(
+                character,
+                '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}'
+            );
+            if character.is_control() || invisible {
+                text.extend(character.escape_default());
+            } else {
+                text.push(character);
+            }
+        }
+        for byte in chunk.invalid() {
+            let _ = write!(text, "\\x{byte:02x}");
+        }
+    }
+    text
+}
+
+/// The candidate that was most likely meant by `typed`.
+pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let typed: String = typed.to_lowercase().chars().take(128).collect();
+    let scored = candidates.into_iter().map(|name| (strsim::jaro_winkler(&typed, &name.to_lowercase()), name));
+    scored.reduce(|best, next| if next.0 > best.0 { next } else { best }).map(|(_, name)| name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hostile_text_becomes_visible() {
+        assert_eq!(printable(b"a\x1b[2J\nb\xff"), "a\\u{1b}[2J\\nb\\xff");
+        assert_eq!(printable("x\u{202e}y\u{9b}"), "x\\u{202e}y\\u{9b}");
+        assert_eq!(printable("nœud \"1\" HCA-1"), "nœud \"1\" HCA-1");
+    }
+
+    #[test]
+    fn a_file_saved_on_windows_reads_like_a_clean_one() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("file");
+        let utf16 = "\u{feff}é\r\nb\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in [b"\xef\xbb\xbf\xc3\xa9\r\nb".to_vec(), utf16, "é\rb".into()] {
+            std::fs::write(&path, bytes).unwrap();
+            let lines = parse_file(&path, |text| Ok(format!("{:?}", numbered_lines(text).collect::<Vec<_>>())));
+            assert_eq!(lines.unwrap(), r#"[(1, "é"), (2, "b")]"#);
+        }
+    }
+
+    #[test]
+    fn an_endless_file_is_refused() {
+        assert!(matches!(parse_file(Path::new("/dev/zero"), |_| Ok(())), Err(FileError::TooLarge(_))));
+    }
+}

@@ -1,0 +1,97 @@
+use super::*;
+use crate::counter::{Counter, Reading};
+use crate::pma::Purpose;
+use crate::{Guid, Speed, Width, codec};
+
+const PORT: PortId = PortId { guid: Guid(0x0002_c903_00f9_bfa0), port: 1 };
+
+fn batch() -> AgentMessage {
+    let offset = ClockOffset { micros: -3, measured: Duration::from_secs(4) };
+    let host_port = HostPort {
+        id: PORT,
+        device: "mlx5_0".into(),
+        state: Some(PortState::Active),
+        lid: Some(Lid(9)),
+        rate: Some(Rate::new(Width::X4, Speed::Ndr)),
+        firmware: Some("1.2".into()),
+        model: None,
+        board: None,
+        pcie: Some(Pcie { gigatransfers: 16.0, lanes: 8, max_gigatransfers: 32.0, max_lanes: 16 }),
+        addresses: vec![[192, 0, 2, 1].into()],
+        retransmissions: vec![("x".into(), 2)],
+    };
+    let reading = Reading {
+        narrow: [(Counter::SymbolErrors, 300), (Counter::LinkDowned, 0)].into_iter().collect(),
+        wide: [(Counter::XmitData, 1 << 40)].into_iter().collect(),
+        lacks_extended: false,
+    };
+    let purpose = Purpose::BeforeClear(Counter::SymbolErrors.into());
+    let snapshot = Snapshot { started: Duration::new(5, 6), finished: Duration::new(5, 7), purpose, reading };
+    let batch = Batch {
+        id: BatchId { run: 1, sequence: 2 },
+        boot: BootId(3),
+        offset: Some(offset),
+        dropped: 0,
+        inventory: Some(vec![host_port]),
+        readings: vec![PortReading { port: PORT, access: Access::Umad, snapshot }],
+    };
+    AgentMessage::Batch { sent: Duration::from_secs(8), offset, batch }
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn read<T: serde::de::DeserializeOwned>(mut bytes: &[u8]) -> Result<T, WireError> {
+    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(read_message(&mut bytes))
+}
+
+#[test]
+fn an_agent_sends_the_bytes_of_version_1() {
+    let hello = AgentMessage::Hello { software: "1".into(), host_name: "n".into(), boot: BootId(3) };
+    assert_eq!(hex(&frame(&hello)), "00000006000131016e03");
+    let golden = [
+        "01 0800 050400",                                            // sent, offset
+        "0102 03 01050400 00",                                       // id, boot, offset, dropped
+        "0101 fda0bff90003c9020001 066d6c78355f30 0104 0109 010207", // inventory: id, device, state, LID, rate
+        "0103312e32 00 00 0100008041080000004210",                   // firmware, model, board, PCIe
+        "0100c0000201 01017802",                                     // addresses, retransmissions
+        "01 fda0bff90003c9020001 00 0506 0507 01fb0002",             // readings: port, access, times, purpose
+        "fb000a fb0002 fb2c01 01 01 fd0000000000010000 00",          // narrow, wide, lacks_extended
+    ];
+    assert_eq!(hex(&codec::encode(&batch())), golden.concat().replace(' ', ""));
+    assert_eq!(read::<AgentMessage>(&frame(&batch())).unwrap(), batch());
+}
+
+#[test]
+fn the_aggregator_sends_the_bytes_of_version_1() {
+    for (message, golden) in [
+        (AggregatorMessage::Welcome { interval: Duration::from_secs(10), clock: 1 }, "000a0002"),
+        (AggregatorMessage::Stored { batch: BatchId { run: 1, sequence: 2 }, clock: 3 }, "01010206"),
+        (AggregatorMessage::Clear { port: PORT, counters: Counter::XmitWait.into() }, "02fda0bff90003c9020001fb0001"),
+    ] {
+        assert_eq!(hex(&codec::encode(&message)), golden);
+    }
+}
+
+#[test]
+fn bad_frames_are_refused_by_cause() {
+    let too_large = (MAX_FRAME_BYTES as u32 + 1).to_be_bytes();
+    assert!(matches!(read::<AgentMessage>(&too_large), Err(WireError::TooLarge(_))));
+    assert!(matches!(read::<AgentMessage>(&[0, 0, 0, 9, 1]), Err(WireError::Stream(_))));
+    let claims_a_huge_string = [0, 0, 0, 10, 0, 0xfd, 0, 0, 0, 0, 0, 0, 0, 0x7f];
+    assert!(matches!(read::<AgentMessage>(&claims_a_huge_string), Err(WireError::Undecodable(_))));
+}
+
+#[test]
+fn no_change_of_one_byte_makes_the_decoder_panic_or_read_a_cut_frame() {
+    let whole = codec::encode(&batch());
+    for at in 0..whole.len() {
+        assert!(codec::decode::<AgentMessage, DECODE_LIMIT>(&whole[..at]).is_err());
+        for value in 0..=255 {
+            let mut changed = whole.clone();
+            changed[at] = value;
+            let _ = codec::decode::<AgentMessage, DECODE_LIMIT>(&changed);
+        }
+    }
+}
