@@ -1,0 +1,188 @@
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use ibscope_common::counter::{Counter, CounterSet};
+use ibscope_common::topology::{PortState, Topology};
+use ibscope_common::{Guid, Lid, PortId, Rate};
+
+use crate::subnet::{Behaviour, Statistics, Subnet};
+use crate::{PmaModel, SimPort};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Time {
+    Real,
+    /// Passes only while a port waits or [`Fabric::pass`] is called, so a run is repeatable.
+    Virtual,
+}
+
+/// The controls of one simulated subnet. Clones share it.
+#[derive(Clone)]
+pub struct Fabric(Arc<Mutex<Subnet>>);
+
+impl Fabric {
+    /// A healthy, idle subnet whose manager runs on `manager`.
+    pub fn new(topology: Topology, manager: PortId, time: Time, seed: u64) -> Self {
+        let mut subnet = Subnet {
+            topology,
+            behaviours: HashMap::new(),
+            counts: HashMap::new(),
+            manager,
+            manager_started: Duration::ZERO,
+            latency: Duration::from_micros(200),
+            loss: 0.0,
+            random: fastrand::Rng::with_seed(seed),
+            statistics: Statistics::default(),
+            virtual_now: (time == Time::Virtual).then_some(Duration::from_secs(1_000)),
+            routes: None,
+        };
+        subnet.assign_lids();
+        Self(Arc::new(Mutex::new(subnet)))
+    }
+
+    pub(crate) fn subnet(&self) -> MutexGuard<'_, Subnet> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn attach(&self, port: PortId) -> SimPort {
+        SimPort::new(self.clone(), port)
+    }
+
+    pub fn now(&self) -> Duration {
+        self.subnet().now()
+    }
+
+    pub fn pass(&self, time: Duration) {
+        if let Some(now) = &mut self.subnet().virtual_now {
+            *now += time;
+            return;
+        }
+        std::thread::sleep(time);
+    }
+
+    pub fn topology(&self) -> Topology {
+        self.subnet().topology.clone()
+    }
+
+    /// The statistics since they were last taken.
+    pub fn take_statistics(&self) -> Statistics {
+        std::mem::take(&mut self.subnet().statistics)
+    }
+
+    /// All that a counter has ever counted, whatever its registers hold now.
+    pub fn truth(&self, port: PortId, counter: Counter) -> u64 {
+        self.subnet().counts(port).truth.get(counter).unwrap_or(0)
+    }
+
+    /// What the PortCounters register holds.
+    pub fn narrow(&self, port: PortId, counter: Counter) -> u64 {
+        self.subnet().counts(port).narrow().get(counter).unwrap_or(0)
+    }
+
+    pub fn count(&self, port: PortId, counter: Counter, amount: u64) {
+        self.subnet().counts(port).count(counter, amount);
+    }
+
+    /// Makes a counter count by itself while the link is up.
+    pub fn set_flow(&self, port: PortId, counter: Counter, per_second: f64) {
+        self.subnet().counts(port).set_flow(counter, per_second);
+    }
+
+    /// Makes `port` transmit, and its peer receive, at a share of the link's rate.
+    pub fn set_load(&self, port: PortId, share: f64) {
+        const WORDS_PER_PACKET: f64 = 512.0;
+        let link = self.subnet().topology.port(port).and_then(|port| Some((port.peer?, port.rate?)));
+        let Some((peer, rate)) = link else { return };
+        let words = rate.bits_per_second() as f64 * share / 32.0;
+        for (end, data, packets, unicast) in [
+            (port, Counter::XmitData, Counter::XmitPackets, Counter::UnicastXmitPackets),
+            (peer, Counter::RcvData, Counter::RcvPackets, Counter::UnicastRcvPackets),
+        ] {
+            self.set_flow(end, data, words);
+            self.set_flow(end, packets, words / WORDS_PER_PACKET);
+            self.set_flow(end, unicast, words / WORDS_PER_PACKET);
+        }
+    }
+
+    /// Zeroes registers, as another monitor or a reboot does.
+    pub fn reset(&self, port: PortId, narrow: CounterSet, wide: CounterSet) {
+        self.subnet().counts(port).clear(narrow, wide);
+    }
+
+    /// Puts both ends of `port`'s cable in `state`. Each counts it if the link goes down.
+    pub fn set_link(&self, port: PortId, state: PortState) {
+        let mut subnet = self.subnet();
+        let goes_down = subnet.peer(port).is_some() && !state.has_link();
+        for end in [Some(port), subnet.topology.port(port).and_then(|port| port.peer)].into_iter().flatten() {
+            subnet.counts(end).count(Counter::LinkDowned, goes_down.into());
+            if let Some(end) = subnet.topology.port_mut(end) {
+                end.state = state;
+            }
+        }
+        subnet.routes = None;
+    }
+
+    /// Plugs a cable into two ports, pulling out what was in them.
+    pub fn cable(&self, ends: [PortId; 2], rate: Rate) {
+        ends.iter().for_each(|&end| self.set_link(end, PortState::Down));
+        let mut subnet = self.subnet();
+        for end in ends {
+            let old_peer = subnet.topology.port(end).and_then(|port| port.peer);
+            if let Some(old_peer) = old_peer.and_then(|peer| subnet.topology.port_mut(peer)) {
+                old_peer.peer = None;
+            }
+        }
+        subnet.topology.connect(ends, Some(rate));
+        subnet.assign_lids();
+    }
+
+    /// `port` is 0 on a switch.
+    pub fn set_lid(&self, port: PortId, lid: Lid) {
+        let mut subnet = self.subnet();
+        subnet.routes = None;
+        if let Some(port) = subnet.topology.port_mut(port) {
+            port.lid = lid;
+        }
+    }
+
+    pub fn restart_manager(&self) {
+        let mut subnet = self.subnet();
+        subnet.manager_started = subnet.now();
+    }
+
+    /// The share of requests that go unanswered: half lost on the way out, half on the way back.
+    pub fn set_loss(&self, share: f64) {
+        self.subnet().loss = share;
+    }
+
+    pub fn set_latency(&self, round_trip: Duration) {
+        self.subnet().latency = round_trip;
+    }
+
+    pub fn set_pma(&self, node: Guid, model: PmaModel) {
+        self.change(node, |behaviour| behaviour.pma = model);
+    }
+
+    /// A silent node forwards packets, but answers no MAD.
+    pub fn set_silent(&self, node: Guid, silent: bool) {
+        self.change(node, |behaviour| behaviour.silent = silent);
+    }
+
+    pub fn set_slow(&self, node: Guid, extra_latency: Duration) {
+        self.change(node, |behaviour| behaviour.extra_latency = extra_latency);
+    }
+
+    /// Takes the node's umad device away from its host, or gives it back.
+    pub fn set_removed(&self, node: Guid, removed: bool) {
+        self.change(node, |behaviour| behaviour.removed = removed);
+    }
+
+    /// Makes `node` claim to have another GUID.
+    pub fn set_reported_guid(&self, node: Guid, reported: Guid) {
+        self.change(node, |behaviour| behaviour.reported_guid = Some(reported));
+    }
+
+    fn change(&self, node: Guid, change: impl FnOnce(&mut Behaviour)) {
+        change(self.subnet().behaviours.entry(node).or_default());
+    }
+}

@@ -1,0 +1,81 @@
+//! The performance management agent of every simulated node.
+
+use ibscope_common::PortId;
+use ibscope_common::counter::CounterSet;
+use ibscope_common::mad::perf::{Capabilities, ClassPortInfo, PortCounters, PortCountersExtended};
+use ibscope_common::mad::{Address, Attribute, Mad, method, status};
+use zerocopy::FromZeros;
+
+use crate::sma::reply;
+use crate::subnet::Subnet;
+
+/// The kinds of PMA that are met in the field.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum PmaModel {
+    /// 32-bit counters only, and no XmitWait.
+    Old,
+    /// 64-bit traffic counters, which clearing the 32-bit ones zeroes too.
+    WideTraffic,
+    /// Every counter in 64 bits as well.
+    #[default]
+    Modern,
+    /// Claims to be modern, but its 64-bit error counters stay 0.
+    DeadWideErrors,
+    /// Claims to be modern, but never answers PortCountersExtended.
+    MuteExtended,
+    /// Modern, on another queue pair.
+    Redirecting,
+    /// Answers nothing, as a virtual function does. Its SMA still works.
+    Absent,
+}
+
+impl PmaModel {
+    fn capabilities(self) -> Capabilities {
+        match self {
+            Self::Old => Capabilities::default(),
+            Self::WideTraffic => Capabilities { mask: 0x5A00, mask_2: 0 },
+            _ => Capabilities { mask: 0xD300, mask_2: 2 },
+        }
+    }
+}
+
+const REDIRECTED_QUEUE_PAIR: u32 = 0x40;
+
+impl Subnet {
+    pub fn answer_pma(&mut self, at: PortId, to: &Address, request: &Mad) -> Option<Mad> {
+        let model = self.behaviour(at.guid).pma;
+        let node = self.topology.nodes.get(&at.guid).filter(|_| model != PmaModel::Absent)?;
+        let capabilities = model.capabilities();
+        let mut info = ClassPortInfo::new_zeroed();
+        info.capabilities.set(capabilities.mask);
+        info.capabilities_2_and_time.set(capabilities.mask_2 << 5);
+        if model == PmaModel::Redirecting && to.queue_pair != REDIRECTED_QUEUE_PAIR {
+            info.redirect_lid.set(node.lid_of(at.port)?.0);
+            info.redirect_queue_pair.set(REDIRECTED_QUEUE_PAIR);
+            info.redirect_qkey.set(0x8001_0000);
+            let mut answer = request.response(status::REDIRECT);
+            answer.put(&info);
+            return Some(answer);
+        }
+        let asked: PortCounters = request.get();
+        let exists = if node.is_switch() { asked.port() <= node.port_count } else { asked.port() == at.port };
+        let counts = self.counts(PortId::new(at.guid, asked.port()));
+        Some(match request.attribute.get() {
+            ClassPortInfo::ID => reply(request, &info),
+            PortCounters::ID | PortCountersExtended::ID if !exists => request.response(status::BAD_FIELD),
+            PortCounters::ID => {
+                if request.method == method::SET {
+                    let shared = if model == PmaModel::WideTraffic { CounterSet::TRAFFIC } else { CounterSet::NONE };
+                    counts.clear(asked.selected(), asked.selected() & shared);
+                }
+                reply(request, &PortCounters::holding(asked.port(), &counts.narrow().only(capabilities.narrow())))
+            }
+            PortCountersExtended::ID if model == PmaModel::MuteExtended => return None,
+            PortCountersExtended::ID if model != PmaModel::Old => {
+                let live = if model == PmaModel::DeadWideErrors { CounterSet::TRAFFIC } else { capabilities.wide() };
+                reply(request, &PortCountersExtended::holding(asked.port(), &counts.wide().only(live)))
+            }
+            _ => request.response(status::UNSUPPORTED_ATTRIBUTE),
+        })
+    }
+}

@@ -1,0 +1,85 @@
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use ibscope_common::mad::{Address, Class, Mad, Received, Transport, TransportError};
+use ibscope_common::{Guid, PortId};
+
+use crate::Fabric;
+
+/// A port of a simulated node, in the place of its umad device.
+pub struct SimPort {
+    fabric: Fabric,
+    port: PortId,
+    /// By the time at which each comes back, then in the order of sending.
+    outstanding: BTreeMap<(Duration, u32), Outstanding>,
+}
+
+struct Outstanding {
+    is_smp: bool,
+    node: Option<Guid>,
+    outcome: Received,
+}
+
+impl SimPort {
+    pub(crate) fn new(fabric: Fabric, port: PortId) -> Self {
+        Self { fabric, port, outstanding: BTreeMap::new() }
+    }
+
+    fn check_present(&mut self) -> Result<(), TransportError> {
+        if self.fabric.subnet().behaviour(self.port.guid).removed {
+            self.outstanding.clear();
+            return Err(TransportError::Gone("the simulated device was removed".to_owned()));
+        }
+        Ok(())
+    }
+}
+
+impl Transport for SimPort {
+    fn send(&mut self, to: &Address, mad: &Mad, timeout: Duration) -> Result<(), TransportError> {
+        self.check_present()?;
+        let mut subnet = self.fabric.subnet();
+        let at = subnet.route(self.port, to, mad);
+        let latency = subnet.latency + at.map_or(Duration::ZERO, |at| subnet.behaviour(at.guid).extra_latency);
+        // Like the kernel, drop an answer that comes after its request has timed out.
+        let (delay, outcome) = match at.and_then(|at| subnet.answer(at, to, mad)).filter(|_| latency < timeout) {
+            Some(answer) => (latency, Received::Mad(answer)),
+            None => (timeout, Received::Unanswered(mad.clone())),
+        };
+        let (is_smp, node) = (mad.class().is_some_and(Class::is_smp), at.map(|at| at.guid));
+        self.outstanding.insert((subnet.now() + delay, mad.transaction()), Outstanding { is_smp, node, outcome });
+
+        let statistics = &mut subnet.statistics;
+        let alike = self.outstanding.values().filter(|other| other.is_smp == is_smp).count();
+        let (total, most) = match is_smp {
+            true => (&mut statistics.smps, &mut statistics.most_smps),
+            false => (&mut statistics.pma_queries, &mut statistics.most_pma_queries),
+        };
+        (*total, *most) = (*total + 1, alike.max(*most));
+        let at_node = self.outstanding.values().filter(|other| node.is_some() && other.node == node).count();
+        statistics.most_at_one_node = statistics.most_at_one_node.max(at_node);
+        Ok(())
+    }
+
+    fn receive(&mut self, wait: Duration) -> Result<Option<Received>, TransportError> {
+        let due = self.outstanding.keys().next().map(|&(due, _)| due);
+        let now = self.now();
+        self.fabric.pass(due.map_or(wait, |due| due.saturating_sub(now).min(wait)));
+        if due.is_none_or(|due| due > self.now()) {
+            return Ok(None);
+        }
+        self.check_present()?;
+        Ok(self.outstanding.pop_first().map(|(_, first)| first.outcome))
+    }
+
+    fn reopen(&mut self) -> Result<(), TransportError> {
+        self.check_present()
+    }
+
+    fn pkey_index(&self, pkey: u16) -> Option<u16> {
+        (pkey & 0x7FFF == 0x7FFF).then_some(0)
+    }
+
+    fn now(&self) -> Duration {
+        self.fabric.now()
+    }
+}

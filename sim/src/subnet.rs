@@ -1,0 +1,161 @@
+//! The state of the simulated subnet, and how a MAD finds its way through it.
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use ibscope_common::mad::{Address, Class, Mad, Route};
+use ibscope_common::topology::{PortState, Topology};
+use ibscope_common::{Guid, Lid, PortId};
+
+use crate::counters::PortCounts;
+use crate::pma::PmaModel;
+
+/// What the fabric has been asked to do.
+#[derive(Clone, Debug, Default)]
+pub struct Statistics {
+    pub smps: u64,
+    pub pma_queries: u64,
+    /// Sets of any class that reached a device.
+    pub sets: u64,
+    /// The most requests that one sender ever had outstanding: SMPs, PMA queries, and at one node.
+    pub most_smps: usize,
+    pub most_pma_queries: usize,
+    pub most_at_one_node: usize,
+}
+
+/// How one node differs from a healthy, modern one.
+#[derive(Clone, Default)]
+pub struct Behaviour {
+    pub pma: PmaModel,
+    pub silent: bool,
+    /// The host's driver has let go of the device.
+    pub removed: bool,
+    pub reported_guid: Option<Guid>,
+    pub extra_latency: Duration,
+}
+
+pub struct Subnet {
+    /// A port's `peer` is its cable, whether or not the link is up.
+    pub topology: Topology,
+    pub behaviours: HashMap<Guid, Behaviour>,
+    pub counts: HashMap<PortId, PortCounts>,
+    pub manager: PortId,
+    pub manager_started: Duration,
+    pub latency: Duration,
+    pub loss: f64,
+    pub random: fastrand::Rng,
+    pub statistics: Statistics,
+    /// `None` when the subnet runs on the host's clock.
+    pub virtual_now: Option<Duration>,
+    /// Derived from the topology, and dropped whenever that changes.
+    pub routes: Option<Routes>,
+}
+
+pub struct Routes {
+    owners: HashMap<Lid, PortId>,
+    /// Switches that can reach each other share a number.
+    islands: HashMap<Guid, usize>,
+}
+
+impl Subnet {
+    pub fn now(&self) -> Duration {
+        self.virtual_now.unwrap_or_else(ibscope_common::uptime)
+    }
+
+    pub fn behaviour(&self, node: Guid) -> Behaviour {
+        self.behaviours.get(&node).cloned().unwrap_or_default()
+    }
+
+    /// A port's counters, up to date.
+    pub fn counts(&mut self, port: PortId) -> &mut PortCounts {
+        let (now, has_link) = (self.now(), self.peer(port).is_some());
+        let counts = self.counts.entry(port).or_default();
+        counts.settle(now, has_link);
+        counts
+    }
+
+    /// The other end of a link that is up.
+    pub fn peer(&self, port: PortId) -> Option<PortId> {
+        self.topology.port(port).filter(|port| port.state.has_link())?.peer
+    }
+
+    /// Gives a LID to each port that needs one and has none, as a subnet manager would.
+    pub fn assign_lids(&mut self) {
+        let used: HashSet<Lid> = self.topology.ports().flat_map(|(_, port)| port.lids()).collect();
+        let mut free = (1..0xC000).map(Lid).filter(|lid| !used.contains(lid));
+        for node in self.topology.nodes.values_mut() {
+            let is_switch = node.is_switch();
+            for (&number, port) in &mut node.ports {
+                if (number == 0) == is_switch && !port.lid.is_unicast() {
+                    (port.lid, port.lmc) = (free.next().unwrap_or_default(), 0);
+                }
+            }
+        }
+    }
+
+    /// The port by which a MAD from `origin` enters its destination.
+    pub fn route(&mut self, origin: PortId, to: &Address, mad: &Mad) -> Option<PortId> {
+        match to.route {
+            Route::Directed(_) => self.follow(origin, mad.hops()),
+            Route::Lid(lid) => {
+                let routes = self.routes.take().unwrap_or_else(|| self.find_routes());
+                let island = |port: PortId| {
+                    let active = self.topology.port(port).is_some_and(|port| port.state == PortState::Active);
+                    routes
+                        .islands
+                        .get(&port.guid)
+                        .or_else(|| routes.islands.get(&self.peer(port).filter(|_| active)?.guid))
+                };
+                let reachable = |&target: &PortId| {
+                    target == origin
+                        || self.peer(origin) == Some(target)
+                        || (island(origin).is_some() && island(origin) == island(target))
+                };
+                let target = routes.owners.get(&lid).copied().filter(reachable);
+                self.routes = Some(routes);
+                target
+            }
+        }
+    }
+
+    fn follow(&self, origin: PortId, hops: &[u8]) -> Option<PortId> {
+        let mut at = origin;
+        for (index, &out) in hops.iter().enumerate() {
+            if !self.topology.nodes.get(&at.guid)?.is_switch() && (index > 0 || out != origin.port) {
+                return None;
+            }
+            at = self.peer(PortId::new(at.guid, out))?;
+        }
+        Some(at)
+    }
+
+    fn find_routes(&self) -> Routes {
+        let owners = self.topology.ports().flat_map(|(id, port)| port.lids().map(move |lid| (lid, id))).collect();
+        let mut islands = HashMap::new();
+        for (island, &first) in self.topology.nodes.keys().enumerate() {
+            let mut pending = vec![first];
+            while let Some(guid) = pending.pop() {
+                let node =
+                    self.topology.nodes.get(&guid).filter(|node| node.is_switch() && !islands.contains_key(&guid));
+                let Some(node) = node else { continue };
+                islands.insert(guid, island);
+                let active = node.ports.values().filter(|port| port.state == PortState::Active);
+                pending.extend(active.filter_map(|port| Some(port.peer?.guid)));
+            }
+        }
+        Routes { owners, islands }
+    }
+
+    /// The answer to a MAD that reached `at`, unless it or its answer is lost.
+    pub fn answer(&mut self, at: PortId, to: &Address, mad: &Mad) -> Option<Mad> {
+        if self.behaviour(at.guid).silent || self.random.f64() < self.loss / 2.0 {
+            return None;
+        }
+        self.statistics.sets += u64::from(mad.method == ibscope_common::mad::method::SET);
+        let answer = match mad.class()? {
+            Class::Performance => self.answer_pma(at, to, mad),
+            Class::LidRoutedSmp | Class::DirectedSmp => self.answer_smp(at, mad),
+        };
+        answer.filter(|_| self.random.f64() >= self.loss / 2.0)
+    }
+}
