@@ -1,0 +1,172 @@
+//! The QUIC connection to the aggregator, made again whenever it is lost.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+use std::sync::mpsc::SyncSender;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail};
+use ibscope_certs::Credentials;
+use ibscope_common::text::printable;
+use ibscope_common::uptime;
+use ibscope_common::wire::{self, AgentMessage, AggregatorMessage, Close};
+use quinn::crypto::rustls::QuicClientConfig;
+use quinn::{Connection, ConnectionError, Endpoint, RecvStream, SendStream};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use crate::Host;
+use crate::outbox::SharedOutbox;
+use crate::sampler::Command;
+use crate::settings::HostAndPort;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+const WELCOME_TIMEOUT: Duration = Duration::from_secs(30);
+const FIRST_BACKOFF: Duration = Duration::from_millis(250);
+/// A connection that lasts this long was a success, and the back-off starts again after it.
+const STEADY_AFTER: Duration = Duration::from_secs(10);
+const FASTEST_INTERVAL: Duration = Duration::from_millis(100);
+const SLOWEST_INTERVAL: Duration = Duration::from_secs(86_400);
+
+pub struct Uplink {
+    aggregator: HostAndPort,
+    server_name: String,
+    config: quinn::ClientConfig,
+    hello: AgentMessage,
+    outbox: Arc<SharedOutbox>,
+    commands: SyncSender<Command>,
+    /// About one interval, so that the agent is back before the sweep takes its ports over.
+    longest_backoff: Duration,
+    /// Logged once, however often it repeats.
+    last_failure: String,
+}
+
+impl Uplink {
+    pub fn new(
+        aggregator: HostAndPort,
+        credentials: &Credentials,
+        host: &Host,
+        outbox: Arc<SharedOutbox>,
+        commands: SyncSender<Command>,
+    ) -> anyhow::Result<Self> {
+        let mut config = quinn::ClientConfig::new(Arc::new(QuicClientConfig::try_from(credentials.client_config()?)?));
+        config.transport_config(wire::transport_config(0));
+        let software = env!("CARGO_PKG_VERSION").to_owned();
+        Ok(Self {
+            server_name: credentials.aggregator_name().unwrap_or_else(|| aggregator.host.clone()),
+            aggregator,
+            config,
+            hello: AgentMessage::Hello { software, host_name: host.name.clone(), boot: host.boot },
+            outbox,
+            commands,
+            longest_backoff: Duration::from_secs(10),
+            last_failure: String::new(),
+        })
+    }
+
+    pub async fn run(mut self, done: &CancellationToken) {
+        let mut backoff = FIRST_BACKOFF;
+        for attempt in 0.. {
+            let started = uptime();
+            let Some(connected) = done.run_until_cancelled(self.connect(attempt)).await else { return };
+            let failure = match connected {
+                Ok((endpoint, connection)) => {
+                    let ended = done.run_until_cancelled(self.converse(&connection)).await;
+                    let reason = connection.close_reason();
+                    connection.close(Close::Stopping.into(), b"the agent is closing the connection");
+                    let _ = timeout(Duration::from_secs(1), endpoint.wait_idle()).await;
+                    let Some(Err(error)) = ended else { return };
+                    reason.map_or(error, explain)
+                }
+                Err(error) => error,
+            };
+            self.outbox.set_cut_off(true);
+            let failure = printable(format!("{failure:#}"));
+            if failure != self.last_failure {
+                tracing::warn!("not connected to {}: {failure}; trying again", self.aggregator);
+                self.last_failure = failure;
+            }
+            backoff =
+                if uptime() - started > STEADY_AFTER { FIRST_BACKOFF } else { (backoff * 2).min(self.longest_backoff) };
+            // Jitter keeps a whole cluster from coming back in the same instant.
+            done.run_until_cancelled(tokio::time::sleep(backoff.mul_f64(0.2 + 0.8 * fastrand::f64()))).await;
+        }
+    }
+
+    /// Each attempt takes the next of the name's addresses, and only one may be right.
+    async fn connect(&self, attempt: usize) -> anyhow::Result<(Endpoint, Connection)> {
+        let found = tokio::net::lookup_host((self.aggregator.host.as_str(), self.aggregator.port)).await;
+        let mut addresses: Vec<SocketAddr> = found.context("cannot look up its name")?.collect();
+        addresses.sort_by_key(SocketAddr::is_ipv6);
+        let address = *addresses.get(attempt % addresses.len().max(1)).context("its name has no address")?;
+        let any: IpAddr = if address.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+        let endpoint = Endpoint::client(SocketAddr::new(any, 0)).context("cannot open a UDP socket")?;
+        let connecting = endpoint.connect_with(self.config.clone(), address, &self.server_name)?;
+        let answer = timeout(CONNECT_TIMEOUT, connecting).await;
+        let connection = answer
+            .map_err(|_| anyhow!("no answer; is `ibscope serve` running with --certs, and the UDP port open?"))?;
+        Ok((endpoint, connection.map_err(explain)?))
+    }
+
+    /// Ends only by failing.
+    async fn converse(&mut self, connection: &Connection) -> anyhow::Result<()> {
+        let (mut send, mut receive) = connection.open_bi().await?;
+        send.write_all(&[&wire::VERSION.to_be_bytes()[..], &wire::frame(&self.hello)].concat()).await?;
+        let first = timeout(WELCOME_TIMEOUT, wire::read_message(&mut receive)).await.context("no welcome came")??;
+        let AggregatorMessage::Welcome { interval, clock } = first else { bail!("its first message was no welcome") };
+        let interval = interval.clamp(FASTEST_INTERVAL, SLOWEST_INTERVAL);
+        self.outbox.set_clock(clock);
+        self.outbox.set_cut_off(false);
+        self.longest_backoff = interval.clamp(Duration::from_secs(1), Duration::from_secs(30));
+        self.last_failure.clear();
+        self.command(Command::Connected { interval });
+        tracing::info!("connected to {}; sampling every {interval:?}", self.aggregator);
+        tokio::try_join!(self.send_batches(&mut send), self.obey(&mut receive)).map(drop)
+    }
+
+    async fn send_batches(&self, send: &mut SendStream) -> anyhow::Result<()> {
+        let mut place = 0;
+        loop {
+            let batch;
+            (place, batch) = self.outbox.next(place).await;
+            let offset = self.outbox.offset().context("the aggregator's clock is unknown")?;
+            send.write_all(&wire::frame(&AgentMessage::Batch { sent: uptime(), offset, batch })).await?;
+        }
+    }
+
+    async fn obey(&self, receive: &mut RecvStream) -> anyhow::Result<()> {
+        loop {
+            match wire::read_message(receive).await? {
+                AggregatorMessage::Stored { batch, clock } => {
+                    self.outbox.set_clock(clock);
+                    self.outbox.acknowledge(batch);
+                }
+                AggregatorMessage::Clear { port, counters } => self.command(Command::Clear { port, counters }),
+                AggregatorMessage::Welcome { .. } => bail!("it sent a second welcome"),
+            }
+        }
+    }
+
+    fn command(&self, command: Command) {
+        if self.commands.try_send(command).is_err() {
+            tracing::warn!("dropped an order from the aggregator, because the sampler is not keeping up");
+        }
+    }
+}
+
+fn explain(error: ConnectionError) -> anyhow::Error {
+    const SAME_CA: &str = "both must use certificates from the same `ibscope certs init`";
+    match error {
+        ConnectionError::ApplicationClosed(close) if close.error_code == Close::Refused.into() => {
+            anyhow!("it refused this agent: {}", printable(close.reason))
+        }
+        ConnectionError::ApplicationClosed(close) => anyhow!("{}", printable(close.reason)),
+        ConnectionError::ConnectionClosed(close) if wire::is_tls_alert(close.error_code) => {
+            anyhow!("it refused this agent's certificate ({}): {SAME_CA}", printable(close.reason))
+        }
+        ConnectionError::TransportError(error) if wire::is_tls_alert(error.code) => {
+            anyhow!("its certificate is not trusted here ({}): {SAME_CA}", error.reason)
+        }
+        other => other.into(),
+    }
+}
