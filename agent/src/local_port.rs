@@ -19,6 +19,8 @@ pub struct LocalPort {
     pub files: PortFiles,
     pub node_guid: Option<Guid>,
     pub link_layer: String,
+    /// The port's GUID, if its adapter is planarized.
+    pub planarized_guid: Option<Guid>,
     pub state: Option<PortState>,
     pub lid: Option<Lid>,
     counter_files: CounterFiles,
@@ -32,6 +34,7 @@ impl LocalPort {
     pub fn new(files: PortFiles, node_guid: Option<Guid>) -> Self {
         Self {
             link_layer: files.link_layer(),
+            planarized_guid: files.guid().filter(|_| files.leaves_smps_to_another_device()),
             files,
             node_guid,
             state: None,

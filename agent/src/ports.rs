@@ -63,8 +63,19 @@ impl Ports {
                 self.ports.push(port);
             }
         }
+        self.leave_out_planes();
         complaints.difference(&self.complaints).for_each(|complaint| tracing::warn!("{complaint}"));
         self.complaints = complaints;
+    }
+
+    /// The SMI device of a planarized adapter has a port for each plane of the same one link.
+    fn leave_out_planes(&mut self) {
+        let planarized: Vec<Guid> = self.ports.iter().filter_map(|port| port.planarized_guid).collect();
+        if !planarized.is_empty() {
+            self.ports.retain(|port| {
+                port.planarized_guid.is_some() || port.files.guid().is_none_or(|guid| !planarized.contains(&guid))
+            });
+        }
     }
 
     /// Reads each port that is `wanted`.

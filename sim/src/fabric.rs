@@ -2,8 +2,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use ibscope_common::counter::{Counter, CounterSet};
-use ibscope_common::topology::{PortState, Topology};
+use ibscope_common::counter::{Counter, CounterSet, Reading, Values};
+use ibscope_common::topology::{Port, PortState, Topology};
 use ibscope_common::{Guid, Lid, PortId, Rate};
 
 use crate::subnet::{Behaviour, Statistics, Subnet};
@@ -77,6 +77,24 @@ impl Fabric {
     /// What the PortCounters register holds.
     pub fn narrow(&self, port: PortId, counter: Counter) -> u64 {
         self.subnet().counts(port).narrow().get(counter).unwrap_or(0)
+    }
+
+    /// What both registers of every counter hold.
+    pub fn reading(&self, port: PortId) -> Reading {
+        let mut subnet = self.subnet();
+        let counts = subnet.counts(port);
+        let filled = |register: &Values, has: fn(&Counter) -> bool| {
+            Counter::all().filter(has).map(|counter| (counter, register.get(counter).unwrap_or(0))).collect()
+        };
+        Reading {
+            narrow: filled(counts.narrow(), |counter| counter.narrow_max().is_some()),
+            wide: filled(counts.wide(), |_| true),
+            lacks_extended: false,
+        }
+    }
+
+    pub fn port(&self, port: PortId) -> Option<Port> {
+        self.subnet().topology.port(port).cloned()
     }
 
     pub fn count(&self, port: PortId, counter: Counter, amount: u64) {

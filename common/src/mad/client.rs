@@ -21,6 +21,7 @@ const DEFAULT_PKEY: u16 = 0xFFFF;
 pub struct Client {
     scheduler: RefCell<Scheduler>,
     pkey_index: Cell<u16>,
+    sleepers: RefCell<Vec<(Duration, Waker)>>,
 }
 
 /// An attribute, and the times between which the device filled it in.
@@ -32,7 +33,8 @@ pub struct Answer<A> {
 
 impl Client {
     pub fn new(transport: Box<dyn Transport>, limits: Limits) -> Self {
-        let client = Self { scheduler: RefCell::new(Scheduler::new(transport, limits)), pkey_index: Cell::new(0) };
+        let scheduler = RefCell::new(Scheduler::new(transport, limits));
+        let client = Self { scheduler, pkey_index: Cell::new(0), sleepers: RefCell::default() };
         client.refresh_addressing();
         client
     }
@@ -89,6 +91,21 @@ impl Client {
         Ok(Answer { value: outcome.result?.get(), sent: outcome.sent, received: outcome.finished })
     }
 
+    /// Waits until the transport's clock reads `time`.
+    pub async fn sleep_until(&self, time: Duration) {
+        poll_fn(|context| {
+            if self.now() >= time {
+                return Poll::Ready(());
+            }
+            let mut sleepers = self.sleepers.borrow_mut();
+            if !sleepers.iter().any(|(due, waker)| *due == time && waker.will_wake(context.waker())) {
+                sleepers.push((time, context.waker().clone()));
+            }
+            Poll::Pending
+        })
+        .await;
+    }
+
     /// Drives `job` and its requests to the end. Nothing is in flight when it returns.
     pub fn run<T>(&self, job: impl Future<Output = T>) -> T {
         let result = self.drive(job);
@@ -105,6 +122,8 @@ impl Client {
         loop {
             if !woken.0.swap(false, Ordering::AcqRel) {
                 self.scheduler.borrow_mut().step(LONGEST_WAIT);
+                let now = self.now();
+                self.sleepers.borrow_mut().extract_if(.., |(due, _)| *due <= now).for_each(|(_, waker)| waker.wake());
             } else if let Poll::Ready(result) = job.as_mut().poll(&mut Context::from_waker(&waker)) {
                 return result;
             }

@@ -62,6 +62,13 @@ impl PortFiles {
         self.text("gids/0")?.splitn(5, ':').nth(4)?.parse().ok()
     }
 
+    /// Whether the port takes no SMPs. On a planarized adapter a separate device takes them.
+    pub fn leaves_smps_to_another_device(&self) -> bool {
+        const SM_DISABLED: u32 = 0x400;
+        let mask = self.text("cap_mask").and_then(|mask| u32::from_str_radix(mask.trim_start_matches("0x"), 16).ok());
+        mask.is_some_and(|mask| mask & SM_DISABLED != 0)
+    }
+
     pub fn rate(&self) -> Option<Rate> {
         parse_rate(&self.text("rate")?)
     }
