@@ -1,0 +1,122 @@
+//! Ports and their totals as the API gives them.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::net::IpAddr;
+
+use ibscope_common::counter::{Counter, Values};
+use ibscope_common::sysfs::Pcie;
+use ibscope_common::wire::Access;
+use ibscope_common::{Lid, PortId};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::clock::Now;
+use crate::ledger::Account;
+use crate::monitor::Monitor;
+use crate::names::End;
+use crate::selector::Selection;
+use crate::store::{Archive, StoreError};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    Agent,
+    Sweep,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PortView {
+    #[serde(flatten)]
+    pub end: End,
+    pub lid: Option<Lid>,
+    pub source: Source,
+    /// Of the last reading.
+    pub time: Timestamp,
+    pub totals: BTreeMap<Counter, u64>,
+    pub saturated: Vec<Counter>,
+    /// The totals that may have missed counts.
+    pub lower_bounds: Vec<Counter>,
+    /// What the stored samples add up to, when a time was asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub increase: Option<BTreeMap<Counter, u64>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<AgentView>,
+}
+
+/// What the port's agent last said of it.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct AgentView {
+    pub name: String,
+    pub connected: bool,
+    pub access: Option<Access>,
+    pub host_name: String,
+    pub boot_id: Option<String>,
+    pub version: String,
+    pub device: String,
+    pub firmware: Option<String>,
+    pub model: Option<String>,
+    pub board: Option<String>,
+    pub pcie: Option<Pcie>,
+    pub addresses: Vec<IpAddr>,
+    pub retransmissions: BTreeMap<String, u64>,
+}
+
+pub fn of(monitor: &Monitor, selection: &Selection, now: Now) -> Vec<PortView> {
+    let selected = monitor.ledger.accounts().filter(|&(port, _)| selection.contains(port));
+    let mut views: Vec<PortView> = selected.map(|(port, account)| view(monitor, port, account, now)).collect();
+    views.sort_by(|one, other| one.end.order(&other.end));
+    views
+}
+
+fn in_named_units(values: &Values) -> BTreeMap<Counter, u64> {
+    values.iter().map(|(counter, count)| (counter, counter.in_named_units(count))).collect()
+}
+
+fn view(monitor: &Monitor, port: PortId, account: &Account, now: Now) -> PortView {
+    let (totals, access) = (in_named_units(&account.totals()), account.reader().access());
+    let overflowed = totals.iter().filter(|(_, total)| **total == u64::MAX).map(|(&counter, _)| counter).collect();
+    PortView {
+        end: monitor.names.end(port),
+        lid: monitor.subnet.node(port.guid).and_then(|node| node.lid_of(port.port)),
+        source: if access.is_some() { Source::Agent } else { Source::Sweep },
+        time: now.wall_at(account.read_at()),
+        totals,
+        saturated: account.saturated().iter().collect(),
+        lower_bounds: (account.lower_bounds() | overflowed).iter().collect(),
+        increase: None,
+        agent: agent_view(monitor, port, access),
+    }
+}
+
+fn agent_view(monitor: &Monitor, port: PortId, access: Option<Access>) -> Option<AgentView> {
+    let (name, agent) = monitor.agents.owner(port.guid)?;
+    let facts = agent.inventory.iter().find(|reported| reported.id == port)?.clone();
+    Some(AgentView {
+        name: name.to_owned(),
+        connected: monitor.is_connected(name),
+        access,
+        host_name: agent.host_name.clone(),
+        boot_id: agent.boot.map(|boot| format!("{:032x}", boot.0)),
+        version: agent.software.clone(),
+        device: facts.device,
+        firmware: facts.firmware,
+        model: facts.model,
+        board: facts.board,
+        pcie: facts.pcie,
+        addresses: facts.addresses,
+        retransmissions: facts.retransmissions.into_iter().collect(),
+    })
+}
+
+pub fn add_increases(views: &mut [PortView], archive: &Archive, since: Timestamp) -> Result<(), StoreError> {
+    let ports: BTreeSet<PortId> = views.iter().map(|view| view.end.id()).collect();
+    let mut sums: HashMap<PortId, Values> = HashMap::new();
+    archive.each_sample(&ports, since, |sample| {
+        let sum = sums.entry(sample.port).or_default();
+        sample.increments.iter().for_each(|(counter, increment)| sum.add(counter, increment));
+    })?;
+    for view in views {
+        view.increase = Some(sums.get(&view.end.id()).map(in_named_units).unwrap_or_default());
+    }
+    Ok(())
+}

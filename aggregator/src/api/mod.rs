@@ -1,0 +1,20 @@
+//! The one query API: HTTP with JSON under `/api/v1`. `docs/commands.md` describes it.
+
+pub mod client;
+pub mod counters;
+pub mod links;
+mod parameters;
+mod server;
+pub mod status;
+
+pub use server::serve;
+
+const PREFIX: &str = "/api/v1";
+/// On every answer of a demo, so that no client can mistake it for a real fabric.
+const SIMULATED_HEADER: &str = "ibscope-simulated";
+
+/// The body of every answer that is not a success.
+#[derive(serde::Serialize, serde::Deserialize)]
+struct ErrorBody {
+    error: String,
+}

@@ -1,0 +1,72 @@
+//! A request's query string, and what can go wrong with a request.
+
+use std::fmt::Display;
+
+use axum::Json;
+use axum::extract::FromRequestParts;
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
+
+use super::ErrorBody;
+use crate::selector::SelectorError;
+use crate::store::StoreError;
+
+pub struct Failure(pub StatusCode, pub String);
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        (self.0, Json(ErrorBody { error: self.1 })).into_response()
+    }
+}
+
+impl From<SelectorError> for Failure {
+    fn from(error: SelectorError) -> Self {
+        let is_unknown = matches!(error, SelectorError::NoMatch { .. });
+        Self(if is_unknown { StatusCode::NOT_FOUND } else { StatusCode::BAD_REQUEST }, error.to_string())
+    }
+}
+
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        Self(StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
+    }
+}
+
+/// Each is taken once, so that what is left over is known to be a mistake.
+pub struct Parameters(Vec<(String, String)>);
+
+impl<S: Sync> FromRequestParts<S> for Parameters {
+    type Rejection = Failure;
+
+    async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, Failure> {
+        let pairs = serde_urlencoded::from_str(request.uri.query().unwrap_or_default());
+        pairs.map(Self).map_err(|error| Failure(StatusCode::BAD_REQUEST, error.to_string()))
+    }
+}
+
+impl Parameters {
+    pub fn all(&mut self, name: &str) -> Vec<String> {
+        self.0.extract_if(.., |(key, _)| key == name).map(|(_, value)| value).collect()
+    }
+
+    pub fn each<T, E: Display>(&mut self, name: &str, parse: impl Fn(&str) -> Result<T, E>) -> Result<Vec<T>, Failure> {
+        let parsed: Result<_, E> = self.all(name).iter().map(|value| parse(value)).collect();
+        parsed.map_err(|error| Failure(StatusCode::BAD_REQUEST, format!("{name}: {error}")))
+    }
+
+    pub fn one<T, E: Display>(
+        &mut self,
+        name: &str,
+        parse: impl Fn(&str) -> Result<T, E>,
+    ) -> Result<Option<T>, Failure> {
+        Ok(self.each(name, parse)?.pop())
+    }
+
+    pub fn finish(self) -> Result<(), Failure> {
+        let unknown = |(name, _): &(String, String)| {
+            Err(Failure(StatusCode::BAD_REQUEST, format!("there is no parameter {name:?}")))
+        };
+        self.0.first().map_or(Ok(()), unknown)
+    }
+}

@@ -1,0 +1,124 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::State;
+use axum::http::{HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Json, Router, middleware};
+use clap::ValueEnum;
+use ibscope_common::settings::{duration_in, number_in};
+use serde::Serialize;
+use tokio::net::UnixListener;
+
+use super::parameters::{Failure, Parameters};
+use super::{PREFIX, SIMULATED_HEADER};
+use crate::engine::Shared;
+use crate::event::{Event, EventKind};
+use crate::store::EventQuery;
+use crate::time;
+
+const DEFAULT_EVENTS: u32 = 1_000;
+const MAX_EVENTS: u32 = 1_000_000;
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
+
+type Answer = Result<Response, Failure>;
+
+pub async fn serve(listener: UnixListener, shared: Arc<Shared>) {
+    let simulated = shared.simulated;
+    let mark = move |mut response: Response| async move {
+        if simulated {
+            response.headers_mut().insert(SIMULATED_HEADER, HeaderValue::from_static("true"));
+        }
+        response
+    };
+    let routes = Router::new()
+        .route("/status", get(status))
+        .route("/links", get(links))
+        .route("/counters", get(counters))
+        .route("/events", get(events));
+    let unknown = async || {
+        Failure(StatusCode::NOT_FOUND, "there is no such route; is the aggregator older than this client?".to_owned())
+    };
+    let app =
+        Router::new().nest(PREFIX, routes).fallback(unknown).layer(middleware::map_response(mark)).with_state(shared);
+    if let Err(error) = axum::serve(listener, app).await {
+        tracing::error!("the API has stopped: {error}");
+    }
+}
+
+/// Queries wait for the monitor's lock and for the disk, which tokio's workers must not.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, Failure> + Send + 'static) -> Result<T, Failure> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|error| Failure(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?
+}
+
+async fn answer<T: Serialize>(query: impl FnOnce() -> Result<T, Failure> + Send + 'static) -> Answer {
+    blocking(|| Ok(Json(query()?).into_response())).await
+}
+
+async fn status(State(shared): State<Arc<Shared>>, parameters: Parameters) -> Answer {
+    parameters.finish()?;
+    answer(move || Ok(super::status::of(&shared))).await
+}
+
+async fn links(State(shared): State<Arc<Shared>>, mut parameters: Parameters) -> Answer {
+    let selectors = parameters.all("select");
+    parameters.finish()?;
+    answer(move || {
+        let monitor = shared.monitor();
+        Ok(super::links::of(&monitor, &monitor.select(&selectors)?, shared.clock.now()))
+    })
+    .await
+}
+
+async fn counters(State(shared): State<Arc<Shared>>, mut parameters: Parameters) -> Answer {
+    let (selectors, since) = (parameters.all("select"), parameters.one("since", time::parse_local)?);
+    parameters.finish()?;
+    answer(move || {
+        let monitor = shared.monitor();
+        let mut ports = super::counters::of(&monitor, &monitor.select(&selectors)?, shared.clock.now());
+        drop(monitor);
+        if let Some(since) = since {
+            super::counters::add_increases(&mut ports, &shared.archive, since)?;
+        }
+        Ok(ports)
+    })
+    .await
+}
+
+/// With `wait`, the answer is held back until there is an event or the time is up.
+async fn events(State(shared): State<Arc<Shared>>, mut parameters: Parameters) -> Answer {
+    let (selectors, since) = (parameters.all("select"), parameters.one("since", time::parse_local)?);
+    let kinds = parameters.each("kind", |typed| EventKind::from_str(typed, true))?;
+    let first = parameters.one("after", str::parse::<u64>)?;
+    let limit = parameters.one("limit", |typed| number_in(typed, 0..=MAX_EVENTS))?.unwrap_or(DEFAULT_EVENTS) as usize;
+    let wait = parameters.one("wait", |typed| duration_in(typed, Duration::ZERO..=LONGEST_WAIT))?.unwrap_or_default();
+    parameters.finish()?;
+
+    let (mut newest, deadline) = (shared.last_event.subscribe(), tokio::time::Instant::now() + wait);
+    let search = Arc::new(move |after| {
+        let monitor = shared.monitor();
+        let (selection, last) = (monitor.select(&selectors)?, monitor.last_event());
+        let unsaved = monitor.unsaved_events().iter().filter(|event| event.id > after).cloned().collect();
+        drop(monitor);
+        let wanted =
+            |event: &Event| (kinds.is_empty() || kinds.contains(&event.kind)) && selection.concerns(&event.ends);
+        let query = EventQuery { after, since, limit, oldest: first.is_some(), wanted: &wanted };
+        Ok((shared.archive.events(&query, unsaved)?, last))
+    });
+    let mut after = first.unwrap_or(0);
+    loop {
+        let search = search.clone();
+        let (found, searched_to) = blocking(move || search(after)).await?;
+        after = after.max(searched_to);
+        let next = async { newest.wait_for(|&id| id > after).await.is_ok() };
+        if !found.is_empty()
+            || tokio::time::Instant::now() >= deadline
+            || tokio::time::timeout_at(deadline, next).await != Ok(true)
+        {
+            return answer(|| Ok(found)).await;
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! The aggregator's own state as the API gives it.
+
+use std::net::SocketAddr;
+
+use ibscope_common::topology::NodeKind;
+use ibscope_common::{Guid, Lid};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::links::{self, LinkState};
+use crate::engine::Shared;
+use crate::monitor::{Monitor, Tallies};
+use crate::names::End;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Status {
+    pub version: String,
+    pub simulated: bool,
+    pub started: Timestamp,
+    pub local_port: String,
+    pub fabric: FabricStatus,
+    pub sweep: SweepStatus,
+    pub agents: AgentsStatus,
+    pub traps: TrapsStatus,
+    pub counting: Tallies,
+    pub store: StoreStatus,
+    /// The id of the newest event, or 0.
+    pub last_event: u64,
+}
+
+/// Nodes are counted while they can be reached.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct FabricStatus {
+    /// Why the local port cannot be used, while it cannot.
+    pub error: Option<String>,
+    pub discovered: Option<Timestamp>,
+    pub switches: usize,
+    pub adapters: usize,
+    pub routers: usize,
+    pub aggregation_nodes: usize,
+    pub links_up: usize,
+    pub links_down: usize,
+    pub manager: Option<ManagerStatus>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ManagerStatus {
+    pub lid: Lid,
+    pub port_guid: Guid,
+    pub end: Option<End>,
+}
+
+/// All but `count` and `interval_seconds` are of the last sweep.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SweepStatus {
+    pub count: u64,
+    pub interval_seconds: f64,
+    pub seconds: f64,
+    pub mads: u64,
+    pub ports_read: usize,
+    pub ports_missed: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct AgentsStatus {
+    pub listen: Option<SocketAddr>,
+    pub connected: usize,
+    /// Those that have been connected, and are not now.
+    pub missing: Vec<String>,
+    /// Ports that are left to agents.
+    pub ports: usize,
+    pub refused: u64,
+    pub last_refusal: Option<String>,
+    pub dropped_batches: u64,
+    pub dropped_orders: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct TrapsStatus {
+    pub subscribed: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct StoreStatus {
+    pub error: Option<String>,
+}
+
+pub fn of(shared: &Shared) -> Status {
+    let (health, monitor, now) = (shared.health().clone(), shared.monitor(), shared.clock.now());
+    let agents = monitor.agents.all();
+    let missing: Vec<String> = agents.keys().filter(|name| !monitor.is_connected(name)).cloned().collect();
+    Status {
+        version: env!("CARGO_PKG_VERSION").to_owned(),
+        simulated: shared.simulated,
+        started: shared.started,
+        local_port: shared.local_port.clone(),
+        fabric: fabric(&monitor),
+        sweep: sweep(&monitor),
+        agents: AgentsStatus {
+            listen: shared.listen,
+            connected: agents.len() - missing.len(),
+            missing,
+            ports: monitor.agents.claimed_ports().filter(|port| monitor.is_held_by_agent(port.id, now)).count(),
+            refused: health.refused,
+            last_refusal: health.last_refusal,
+            dropped_batches: agents.values().fold(0, |sum: u64, agent| sum.saturating_add(agent.dropped)),
+            dropped_orders: health.dropped_orders,
+        },
+        traps: TrapsStatus { subscribed: false },
+        counting: monitor.tallies,
+        store: StoreStatus { error: health.commit_error.or(health.archive_error) },
+        last_event: monitor.last_event(),
+    }
+}
+
+pub fn fabric(monitor: &Monitor) -> FabricStatus {
+    let subnet = &monitor.subnet;
+    let mut reachable: Vec<Guid> = subnet.reachable_holders().map(|holder| holder.guid).collect();
+    reachable.dedup();
+    let nodes = |kind| reachable.iter().filter(|&&guid| subnet.kind(guid) == Some(kind)).count();
+    let present = || subnet.links().iter().filter(|(_, link)| !link.replaced);
+    let links_up = present().filter(|&(&id, link)| links::state(monitor, id, link) == LinkState::Up).count();
+    let manager =
+        monitor.sweeps.last.as_ref().and_then(|sweep| sweep.manager.clone().ok()?).map(|manager| ManagerStatus {
+            lid: manager.lid,
+            port_guid: manager.port_guid,
+            end: subnet.holders_of(manager.lid).next().map(|holder| monitor.names.end(holder)),
+        });
+    FabricStatus {
+        error: monitor.fabric_error.clone(),
+        discovered: monitor.discovered,
+        switches: nodes(NodeKind::Switch),
+        adapters: nodes(NodeKind::Adapter),
+        routers: nodes(NodeKind::Router),
+        aggregation_nodes: nodes(NodeKind::Aggregation),
+        links_up,
+        links_down: present().count() - links_up,
+        manager,
+    }
+}
+
+pub fn sweep(monitor: &Monitor) -> SweepStatus {
+    let sweeps = &monitor.sweeps;
+    SweepStatus {
+        count: sweeps.count,
+        interval_seconds: monitor.policy.interval.as_secs_f64(),
+        seconds: sweeps.last_duration().as_secs_f64(),
+        mads: sweeps.last.as_ref().map_or(0, |last| last.mads),
+        ports_read: sweeps.last.as_ref().map_or(0, |last| last.ports_read),
+        ports_missed: sweeps.ports_missed,
+    }
+}

@@ -1,0 +1,120 @@
+use ibscope_common::counter::Counter;
+use jiff::Timestamp;
+
+use super::Selectors;
+use super::output::{self, Format, cells, headings, or_empty};
+use crate::api::client::Client;
+use crate::api::counters::PortView;
+use crate::time;
+use crate::units::{rough_duration, scaled, word};
+
+/// Up to this many ports are shown side by side, with every counter.
+const FEW_PORTS: usize = 4;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    selectors: Selectors,
+    /// Only these counters; perfquery's names work too
+    #[arg(long = "counter", value_name = "NAMES", value_delimiter = ',')]
+    counters: Vec<Counter>,
+    /// Show what was counted since then, not the totals: 2h, 02:47, a date or RFC 3339
+    #[arg(long, value_name = "TIME", value_parser = time::parse_local)]
+    since: Option<Timestamp>,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
+    let mut query = arguments.selectors.query();
+    query.extend(arguments.since.map(|since| ("since", since.to_string())));
+    let mut ports: Vec<PortView> = client.get("counters", &query)?;
+    output::note_if_simulated(client);
+    let chosen = if arguments.counters.is_empty() { Counter::all().collect() } else { arguments.counters.clone() };
+    for port in &mut ports {
+        [Some(&mut port.totals), port.increase.as_mut()]
+            .into_iter()
+            .flatten()
+            .for_each(|map| map.retain(|name, _| chosen.contains(name)));
+    }
+    let text = match arguments.format {
+        Format { json: true, .. } => output::json(&ports)?,
+        Format { csv: true, .. } => csv(&ports, &chosen)?,
+        _ if ports.is_empty() => "No such port has been read.\n".to_owned(),
+        _ if !arguments.counters.is_empty() => chosen_columns(&ports, &chosen),
+        _ if ports.len() <= FEW_PORTS => side_by_side(&ports),
+        _ => overview(&ports),
+    };
+    Ok(output::print(&text)?)
+}
+
+fn value(port: &PortView, counter: Counter) -> Option<u64> {
+    port.increase.as_ref().unwrap_or(&port.totals).get(&counter).copied()
+}
+
+fn marked(port: &PortView, counter: Counter, show: impl Fn(u64) -> String) -> String {
+    let before = if port.increase.is_none() && port.lower_bounds.contains(&counter) { "≥" } else { "" };
+    let after = if port.saturated.contains(&counter) { " (saturated)" } else { "" };
+    value(port, counter).map_or("-".to_owned(), |value| format!("{before}{}{after}", show(value)))
+}
+
+fn exact(port: &PortView, counter: Counter) -> String {
+    marked(port, counter, |value| value.to_string())
+}
+
+fn age(port: &PortView) -> String {
+    rough_duration(Timestamp::now().duration_since(port.time).try_into().unwrap_or_default()) + " ago"
+}
+
+fn side_by_side(ports: &[PortView]) -> String {
+    let headings: Vec<String> =
+        [String::new()].into_iter().chain(ports.iter().map(|port| format!(">{}", port.end))).collect();
+    let row = |label: &str, cell: &dyn Fn(&PortView) -> String| {
+        [label.to_owned()].into_iter().chain(ports.iter().map(cell)).collect()
+    };
+    let mut rows: Vec<Vec<String>> = vec![
+        row("guid", &|port| port.end.guid.to_string()),
+        row("lid", &|port| or_empty(port.lid)),
+        row("source", &|port| word(port.source)),
+        row("read", &age),
+    ];
+    let known = Counter::all().filter(|&counter| ports.iter().any(|port| value(port, counter).is_some()));
+    rows.extend(known.map(|counter| row(counter.name(), &|port| exact(port, counter))));
+    output::table(&headings, rows)
+}
+
+fn overview(ports: &[PortView]) -> String {
+    let rows = ports.iter().map(|port| {
+        let mut row = cells([&port.end, &word(port.source), &age(port)]);
+        let amounts = [(Counter::XmitData, "B"), (Counter::RcvData, "B"), (Counter::XmitWait, "")];
+        row.extend(amounts.map(|(counter, unit)| marked(port, counter, |value| scaled(value as f64, unit))));
+        let erring = Counter::all().filter(|&counter| counter.is_error() && value(port, counter) > Some(0));
+        row.push(erring.map(|counter| format!("{counter} {}", exact(port, counter))).collect::<Vec<_>>().join(", "));
+        row
+    });
+    output::table(&["PORT", "SOURCE", ">READ", ">SENT", ">RECEIVED", ">XMIT WAIT", "ERRORS"], rows)
+}
+
+fn chosen_columns(ports: &[PortView], chosen: &[Counter]) -> String {
+    let headings: Vec<String> =
+        headings("PORT SOURCE").into_iter().chain(chosen.iter().map(|counter| format!(">{counter}"))).collect();
+    let row = |port: &PortView| {
+        cells([&port.end, &word(port.source)])
+            .into_iter()
+            .chain(chosen.iter().map(|&counter| exact(port, counter)))
+            .collect()
+    };
+    output::table(&headings, ports.iter().map(row))
+}
+
+fn csv(ports: &[PortView], chosen: &[Counter]) -> anyhow::Result<String> {
+    let list = |counters: &[Counter]| counters.iter().map(|counter| counter.name()).collect::<Vec<_>>().join(" ");
+    let heading = headings(&format!("name guid port source time {} saturated lower_bounds", list(chosen)));
+    let rows = ports.iter().map(|port| {
+        let mut row = cells([&port.end.name, &port.end.guid, &port.end.port, &word(port.source), &port.time]);
+        row.extend(chosen.iter().map(|&counter| or_empty(value(port, counter))));
+        row.extend([list(&port.saturated), list(&port.lower_bounds)]);
+        row
+    });
+    output::csv([heading].into_iter().chain(rows))
+}

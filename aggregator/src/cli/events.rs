@@ -1,0 +1,73 @@
+use jiff::Timestamp;
+
+use super::Selectors;
+use super::output::{self, Format, cells, headings};
+use crate::api::client::{Client, Query};
+use crate::api::status::Status;
+use crate::event::{Event, EventKind};
+use crate::time;
+use crate::units::word;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    selectors: Selectors,
+    /// Go on printing events as they happen
+    #[arg(long, short)]
+    follow: bool,
+    /// Only events since then: 2h, 02:47, a date or RFC 3339
+    #[arg(long, value_name = "TIME", value_parser = time::parse_local)]
+    since: Option<Timestamp>,
+    /// Only events of these kinds
+    #[arg(long = "kind", value_name = "KINDS", value_delimiter = ',')]
+    kinds: Vec<EventKind>,
+    /// Only this many of the newest [default: 1000, or 10 before following]
+    #[arg(long, short = 'n', value_name = "N")]
+    limit: Option<u32>,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
+    let mut filter = arguments.selectors.query();
+    filter.extend(arguments.kinds.iter().map(|kind| ("kind", word(kind))));
+    let with = |more: Query| [filter.clone(), more].concat();
+    let mut newest = client.get::<Status>("status", &Query::new())?.last_event;
+    output::note_if_simulated(client);
+
+    let limit = arguments.limit.unwrap_or(if arguments.follow && arguments.since.is_none() { 10 } else { 1_000 });
+    let mut past = with(vec![("limit", limit.to_string())]);
+    past.extend(arguments.since.map(|since| ("since", since.to_string())));
+    let mut events: Vec<Event> = client.get("events", &past)?;
+    match arguments.format {
+        Format { csv: true, .. } => output::print(&output::csv([headings("id time kind summary ends")])?)?,
+        Format { json: false, .. } if events.is_empty() && !arguments.follow => output::print("No events.\n")?,
+        _ if events.len() == limit as usize && arguments.limit.is_none() && !arguments.follow => {
+            output::note(&format!("Only the newest {limit} events are shown; --limit shows more."));
+        }
+        _ => {}
+    }
+    loop {
+        output::print(&show(&events, &arguments.format)?)?;
+        if !arguments.follow {
+            return Ok(());
+        }
+        newest = newest.max(events.last().map_or(0, |event| event.id));
+        events = client.get("events", &with(vec![("after", newest.to_string()), ("wait", "60s".to_owned())]))?;
+    }
+}
+
+/// One event a line in every format, so that more can follow.
+fn show(events: &[Event], format: &Format) -> anyhow::Result<String> {
+    let ends = |event: &Event| event.ends.iter().map(|end| end.id().to_string()).collect::<Vec<_>>().join(" ");
+    match format {
+        Format { json: true, .. } => events.iter().map(|event| Ok(serde_json::to_string(event)? + "\n")).collect(),
+        Format { csv: true, .. } => output::csv(
+            events.iter().map(|event| cells([&event.id, &event.time, &word(event.kind), &event.summary, &ends(event)])),
+        ),
+        _ => Ok(events
+            .iter()
+            .map(|event| format!("{}  {:<16}  {}\n", time::show(event.time), word(event.kind), event.summary))
+            .collect()),
+    }
+}

@@ -1,0 +1,103 @@
+use super::Selectors;
+use super::output::{self, Format, cells, headings, or_empty};
+use crate::api::client::Client;
+use crate::api::links::{LinkState, LinkView};
+use crate::units::{counted, scaled, word};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    selectors: Selectors,
+    /// Only links that are down or have counted errors
+    #[arg(long)]
+    errors: bool,
+    /// Also show in the table the links inside switches, and those whose ports were recabled
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub(super) fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
+    let mut links: Vec<LinkView> = client.get("links", &arguments.selectors.query())?;
+    output::note_if_simulated(client);
+    links.retain(|link| !arguments.errors || is_notable(link));
+    let text = match arguments.format {
+        Format { json: true, .. } => output::json(&links)?,
+        Format { csv: true, .. } => csv(&links)?,
+        _ => {
+            let is_cable = |link: &&LinkView| arguments.all || is_notable(link) || !(link.internal || link.replaced);
+            let shown: Vec<&LinkView> = links.iter().filter(is_cable).collect();
+            let hidden = match links.len() - shown.len() {
+                0 => String::new(),
+                hidden => format!("{} without a cable not shown; --all shows them.\n", counted(hidden, "link")),
+            };
+            (if shown.is_empty() { "No links.\n".to_owned() } else { table(&shown, true) }) + &hidden
+        }
+    };
+    Ok(output::print(&text)?)
+}
+
+pub fn is_notable(link: &LinkView) -> bool {
+    link.has_errors() || (link.state == LinkState::Down && !link.replaced)
+}
+
+pub fn table(links: &[&LinkView], with_traffic: bool) -> String {
+    let traffic_headings = [">A TO B", ">B TO A"].into_iter().filter(|_| with_traffic);
+    let headings: Vec<&str> =
+        ["END A", "END B", "STATE", "RATE"].into_iter().chain(traffic_headings).chain(["ERRORS"]).collect();
+    let rows = links.iter().map(|link| {
+        let rate = link.width.zip(link.speed).map_or("?".to_owned(), |(width, speed)| format!("{width} {speed}"));
+        let mut row = cells([&link.ends[0], &link.ends[1], &state(link), &rate]);
+        row.extend((0..2).filter(|_| with_traffic).map(|end| traffic(link, end)));
+        let errors: Vec<String> = ["A", "B"]
+            .iter()
+            .enumerate()
+            .filter_map(|(end, label)| {
+                let errors = if link.errors[end].is_none() && !link.replaced {
+                    "not read".to_owned()
+                } else {
+                    errors(link, end)
+                };
+                (!errors.is_empty()).then(|| format!("{label}: {errors}"))
+            })
+            .collect();
+        row.push(errors.join("; "));
+        row
+    });
+    output::table(&headings, rows)
+}
+
+fn state(link: &LinkView) -> String {
+    match link {
+        LinkView { replaced: true, .. } => "replaced".to_owned(),
+        LinkView { unreachable: true, .. } => "unreachable".to_owned(),
+        _ => word(link.state),
+    }
+}
+
+fn traffic(link: &LinkView, end: usize) -> String {
+    let share = or_empty(link.utilisation[end].map(|share| format!(" {:3.0}%", share * 100.0)));
+    link.bytes_per_second[end].map_or("-".to_owned(), |bytes| scaled(bytes * 8.0, "b/s") + &share)
+}
+
+fn errors(link: &LinkView, end: usize) -> String {
+    let describe = |(counter, total)| {
+        format!("{counter} {}{total}", if link.lower_bounds[end].contains(counter) { "≥" } else { "" })
+    };
+    link.errors[end].iter().flatten().map(describe).collect::<Vec<_>>().join(", ")
+}
+
+pub(super) fn csv(links: &[LinkView]) -> anyhow::Result<String> {
+    let heading = headings(
+        "a_name a_guid a_port b_name b_guid b_port state width speed since a_bytes_per_second b_bytes_per_second a_errors b_errors",
+    );
+    let rows = links.iter().map(|link| {
+        let [a, b] = &link.ends;
+        let mut row = cells([&a.name, &a.guid, &a.port, &b.name, &b.guid, &b.port, &word(link.state)]);
+        row.extend([or_empty(link.width), or_empty(link.speed), link.since.to_string()]);
+        row.extend(link.bytes_per_second.map(or_empty).into_iter().chain([errors(link, 0), errors(link, 1)]));
+        row
+    });
+    output::csv([heading].into_iter().chain(rows))
+}

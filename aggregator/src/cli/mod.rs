@@ -1,0 +1,140 @@
+//! The command line. Each query has a file that asks the API and shows the answer.
+
+mod certs;
+mod config;
+mod counters;
+mod events;
+pub(crate) mod links;
+pub(crate) mod output;
+pub(crate) mod problems;
+mod scan;
+pub(crate) mod status;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use ibscope_common::daemon;
+
+use crate::api::client::{Client, Query};
+use crate::serve::{Aggregator, LocalPort};
+use crate::settings::{ServeFlags, Settings};
+use crate::{demo, socket};
+
+/// Tells which InfiniBand cable is bad, in which direction, and since when.
+///
+/// Settings come from flags, then IBSCOPE_* variables, then the settings file.
+/// Exit status: 0 fine, 1 problems found, 2 failure.
+#[derive(Parser)]
+#[command(name = "ibscope", version)]
+struct Arguments {
+    /// The settings file [default: /etc/ibscope/ibscope.toml, if it exists]
+    #[arg(long, global = true, env = "IBSCOPE_CONFIG", value_name = "FILE", help_heading = "Everywhere")]
+    config: Option<PathBuf>,
+    /// The aggregator's socket [default: that of a running aggregator or demo]
+    #[arg(long, global = true, env = "IBSCOPE_SOCKET", value_name = "PATH", help_heading = "Everywhere")]
+    socket: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Try ibscope on a simulated fabric
+    Demo(demo::Arguments),
+    /// Read the whole fabric once, changing nothing; needs no daemon
+    Scan(scan::Arguments),
+    /// Run the aggregator
+    Serve(ServeFlags),
+    /// Show how the aggregator and its agents are doing
+    Status(status::Arguments),
+    /// List the cables, with both ends, traffic and errors
+    Links(links::Arguments),
+    /// Show each port's totals
+    Counters(counters::Arguments),
+    /// List what has happened
+    Events(events::Arguments),
+    /// Make certificates for the aggregator and its agents
+    #[command(subcommand)]
+    Certs(certs::Command),
+    /// Check a settings file, or print the default one
+    #[command(subcommand)]
+    Config(config::Command),
+}
+
+/// How a command that did its work ends.
+#[derive(PartialEq, Eq)]
+enum Verdict {
+    Fine,
+    ProblemsFound,
+}
+
+#[derive(clap::Args)]
+struct Selectors {
+    /// A name, glob, host list (node[001-016]), GUID, lid:N or IPoIB address; add /PORT for one port
+    #[arg(value_name = "SELECTOR")]
+    selectors: Vec<String>,
+}
+
+impl Selectors {
+    fn query(&self) -> Query {
+        self.selectors.iter().map(|selector| ("select", selector.clone())).collect()
+    }
+}
+
+pub fn main() -> ExitCode {
+    match run(Arguments::parse()) {
+        Ok(Verdict::Fine) => ExitCode::SUCCESS,
+        Ok(Verdict::ProblemsFound) => ExitCode::from(1),
+        Err(error) => daemon::report_failure("ibscope", error.as_ref()),
+    }
+}
+
+fn run(arguments: Arguments) -> anyhow::Result<Verdict> {
+    let Arguments { config, socket, command } = arguments;
+    let settings = || {
+        Settings::load(config.as_deref())
+            .map(|file| Settings { socket: socket.clone().or(file.socket.clone()), ..file })
+    };
+    let client = || {
+        Client::new(if let Some(socket) = &socket {
+            socket.clone()
+        } else {
+            settings()?.socket.unwrap_or_else(socket::find)
+        })
+    };
+    match command {
+        Command::Demo(arguments) => on_runtime(demo::run(arguments, socket))?,
+        Command::Scan(arguments) => return scan::run(&arguments, settings()?),
+        Command::Serve(flags) => serve(&flags, settings()?)?,
+        Command::Status(arguments) => status::run(&arguments, &client()?)?,
+        Command::Links(arguments) => links::run(&arguments, &client()?)?,
+        Command::Counters(arguments) => counters::run(&arguments, &client()?)?,
+        Command::Events(arguments) => events::run(&arguments, &client()?)?,
+        Command::Certs(command) => certs::run(command)?,
+        Command::Config(command) => config::run(command, config)?,
+    }
+    Ok(Verdict::Fine)
+}
+
+fn serve(flags: &ServeFlags, mut settings: Settings) -> anyhow::Result<()> {
+    flags.apply(&mut settings);
+    daemon::start_logging(settings.log_level);
+    on_runtime(async {
+        let stop = daemon::stop_on_signal()?;
+        let umad = settings.open_port()?;
+        let port = LocalPort { name: umad.port().to_string(), transport: Box::new(umad), simulated: false };
+        Aggregator::open(settings, port)?.run(stop).await
+    })
+}
+
+fn on_runtime(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    // A head node may have hundreds of cores, and the work is not on these threads.
+    const MAX_WORKERS: usize = 4;
+    let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_WORKERS));
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
+    let result = runtime.block_on(work);
+    // A long query must not hold up the exit.
+    runtime.shutdown_background();
+    result
+}

@@ -1,0 +1,101 @@
+use std::time::Duration;
+
+use super::output;
+use crate::api::client::{Client, Query};
+use crate::api::status::{AgentsStatus, FabricStatus, Status, SweepStatus};
+use crate::time;
+use crate::units::counted;
+
+/// Past this many, the rest of the missing agents are only counted.
+const NAMES_SHOWN: usize = 8;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
+    let status: Status = client.get("status", &Query::new())?;
+    Ok(output::print(&if arguments.json { output::json(&status)? } else { describe(&status) })?)
+}
+
+/// A tally first, and then only what is wrong.
+pub fn describe(status: &Status) -> String {
+    let simulated = if status.simulated { ", on a simulated fabric" } else { "" };
+    let mut lines = vec![
+        (
+            "ibscope",
+            format!("{} on {} since {}{simulated}", status.version, status.local_port, time::show(status.started)),
+        ),
+        ("Fabric", describe_fabric(&status.fabric)),
+        ("Sweep", describe_sweep(&status.sweep)),
+        ("Agents", describe_agents(&status.agents)),
+    ];
+    if let Some(manager) = &status.fabric.manager {
+        let place = manager.end.as_ref().map_or_else(|| manager.port_guid.to_string(), ToString::to_string);
+        lines.insert(2, ("Manager", format!("{place}, LID {}", manager.lid)));
+    }
+    lines.extend(warnings(status).into_iter().map(|warning| ("Warning", warning)));
+    lines.iter().map(|(label, text)| format!("{label:<10}{text}\n")).collect()
+}
+
+pub fn describe_fabric(fabric: &FabricStatus) -> String {
+    if fabric.discovered.is_none() {
+        return "being discovered".to_owned();
+    }
+    let rare = [(fabric.routers, "router"), (fabric.aggregation_nodes, "aggregation node")]
+        .into_iter()
+        .filter(|(count, _)| *count > 0);
+    let nodes = [(fabric.switches, "switch"), (fabric.adapters, "adapter")].into_iter().chain(rare);
+    let nodes: Vec<String> = nodes.map(|(count, noun)| counted(count, noun)).collect();
+    let down = if fabric.links_down > 0 { format!(", {} down", fabric.links_down) } else { String::new() };
+    format!("{}; {} up{down}", nodes.join(", "), counted(fabric.links_up, "link"))
+}
+
+fn describe_sweep(sweep: &SweepStatus) -> String {
+    let interval = humantime::format_duration(Duration::try_from_secs_f64(sweep.interval_seconds).unwrap_or_default());
+    if sweep.count == 0 {
+        return format!("every {interval}; none has finished yet");
+    }
+    let (ports, mads) = (counted(sweep.ports_read, "port"), counted(sweep.mads, "MAD"));
+    format!("every {interval}; the last of {} read {ports} with {mads} in {:.2} s", sweep.count, sweep.seconds)
+}
+
+fn describe_agents(agents: &AgentsStatus) -> String {
+    match agents.listen {
+        Some(address) => {
+            format!("{} connected on {address}, reading {}", agents.connected, counted(agents.ports, "port"))
+        }
+        None => "off, because no certificates are set".to_owned(),
+    }
+}
+
+fn warnings(status: &Status) -> Vec<String> {
+    let Status { fabric, sweep, agents, counting, store, .. } = status;
+    let if_any = |count: u64, noun: &str, what: &str| (count > 0).then(|| format!("{} {what}", counted(count, noun)));
+    let mut missing = agents.missing[..agents.missing.len().min(NAMES_SHOWN)].join(", ");
+    if agents.missing.len() > NAMES_SHOWN {
+        missing += ", ...";
+    }
+    let warnings = [
+        fabric.error.as_ref().map(|error| format!("cannot reach the fabric: {error}")),
+        store.error.as_ref().map(|error| format!("cannot write the store: {error}")),
+        (sweep.count > 0 && fabric.error.is_none() && fabric.manager.is_none())
+            .then(|| "no subnet manager answers".to_owned()),
+        (sweep.seconds > sweep.interval_seconds).then(|| "the sweep takes longer than its interval".to_owned()),
+        if_any(sweep.ports_missed as u64, "port", "not read in the last sweep"),
+        if_any(agents.missing.len() as u64, "agent", &format!("not connected: {missing}")),
+        if_any(
+            agents.refused,
+            "connection",
+            &format!("refused; the last was {}", agents.last_refusal.as_deref().unwrap_or_default()),
+        ),
+        if_any(agents.dropped_batches, "batch", "dropped by agents for want of spool"),
+        if_any(agents.dropped_orders, "order", "dropped because an agent was not listening"),
+        if_any(counting.set_aside, "increment", "set aside as more than the link could carry"),
+        if_any(counting.unstored, "record", "lost while the store could not be written"),
+    ];
+    warnings.into_iter().flatten().collect()
+}

@@ -1,0 +1,127 @@
+//! `ibscope demo`: the real aggregator and real agents, over real QUIC, on a simulated fabric.
+
+mod hosts;
+mod story;
+
+use std::net::Ipv4Addr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Context;
+use hosts::Hosts;
+use ibscope_common::daemon::{self, LevelFilter};
+use ibscope_common::settings::duration_in;
+use ibscope_common::topology::{NodeKind, Topology};
+use ibscope_sim::{Fabric, FatTree, Time};
+use story::Story;
+use tokio::time::{Instant, sleep};
+
+use crate::cli::{self, output};
+use crate::engine::Shared;
+use crate::selector::Selection;
+use crate::serve::{Aggregator, LocalPort};
+use crate::settings::Settings;
+use crate::{api, socket};
+
+const TREE: FatTree = FatTree { spines: 2, leaves: 4, hosts_per_leaf: 6 };
+const INTERVAL: Duration = Duration::from_secs(1);
+const FIRST_REPORT_BY: Duration = Duration::from_secs(8);
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Stop after this long [default: at Ctrl-C]
+    #[arg(long, value_name = "DURATION", value_parser = |typed: &str| duration_in(typed, Duration::ZERO..=Duration::from_secs(365 * 86_400)))]
+    duration: Option<Duration>,
+    /// Simulate this output of ibnetdiscover [default: a small fat tree]
+    #[arg(long, value_name = "FILE")]
+    topology: Option<PathBuf>,
+}
+
+pub async fn run(arguments: Arguments, socket: Option<PathBuf>) -> anyhow::Result<()> {
+    let started = Instant::now();
+    daemon::start_logging(LevelFilter::ERROR);
+    let stop = daemon::stop_on_signal()?;
+    let topology = arguments.topology.as_deref().map_or_else(|| Ok(TREE.topology()), Topology::read)?;
+    let cabled = || topology.ports().filter(|(_, port)| port.peer.is_some()).map(|(id, _)| id);
+    let adapter = cabled().find(|id| topology.nodes[&id.guid].kind == NodeKind::Adapter);
+    let head = adapter
+        .or_else(|| cabled().next().map(|id| ibscope_common::PortId::new(id.guid, 0)))
+        .context("the topology has no links")?;
+    let fabric = Fabric::new(topology, head, Time::Real, 1);
+
+    let folder =
+        tempfile::Builder::new().prefix("ibscope-demo-").tempdir().context("cannot make a folder for the demo")?;
+    let certs = folder.path().join("certs");
+    ibscope_certs::init(&certs, "localhost")?;
+    let socket = socket.map_or_else(socket::for_demo, Ok)?;
+    let settings = Settings {
+        interval: INTERVAL,
+        certs: Some(certs.clone()),
+        listen: (Ipv4Addr::LOCALHOST, 0).into(),
+        socket: Some(socket.clone()),
+        state_dir: folder.path().join("state"),
+        keep_samples: Duration::from_secs(3_600),
+        ..Settings::default()
+    };
+    let mut story = Story::begin(&fabric);
+    let port =
+        LocalPort { transport: Box::new(fabric.attach(head)), name: "a simulated adapter".to_owned(), simulated: true };
+    let aggregator = Aggregator::open(settings, port)?;
+    let shared = aggregator.shared.clone();
+    output::print("This fabric is simulated. The aggregator, the agents and QUIC between them are the real ones.\n\n")?;
+
+    let agents_stopped = tokio_util::sync::CancellationToken::new();
+    let playing = async {
+        let _then_stop_the_aggregator = agents_stopped.drop_guard_ref();
+        let mut hosts = Hosts::start(&fabric, folder.path(), &certs, shared.listen.context("there is no listener")?)?;
+        let play = async {
+            let mut reported = false;
+            while !reported || arguments.duration.is_none_or(|duration| started.elapsed() < duration) {
+                story.advance(started.elapsed());
+                if !reported && (is_ready(&shared, hosts.count()) || started.elapsed() > FIRST_REPORT_BY) {
+                    output::print(&first_report(&shared, &socket))?;
+                    reported = true;
+                }
+                sleep(Duration::from_millis(100)).await;
+            }
+            anyhow::Ok(())
+        };
+        let played = stop.run_until_cancelled(play).await.unwrap_or(Ok(()));
+        hosts.stop().await.and(played)
+    };
+    tokio::try_join!(aggregator.run(agents_stopped.clone()), playing).map(drop)
+}
+
+/// Traffic takes two readings.
+fn is_ready(shared: &Shared, agents: usize) -> bool {
+    let status = api::status::of(shared);
+    status.sweep.count >= 2 && status.agents.connected == agents && status.agents.ports >= agents
+}
+
+fn first_report(shared: &Shared, socket: &Path) -> String {
+    let status = cli::status::describe(&api::status::of(shared));
+    let links = api::links::of(&shared.monitor(), &Selection::default(), shared.clock.now());
+    let notable: Vec<_> = links.iter().filter(|link| cli::links::is_notable(link)).collect();
+    let program = std::env::args().next().unwrap_or_else(|| "ibscope".to_owned());
+    let flag = if socket::find() == socket {
+        String::new()
+    } else {
+        format!(" --socket {}", quoted(&socket.to_string_lossy()))
+    };
+    let [near, far] =
+        notable.first().map(|link| link.ends.each_ref().map(|end| quoted(&end.to_string()))).unwrap_or_default();
+    let commands =
+        ["status".to_owned(), "links".to_owned(), format!("counters {near} {far}"), "events --follow".to_owned()];
+    let commands: String =
+        commands.iter().map(|command| format!("  {} {}{flag}\n", quoted(&program), command.trim_end())).collect();
+    let table = cli::links::table(&notable, true);
+    format!(
+        "{status}\nLinks with errors:\n{table}\nWhile this runs, try in another terminal:\n{commands}\nCtrl-C stops the demo.\n"
+    )
+}
+
+/// As one word for a shell.
+fn quoted(text: &str) -> String {
+    let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/._-".contains(&byte));
+    if is_plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}

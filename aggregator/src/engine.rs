@@ -1,0 +1,195 @@
+//! The thread that owns the monitor: it feeds it, saves it, and carries out its actions.
+
+use std::collections::HashMap;
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard};
+use std::time::Duration;
+
+use ibscope_common::PortId;
+use ibscope_common::counter::CounterSet;
+use ibscope_common::wire::BatchId;
+use jiff::Timestamp;
+use tokio::sync::{Notify, mpsc, watch};
+
+use crate::clock::{Clock, Now, Steady};
+use crate::monitor::{Action, Connection, Greeting, Input, Monitor};
+use crate::poll::Job;
+use crate::store::{Archive, Store};
+
+/// Batches from all agents share one sync in this time.
+const COMMIT_EVERY: Duration = Duration::from_millis(500);
+const RETRY_COMMIT_AFTER: Duration = Duration::from_secs(2);
+const LOG_REFUSALS_EVERY: Duration = Duration::from_secs(10);
+const MESSAGES_AT_ONCE: usize = 512;
+
+pub enum Message {
+    Input(Input),
+    Connected(Connection, Greeting, mpsc::Sender<Order>),
+    /// Only lets time pass.
+    Tick,
+    Stop,
+}
+
+/// For one agent.
+pub enum Order {
+    Acknowledge(BatchId),
+    Clear(PortId, CounterSet),
+}
+
+/// What the engine shares with the API and the agents' connections.
+pub struct Shared {
+    pub monitor: RwLock<Monitor>,
+    pub archive: Arc<Archive>,
+    pub clock: Clock,
+    pub interval: Duration,
+    pub started: Timestamp,
+    pub simulated: bool,
+    pub local_port: String,
+    pub listen: Option<SocketAddr>,
+    pub health: Mutex<Health>,
+    /// The id of the newest event.
+    pub last_event: watch::Sender<u64>,
+    /// A head is ready to be sealed.
+    pub head_finished: Notify,
+}
+
+#[derive(Clone, Default)]
+pub struct Health {
+    pub commit_error: Option<String>,
+    pub archive_error: Option<String>,
+    pub refused: u64,
+    pub last_refusal: Option<String>,
+    /// Orders for agents that were not reading them.
+    pub dropped_orders: u64,
+    /// Each cause of refusal that was logged lately.
+    logged_refusals: Vec<(Steady, String)>,
+}
+
+impl Shared {
+    pub fn monitor(&self) -> RwLockReadGuard<'_, Monitor> {
+        self.monitor.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn health(&self) -> MutexGuard<'_, Health> {
+        self.health.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Counts a refused agent. A cluster with the wrong certificates must not flood the log.
+    pub fn refuse(&self, who_and_why: String) {
+        const MAX_CAUSES: usize = 8;
+        let (now, mut health) = (self.clock.now().steady, self.health());
+        let why = who_and_why.split_once(": ").map_or("", |(_, why)| why);
+        health.logged_refusals.retain(|(logged, _)| now.since(*logged) < LOG_REFUSALS_EVERY);
+        if health.logged_refusals.len() < MAX_CAUSES && health.logged_refusals.iter().all(|(_, logged)| logged != why) {
+            tracing::warn!("refused {who_and_why}");
+            health.logged_refusals.push((now, why.to_owned()));
+        }
+        health.refused += 1;
+        health.last_refusal = Some(who_and_why);
+    }
+}
+
+pub struct Engine {
+    shared: Arc<Shared>,
+    store: Store,
+    jobs: mpsc::Sender<Job>,
+    agents: HashMap<Connection, mpsc::Sender<Order>>,
+    last_commit: Steady,
+    commit_failed: bool,
+}
+
+impl Engine {
+    pub fn new(shared: Arc<Shared>, store: Store, jobs: mpsc::Sender<Job>) -> Self {
+        Self { shared, store, jobs, agents: HashMap::new(), last_commit: Steady::default(), commit_failed: false }
+    }
+
+    /// Returns the store, so that its lock outlasts whoever still reads the archive.
+    pub fn run(mut self, mut messages: mpsc::Receiver<Message>) -> Store {
+        let (mut received, mut stopping) = (Vec::new(), false);
+        while !stopping && messages.blocking_recv_many(&mut received, MESSAGES_AT_ONCE) > 0 {
+            stopping = received.iter().any(|message| matches!(message, Message::Stop));
+            let inputs: Vec<Input> = received.drain(..).filter_map(|message| self.unwrap(message)).collect();
+            self.step(|monitor, now| inputs.into_iter().for_each(|input| monitor.handle(input, now)));
+            if self.is_commit_due(stopping) {
+                self.commit();
+            }
+        }
+        self.store
+    }
+
+    fn unwrap(&mut self, message: Message) -> Option<Input> {
+        match message {
+            Message::Connected(connection, greeting, orders) => {
+                self.agents.insert(connection, orders);
+                Some(Input::Connected(connection, greeting))
+            }
+            Message::Input(Input::Disconnected(connection)) => {
+                self.agents.remove(&connection);
+                Some(Input::Disconnected(connection))
+            }
+            Message::Input(input) => Some(input),
+            Message::Tick | Message::Stop => None,
+        }
+    }
+
+    fn step(&mut self, change: impl FnOnce(&mut Monitor, Now)) {
+        let mut monitor = self.shared.monitor.write().unwrap_or_else(PoisonError::into_inner);
+        let (now, fabric_error) = (self.shared.clock.now(), monitor.fabric_error.clone());
+        change(&mut monitor, now);
+        let actions = monitor.act(now);
+        match &monitor.fabric_error {
+            Some(error) if fabric_error.is_none() => tracing::error!("cannot reach the fabric: {error}"),
+            None if fabric_error.is_some() => tracing::info!("the fabric can be reached again"),
+            _ => {}
+        }
+        let last_event = monitor.last_event();
+        drop(monitor);
+        self.shared.last_event.send_if_modified(|last| std::mem::replace(last, last_event) != last_event);
+        actions.into_iter().for_each(|action| self.perform(action));
+    }
+
+    fn perform(&mut self, action: Action) {
+        let (connection, order) = match action {
+            // The poller takes jobs as fast as they come, and is gone only when we are stopping.
+            Action::Poll(job) => return drop(self.jobs.blocking_send(job)),
+            Action::Replace(connection) => return drop(self.agents.remove(&connection)),
+            Action::Acknowledge(connection, batch) => (connection, Order::Acknowledge(batch)),
+            Action::Clear(connection, port, counters) => (connection, Order::Clear(port, counters)),
+        };
+        if let Some(Err(mpsc::error::TrySendError::Full(_))) =
+            self.agents.get(&connection).map(|agent| agent.try_send(order))
+        {
+            self.shared.health().dropped_orders += 1;
+        }
+    }
+
+    fn is_commit_due(&self, stopping: bool) -> bool {
+        let monitor = self.shared.monitor();
+        let waited = self.shared.clock.now().steady.since(self.last_commit);
+        let is_time = if self.commit_failed {
+            waited >= RETRY_COMMIT_AFTER
+        } else {
+            waited >= COMMIT_EVERY || monitor.should_save_now()
+        };
+        monitor.has_unsaved() && (is_time || stopping)
+    }
+
+    fn commit(&mut self) {
+        let (monitor, now) = (self.shared.monitor(), self.shared.clock.now());
+        let result = self.store.commit(now.wall, |whole| monitor.commit(whole, now));
+        drop(monitor);
+        self.last_commit = self.shared.clock.now().steady;
+        match (&result, std::mem::replace(&mut self.commit_failed, result.is_err())) {
+            (Err(error), false) => tracing::error!("nothing is being stored or acknowledged: {error}"),
+            (Ok(_), true) => tracing::info!("the store can be written again"),
+            _ => {}
+        }
+        self.shared.health().commit_error = result.as_ref().err().map(ToString::to_string);
+        if let Ok(finished_a_head) = result {
+            if finished_a_head {
+                self.shared.head_finished.notify_one();
+            }
+            self.step(Monitor::saved);
+        }
+    }
+}

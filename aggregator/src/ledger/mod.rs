@@ -1,0 +1,102 @@
+//! Turns raw readings into increments and 64-bit totals. `docs/counting.md` gives the rules.
+//!
+//! It does no I/O, and takes time as an argument.
+
+mod account;
+mod backfill;
+mod clearing;
+mod plausible;
+#[cfg(test)]
+mod properties;
+mod stamp;
+mod tally;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+pub use account::Account;
+use ibscope_common::counter::{CounterSet, Reading, Values};
+use ibscope_common::pma::Purpose;
+use ibscope_common::{Guid, PortId, Rate};
+pub use stamp::{Reader, Stamp};
+
+use crate::clock::Steady;
+
+pub struct Observation<'a> {
+    pub stamp: Stamp,
+    pub purpose: Purpose,
+    pub reading: &'a Reading,
+    /// The reading is known to be of this port, and not of another that has taken its LID.
+    pub confirmed: bool,
+    /// The link's, if it is known.
+    pub rate: Option<Rate>,
+}
+
+#[derive(Debug)]
+pub enum Outcome {
+    Applied(Applied),
+    /// No later than what has been applied, so it changed no total. It may fill a gap in history.
+    Stale(Option<Interval>),
+    /// It fell, or rose impossibly, and may be another port's. Nothing changed.
+    Unconfirmed,
+}
+
+#[derive(Debug, Default)]
+pub struct Applied {
+    /// `None` for a port's first reading, and for those around a clear, whose counts go into the next.
+    pub interval: Option<Interval>,
+    pub cleared: CounterSet,
+    pub outside_reset: CounterSet,
+    pub set_aside: CounterSet,
+}
+
+/// What a port counted between two readings.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Interval {
+    pub end: Steady,
+    pub span: std::time::Duration,
+    pub increments: Values,
+    /// Increments that may be short, or hold counts from before this span. They make no rate.
+    pub inexact: CounterSet,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    accounts: BTreeMap<PortId, Box<Account>>,
+}
+
+impl Ledger {
+    pub fn apply(&mut self, port: PortId, observation: &Observation) -> Outcome {
+        match self.accounts.get_mut(&port) {
+            Some(account) => account.apply(observation),
+            None => {
+                self.accounts.insert(port, Box::new(Account::open(observation)));
+                Outcome::Applied(Applied::default())
+            }
+        }
+    }
+
+    /// Records the intent to clear what needs it, and returns that. It must be stored before the
+    /// port's reader is told.
+    pub fn order_clear(&mut self, port: PortId, now: Steady) -> CounterSet {
+        self.accounts.get_mut(&port).map_or(CounterSet::NONE, |account| account.order_clear(now))
+    }
+
+    pub fn account(&self, port: PortId) -> Option<&Account> {
+        self.accounts.get(&port).map(Box::as_ref)
+    }
+
+    pub fn accounts(&self) -> impl Iterator<Item = (PortId, &Account)> {
+        self.accounts.iter().map(|(&port, account)| (port, account.as_ref()))
+    }
+
+    pub fn accounts_of(&self, node: Guid) -> impl Iterator<Item = (u8, &Account)> {
+        let ports = PortId::new(node, 0)..=PortId::new(node, u8::MAX);
+        self.accounts.range(ports).map(|(id, account)| (id.port, account.as_ref()))
+    }
+
+    pub fn restore(&mut self, port: PortId, account: Box<Account>) {
+        self.accounts.insert(port, account);
+    }
+}

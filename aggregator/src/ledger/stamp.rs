@@ -1,0 +1,104 @@
+//! When a reading was taken, and by whom.
+
+use std::time::Duration;
+
+use ibscope_common::pma::Snapshot;
+use ibscope_common::wire::{Access, BootId, ClockOffset};
+use serde::{Deserialize, Serialize};
+
+use crate::clock::{Now, Steady};
+
+/// Two clocks that NTP may each slew by 500 ppm drift apart by at most one part in this.
+const DRIFT: u32 = 1_000;
+/// How late a message may have been, when nothing bounds it.
+const LONGEST_DELAY: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reader {
+    Sweep,
+    Agent { boot: BootId, access: Access },
+}
+
+impl Reader {
+    /// `None` for the sweep. Readers that differ in this may count different traffic.
+    pub fn access(self) -> Option<Access> {
+        match self {
+            Self::Sweep => None,
+            Self::Agent { access, .. } => Some(access),
+        }
+    }
+
+    fn boot(self) -> Option<BootId> {
+        match self {
+            Self::Sweep => None,
+            Self::Agent { boot, .. } => Some(boot),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stamp {
+    pub reader: Reader,
+    /// The reading was certainly taken between these two, on the aggregator's clock.
+    pub earliest: Steady,
+    pub latest: Steady,
+    /// On the reader's own clock, which orders its readings exactly.
+    started: Steady,
+    finished: Steady,
+}
+
+impl Stamp {
+    pub fn of_sweep(snapshot: &Snapshot, now: Now) -> Self {
+        let (started, finished) = (now.steady_at(snapshot.started), now.steady_at(snapshot.finished));
+        Self { reader: Reader::Sweep, earliest: started, latest: finished, started, finished }
+    }
+
+    /// `offset` bounds the agent's clock from below. If the batch was `sent` in the boot that took
+    /// the reading, its arrival bounds the clock from above.
+    pub fn of_agent(
+        reader: Reader,
+        snapshot: &Snapshot,
+        offset: ClockOffset,
+        sent: Option<Duration>,
+        arrived: Steady,
+    ) -> Self {
+        let drift = |from: Duration| from.abs_diff(snapshot.finished) / DRIFT;
+        let latest = match sent {
+            Some(sent) => arrived - sent.saturating_sub(snapshot.finished) + drift(sent),
+            None => Steady(offset.micros) + snapshot.finished + drift(offset.measured) + LONGEST_DELAY,
+        };
+        let latest = latest.min(arrived);
+        let earliest = (Steady(offset.micros) + snapshot.started - drift(offset.measured)).min(latest);
+        Self {
+            reader,
+            earliest,
+            latest,
+            started: Steady(0) + snapshot.started,
+            finished: Steady(0) + snapshot.finished,
+        }
+    }
+
+    /// Whether this reading was certainly taken after `other`. When in doubt it was not: an old
+    /// reading taken for a new one would look like a reset.
+    pub fn follows(&self, other: &Self) -> bool {
+        if self.shares_clock(other) {
+            self.started >= other.finished && self.finished > other.finished
+        } else {
+            self.earliest > other.latest
+        }
+    }
+
+    /// The best estimate of the time between two readings' last MADs, which carry the traffic.
+    pub fn span_since(&self, other: &Self) -> Duration {
+        if self.shares_clock(other) { self.finished.since(other.finished) } else { self.latest.since(other.latest) }
+    }
+
+    /// The longest that can have passed since `other`.
+    pub fn most_since(&self, other: &Self) -> Duration {
+        if self.shares_clock(other) { self.finished.since(other.started) } else { self.latest.since(other.earliest) }
+    }
+
+    fn shares_clock(&self, other: &Self) -> bool {
+        self.reader.boot() == other.reader.boot()
+    }
+}

@@ -1,0 +1,137 @@
+//! Taking in what a survey saw. A link goes down only on the word of one of its ends: a survey
+//! that lost MADs says nothing of what it did not reach.
+
+use std::collections::{BTreeSet, HashSet};
+
+use ibscope_common::topology::Node;
+use ibscope_common::{Guid, PortId};
+use jiff::Timestamp;
+
+use super::reach::Reach;
+use super::{Link, LinkId, Outline, Subnet, link_id};
+use crate::clock::Now;
+use crate::poll::Survey;
+
+#[derive(Debug, Default)]
+pub struct Changes {
+    pub came_up: Vec<LinkId>,
+    pub went_down: Vec<LinkId>,
+    /// What must be stored again.
+    pub nodes: BTreeSet<Guid>,
+    pub links: BTreeSet<LinkId>,
+    /// A port that was thought to be in use elsewhere, or a LID that was, has turned up.
+    pub contradicted: bool,
+    /// A node is new, or has a new description.
+    pub renamed: bool,
+}
+
+impl Subnet {
+    pub fn merge(&mut self, survey: Survey, now: Now) -> Changes {
+        let (started, time) = (now.steady_at(survey.started), now.time());
+        let mut changes = Changes::default();
+        let mut read = Vec::new();
+        for (guid, node) in survey.topology.nodes {
+            self.incomplete.remove(&guid);
+            let mut node = node;
+            node.ports
+                .retain(|&port, _| self.read_in.get(&PortId::new(guid, port)).is_none_or(|&read| read <= started));
+            read.extend(node.ports.keys().map(|&port| PortId::new(guid, port)));
+            self.update_node(guid, node, &mut changes);
+        }
+        self.incomplete.extend(survey.incomplete);
+        let is_outdated =
+            |link: &LinkId| link.iter().any(|end| self.read_in.get(end).is_some_and(|&later| later > started));
+        let found: Vec<LinkId> = survey.links.into_iter().filter(|link| !is_outdated(link)).collect();
+        let lost: Vec<LinkId> =
+            (read.iter().filter(|&&port| self.port(port).is_some_and(|port| !port.state.has_link())))
+                .filter_map(|&port| Some(link_id(port, self.peer(port)?)))
+                .filter(|link| !is_outdated(link))
+                .collect();
+
+        // Ports are read before they are probed, so a probe that got through is the later word.
+        let answered: HashSet<LinkId> = found.iter().copied().collect();
+        lost.into_iter()
+            .filter(|link| !answered.contains(link))
+            .for_each(|link| self.take_down(link, time, &mut changes));
+        found.into_iter().for_each(|link| self.bring_up(link, time, &mut changes));
+        for &port in &read {
+            self.read_in.insert(port, started);
+            self.update_rate(port, &mut changes);
+            if self.port(port).is_some_and(|port| !port.state.has_link()) {
+                self.mute.remove(&port);
+            }
+        }
+        self.mute.extend(survey.mute);
+
+        let outline = self.outline.clone();
+        match survey.origin {
+            Some(origin) => self.outline = Outline { origin: Some(origin), duplicates: survey.duplicates },
+            None => changes.contradicted |= !survey.duplicates.is_empty(),
+        }
+        if !changes.nodes.is_empty() || !changes.links.is_empty() || outline != self.outline {
+            let shared_lids = self.reach.sharing_lids.len();
+            self.reach = Reach::of(self);
+            changes.contradicted |= self.reach.sharing_lids.len() > shared_lids;
+        }
+        changes
+    }
+
+    fn update_node(&mut self, guid: Guid, mut node: Node, changes: &mut Changes) {
+        if let Some(known) = self.node(guid) {
+            if node.description.is_empty() {
+                node.description.clone_from(&known.description);
+                node.recognise_aggregation();
+            }
+            for (&number, port) in &known.ports {
+                node.ports.entry(number).or_insert_with(|| port.clone());
+            }
+            if *known == node {
+                return;
+            }
+        }
+        changes.renamed |= self.node(guid).is_none_or(|known| known.description != node.description);
+        self.topology.nodes.insert(guid, node);
+        changes.nodes.insert(guid);
+    }
+
+    fn take_down(&mut self, id: LinkId, time: Timestamp, changes: &mut Changes) {
+        if let Some(link) = self.links.get_mut(&id).filter(|link| link.up) {
+            (link.up, link.since) = (false, time);
+            changes.went_down.push(id);
+            changes.links.insert(id);
+        }
+    }
+
+    fn bring_up(&mut self, id: LinkId, time: Timestamp, changes: &mut Changes) {
+        for (end, peer) in [(id[0], id[1]), (id[1], id[0])] {
+            self.mute.remove(&end);
+            if let Some(old_peer) = self.peers.insert(end, peer).filter(|&old_peer| old_peer != peer) {
+                let old = link_id(end, old_peer);
+                self.peers.remove(&old_peer);
+                changes.contradicted |= self.links.get(&old).is_some_and(|link| link.up);
+                self.take_down(old, time, changes);
+                self.links.entry(old).and_modify(|link| link.replaced = true);
+                changes.links.insert(old);
+            }
+        }
+        let link = self.links.entry(id).or_insert(Link { up: false, since: time, rate: None, replaced: false });
+        if !link.up {
+            (link.up, link.since, link.replaced) = (true, time, false);
+            changes.came_up.push(id);
+            changes.links.insert(id);
+        }
+    }
+
+    /// A switch's word is taken over an adapter's, which may not have the attribute for FDR10.
+    fn update_rate(&mut self, port: PortId, changes: &mut Changes) {
+        let Some(peer) = self.peer(port) else { return };
+        let mut ends = link_id(port, peer);
+        let id = ends;
+        ends.sort_by_key(|&end| (!self.is_switch(end.guid), std::cmp::Reverse(self.read_in.get(&end))));
+        let rate = ends.iter().find_map(|&end| self.port(end)?.rate);
+        if let Some(link) = self.links.get_mut(&id).filter(|link| link.up && rate.is_some() && link.rate != rate) {
+            link.rate = rate;
+            changes.links.insert(id);
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! Agents coming, going and delivering batches.
+
+use std::time::Duration;
+
+use ibscope_common::PortId;
+use ibscope_common::counter::CounterSet;
+use ibscope_common::topology::NodeKind;
+use ibscope_common::wire::{Batch, BootId, ClockOffset, HostPort, PortReading};
+
+use super::{Action, HANDOVER_INTERVALS, Monitor};
+use crate::agents::{Claim, tame};
+use crate::clock::{Now, Steady};
+use crate::event::EventKind;
+use crate::ledger::{Reader, Stamp};
+
+/// Tells one connection from every other since the aggregator started.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Connection(pub u64);
+
+pub struct Greeting {
+    /// From its certificate.
+    pub name: String,
+    pub host_name: String,
+    pub software: String,
+    pub boot: BootId,
+}
+
+pub struct Delivery {
+    pub batch: Batch,
+    pub sent: Duration,
+    pub offset: ClockOffset,
+    pub arrived: Steady,
+}
+
+impl Monitor {
+    pub(super) fn connected(&mut self, connection: Connection, greeting: Greeting, now: Now) {
+        let name = greeting.name;
+        if let Some(older) = self.connections.insert(name.clone(), connection) {
+            self.connection_names.remove(&older);
+            self.actions.push(Action::Replace(older));
+        }
+        self.connection_names.insert(connection, name.clone());
+        let agent = self.agents.entry(&name);
+        (agent.host_name, agent.software) = (tame(&greeting.host_name), tame(&greeting.software));
+        if agent.boot.replace(greeting.boot).is_some_and(|earlier| earlier != greeting.boot) {
+            self.record_event(
+                EventKind::HostRebooted,
+                now.time(),
+                &self.agents.ports_of(&name),
+                format!("{name} has rebooted"),
+            );
+        }
+        self.unsaved.agents.insert(name);
+    }
+
+    pub(super) fn disconnected(&mut self, connection: Connection) {
+        if let Some(name) = self.connection_names.remove(&connection) {
+            self.connections.remove(&name);
+        }
+    }
+
+    pub(super) fn delivered(&mut self, connection: Connection, delivery: Delivery, now: Now) {
+        let Some(name) = self.connection_names.get(&connection).cloned() else { return };
+        let Delivery { batch, sent, offset, arrived } = delivery;
+        self.unsaved.acknowledgements.insert(connection, batch.id);
+        let agent = self.agents.entry(&name);
+        if !agent.mark(batch.id) {
+            self.tallies.repeated_batches += 1;
+            return;
+        }
+        let this_boot = agent.boot == Some(batch.boot);
+        let began_to_drop = std::mem::replace(&mut agent.dropped, batch.dropped) == 0 && batch.dropped > 0;
+        if began_to_drop {
+            let summary = format!("{name} ran out of spool, and thinned out its oldest samples");
+            self.record_event(EventKind::AgentDropped, now.time(), &self.agents.ports_of(&name), summary);
+        }
+        if let Some(inventory) = batch.inventory {
+            self.take_inventory(&name, inventory);
+        }
+        // The offset of the moment is the better one, but holds only for the present boot.
+        let (offset, sent) = if this_boot { (Some(offset), Some(sent)) } else { (batch.offset, None) };
+        for PortReading { port, access, snapshot } in batch.readings {
+            let Some(offset) = offset.filter(|_| self.may_report(&name, port)) else {
+                self.tallies.refused_readings += 1;
+                continue;
+            };
+            let stamp = Stamp::of_agent(Reader::Agent { boot: batch.boot, access }, &snapshot, offset, sent, arrived);
+            // A port whose error counters the agent cannot read is better left to the sweep.
+            if (snapshot.reading.present() & CounterSet::ERRORS).is_empty() {
+                continue;
+            }
+            let patience = self.policy.interval * HANDOVER_INTERVALS;
+            if self.count(port, stamp, &snapshot, true, now) || now.steady.since(stamp.latest) < self.policy.interval {
+                self.held.insert(port, now.steady + patience);
+                self.troubles.remove(&port);
+            }
+        }
+        self.unsaved.agents.insert(name);
+    }
+
+    fn take_inventory(&mut self, name: &str, inventory: Vec<HostPort>) {
+        for reported in &inventory {
+            let known = self.subnet.port(reported.id).map(|port| (Some(port.state), Some(port.lid)));
+            let is_up = self.subnet.link_at(reported.id).map(|link| link.up);
+            let differs =
+                known != Some((reported.state, reported.lid)) || is_up != reported.state.map(|state| state.has_link());
+            if self.may_report(name, reported.id) && differs {
+                self.look_at_link(reported.id, true);
+            }
+        }
+        let agent = self.agents.entry(name);
+        let label = |port: &HostPort| (port.id, port.device.clone());
+        self.names_are_stale |= !agent.inventory.iter().map(label).eq(inventory.iter().map(label));
+        agent.set_inventory(inventory);
+    }
+
+    /// Only the ports of an adapter of this subnet that no other agent has reported.
+    fn may_report(&mut self, name: &str, port: PortId) -> bool {
+        let is_adapter_port = (self.subnet.node(port.guid))
+            .is_some_and(|node| node.kind == NodeKind::Adapter && (1..=node.port_count).contains(&port.port));
+        if !is_adapter_port {
+            return false;
+        }
+        let claim = self.agents.claim(name, port.guid);
+        self.names_are_stale |= claim == Claim::New;
+        claim != Claim::Rival
+    }
+}

@@ -1,0 +1,171 @@
+//! What the monitor stores, and how it carries on from that. `docs/formats.md` lists the records.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Duration;
+
+use ibscope_common::codec::{self, DecodeError};
+use ibscope_common::counter::CounterSet;
+use ibscope_common::wire::{Access, BatchId, BootId};
+use ibscope_common::{Guid, PortId};
+use serde::{Deserialize, Serialize};
+
+use super::{Action, Connection, HANDOVER_INTERVALS, Monitor, Tallies};
+use crate::clock::Now;
+use crate::event::Event;
+use crate::ledger::{Account, Reader};
+use crate::links::{LinkId, Outline, Subnet};
+use crate::sample::Sample;
+use crate::store::{Commit, Record, decode};
+
+/// While the store cannot be written: about 120 MB of samples, and 30 MB of events.
+const MAX_UNSAVED_SAMPLES: usize = 500_000;
+const MAX_UNSAVED_EVENTS: usize = 100_000;
+/// For an agent to notice that the aggregator has restarted, and to connect again.
+const RECONNECTION_TIME: Duration = Duration::from_secs(5);
+
+/// The order is part of the store: add at the end only.
+#[derive(Serialize, Deserialize)]
+enum Key {
+    Progress,
+    Outline,
+    Node(Guid),
+    Link(LinkId),
+    Accounts(Guid),
+    Agent(String),
+}
+
+#[derive(Serialize, Deserialize)]
+struct Progress {
+    boot: BootId,
+    now: Now,
+    next_event: u64,
+}
+
+/// What has changed since the last commit, and what is waiting for the next.
+#[derive(Default)]
+pub struct Unsaved {
+    pub outline: bool,
+    pub nodes: BTreeSet<Guid>,
+    pub links: BTreeSet<LinkId>,
+    pub accounts: BTreeSet<Guid>,
+    pub agents: BTreeSet<String>,
+    samples: Vec<Sample>,
+    events: Vec<Event>,
+    pub acknowledgements: HashMap<Connection, BatchId>,
+    pub clears: BTreeMap<PortId, CounterSet>,
+    /// A sweep has ended, so there is nothing more to wait for.
+    pub is_urgent: bool,
+}
+
+impl Unsaved {
+    pub fn add_sample(&mut self, sample: Sample, tallies: &mut Tallies) {
+        if self.samples.len() < MAX_UNSAVED_SAMPLES { self.samples.push(sample) } else { tallies.unstored += 1 }
+    }
+
+    pub fn add_event(&mut self, event: Event, tallies: &mut Tallies) {
+        if self.events.len() == MAX_UNSAVED_EVENTS {
+            tallies.unstored += self.events.drain(..MAX_UNSAVED_EVENTS / 10).count() as u64;
+        }
+        self.events.push(event);
+    }
+}
+
+fn record(key: &Key, value: Option<impl Serialize>) -> Record {
+    Record { key: codec::encode(key), value: value.map(|value| codec::encode(&value)) }
+}
+
+impl Monitor {
+    pub fn has_unsaved(&self) -> bool {
+        let Unsaved { outline, nodes, links, accounts, agents, events, acknowledgements, .. } = &self.unsaved;
+        *outline
+            || nodes.len() + links.len() + accounts.len() + agents.len() + events.len() + acknowledgements.len() > 0
+    }
+
+    pub fn should_save_now(&self) -> bool {
+        self.unsaved.is_urgent || self.unsaved.samples.len() >= MAX_UNSAVED_SAMPLES / 4
+    }
+
+    pub fn unsaved_events(&self) -> &[Event] {
+        &self.unsaved.events
+    }
+
+    /// What has changed or, with `whole`, all that there is.
+    pub fn commit(&self, whole: bool, now: Now) -> Commit<'_> {
+        fn keys<'a, K>(whole: bool, all: impl Iterator<Item = &'a K>, changed: &'a BTreeSet<K>) -> Vec<&'a K> {
+            if whole { all.collect() } else { changed.iter().collect() }
+        }
+        let (unsaved, subnet) = (&self.unsaved, &self.subnet);
+        let mut records =
+            vec![record(&Key::Progress, Some(Progress { boot: self.boot, now, next_event: self.next_event }))];
+        if whole || unsaved.outline {
+            records.push(record(&Key::Outline, Some(subnet.outline())));
+        }
+        for &guid in keys(whole, subnet.nodes().keys(), &unsaved.nodes) {
+            records.push(record(&Key::Node(guid), subnet.node(guid)));
+        }
+        for link in keys(whole, subnet.links().keys(), &unsaved.links) {
+            records.push(record(&Key::Link(*link), subnet.links().get(link)));
+        }
+        for &guid in keys(whole, subnet.nodes().keys(), &unsaved.accounts) {
+            let accounts: Vec<(u8, &Account)> = self.ledger.accounts_of(guid).collect();
+            records.push(record(&Key::Accounts(guid), (!accounts.is_empty()).then_some(accounts)));
+        }
+        for name in keys(whole, self.agents.all().keys(), &unsaved.agents) {
+            records.push(record(&Key::Agent(name.clone()), self.agents.all().get(name)));
+        }
+        Commit { records, samples: &unsaved.samples, events: &unsaved.events }
+    }
+
+    /// The last commit is on disk, so what was waiting for it may happen.
+    pub fn saved(&mut self, now: Now) {
+        let Unsaved { acknowledgements, clears, .. } = std::mem::take(&mut self.unsaved);
+        self.actions
+            .extend(acknowledgements.into_iter().map(|(connection, batch)| Action::Acknowledge(connection, batch)));
+        for (port, counters) in clears {
+            let access = self.ledger.account(port).and_then(|account| account.reader().access());
+            if access == Some(Access::Umad) && self.is_held_by_agent(port, now) {
+                let connection = self.agents.owner(port.guid).and_then(|(name, _)| self.connections.get(name));
+                self.actions.extend(connection.map(|&connection| Action::Clear(connection, port, counters)));
+            } else {
+                // An agent that reads sysfs cannot clear, so the sweep does it for the agent.
+                self.schedule.clear(self.subnet.holder(port), port.port, counters);
+            }
+        }
+    }
+
+    /// Takes in the stored records. Returns when they were written, for the clock to resume from.
+    pub fn restore(&mut self, records: Vec<Record>) -> Result<Option<(BootId, Now)>, DecodeError> {
+        let (mut nodes, mut links, mut outline, mut written) =
+            (BTreeMap::new(), BTreeMap::new(), Outline::default(), None);
+        for Record { key, value } in records {
+            let value = &value.unwrap_or_default();
+            match decode(&key)? {
+                Key::Progress => {
+                    let progress: Progress = decode(value)?;
+                    (written, self.next_event) = (Some((progress.boot, progress.now)), progress.next_event.max(1));
+                }
+                Key::Outline => outline = decode(value)?,
+                Key::Node(guid) => drop(nodes.insert(guid, decode(value)?)),
+                Key::Link(link) => drop(links.insert(link, decode(value)?)),
+                Key::Accounts(guid) => {
+                    for (port, account) in decode::<Vec<(u8, Box<Account>)>>(value)? {
+                        self.ledger.restore(PortId::new(guid, port), account);
+                    }
+                }
+                Key::Agent(name) => self.agents.restore(name, decode(value)?),
+            }
+        }
+        self.subnet = Subnet::restore(nodes, links, outline);
+        self.names_are_stale = true;
+        self.refresh_names();
+        Ok(written)
+    }
+
+    /// Leaves to the agents the ports that they were reading, so that what they have kept
+    /// meanwhile is applied before the sweep could make it stale.
+    pub fn wait_for_replay(&mut self, now: Now) {
+        let until = now.steady + self.policy.interval * HANDOVER_INTERVALS + RECONNECTION_TIME;
+        let theirs = self.ledger.accounts().filter(|(_, account)| account.reader() != Reader::Sweep);
+        self.held = theirs.map(|(port, _)| (port, until)).collect();
+    }
+}

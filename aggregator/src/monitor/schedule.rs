@@ -1,0 +1,161 @@
+//! When to discover, and when to sweep.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::time::Duration;
+
+use ibscope_common::counter::CounterSet;
+use ibscope_common::{Guid, PortId};
+
+use super::{Action, Monitor};
+use crate::clock::{Now, Steady};
+use crate::event::EventKind;
+use crate::poll::{Job, SweepSummary, Target};
+
+const RETRY_DISCOVERY_AFTER: Duration = Duration::from_secs(5);
+const FIRST_DOUBT_WAIT: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Debug, Default)]
+pub struct SweepStatus {
+    pub count: u64,
+    pub last: Option<SweepSummary>,
+    /// Ports that the last sweep should have read, and did not.
+    pub ports_missed: usize,
+    ports_wanted: usize,
+}
+
+impl SweepStatus {
+    pub fn last_duration(&self) -> Duration {
+        self.last.as_ref().map_or(Duration::ZERO, |summary| summary.duration)
+    }
+}
+
+#[derive(Default)]
+struct Errand {
+    reads: BTreeSet<u8>,
+    clears: BTreeMap<u8, CounterSet>,
+}
+
+#[derive(Default)]
+pub struct Schedule {
+    is_discovering: bool,
+    next_discovery: Steady,
+    last_discovery: Steady,
+    /// A LID may have moved since the last discovery began.
+    has_doubts: bool,
+    /// Doubts that the discovery under way will settle.
+    is_settling_doubts: bool,
+    /// Discoveries in a row that were started by doubts. Each makes the next wait twice as long.
+    doubted: u32,
+    /// A sweep or errands. One at a time, so that a port's readings never overlap.
+    is_counting: bool,
+    /// Errands get a turn after each sweep, even when the next is overdue.
+    errands_are_next: bool,
+    next_sweep: Steady,
+    errands: BTreeMap<PortId, Errand>,
+    /// For each switch, the ports to look at again and whether to probe them.
+    pub looks: BTreeMap<Guid, BTreeMap<u8, bool>>,
+    pub looking: HashSet<Guid>,
+}
+
+impl Schedule {
+    pub fn doubt_addresses(&mut self) {
+        self.has_doubts = true;
+    }
+
+    pub fn read_again(&mut self, holder: PortId, port: u8) {
+        self.errands.entry(holder).or_default().reads.insert(port);
+    }
+
+    pub fn clear(&mut self, holder: PortId, port: u8, counters: CounterSet) {
+        self.errands.entry(holder).or_default().clears.insert(port, counters);
+    }
+
+    pub fn counter_job_ended(&mut self) {
+        self.is_counting = false;
+    }
+
+    pub fn discovery_ended(&mut self, succeeded: bool, every: Duration, now: Steady) {
+        self.has_doubts |= self.is_settling_doubts && !succeeded;
+        (self.is_discovering, self.is_settling_doubts, self.last_discovery) = (false, false, now);
+        self.next_discovery = now + if succeeded { every } else { every.min(RETRY_DISCOVERY_AFTER) };
+    }
+
+    fn start_discovery(&mut self, now: Steady) -> bool {
+        let is_regular = now >= self.next_discovery;
+        let doubt_wait = FIRST_DOUBT_WAIT * (1 << self.doubted.min(16));
+        if self.is_discovering || !(is_regular || (self.has_doubts && now >= self.last_discovery + doubt_wait)) {
+            return false;
+        }
+        self.doubted = if self.has_doubts { self.doubted.saturating_add(1) } else { 0 };
+        (self.is_discovering, self.is_settling_doubts) = (true, std::mem::take(&mut self.has_doubts));
+        true
+    }
+}
+
+impl Monitor {
+    pub(super) fn start_due_jobs(&mut self, now: Now) {
+        if self.schedule.start_discovery(now.steady) {
+            self.actions.push(Action::Poll(Job::Discover(self.subnet.hints())));
+        }
+        // LIDs from the store are not used before a discovery has confirmed them.
+        if self.discovered.is_none() {
+            return;
+        }
+        self.start_looks();
+        let schedule = &mut self.schedule;
+        let sweep_is_due = now.steady >= schedule.next_sweep;
+        if schedule.is_counting {
+            return;
+        }
+        if !schedule.errands.is_empty() && (schedule.errands_are_next || !sweep_is_due) {
+            (schedule.is_counting, schedule.errands_are_next) = (true, false);
+            let targets = std::mem::take(&mut schedule.errands).into_iter().filter_map(|(holder, errand)| {
+                let target = self.subnet.target(holder, errand.reads.into_iter().collect())?;
+                Some(Target { clears: errand.clears.into_iter().collect(), ..target })
+            });
+            self.actions.push(Action::Poll(Job::Errands(targets.collect())));
+        } else if sweep_is_due {
+            (schedule.is_counting, schedule.errands_are_next) = (true, true);
+            // Keep the beat, unless a whole one has been missed.
+            let on_beat = schedule.next_sweep + self.policy.interval;
+            schedule.next_sweep = if on_beat > now.steady { on_beat } else { now.steady + self.policy.interval };
+            let confirm = schedule.has_doubts || schedule.is_settling_doubts;
+            let targets = self.sweep_targets(now);
+            self.actions.push(Action::Poll(Job::Sweep { targets, confirm }));
+        }
+    }
+
+    fn sweep_targets(&mut self, now: Now) -> Vec<Target> {
+        let (mut targets, mut wanted) = (Vec::new(), 0);
+        let is_swept =
+            |holder: &PortId| self.subnet.kind(holder.guid).is_some_and(|kind| self.policy.swept_kinds.contains(&kind));
+        for holder in
+            self.subnet.reachable_holders().filter(is_swept).filter(|&holder| !self.is_held_by_agent(holder, now))
+        {
+            let ports = self.subnet.counted_ports(holder);
+            wanted += ports.len();
+            targets.extend(self.subnet.target(holder, ports).filter(|target| !target.ports.is_empty()));
+        }
+        self.sweeps.ports_wanted = wanted;
+        let swept: HashSet<PortId> = targets.iter().map(|target| target.holder).collect();
+        self.troubles.retain(|holder, _| swept.contains(holder));
+        targets
+    }
+
+    pub(super) fn swept(&mut self, summary: SweepSummary, now: Now) {
+        self.schedule.counter_job_ended();
+        self.fabric_error = summary.manager.as_ref().err().map(ToString::to_string);
+        if let (true, Ok(Some(manager))) = (summary.manager_changed, &summary.manager) {
+            self.schedule.doubt_addresses();
+            let port = self.subnet.holders_of(manager.lid).next();
+            let place = port.map_or_else(|| format!("LID {}", manager.lid), |port| self.named(&[port]));
+            let summary = format!("The subnet manager has started or changed; it is on {place}");
+            self.record_event(EventKind::SmChanged, now.time(), port.as_slice(), summary);
+        }
+        self.sweeps.count += 1;
+        self.sweeps.ports_missed = self.sweeps.ports_wanted.saturating_sub(summary.ports_read);
+        self.sweeps.last = Some(summary);
+        self.unsaved.is_urgent = true;
+        self.look_at_unsettled_links();
+    }
+}

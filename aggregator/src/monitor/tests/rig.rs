@@ -1,0 +1,250 @@
+//! Stands in for the engine, the store and the agents.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use ibscope_common::PortId;
+use ibscope_common::counter::{Counter, CounterSet};
+use ibscope_common::mad::{Client, Limits};
+use ibscope_common::pma::{Purpose, Snapshot};
+use ibscope_common::topology::Topology;
+use ibscope_common::wire::{Access, Batch, BatchId, BootId, ClockOffset, HostPort, PortReading};
+use ibscope_sim::{Fabric, FatTree, Time};
+use jiff::Timestamp;
+
+use crate::clock::{Clock, Now};
+use crate::event::{Event, EventKind};
+use crate::monitor::{Action, Connection, Delivery, Greeting, Input, Monitor, Policy};
+use crate::poll::Poller;
+use crate::settings::Settings;
+use crate::store::Record;
+
+pub const TREE: FatTree = FatTree { spines: 2, leaves: 3, hosts_per_leaf: 4 };
+/// The aggregator's port. The subnet manager is on host 2.
+pub const HEAD: u16 = 1;
+const TICK: Duration = Duration::from_millis(50);
+
+pub fn seconds(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
+
+pub fn host(number: u16) -> PortId {
+    FatTree::host(number)
+}
+
+pub fn leaf(number: u8, port: u8) -> PortId {
+    PortId::new(FatTree::leaf(number), port)
+}
+
+pub fn spine(number: u8, port: u8) -> PortId {
+    PortId::new(FatTree::spine(number), port)
+}
+
+pub fn policy() -> Policy {
+    Settings { node_name_map: Some("/dev/null".into()), ..Settings::default() }.policy().unwrap()
+}
+
+pub struct Agent {
+    pub connection: Connection,
+    pub port: PortId,
+    pub boot: BootId,
+    pub access: Access,
+    next_sequence: u64,
+    due: Duration,
+}
+
+pub struct Rig {
+    pub fabric: Fabric,
+    pub monitor: Monitor,
+    pub events: Vec<Event>,
+    pub records: BTreeMap<Vec<u8>, Vec<u8>>,
+    /// All actions but polling.
+    pub orders: Vec<Action>,
+    /// Those that are running, by name.
+    pub agents: BTreeMap<String, Agent>,
+    pub store_works: bool,
+    poller: Rc<Poller>,
+    clock: Clock,
+    connections: u64,
+}
+
+impl Rig {
+    /// The standard tree, after its first sweep.
+    pub fn started() -> Self {
+        let mut rig = Self::new(TREE.topology(), policy());
+        rig.run(seconds(1));
+        rig
+    }
+
+    pub fn new(topology: Topology, policy: Policy) -> Self {
+        Self::on(Fabric::new(topology, host(2), Time::Virtual, 1), policy)
+    }
+
+    pub fn on(fabric: Fabric, policy: Policy) -> Self {
+        let client = Client::new(Box::new(fabric.attach(host(HEAD))), Limits::default());
+        Self {
+            poller: Rc::new(Poller::new(client, policy.interval)),
+            clock: Clock::resume(None, BootId(1), fabric.now(), wall(fabric.now())),
+            monitor: Monitor::new(policy, BootId(1)),
+            fabric,
+            events: Vec::new(),
+            records: BTreeMap::new(),
+            orders: Vec::new(),
+            agents: BTreeMap::new(),
+            store_works: true,
+            connections: 0,
+        }
+    }
+
+    /// A new aggregator on what this one has stored. No agent is connected to it.
+    pub fn restarted(self) -> Self {
+        let mut rig = Self::on(self.fabric, self.monitor.policy);
+        let records = self.records.iter().map(|(key, value)| Record { key: key.clone(), value: Some(value.clone()) });
+        let written = rig.monitor.restore(records.collect()).unwrap();
+        rig.clock = Clock::resume(written, BootId(1), rig.fabric.now(), wall(rig.fabric.now()));
+        rig.monitor.wait_for_replay(rig.now());
+        Self { events: self.events, records: self.records, ..rig }
+    }
+
+    pub fn now(&self) -> Now {
+        self.clock.at(self.fabric.now(), wall(self.fabric.now()))
+    }
+
+    pub fn handle(&mut self, input: Input) {
+        self.monitor.handle(input, self.now());
+    }
+
+    pub fn run(&mut self, time: Duration) {
+        self.run_with(time, |_| {});
+    }
+
+    /// Calls `meddle` at every tick, while MADs are in flight. Jobs are finished before it returns.
+    pub fn run_with(&mut self, time: Duration, mut meddle: impl FnMut(&mut Self)) {
+        let (poller, end) = (self.poller.clone(), self.fabric.now() + time);
+        let reports = RefCell::new(Vec::new());
+        let report = async |report| reports.borrow_mut().push(report);
+        poller.client.run(async {
+            let (mut running, mut tick) = (FuturesUnordered::new(), self.fabric.now());
+            while self.fabric.now() < end || !running.is_empty() {
+                if self.fabric.now() >= tick {
+                    tick = self.fabric.now() + TICK;
+                    meddle(self);
+                    self.sample_agents();
+                }
+                let actions = if self.fabric.now() < end { self.monitor.act(self.now()) } else { Vec::new() };
+                for action in actions {
+                    match action {
+                        Action::Poll(job) => running.push(poller.perform(job, &report)),
+                        order => self.orders.push(order),
+                    }
+                }
+                tokio::select! {
+                    biased;
+                    Some(()) = running.next() => {}
+                    () = poller.client.sleep_until(tick).fuse() => {}
+                }
+                reports.take().into_iter().for_each(|report| self.handle(Input::Fabric(Box::new(report))));
+                self.save();
+            }
+        });
+    }
+
+    fn save(&mut self) {
+        if !self.store_works || !self.monitor.has_unsaved() {
+            return;
+        }
+        let commit = self.monitor.commit(false, self.now());
+        self.events.extend_from_slice(commit.events);
+        for Record { key, value } in commit.records {
+            match value {
+                Some(value) => self.records.insert(key, value),
+                None => self.records.remove(&key),
+            };
+        }
+        self.monitor.saved(self.now());
+    }
+
+    pub fn start_agent(&mut self, name: &str, port: PortId, boot: u128, access: Access) {
+        self.connections += 1;
+        let (connection, boot) = (Connection(self.connections), BootId(boot));
+        let greeting = Greeting { name: name.to_owned(), host_name: name.to_owned(), software: "1".to_owned(), boot };
+        self.handle(Input::Connected(connection, greeting));
+        let agent = Agent { connection, port, boot, access, next_sequence: 0, due: Duration::ZERO };
+        self.agents.insert(name.to_owned(), agent);
+    }
+
+    /// Ends the agent without a word, as a crash of its host does.
+    pub fn kill_agent(&mut self, name: &str) -> Agent {
+        self.agents.remove(name).unwrap()
+    }
+
+    fn sample_agents(&mut self) {
+        let now = self.fabric.now();
+        let due = self.agents.iter().filter(|(_, agent)| agent.due <= now).map(|(name, _)| name.clone());
+        for name in due.collect::<Vec<_>>() {
+            let batch = self.sample(&name);
+            self.deliver(&name, batch);
+        }
+    }
+
+    pub fn sample(&mut self, name: &str) -> Batch {
+        let (now, agent) = (self.fabric.now(), self.agents.get_mut(name).unwrap());
+        (agent.due, agent.next_sequence) = (now + self.monitor.policy.interval, agent.next_sequence + 1);
+        let mut reading = self.fabric.reading(agent.port);
+        if agent.access == Access::Sysfs {
+            reading.wide = reading.wide.only(CounterSet::TRAFFIC);
+        }
+        let seen = self.fabric.port(agent.port).unwrap();
+        let host_port = HostPort {
+            id: agent.port,
+            device: "mlx5_0".to_owned(),
+            state: Some(seen.state),
+            lid: Some(seen.lid),
+            rate: seen.rate,
+            firmware: None,
+            model: None,
+            board: None,
+            pcie: None,
+            addresses: vec![[192, 0, 2, seen.lid.0 as u8].into()],
+            retransmissions: Vec::new(),
+        };
+        let snapshot = Snapshot { started: now, finished: now, purpose: Purpose::Sample, reading };
+        Batch {
+            id: BatchId { run: agent.connection.0, sequence: agent.next_sequence },
+            boot: agent.boot,
+            offset: None,
+            dropped: 0,
+            inventory: Some(vec![host_port]),
+            readings: vec![PortReading { port: agent.port, access: agent.access, snapshot }],
+        }
+    }
+
+    pub fn deliver(&mut self, name: &str, batch: Batch) {
+        let now = self.now();
+        let offset = ClockOffset { micros: (now.steady - now.uptime).0, measured: now.uptime };
+        let delivery = Delivery { batch, sent: now.uptime, offset, arrived: now.steady };
+        self.handle(Input::Delivered(self.agents[name].connection, Box::new(delivery)));
+    }
+
+    pub fn total(&self, port: PortId, counter: Counter) -> Option<u64> {
+        self.monitor.ledger.account(port)?.totals().get(counter)
+    }
+
+    pub fn is_exact(&self, port: PortId, counter: Counter) -> bool {
+        !self.monitor.ledger.account(port).unwrap().lower_bounds().contains(counter)
+    }
+
+    /// The ends of each event of a kind.
+    pub fn happened(&self, kind: EventKind) -> Vec<Vec<PortId>> {
+        let events = self.events.iter().filter(|event| event.kind == kind);
+        events.map(|event| event.ends.iter().map(|end| end.id()).collect()).collect()
+    }
+}
+
+fn wall(uptime: Duration) -> Timestamp {
+    Timestamp::from_second(1_800_000_000).unwrap().checked_add(uptime).unwrap()
+}

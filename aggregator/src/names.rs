@@ -1,0 +1,105 @@
+//! What each node is called.
+
+use std::cmp::Ordering;
+use std::collections::HashMap;
+
+use ibscope_common::text::printable;
+use ibscope_common::topology::{Node, NodeKind};
+use ibscope_common::{Guid, PortId};
+use serde::{Deserialize, Serialize};
+
+use crate::agents::Agents;
+use crate::links::Subnet;
+use crate::name_map::NameMap;
+
+/// One end of a link, as people and programs are told of it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct End {
+    pub guid: Guid,
+    pub port: u8,
+    pub name: String,
+}
+
+impl End {
+    pub fn id(&self) -> PortId {
+        PortId::new(self.guid, self.port)
+    }
+
+    /// By name as people count, then by port.
+    pub fn order(&self, other: &Self) -> Ordering {
+        natural_order(&self.name, &other.name).then(self.id().cmp(&other.id()))
+    }
+}
+
+/// As a selector takes it. Port 0 stands for a whole switch.
+impl std::fmt::Display for End {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if self.port == 0 { f.write_str(&self.name) } else { write!(f, "{}/{}", self.name, self.port) }
+    }
+}
+
+pub struct Naming {
+    /// Unique, and safe to print.
+    pub shown: String,
+    /// What else a selector may call it.
+    pub aliases: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct Names(HashMap<Guid, Naming>);
+
+impl Names {
+    pub fn of(subnet: &Subnet, agents: &Agents, map: &NameMap) -> Self {
+        let mut names: HashMap<Guid, Naming> =
+            subnet.nodes().iter().map(|(&guid, node)| (guid, name_node(guid, node, agents, map))).collect();
+        let mut uses: HashMap<String, u32> = HashMap::new();
+        names.values().for_each(|naming| *uses.entry(naming.shown.clone()).or_default() += 1);
+        for (guid, naming) in names.iter_mut().filter(|(_, naming)| uses[&naming.shown] > 1) {
+            naming.shown = format!("{} ({guid})", naming.shown);
+        }
+        Self(names)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Guid, &Naming)> {
+        self.0.iter().map(|(&guid, naming)| (guid, naming))
+    }
+
+    pub fn end(&self, port: PortId) -> End {
+        let name = self.0.get(&port.guid).map_or_else(|| port.guid.to_string(), |naming| naming.shown.clone());
+        End { guid: port.guid, port: port.port, name }
+    }
+}
+
+fn name_node(guid: Guid, node: &Node, agents: &Agents, map: &NameMap) -> Naming {
+    let agent = agents.owner(guid);
+    let by_agent = agent.map(|(host, agent)| match agent.inventory.iter().find(|port| port.id.guid == guid) {
+        Some(port) => format!("{host} {}", port.device),
+        None => host.to_owned(),
+    });
+    let described = Some(printable(&node.description)).filter(|text| !text.is_empty());
+    let mut aliases: Vec<String> =
+        [map.get(guid).map(str::to_owned), by_agent, described].into_iter().flatten().collect();
+    let shown = aliases.first().cloned().unwrap_or_else(|| guid.to_string());
+    let short = |name: &String| match node.kind {
+        // As in "node01 mlx5_0", unless the host has not replaced its adapter's factory description.
+        NodeKind::Adapter if !name.ends_with("Mellanox Technologies") => Some(name.split(' ').next()?.to_owned()),
+        // As in "MF0;leaf01:MQM8700/U1".
+        NodeKind::Switch => Some(name.split_once(';')?.1.split_once(':')?.0.to_owned()),
+        _ => None,
+    };
+    let shorter: Vec<String> = aliases.iter().filter_map(short).collect();
+    let host = agent.map(|(host, _)| host).or(shorter.first().map(String::as_str));
+    let host = host.filter(|&host| node.kind == NodeKind::Adapter && host != "localhost").map(str::to_owned);
+    aliases.extend(host.as_ref().and_then(|host| Some(host.split_once('.')?.0.to_owned())));
+    aliases.extend(shorter);
+    Naming { shown, aliases }
+}
+
+/// Orders `leaf2` before `leaf10`.
+pub fn natural_order(one: &str, other: &str) -> Ordering {
+    fn parts(name: &str) -> impl Iterator<Item = (usize, &[u8])> {
+        let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+        runs.map(|run| (if run[0].is_ascii_digit() { run.len() } else { usize::MAX }, run))
+    }
+    parts(one).cmp(parts(other))
+}

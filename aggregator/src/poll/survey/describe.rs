@@ -1,0 +1,84 @@
+//! Reading one node: its description, and the state and rate of its ports.
+
+use std::cell::Cell;
+
+use futures_util::{StreamExt, stream};
+use ibscope_common::mad::smp::{MellanoxPortInfo, NodeDescription, NodeInfo, PortInfo};
+use ibscope_common::mad::{Address, Client, MadError};
+use ibscope_common::topology::{Node, NodeKind, Port};
+use ibscope_common::{Guid, Speed};
+
+/// Unanswered queries after which a node is not asked about its other ports.
+const STRIKES: u32 = 3;
+
+/// The node with those of `ports` that could be read. Its description is empty if that could not.
+pub async fn describe(client: &Client, to: &Address, info: &NodeInfo, ports: impl Iterator<Item = u8>) -> Node {
+    let description = client.get::<NodeDescription>(info.guid(), to, 0).await;
+    let kind = info.kind().unwrap_or(NodeKind::Adapter);
+    let mut node = Node::new(kind, description.as_ref().map_or(&[][..], NodeDescription::bytes), info.port_count);
+    (node.system_guid, node.vendor_id, node.device_id) =
+        (Guid(info.system_guid.get()), info.vendor(), info.device_id.get());
+    node.recognise_aggregation();
+
+    let reader = PortReader { client, to, info, strikes: Cell::new(0) };
+    // The masks that say which speed fields are valid are in port 0 of a switch.
+    let management = if node.is_switch() { reader.port_info(0, false).await } else { None };
+    if let Some(management) = &management {
+        node.ports.insert(0, Port { rate: None, ..reader.port(management, management) });
+    } else if node.is_switch() {
+        return node;
+    }
+    let reads = stream::iter(ports).map(async |number| Some((number, reader.read(number, management.as_ref()).await?)));
+    let read: Vec<_> = reads.buffer_unordered(client.limits().per_device as usize).collect().await;
+    node.ports.extend(read.into_iter().flatten());
+    node
+}
+
+struct PortReader<'a> {
+    client: &'a Client,
+    to: &'a Address,
+    info: &'a NodeInfo,
+    strikes: Cell<u32>,
+}
+
+impl PortReader<'_> {
+    async fn read(&self, number: u8, management: Option<&PortInfo>) -> Option<Port> {
+        let mut info = self.port_info(number, management.is_some_and(PortInfo::has_extended_speeds)).await?;
+        let mut port = self.port(&info, management.unwrap_or(&info));
+        let looks_like_qdr = |port: &Port| port.rate.is_some_and(|rate| rate.speed == Speed::Qdr);
+        if management.is_none() && looks_like_qdr(&port) && info.has_extended_speeds() {
+            info = self.port_info(number, true).await?;
+            port = self.port(&info, &info);
+        }
+        if looks_like_qdr(&port) && MellanoxPortInfo::is_offered_by(self.info.vendor(), self.info.device_id.get()) {
+            match self.client.get::<MellanoxPortInfo>(self.info.guid(), self.to, number.into()).await {
+                Ok(vendor) if vendor.speed_active & MellanoxPortInfo::FDR10 != 0 => {
+                    port.rate = port.rate.map(|rate| ibscope_common::Rate { speed: Speed::Fdr10, ..rate });
+                }
+                // Not knowing is better than a link that seems to have slowed down.
+                Err(MadError::Timeout) => port.rate = None,
+                _ => {}
+            }
+        }
+        if management.is_some() {
+            (port.lid, port.lmc) = Default::default();
+        }
+        Some(port)
+    }
+
+    /// Old devices refuse the modifier bit for extended speeds, so only those that have them get it.
+    async fn port_info(&self, number: u8, extended: bool) -> Option<PortInfo> {
+        if self.strikes.get() >= STRIKES {
+            return None;
+        }
+        let modifier = u32::from(number) | if extended { PortInfo::KNOWS_EXTENDED_SPEEDS } else { 0 };
+        let answer = self.client.get(self.info.guid(), self.to, modifier).await;
+        self.strikes.set(if matches!(answer, Err(MadError::Timeout)) { self.strikes.get() + 1 } else { 0 });
+        answer.ok()
+    }
+
+    fn port(&self, info: &PortInfo, holder: &PortInfo) -> Port {
+        let rate = info.rate(holder).filter(|_| info.state().has_link());
+        Port { lid: info.lid(), lmc: info.lmc(), rate, ..Port::new(Guid(self.info.port_guid.get()), info.state()) }
+    }
+}

@@ -1,0 +1,77 @@
+//! Finding out by directed route what is cabled to what. It needs no LIDs and no subnet manager.
+
+mod describe;
+mod explorer;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::time::Duration;
+
+use explorer::{Explorer, Visit};
+use ibscope_common::mad::smp::NodeInfo;
+use ibscope_common::mad::{Client, DirectedPath, MadError};
+use ibscope_common::topology::{NodeKind, Topology};
+use ibscope_common::{Guid, PortId};
+use serde::{Deserialize, Serialize};
+
+use super::Progress;
+
+/// What is already known, and saves MADs.
+#[derive(Debug, Default)]
+pub struct Hints {
+    /// Who was last at the other end of each port.
+    pub peers: HashMap<PortId, PortId>,
+    /// The switches that are in touch, which a look at one switch does not go on through.
+    pub switches: HashSet<Guid>,
+}
+
+/// Some ports of one switch to look at again.
+#[derive(Clone, Debug)]
+pub struct Focus {
+    pub switch: Guid,
+    pub path: DirectedPath,
+    /// Each port, and whether to ask what is behind it if it has a link.
+    pub ports: BTreeMap<u8, bool>,
+}
+
+/// Evidence only: what a survey does not mention, it did not see.
+#[derive(Debug, Default)]
+pub struct Survey {
+    pub started: Duration,
+    /// Our own port, in a whole discovery.
+    pub origin: Option<PortId>,
+    /// With the ports that were read. Their `peer` is not set: `links` has that.
+    pub topology: Topology,
+    pub links: Vec<[PortId; 2]>,
+    /// Ports that have a link, but whose peer does not answer.
+    pub mute: Vec<PortId>,
+    /// Nodes that answered, but not about all their ports.
+    pub incomplete: Vec<Guid>,
+    pub duplicates: Vec<Duplicate>,
+}
+
+/// A second node with a GUID that was already found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Duplicate {
+    pub guid: Guid,
+    /// The port that the second one is cabled to.
+    pub behind: PortId,
+}
+
+pub async fn discover(client: &Client, hints: &Hints, progress: &Progress) -> Result<Survey, MadError> {
+    let explorer = Explorer::new(client, hints, progress, true);
+    let path = DirectedPath::default();
+    let info: NodeInfo = client.get(Guid::default(), &client.along(path.clone()), 0).await?;
+    let is_switch = info.kind().ok_or(MadError::WrongAnswer)? == NodeKind::Switch;
+    let origin = PortId::new(info.guid(), if is_switch { 0 } else { info.local_port });
+    let ports = if is_switch { 1..=info.port_count } else { origin.port..=origin.port };
+    let visit = Visit { info, path, ports: ports.map(|port| (port, true)).collect() };
+    Ok(Survey { origin: Some(origin), ..explorer.explore(visit).await })
+}
+
+/// `None` if the path no longer leads to the switch.
+pub async fn examine(client: &Client, focus: &Focus, hints: &Hints, progress: &Progress) -> Option<Survey> {
+    let explorer = Explorer::new(client, hints, progress, false);
+    let info = client.get::<NodeInfo>(focus.switch, &client.along(focus.path.clone()), 0).await.ok();
+    let info = info.filter(|info| info.guid() == focus.switch)?;
+    Some(explorer.explore(Visit { info, path: focus.path.clone(), ports: focus.ports.clone() }).await)
+}

@@ -1,0 +1,169 @@
+//! Which ports a user means: a name, glob, host list, GUID, `lid:N` or address, with `/PORT`.
+
+use std::collections::{BTreeSet, HashMap};
+use std::net::IpAddr;
+
+use ibscope_common::text::nearest;
+use ibscope_common::{Guid, Lid, PortId};
+use wildmatch::WildMatch;
+
+use crate::agents::Agents;
+use crate::hostlist::{self, HostListError};
+use crate::links::Subnet;
+use crate::names::{End, Names};
+
+/// Each is matched against every name.
+const MAX_GLOBS: usize = 1_000;
+
+#[derive(Debug, thiserror::Error)]
+pub enum SelectorError {
+    #[error("nothing matches {typed:?}{}", nearest.as_ref().map(|name| format!("; the nearest name is {name:?}")).unwrap_or_default())]
+    NoMatch { typed: String, nearest: Option<String> },
+    #[error("{0:?} is not a LID; write lid:12 or lid:0xc")]
+    BadLid(String),
+    #[error("the selectors hold more than the limit of {MAX_GLOBS} globs")]
+    TooManyGlobs,
+    #[error(transparent)]
+    HostList(#[from] HostListError),
+}
+
+/// Whole nodes, as `None`, and single ports.
+type Found = Vec<(Guid, Option<u8>)>;
+
+/// `None` selects everything.
+#[derive(Debug, Default)]
+pub struct Selection(Option<BTreeSet<(Guid, Option<u8>)>>);
+
+impl Selection {
+    pub fn resolve(
+        selectors: &[String],
+        subnet: &Subnet,
+        names: &Names,
+        agents: &Agents,
+    ) -> Result<Self, SelectorError> {
+        if selectors.is_empty() {
+            return Ok(Self(None));
+        }
+        let mut index: HashMap<String, Vec<Guid>> = HashMap::new();
+        for (guid, naming) in names.iter() {
+            for name in naming.aliases.iter().chain([&naming.shown]) {
+                index.entry(name.to_lowercase()).or_default().push(guid);
+            }
+        }
+        let mut resolver = Resolver { subnet, agents, index, globs: 0 };
+        let mut selected = BTreeSet::new();
+        for typed in selectors {
+            let found = resolver.selector(typed.trim())?;
+            if found.is_empty() {
+                let shortest = names.iter().filter_map(|(_, naming)| naming.aliases.last());
+                let candidates = shortest.chain(names.iter().map(|(_, naming)| &naming.shown)).map(String::as_str);
+                return Err(SelectorError::NoMatch {
+                    typed: typed.clone(),
+                    nearest: nearest(typed, candidates).map(str::to_owned),
+                });
+            }
+            selected.extend(found);
+        }
+        Ok(Self(Some(selected)))
+    }
+
+    /// What has no ends concerns the whole fabric, and is selected only with all of it.
+    pub fn concerns(&self, ends: &[End]) -> bool {
+        self.0.is_none() || ends.iter().any(|end| self.contains(end.id()))
+    }
+
+    /// Port 0 stands for a whole switch, and is selected with any of its ports.
+    pub fn contains(&self, port: PortId) -> bool {
+        let Some(selected) = &self.0 else { return true };
+        let mut of_node = selected.range((port.guid, None)..=(port.guid, Some(u8::MAX)));
+        of_node.any(|&(_, number)| port.port == 0 || number.is_none_or(|number| number == port.port))
+    }
+}
+
+struct Resolver<'a> {
+    subnet: &'a Subnet,
+    agents: &'a Agents,
+    index: HashMap<String, Vec<Guid>>,
+    globs: usize,
+}
+
+impl Resolver<'_> {
+    /// A description may hold commas, brackets and slashes, so at each step the text is first
+    /// tried whole as a name.
+    fn selector(&mut self, typed: &str) -> Result<Found, SelectorError> {
+        if let Some(found) = self.named(typed) {
+            return Ok(found);
+        }
+        if let Some((node, port)) = split_port(typed).filter(|(node, _)| self.named(node).is_some()) {
+            return Ok(self.narrow(self.named(node).unwrap_or_default(), port));
+        }
+        let mut found = Found::new();
+        for item in hostlist::split(typed) {
+            found.extend(match (self.named(item), split_port(item)) {
+                (Some(named), _) => named,
+                (None, Some((node, port))) => {
+                    let nodes = self.nodes(node)?;
+                    self.narrow(nodes, port)
+                }
+                (None, None) => self.nodes(item)?,
+            });
+        }
+        Ok(found)
+    }
+
+    fn narrow(&self, nodes: Found, port: u8) -> Found {
+        let has_port = |guid| self.subnet.node(guid).is_some_and(|node| port <= node.port_count);
+        nodes.into_iter().filter(|&(guid, _)| has_port(guid)).map(|(guid, _)| (guid, Some(port))).collect()
+    }
+
+    fn named(&self, name: &str) -> Option<Found> {
+        Some(self.index.get(&name.to_lowercase())?.iter().map(|&guid| (guid, None)).collect())
+    }
+
+    fn nodes(&mut self, typed: &str) -> Result<Found, SelectorError> {
+        let lower = typed.to_lowercase();
+        if let Some(digits) = lower.strip_prefix("lid:") {
+            let parsed = digits.strip_prefix("0x").map_or_else(|| digits.parse(), |hex| u16::from_str_radix(hex, 16));
+            let lid = Lid(parsed.map_err(|_| SelectorError::BadLid(typed.to_owned()))?);
+            return Ok(self.subnet.holders_of(lid).map(whole_or_port).collect());
+        }
+        if let Ok(address) = typed.parse::<IpAddr>() {
+            let ports = self.agents.claimed_ports().filter(|port| port.addresses.contains(&address));
+            return Ok(ports.map(|port| whole_or_port(port.id)).collect());
+        }
+        let mut found = typed.parse().map(|guid| self.with_guid(guid)).unwrap_or_default();
+        for name in hostlist::expand(&lower)? {
+            if !name.contains(['*', '?']) {
+                found.extend(self.named(&name).unwrap_or_default());
+                continue;
+            }
+            self.globs += 1;
+            if self.globs > MAX_GLOBS {
+                return Err(SelectorError::TooManyGlobs);
+            }
+            let glob = WildMatch::new(&name);
+            let matching = self.index.iter().filter(|(name, _)| glob.matches(name));
+            found.extend(matching.flat_map(|(_, guids)| guids).map(|&guid| (guid, None)));
+        }
+        Ok(found)
+    }
+
+    /// A node's GUID, or that of an adapter's port.
+    fn with_guid(&self, guid: Guid) -> Found {
+        if self.subnet.node(guid).is_some() {
+            return vec![(guid, None)];
+        }
+        let ports =
+            self.subnet.nodes().iter().flat_map(|(&node, facts)| facts.ports.iter().map(move |port| (node, port)));
+        ports.filter(|(_, (_, port))| port.guid == guid).map(|(node, (&number, _))| (node, Some(number))).collect()
+    }
+}
+
+fn split_port(typed: &str) -> Option<(&str, u8)> {
+    let (node, port) = typed.rsplit_once('/')?;
+    Some((node, port.parse().ok()?))
+}
+
+fn whole_or_port(holder: PortId) -> (Guid, Option<u8>) {
+    (holder.guid, Some(holder.port).filter(|&port| port != 0))
+}

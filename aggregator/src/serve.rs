@@ -1,0 +1,143 @@
+//! Starting the aggregator's parts, and stopping them in order.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use ibscope_certs::Credentials;
+use ibscope_common::mad::{Client, Transport};
+use ibscope_common::wire::Close;
+use ibscope_common::{daemon, uptime};
+use jiff::Timestamp;
+use tokio::sync::{mpsc, watch};
+use tokio::task::spawn_blocking;
+use tokio_util::sync::CancellationToken;
+
+use crate::clock::Clock;
+use crate::engine::{Engine, Message, Shared};
+use crate::monitor::{Input, Monitor};
+use crate::poll::Poller;
+use crate::settings::Settings;
+use crate::store::Store;
+use crate::{api, ingest, socket};
+
+const TICK: Duration = Duration::from_millis(50);
+const ENGINE_QUEUE: usize = 8_192;
+const JOB_QUEUE: usize = 4_096;
+const RETRY_SEALING_AFTER: Duration = Duration::from_secs(60);
+
+/// The aggregator's way into a subnet.
+pub struct LocalPort {
+    pub transport: Box<dyn Transport + Send>,
+    pub name: String,
+    pub simulated: bool,
+}
+
+/// An aggregator that has its store and its sockets, so that little can fail any more.
+pub struct Aggregator {
+    pub shared: Arc<Shared>,
+    settings: Settings,
+    transport: Box<dyn Transport + Send>,
+    store: Store,
+    agents: Option<quinn::Endpoint>,
+    api: (tokio::net::UnixListener, socket::Bound),
+}
+
+impl Aggregator {
+    /// Blocks while the store opens. Call it inside the runtime.
+    pub fn open(settings: Settings, port: LocalPort) -> anyhow::Result<Self> {
+        let mut monitor = Monitor::new(settings.policy()?, daemon::boot_id()?);
+        let credentials = settings.certs.as_deref().map(Credentials::load).transpose()?;
+        let (store, records) = Store::open(&settings.state_dir, settings.retention())?;
+        let written = monitor
+            .restore(records)
+            .with_context(|| format!("the store in {} is damaged", settings.state_dir.display()))?;
+        let clock = Clock::resume(written, daemon::boot_id()?, uptime(), Timestamp::now());
+        let agents = credentials.map(|credentials| ingest::listen(settings.listen, &credentials)).transpose()?;
+        if agents.is_some() {
+            monitor.wait_for_replay(clock.now());
+        }
+        let socket_path = settings.socket.clone().map_or_else(socket::for_daemon, Ok)?;
+        let api = socket::bind(&socket_path)?;
+        let listen = agents.as_ref().map(quinn::Endpoint::local_addr).transpose()?;
+        tracing::info!("watching the fabric from {}; the API is on {}", port.name, socket_path.display());
+        match listen {
+            Some(address) => tracing::info!("listening for agents on {address}"),
+            None => tracing::info!("running with no agents, since no certificates are set"),
+        }
+        let shared = Shared {
+            last_event: watch::Sender::new(monitor.last_event()),
+            monitor: monitor.into(),
+            archive: store.archive(),
+            clock,
+            interval: settings.interval,
+            started: clock.now().time(),
+            simulated: port.simulated,
+            local_port: port.name,
+            listen,
+            health: Default::default(),
+            head_finished: Default::default(),
+        };
+        Ok(Self { shared: Arc::new(shared), settings, transport: port.transport, store, agents, api })
+    }
+
+    /// Runs until `stop` is cancelled, and stores what it has before it returns.
+    pub async fn run(self, stop: CancellationToken) -> anyhow::Result<()> {
+        let Self { shared, settings, transport, store, agents, api: (listener, _bound) } = self;
+        let (to_engine, messages) = mpsc::channel(ENGINE_QUEUE);
+        let (to_poller, jobs) = mpsc::channel(JOB_QUEUE);
+        let engine = Engine::new(shared.clone(), store, to_poller);
+
+        // If either thread ends, the other is of no use.
+        let stop = stop.child_token();
+        let (engine_guard, poller_guard) = (stop.clone().drop_guard(), stop.clone().drop_guard());
+        let engine = spawn_blocking(move || (engine.run(messages), engine_guard).0);
+        let reports = to_engine.clone();
+        let poller = spawn_blocking(move || {
+            let _guard = poller_guard;
+            let poller = Poller::new(Client::new(transport, settings.limits()), settings.interval);
+            poller
+                .serve(jobs, async |report| drop(reports.send(Message::Input(Input::Fabric(Box::new(report)))).await));
+        });
+        let sealing = tokio::spawn(seal(shared.clone(), stop.clone()));
+        let serving = tokio::spawn(api::serve(listener, shared.clone()));
+        if let Some(endpoint) = agents.clone() {
+            tokio::spawn(ingest::accept(endpoint, shared, to_engine.clone()));
+        }
+
+        while stop.run_until_cancelled(tokio::time::sleep(TICK)).await.is_some() {
+            // A full queue wakes the engine just as well.
+            let _ = to_engine.try_send(Message::Tick);
+        }
+
+        serving.abort();
+        agents.iter().for_each(|endpoint| endpoint.close(Close::Stopping.into(), b"the aggregator is stopping"));
+        let _ = to_engine.send(Message::Stop).await;
+        let (store, polled, _) = tokio::join!(engine, poller, sealing);
+        if let Some(endpoint) = agents {
+            let _ = tokio::time::timeout(Duration::from_secs(1), endpoint.wait_idle()).await;
+        }
+        tracing::info!("stopped");
+        store.and(polled).map_err(|error| anyhow!("the aggregator failed: {error}"))
+    }
+}
+
+/// Maintains the archive at the start, and whenever a head is finished.
+async fn seal(shared: Arc<Shared>, stop: CancellationToken) {
+    loop {
+        let (archive, stopping) = (shared.archive.clone(), stop.clone());
+        let sealed = spawn_blocking(move || archive.maintain(Timestamp::now(), &|| !stopping.is_cancelled())).await;
+        let error =
+            sealed.map_or_else(|error| Some(error.to_string()), |sealed| sealed.err().map(|error| error.to_string()));
+        if let Some(error) = error.as_ref().filter(|_| shared.health().archive_error.is_none()) {
+            tracing::error!("cannot archive the past hours: {error}");
+        }
+        let failed = error.is_some();
+        shared.health().archive_error = error;
+        tokio::select! {
+            () = shared.head_finished.notified() => {}
+            () = tokio::time::sleep(RETRY_SEALING_AFTER), if failed => {}
+            () = stop.cancelled() => return,
+        }
+    }
+}

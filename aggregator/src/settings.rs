@@ -1,0 +1,270 @@
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use ibscope_common::daemon::{self, LevelFilter};
+use ibscope_common::mad::{Class, Limits, OpenError, PortChoice, Umad};
+use ibscope_common::settings::{self, duration_in, number_in};
+use ibscope_common::sysfs::Sysfs;
+use ibscope_common::text::FileError;
+use ibscope_common::topology::NodeKind;
+use ibscope_common::{override_settings, settings_through, wire};
+use serde::Deserialize;
+use serde::de::IntoDeserializer;
+
+use crate::monitor::Policy;
+use crate::name_map::NameMap;
+use crate::store::Retention;
+
+pub const SAMPLE: &str = include_str!("../ibscope.toml");
+pub const STANDARD_FILE: &str = "/etc/ibscope/ibscope.toml";
+
+const SECOND: Duration = Duration::from_secs(1);
+const HOUR: Duration = Duration::from_secs(3_600);
+/// As a setting of "1y" means it.
+const YEAR: Duration = Duration::from_secs(31_557_600);
+
+settings_through! {
+    interval: Duration = |typed| duration_in(typed, SECOND / 10..=24 * HOUR);
+    discover_every: Duration = |typed| duration_in(typed, SECOND..=168 * HOUR);
+    keep: Duration = |typed| duration_in(typed, HOUR..=50 * YEAR);
+    mad_timeout: Duration = |typed| duration_in(typed, SECOND / 100..=10 * SECOND);
+    // The whole port shares a receive ring of 512.
+    pma_in_flight: u32 = |typed| number_in(typed, 1..=256);
+    few_in_flight: u32 = |typed| number_in(typed, 1..=32);
+    mads_per_second: u32 = |typed| number_in(typed, 0..=10_000_000);
+    mad_retries: u32 = |typed| number_in(typed, 0..=5);
+    log_level: LevelFilter = settings::log_level;
+}
+
+/// `ibscope.toml` explains each.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    #[serde(with = "interval")]
+    pub interval: Duration,
+    #[serde(with = "discover_every")]
+    pub discover_every: Duration,
+    pub sweep: Vec<NodeKind>,
+    pub clear: Clear,
+    pub ca: Option<String>,
+    pub port: Option<u8>,
+    pub node_name_map: Option<PathBuf>,
+    pub certs: Option<PathBuf>,
+    pub listen: SocketAddr,
+    pub socket: Option<PathBuf>,
+    pub state_dir: PathBuf,
+    #[serde(with = "keep")]
+    pub keep_samples: Duration,
+    #[serde(with = "keep")]
+    pub keep_events: Duration,
+    #[serde(with = "pma_in_flight")]
+    pub pma_in_flight: u32,
+    #[serde(with = "few_in_flight")]
+    pub smp_in_flight: u32,
+    #[serde(with = "few_in_flight")]
+    pub mads_per_device: u32,
+    #[serde(with = "mads_per_second")]
+    pub mads_per_second: u32,
+    #[serde(with = "mad_timeout")]
+    pub mad_timeout: Duration,
+    #[serde(with = "mad_retries")]
+    pub mad_retries: u32,
+    pub sysfs: PathBuf,
+    #[serde(with = "log_level")]
+    pub log_level: LevelFilter,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Clear {
+    Auto,
+    Never,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let limits = Limits::default();
+        Self {
+            interval: 10 * SECOND,
+            discover_every: 300 * SECOND,
+            sweep: vec![NodeKind::Switch, NodeKind::Router, NodeKind::Adapter, NodeKind::Aggregation],
+            clear: Clear::Auto,
+            ca: None,
+            port: None,
+            node_name_map: None,
+            certs: None,
+            listen: (Ipv4Addr::UNSPECIFIED, wire::DEFAULT_PORT).into(),
+            socket: None,
+            state_dir: daemon::default_state_dir("ibscope"),
+            keep_samples: 48 * HOUR,
+            keep_events: 2 * YEAR,
+            pma_in_flight: limits.pma_in_flight,
+            smp_in_flight: limits.smp_in_flight,
+            mads_per_device: limits.per_device,
+            mads_per_second: limits.per_second,
+            mad_timeout: limits.timeout,
+            mad_retries: limits.retries,
+            sysfs: "/sys".into(),
+            log_level: LevelFilter::INFO,
+        }
+    }
+}
+
+impl Settings {
+    pub fn load(file: Option<&Path>) -> Result<Self, FileError> {
+        settings::load(file, Path::new(STANDARD_FILE))
+    }
+
+    /// Reads the files that the settings name.
+    pub fn policy(&self) -> Result<Policy, FileError> {
+        Ok(Policy {
+            interval: self.interval,
+            discover_every: self.discover_every,
+            swept_kinds: self.sweep.clone(),
+            clears: self.clear == Clear::Auto,
+            name_map: NameMap::load(self.node_name_map.as_deref())?,
+        })
+    }
+
+    pub fn limits(&self) -> Limits {
+        Limits {
+            pma_in_flight: self.pma_in_flight,
+            smp_in_flight: self.smp_in_flight,
+            per_device: self.mads_per_device,
+            per_second: self.mads_per_second,
+            timeout: self.mad_timeout,
+            retries: self.mad_retries,
+        }
+    }
+
+    pub fn retention(&self) -> Retention {
+        Retention { samples: self.keep_samples, events: self.keep_events }
+    }
+
+    pub fn open_port(&self) -> Result<Umad, OpenError> {
+        Umad::open(&Sysfs::new(&self.sysfs), &PortChoice { device: self.ca.clone(), port: self.port }, &Class::ALL)
+    }
+}
+
+fn node_kind(typed: &str) -> Result<NodeKind, serde::de::value::Error> {
+    NodeKind::deserialize(typed.into_deserializer())
+}
+
+/// The flags of both `scan` and `serve`.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Fabric")]
+pub struct FabricFlags {
+    /// The local adapter [default: that of the first active InfiniBand port]
+    #[arg(long, short = 'C', env = "IBSCOPE_CA", value_name = "DEVICE")]
+    ca: Option<String>,
+    /// The local port
+    #[arg(long, short = 'P', env = "IBSCOPE_PORT", value_name = "N")]
+    port: Option<u8>,
+    /// A file with lines of GUID "name"
+    #[arg(long, env = "IBSCOPE_NODE_NAME_MAP", value_name = "FILE")]
+    node_name_map: Option<PathBuf>,
+    /// The kinds of node to read: switch, router, adapter, aggregation [default: all]
+    #[arg(long, env = "IBSCOPE_SWEEP", value_name = "KINDS", value_delimiter = ',', value_parser = node_kind)]
+    sweep: Option<Vec<NodeKind>>,
+    /// A cap on MADs a second [default: none]
+    #[arg(long, env = "IBSCOPE_MADS_PER_SECOND", value_name = "N", value_parser = mads_per_second::parse)]
+    mads_per_second: Option<u32>,
+    /// Counter queries in flight [default: 64]
+    #[arg(long, env = "IBSCOPE_PMA_IN_FLIGHT", value_name = "N", value_parser = pma_in_flight::parse)]
+    pma_in_flight: Option<u32>,
+    /// SMPs in flight [default: 8]
+    #[arg(long, env = "IBSCOPE_SMP_IN_FLIGHT", value_name = "N", value_parser = few_in_flight::parse)]
+    smp_in_flight: Option<u32>,
+    /// MADs in flight to one device [default: 2]
+    #[arg(long, env = "IBSCOPE_MADS_PER_DEVICE", value_name = "N", value_parser = few_in_flight::parse)]
+    mads_per_device: Option<u32>,
+    /// The wait for a first answer [default: 200ms]
+    #[arg(long, env = "IBSCOPE_MAD_TIMEOUT", value_name = "DURATION", value_parser = mad_timeout::parse)]
+    mad_timeout: Option<Duration>,
+    /// How often a query is sent again [default: 2]
+    #[arg(long, env = "IBSCOPE_MAD_RETRIES", value_name = "N", value_parser = mad_retries::parse)]
+    mad_retries: Option<u32>,
+    /// What stands for /sys
+    #[arg(long, env = "IBSCOPE_SYSFS", value_name = "ROOT")]
+    sysfs: Option<PathBuf>,
+}
+
+impl FabricFlags {
+    pub fn apply(&self, settings: &mut Settings) {
+        override_settings!(settings, self, ca, port, node_name_map, sweep, sysfs);
+        override_settings!(
+            settings,
+            self,
+            mads_per_second,
+            pma_in_flight,
+            smp_in_flight,
+            mads_per_device,
+            mad_timeout,
+            mad_retries
+        );
+    }
+}
+
+#[derive(clap::Args)]
+pub struct ServeFlags {
+    /// The store [default: /var/lib/ibscope, or ~/.local/state/ibscope]
+    #[arg(long, env = "IBSCOPE_STATE_DIR", value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+    /// How often every port is read [default: 10s]
+    #[arg(long, env = "IBSCOPE_INTERVAL", value_name = "DURATION", value_parser = interval::parse)]
+    interval: Option<Duration>,
+    /// The folder from `ibscope certs init`; without it there are no agents
+    #[arg(long, env = "IBSCOPE_CERTS", value_name = "DIR")]
+    certs: Option<PathBuf>,
+    /// Where agents connect, over UDP [default: 0.0.0.0:7473]
+    #[arg(long, env = "IBSCOPE_LISTEN", value_name = "ADDRESS:PORT")]
+    listen: Option<SocketAddr>,
+    /// Whether counters that are nearly full are cleared [default: auto]
+    #[arg(long, env = "IBSCOPE_CLEAR", value_name = "WHEN")]
+    clear: Option<Clear>,
+    /// How often the whole fabric is discovered again [default: 5m]
+    #[arg(long, env = "IBSCOPE_DISCOVER_EVERY", value_name = "DURATION", value_parser = discover_every::parse)]
+    discover_every: Option<Duration>,
+    /// How long samples are kept [default: 48h]
+    #[arg(long, env = "IBSCOPE_KEEP_SAMPLES", value_name = "DURATION", value_parser = keep::parse)]
+    keep_samples: Option<Duration>,
+    /// How long events are kept [default: 2y]
+    #[arg(long, env = "IBSCOPE_KEEP_EVENTS", value_name = "DURATION", value_parser = keep::parse)]
+    keep_events: Option<Duration>,
+    /// off, error, warn, info, debug or trace [default: info]
+    #[arg(long, env = "IBSCOPE_LOG_LEVEL", value_name = "LEVEL", value_parser = log_level::parse)]
+    log_level: Option<LevelFilter>,
+    #[command(flatten)]
+    fabric: FabricFlags,
+}
+
+impl ServeFlags {
+    pub fn apply(&self, settings: &mut Settings) {
+        override_settings!(
+            settings,
+            self,
+            state_dir,
+            interval,
+            certs,
+            listen,
+            clear,
+            discover_every,
+            keep_samples,
+            keep_events,
+            log_level
+        );
+        self.fabric.apply(settings);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_sample_file_shows_the_defaults() {
+        let defaults = Settings { state_dir: "/var/lib/ibscope".into(), ..Settings::default() };
+        assert_eq!(settings::parse::<Settings>(&settings::uncomment(SAMPLE)).unwrap(), defaults);
+    }
+}

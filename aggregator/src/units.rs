@@ -1,0 +1,51 @@
+//! Quantities as people read them.
+
+use std::time::Duration;
+
+/// Three significant digits and a decimal prefix, as in `1.25 G`, followed by `unit`.
+pub fn scaled(mut value: f64, unit: &str) -> String {
+    let mut prefixes = ["", "k", "M", "G", "T", "P", "E"].as_slice();
+    while let (true, [_, rest @ ..]) = (value >= 999.5 && prefixes.len() > 1, prefixes) {
+        (value, prefixes) = (value / 1e3, rest);
+    }
+    let decimals = if prefixes[0].is_empty() || value >= 99.95 { 0 } else { 1 + usize::from(value < 9.995) };
+    format!("{value:.decimals$} {}{unit}", prefixes[0]).trim_end().to_owned()
+}
+
+/// In its largest whole unit, as in `3 min`.
+pub fn rough_duration(duration: Duration) -> String {
+    match duration.as_secs() {
+        seconds @ ..120 => format!("{seconds} s"),
+        seconds @ ..7_200 => format!("{} min", seconds / 60),
+        seconds @ ..172_800 => format!("{} h", seconds / 3_600),
+        seconds => format!("{} days", seconds / 86_400),
+    }
+}
+
+/// A count and its noun, as in `1 link` and `2 switches`.
+pub fn counted<N: std::fmt::Display + PartialEq + From<u8>>(count: N, noun: &str) -> String {
+    let ending = if count == N::from(1) {
+        ""
+    } else if noun.ends_with("ch") {
+        "es"
+    } else {
+        "s"
+    };
+    format!("{count} {noun}{ending}")
+}
+
+/// The word for a variant of an enum, as JSON has it.
+pub fn word(variant: impl serde::Serialize) -> String {
+    serde_json::to_value(variant).ok().and_then(|value| Some(value.as_str()?.to_owned())).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_keep_three_digits() {
+        let shown = [0.0, 999.0, 999.7, 12_345.0, 1.999e11, 1.8e19].map(|value| scaled(value, "B"));
+        assert_eq!(shown, ["0 B", "999 B", "1.00 kB", "12.3 kB", "200 GB", "18.0 EB"]);
+    }
+}
