@@ -1,0 +1,101 @@
+//! An installation on ibsim: certificates, a store, and the daemons as separate processes.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::OnceLock;
+
+use serde_json::Value;
+
+use crate::topology::{self, guid, host};
+use crate::{Finished, Ibsim, Process, agent, ibscope, run, wait_for, wait_until};
+
+/// OpenSM runs on host 1, and the aggregator on host 2.
+pub struct Site {
+    pub ibsim: Ibsim,
+    /// The first aggregator picks a free port, and later ones take the same.
+    address: OnceLock<String>,
+}
+
+impl Site {
+    pub fn healthy() -> Self {
+        let site = Self { ibsim: Ibsim::start(&topology::healthy(), &host(1), ""), address: OnceLock::new() };
+        run(ibscope().args(["certs", "init", "--name", "head", "--dir"]).arg(site.certs())).success();
+        run(ibscope().args(["certs", "issue", "node[1-8]", "--dir"]).arg(site.certs())).success();
+        site
+    }
+
+    pub fn certs(&self) -> PathBuf {
+        self.ibsim.path("certs")
+    }
+
+    pub fn address(&self) -> &str {
+        self.address.get().expect("an aggregator has been started")
+    }
+
+    pub fn serve_command(&self) -> Command {
+        let mut command = self.ibsim.on(&host(2), ibscope());
+        command
+            .env("IBSCOPE_INTERVAL", "300ms")
+            .env("IBSCOPE_STATE_DIR", "state")
+            .args(["serve", "--socket", "api.sock"]);
+        command.args(["--certs", "certs", "--listen", self.address.get().map_or("127.0.0.1:0", String::as_str)]);
+        command
+    }
+
+    pub fn serve(&self, arguments: &[&str]) -> Process {
+        self.await_first_sweep(Process::start(self.serve_command().args(arguments)))
+    }
+
+    pub fn await_first_sweep(&self, aggregator: Process) -> Process {
+        aggregator.wait_for_log("listening for agents");
+        self.address.get_or_init(|| self.status()["agents"]["listen"].as_str().unwrap().to_owned());
+        wait_until("the first sweep", || self.status()["sweep"]["count"].as_u64() > Some(0));
+        aggregator
+    }
+
+    pub fn agent_command(&self, number: u8) -> Command {
+        let mut command = self.ibsim.on(&host(number), agent());
+        command.env("IBSCOPE_CERTS", format!("certs/agents/node{number}"));
+        command.args(["--aggregator", self.address(), "--state-dir", "agent-state"]);
+        command
+    }
+
+    /// Starts the agent of a host, and waits until it reads its port.
+    pub fn agent(&self, number: u8) -> Process {
+        let process = Process::start(&mut self.agent_command(number));
+        process.wait_for_log("connected to");
+        wait_until("the agent's first reading", || self.port(&host(number), 1)["source"] == "agent");
+        process
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = ibscope();
+        command.args(arguments).arg("--socket").arg(self.ibsim.path("api.sock"));
+        command
+    }
+
+    pub fn ask(&self, arguments: &[&str]) -> Finished {
+        run(&mut self.command(arguments))
+    }
+
+    pub fn status(&self) -> Value {
+        self.ask(&["status", "--json"]).json()
+    }
+
+    pub fn port(&self, node: &str, port: u8) -> Value {
+        self.ask(&["counters", "--json", &format!("{}/{port}", guid(node))]).json()[0].take()
+    }
+
+    pub fn events(&self, kind: &str) -> Vec<Value> {
+        let lines = self.ask(&["events", "--json", "--kind", kind]).success();
+        lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    /// Waits for two more readings of a port, so that the second began after this call.
+    pub fn reread(&self, node: &str, port: u8) -> Value {
+        let next = |last: Value| {
+            wait_for("another reading", || Some(self.port(node, port)).filter(|now| now["time"] != last["time"]))
+        };
+        next(next(self.port(node, port)))
+    }
+}

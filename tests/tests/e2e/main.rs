@@ -1,0 +1,11 @@
+//! The real binaries, as separate processes.
+
+mod agents;
+mod command_line;
+mod corpus;
+mod counting;
+mod demo;
+mod discovery;
+mod hosts;
+mod refusals;
+mod store;
