@@ -9,7 +9,7 @@ mod tls;
 use std::path::{Path, PathBuf};
 
 pub use authority::{Authority, init};
-pub use tls::{Credentials, agent_name};
+pub use tls::{Credentials, agent_name, install_provider};
 
 const CA_CERTIFICATE: &str = "ca.crt";
 const CA_KEY: &str = "ca.key";

@@ -86,6 +86,11 @@ fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
+/// For libraries that take the process's default.
+pub fn install_provider() {
+    let _already_there = CryptoProvider::install_default(Arc::unwrap_or_clone(provider()));
+}
+
 fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
     let parsed: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(read(path)?.as_bytes()).collect();
     let found = parsed.map_err(about(path))?;

@@ -8,6 +8,7 @@ pub mod mad;
 pub mod pma;
 mod rate;
 pub mod settings;
+pub mod subscription;
 #[allow(unsafe_code)]
 mod sys;
 pub mod sysfs;
@@ -16,5 +17,5 @@ pub mod topology;
 pub mod wire;
 
 pub use ids::{Guid, Lid, PortId};
-pub use rate::{Rate, Speed, Width};
-pub use sys::{uptime, user_id};
+pub use rate::{Ability, Rate, Speed, Width};
+pub use sys::{kill_process_group, uptime, user_id};

@@ -99,6 +99,31 @@ impl fmt::Display for Rate {
     }
 }
 
+/// The widths and speeds at which a port may train. It is empty when they are not known.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ability {
+    widths: u8,
+    speeds: u16,
+}
+
+impl Ability {
+    pub fn new(widths: impl IntoIterator<Item = Width>, speeds: impl IntoIterator<Item = Speed>) -> Self {
+        Self {
+            widths: widths.into_iter().fold(0, |mask, width| mask | 1 << width as u8),
+            speeds: speeds.into_iter().fold(0, |mask, speed| mask | 1 << speed as u8),
+        }
+    }
+
+    pub fn shared_with(self, other: Self) -> Self {
+        Self { widths: self.widths & other.widths, speeds: self.speeds & other.speeds }
+    }
+
+    pub fn best(self) -> Option<Rate> {
+        let width = Width::ALL.get(self.widths.checked_ilog2()? as usize)?;
+        Some(Rate::new(*width, *Speed::ALL.get(self.speeds.checked_ilog2()? as usize)?))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,5 +1,6 @@
 //! Reading the daemons' TOML settings.
 
+use std::fmt;
 use std::ops::RangeInclusive;
 use std::path::Path;
 use std::time::Duration;
@@ -98,10 +99,51 @@ pub fn log_level(typed: &str) -> Result<crate::daemon::LevelFilter, String> {
     typed.parse().map_err(|_| format!("{typed:?} is not one of off, error, warn, info, debug and trace"))
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct HostAndPort {
+    pub host: String,
+    pub port: u16,
+}
+
+/// The address of an aggregator.
+impl TryFrom<String> for HostAndPort {
+    type Error = String;
+
+    fn try_from(typed: String) -> Result<Self, String> {
+        Self::parse(&typed, crate::wire::DEFAULT_PORT)
+    }
+}
+
+impl HostAndPort {
+    pub fn parse(typed: &str, default_port: u16) -> Result<Self, String> {
+        let bare_address = typed.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok();
+        let (host, port) = match typed.rsplit_once(':').filter(|_| !bare_address) {
+            Some((host, port)) => (host, port.parse().ok().filter(|&port| port != 0)),
+            None => (typed, Some(default_port)),
+        };
+        let host = host.trim_matches(['[', ']']);
+        match port.filter(|_| quinn::rustls::pki_types::ServerName::try_from(host).is_ok()) {
+            Some(port) => Ok(Self { host: host.to_owned(), port }),
+            None => Err(format!("{typed:?} is not HOST or HOST:PORT, as in \"head:{default_port}\"")),
+        }
+    }
+}
+
+impl fmt::Display for HostAndPort {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.host.contains(':') {
+            write!(f, "[{}]:{}", self.host, self.port)
+        } else {
+            write!(f, "{}:{}", self.host, self.port)
+        }
+    }
+}
+
 /// The settings that a sample file shows commented out, as in `#interval = "10s"`, switched on.
 pub fn uncomment(sample: &str) -> String {
-    let shown = |line: &&str| line.starts_with('#') && !line.starts_with("# ");
-    sample.lines().filter(shown).map(|line| format!("{}\n", &line[1..])).collect()
+    let shown = sample.lines().filter(|line| !line.starts_with("# "));
+    shown.map(|line| format!("{}\n", line.trim_start_matches('#'))).collect()
 }
 
 #[cfg(test)]
@@ -137,5 +179,15 @@ mod tests {
             assert_eq!(mistake.line, Some(2));
             assert!(mistake.cause.contains(fix), "{mistake:?}");
         }
+    }
+
+    #[test]
+    fn an_aggregator_is_a_name_or_address_with_or_without_a_port() {
+        let read = |typed: &str| HostAndPort::try_from(typed.to_owned()).ok().map(|found| found.to_string());
+        assert_eq!(read("head").as_deref(), Some("head:7473"));
+        assert_eq!(read("127.0.0.1:9").as_deref(), Some("127.0.0.1:9"));
+        assert_eq!(read("::1").as_deref(), Some("[::1]:7473"));
+        assert_eq!(read("[::1]:9").as_deref(), Some("[::1]:9"));
+        assert_eq!(["head:", "head:99999", "quic://head:1", ""].map(read), [None, None, None, None]);
     }
 }

@@ -25,6 +25,14 @@ pub fn user_id() -> u32 {
     unsafe { libc::geteuid() }
 }
 
+/// `leader` must be a child of ours that has not been waited for, so that its id is still its own.
+pub fn kill_process_group(leader: u32) {
+    if let Ok(leader @ 2..) = libc::pid_t::try_from(leader) {
+        // SAFETY: killpg touches no memory.
+        unsafe { libc::killpg(leader, libc::SIGKILL) };
+    }
+}
+
 #[derive(Debug)]
 pub struct Descriptor(libc::c_int);
 

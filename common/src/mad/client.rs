@@ -7,7 +7,9 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
 use super::scheduler::{Scheduler, Ticket};
-use super::{Address, Attribute, DirectedPath, Limits, Mad, MadError, Route, Transport, method};
+use super::{
+    Address, Attribute, DirectedPath, Limits, Loss, Mad, MadError, Route, Transport, TransportError, Traps, method,
+};
 use crate::{Guid, Lid};
 
 /// The transport cannot be interrupted, so this is how late a wake from another thread may be seen.
@@ -65,6 +67,24 @@ impl Client {
     /// How many MADs have been sent, retries included.
     pub fn sent(&self) -> u64 {
         self.scheduler.borrow().sent
+    }
+
+    /// The loss since it was last taken.
+    pub fn take_loss(&self) -> Loss {
+        self.scheduler.borrow_mut().take_loss()
+    }
+
+    /// Starts to answer Reports, and to keep those that come from `administrator`.
+    pub fn listen(&self, administrator: Lid) -> Result<(), TransportError> {
+        let mut scheduler = self.scheduler.borrow_mut();
+        scheduler.inbox.administrator = Some(administrator);
+        scheduler.transport.listen()
+    }
+
+    /// Waits for a trap, and returns all that have come.
+    pub async fn traps(&self) -> Traps {
+        poll_fn(|context| self.scheduler.borrow_mut().inbox.take(context.waker()).map_or(Poll::Pending, Poll::Ready))
+            .await
     }
 
     /// Reads an attribute that needs nothing in its request. `device` is whose limit it counts against.

@@ -2,6 +2,8 @@
 
 mod address;
 mod client;
+mod inbox;
+pub mod notice;
 mod packet;
 pub mod perf;
 mod scheduler;
@@ -11,7 +13,8 @@ mod umad;
 
 pub use address::{Address, DirectedPath, MKey, Route};
 pub use client::{Answer, Client};
+pub use inbox::Traps;
 pub use packet::{Attribute, Class, Mad, method, status};
-pub use scheduler::{Limits, MadError};
+pub use scheduler::{Limits, Loss, MadError};
 pub use transport::{Received, Transport, TransportError};
 pub use umad::{OpenError, PortChoice, Umad};

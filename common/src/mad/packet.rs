@@ -7,7 +7,9 @@ use crate::Lid;
 pub mod method {
     pub const GET: u8 = 0x01;
     pub const SET: u8 = 0x02;
+    pub const REPORT: u8 = 0x06;
     pub const GET_RESPONSE: u8 = 0x81;
+    pub const REPORT_RESPONSE: u8 = 0x86;
 }
 
 pub mod status {
@@ -24,12 +26,21 @@ pub mod status {
 #[repr(u8)]
 pub enum Class {
     LidRoutedSmp = 0x01,
+    Administration = 0x03,
     Performance = 0x04,
     DirectedSmp = 0x81,
 }
 
 impl Class {
-    pub const ALL: [Self; 3] = [Self::Performance, Self::DirectedSmp, Self::LidRoutedSmp];
+    pub const ALL: [Self; 4] = [Self::Administration, Self::Performance, Self::DirectedSmp, Self::LidRoutedSmp];
+
+    pub fn version(self) -> u8 {
+        if self == Self::Administration { 2 } else { 1 }
+    }
+
+    fn data_offset(self) -> usize {
+        if self == Self::Administration { 56 } else { 64 }
+    }
 
     pub fn is_smp(self) -> bool {
         matches!(self, Self::LidRoutedSmp | Self::DirectedSmp)
@@ -43,7 +54,7 @@ pub trait Attribute: FromBytes + IntoBytes + Immutable {
     const CLASS: Class;
 }
 
-/// One 256-byte MAD of the SMP or PMA classes, whose data both start at byte 64.
+/// One 256-byte MAD. The fields after `modifier` are those of an SMP.
 #[derive(Clone, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
 pub struct Mad {
@@ -75,7 +86,7 @@ impl Mad {
         let mut mad = Self::new_zeroed();
         mad.base_version = 1;
         mad.class = A::CLASS as u8;
-        mad.class_version = 1;
+        mad.class_version = A::CLASS.version();
         mad.method = method;
         mad.modifier.set(modifier);
         mad.put(data);
@@ -97,7 +108,7 @@ impl Mad {
     /// The start of an answer to this request.
     pub fn response(&self, status: u16) -> Self {
         let mut response = self.clone();
-        response.method = method::GET_RESPONSE;
+        response.method = if self.method == method::REPORT { method::REPORT_RESPONSE } else { method::GET_RESPONSE };
         let returning = if self.class() == Some(Class::DirectedSmp) { status::RETURNING } else { 0 };
         response.status.set(status | returning);
         response
@@ -138,12 +149,12 @@ impl Mad {
 
     pub fn get<A: Attribute>(&self) -> A {
         let mut attribute = A::new_zeroed();
-        attribute.as_mut_bytes().copy_from_slice(&self.data[..size_of::<A>()]);
+        attribute.as_mut_bytes().copy_from_slice(&self.as_bytes()[A::CLASS.data_offset()..][..size_of::<A>()]);
         attribute
     }
 
     pub fn put<A: Attribute>(&mut self, attribute: &A) {
-        self.data[..size_of::<A>()].copy_from_slice(attribute.as_bytes());
+        self.as_mut_bytes()[A::CLASS.data_offset()..][..size_of::<A>()].copy_from_slice(attribute.as_bytes());
     }
 }
 

@@ -44,6 +44,7 @@ impl Capabilities {
     const EXTENDED: u16 = 0x0200;
     const EXTENDED_WITHOUT_CASTS: u16 = 0x0400;
     const XMIT_WAIT: u16 = 0x1000;
+    pub const FEC: u16 = 0x4000;
     const QP1_DROPPED: u16 = 0x8000;
     const WIDE_ERRORS: u32 = 0x2;
 
@@ -200,6 +201,64 @@ impl PortCountersExtended {
     }
 }
 
+/// The kind of forward error correction, which decides the layout of its counters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fec {
+    FireCode,
+    ReedSolomon,
+}
+
+/// Blocks of forward error correction. `None` where a register is stuck at its maximum.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct FecBlocks {
+    pub corrected: Option<u64>,
+    pub uncorrectable: Option<u64>,
+}
+
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct PortExtendedSpeedsCounters {
+    reserved: u8,
+    pub port: u8,
+    unused: [u8; 42],
+    lanes: [[U32; 12]; 2],
+    pub whole_port: [U32; 2],
+}
+
+impl Attribute for PortExtendedSpeedsCounters {
+    const ID: u16 = 0x001F;
+    const CLASS: Class = Class::Performance;
+}
+
+impl PortExtendedSpeedsCounters {
+    pub fn of(port: u8) -> Self {
+        Self { port, ..Self::new_zeroed() }
+    }
+
+    pub fn blocks(&self, fec: Fec) -> FecBlocks {
+        let [corrected, uncorrectable] = [0, 1].map(|which| {
+            let registers = if fec == Fec::FireCode { &self.lanes[which][..] } else { &self.whole_port[which..=which] };
+            registers.iter().map(|register| (register.get() < u32::MAX).then(|| u64::from(register.get()))).sum()
+        });
+        FecBlocks { corrected, uncorrectable }
+    }
+}
+
+/// Read only for the length of the tick that PortXmitWait counts.
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct PortSamplesControl {
+    pub operation: u8,
+    pub port: u8,
+    /// A tick is this many symbol times, and one more.
+    pub tick: u8,
+}
+
+impl Attribute for PortSamplesControl {
+    const ID: u16 = 0x0010;
+    const CLASS: Class = Class::Performance;
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -237,6 +296,17 @@ mod tests {
         ] {
             assert_eq!(values.get(counter), Some(offset), "{counter}");
         }
+    }
+
+    #[test]
+    fn fec_blocks_lie_at_the_offsets_of_their_mode() {
+        let mut bytes: [u8; 148] = std::array::from_fn(|at| if at % 4 == 3 { at as u8 - 3 } else { 0 });
+        let blocks = |bytes: &[u8], fec| PortExtendedSpeedsCounters::read_from_bytes(bytes).unwrap().blocks(fec);
+        assert_eq!(blocks(&bytes, Fec::ReedSolomon), FecBlocks { corrected: Some(140), uncorrectable: Some(144) });
+        let [corrected, uncorrectable] = [44, 92].map(|first: u64| Some((first..).step_by(4).take(12).sum()));
+        assert_eq!(blocks(&bytes, Fec::FireCode), FecBlocks { corrected, uncorrectable });
+        bytes[140..144].fill(0xFF);
+        assert_eq!(blocks(&bytes, Fec::ReedSolomon).corrected, None);
     }
 
     #[test]

@@ -1,9 +1,10 @@
 //! Decides when each request may go out, and sees it through retries and redirection.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::task::Waker;
 use std::time::Duration;
 
+use super::inbox::Inbox;
 use super::perf::ClassPortInfo;
 use super::{Address, Class, Mad, Received, Route, Transport, TransportError, method, status};
 use crate::{Guid, Lid};
@@ -47,6 +48,15 @@ pub enum MadError {
     WrongAnswer,
     #[error(transparent)]
     Transport(#[from] TransportError),
+}
+
+/// MADs that were lost on the way to devices that did answer in the end.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Loss {
+    pub answered: u64,
+    pub lost: u64,
+    /// How many devices the lost ones were for.
+    pub devices: usize,
 }
 
 /// The kernel reports a timeout itself, but not every failure to send.
@@ -104,7 +114,10 @@ pub(super) struct Scheduler {
     pub transport: Box<dyn Transport>,
     pub limits: Limits,
     pub sent: u64,
-    /// PMA queries, then SMPs.
+    pub inbox: Inbox,
+    loss: Loss,
+    lossy_devices: HashSet<Guid>,
+    /// PMA and SA queries, then SMPs.
     lanes: [Lane; 2],
     devices: HashMap<Guid, Device>,
     in_flight: HashMap<u32, Box<Request>>,
@@ -124,6 +137,9 @@ impl Scheduler {
             transport,
             limits,
             sent: 0,
+            inbox: Inbox::default(),
+            loss: Loss::default(),
+            lossy_devices: HashSet::new(),
             lanes: Default::default(),
             devices: HashMap::new(),
             in_flight: HashMap::new(),
@@ -166,6 +182,10 @@ impl Scheduler {
     /// Nobody wants this answer any more, so the request is not sent again.
     pub fn abandon(&mut self, ticket: Ticket) {
         self.slots.remove(&ticket);
+    }
+
+    pub fn take_loss(&mut self) -> Loss {
+        Loss { devices: std::mem::take(&mut self.lossy_devices).len(), ..std::mem::take(&mut self.loss) }
     }
 
     pub fn is_idle(&self) -> bool {
@@ -262,10 +282,22 @@ impl Scheduler {
                 }
             }
             Received::Mad(_) => {}
+            Received::Report(sender, report) => {
+                // No limit holds this back: the SA would only send the Report again.
+                let _ = self.transport.send(&sender, &report.response(0), Duration::ZERO);
+                if let Route::Lid(lid) = sender.route {
+                    self.inbox.add(lid, &report, self.transport.now());
+                }
+            }
         }
     }
 
     fn judge(&mut self, request: Box<Request>, answer: Mad) {
+        if answer.status() == 0 {
+            self.loss.answered += 1;
+            self.loss.lost += u64::from(request.attempt);
+            self.lossy_devices.extend((request.attempt > 0).then_some(request.device));
+        }
         match answer.status() {
             0 if answer.attribute == request.mad.attribute => self.finish(&request, Ok(answer)),
             0 => self.finish(&request, Err(MadError::WrongAnswer)),

@@ -3,9 +3,10 @@
 use zerocopy::byteorder::big_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use super::perf::Fec;
 use super::{Attribute, Class};
 use crate::topology::{NodeKind, PortState};
-use crate::{Guid, Lid, Rate, Speed, Width};
+use crate::{Ability, Guid, Lid, Rate, Speed, Width};
 
 macro_rules! smp_attribute {
     ($layout:ty, $id:expr) => {
@@ -20,6 +21,7 @@ smp_attribute!(NodeDescription, 0x0010);
 smp_attribute!(NodeInfo, 0x0011);
 smp_attribute!(PortInfo, 0x0015);
 smp_attribute!(SmInfo, 0x0020);
+smp_attribute!(PortInfoExtended, 0x0033);
 smp_attribute!(MellanoxPortInfo, 0xFF90);
 
 #[derive(FromBytes, IntoBytes, Immutable)]
@@ -86,7 +88,8 @@ pub struct PortInfo {
     pub physical_state_and_default: u8,
     pub protection_and_lmc: u8,
     pub speed_active_and_enabled: u8,
-    unused: [u8; 20],
+    mtu_and_sm_service_level: u8,
+    unused: [u8; 19],
     pub extended_speeds_2: u8,
     round_trip: [u8; 3],
     pub capabilities_2: U16,
@@ -113,6 +116,14 @@ impl PortInfo {
 
     pub fn lmc(&self) -> u8 {
         self.protection_and_lmc & 7
+    }
+
+    pub fn sm_service_level(&self) -> u8 {
+        self.mtu_and_sm_service_level & 15
+    }
+
+    pub fn runs_a_manager(&self) -> bool {
+        self.capabilities.get() & Self::IS_SM != 0
     }
 
     pub fn state(&self) -> PortState {
@@ -147,6 +158,21 @@ impl PortInfo {
         };
         Some(Rate::new(lookup(&Self::WIDTH_BITS, self.width_active)?, speed?))
     }
+
+    /// What the port both supports and has enabled. FDR10 is left out.
+    pub fn ability(&self, holder: &Self) -> Ability {
+        let legacy = (self.speed_supported_and_state >> 4) & self.speed_active_and_enabled;
+        let extended = self.extended_active_and_supported & self.extended_enabled & 15;
+        let has_xdr = holder.has_extended_speeds_2() && (self.extended_speeds_2 >> 3) & self.extended_speeds_2 & 1 != 0;
+        let speeds = each(&Self::SPEED_BITS, legacy)
+            .chain(each(&Self::EXTENDED_SPEED_BITS, if holder.has_extended_speeds() { extended } else { 0 }))
+            .chain(has_xdr.then_some(Speed::Xdr));
+        Ability::new(each(&Self::WIDTH_BITS, self.width_supported & self.width_enabled), speeds)
+    }
+}
+
+fn each<T: Copy>(table: &[(u8, T)], mask: u8) -> impl Iterator<Item = T> {
+    table.iter().filter(move |(bit, _)| bit & mask != 0).map(|&(_, value)| value)
 }
 
 fn lookup<T: Copy>(table: &[(u8, T)], code: u8) -> Option<T> {
@@ -183,6 +209,33 @@ pub struct SmInfo {
     pub priority_and_state: u8,
 }
 
+impl SmInfo {
+    pub const MASTER: u8 = 3;
+
+    pub fn is_master(&self) -> bool {
+        self.priority_and_state & 15 == Self::MASTER
+    }
+}
+
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct PortInfoExtended {
+    pub capabilities: U32,
+    pub fec_mode: U16,
+}
+
+impl PortInfoExtended {
+    /// `None` without FEC, and for the modes whose counters' layout is not known.
+    pub fn fec(&self) -> Option<Fec> {
+        match self.fec_mode.get() {
+            _ if self.capabilities.get() & 1 == 0 => None,
+            1 => Some(Fec::FireCode),
+            2 | 4 => Some(Fec::ReedSolomon),
+            _ => None,
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -204,6 +257,13 @@ mod tests {
         assert_eq!(rate(&[(22, 0x40)]), "2x NDR");
         assert_eq!(rate(&[(22, 0x40), (60, 0x08)]), "2x NDR", "the second mask is not valid");
         assert_eq!(rate(&[(22, 0xC0), (60, 0x08)]), "2x XDR");
+    }
+
+    #[test]
+    fn a_port_is_able_to_do_what_it_both_supports_and_has_enabled() {
+        let port = port_info(&[(29, 0x13), (30, 0x17), (32, 0x70), (35, 0x03), (62, 0x0F), (63, 0x07), (56, 0x09)]);
+        let best = |masks| port.ability(&port_info(masks)).best().unwrap().to_string();
+        assert_eq!([best(&[]), best(&[(22, 0x40)]), best(&[(22, 0xC0), (60, 0x08)])], ["4x DDR", "4x HDR", "4x XDR"]);
     }
 
     #[test]

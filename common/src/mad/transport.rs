@@ -4,11 +4,14 @@ use super::{Address, Mad};
 
 /// One local port through which MAD bytes enter and leave a fabric.
 pub trait Transport {
-    /// Sends a request, whose answer is awaited for `timeout`.
+    /// Sends a request, whose answer is awaited for `timeout`, or with no timeout a response.
     fn send(&mut self, to: &Address, mad: &Mad, timeout: Duration) -> Result<(), TransportError>;
 
     /// Waits up to `wait` for something to arrive. It may return `None` sooner.
     fn receive(&mut self, wait: Duration) -> Result<Option<Received>, TransportError>;
+
+    /// Claims the SA's Reports to this port, unless that is done. Only one program can have them.
+    fn listen(&mut self) -> Result<(), TransportError>;
 
     /// Tries to reach the same port again after it was `Gone`.
     fn reopen(&mut self) -> Result<(), TransportError>;
@@ -23,6 +26,8 @@ pub trait Transport {
 
 pub enum Received {
     Mad(Mad),
+    /// From the subnet administrator, which wants it answered at this address.
+    Report(Address, Mad),
     /// A request of ours, handed back because nothing answered it.
     Unanswered(Mad),
 }

@@ -57,6 +57,11 @@ impl PortFiles {
         self.hex("lid").map(Lid)
     }
 
+    /// The subnet manager's LID, and the service level at which to reach it.
+    pub fn manager(&self) -> Option<(Lid, u8)> {
+        Some((Lid(self.hex("sm_lid")?), self.text("sm_sl").and_then(|level| level.parse().ok()).unwrap_or(0)))
+    }
+
     pub fn guid(&self) -> Option<Guid> {
         // The last four of a GID's eight groups.
         self.text("gids/0")?.splitn(5, ':').nth(4)?.parse().ok()

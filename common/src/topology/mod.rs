@@ -7,7 +7,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Guid, Lid, PortId, Rate};
+use crate::{Ability, Guid, Lid, PortId, Rate};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -60,12 +60,24 @@ pub struct Port {
     pub lmc: u8,
     pub state: PortState,
     pub rate: Option<Rate>,
+    pub ability: Ability,
+    /// A subnet manager runs here, as master or not.
+    pub runs_a_manager: bool,
     pub peer: Option<PortId>,
 }
 
 impl Port {
     pub fn new(guid: Guid, state: PortState) -> Self {
-        Self { guid, lid: Lid(0), lmc: 0, state, rate: None, peer: None }
+        Self {
+            guid,
+            lid: Lid(0),
+            lmc: 0,
+            state,
+            rate: None,
+            ability: Ability::default(),
+            runs_a_manager: false,
+            peer: None,
+        }
     }
 
     /// The LIDs at which the port answers.

@@ -51,6 +51,8 @@ pub enum AgentMessage {
         offset: ClockOffset,
         batch: Batch,
     },
+    /// The agent is stopping on purpose, perhaps because its host is. Batches may follow.
+    Goodbye,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -61,10 +63,12 @@ pub enum AggregatorMessage {
     Stored { batch: BatchId, clock: i64 },
     /// Read, clear these counters, and read back.
     Clear { port: PortId, counters: CounterSet },
+    /// Read all ports now, because of this trap or else a change on one of their links.
+    Read { trap: Option<u16> },
 }
 
 /// The kernel's id for one boot of a host. Uptimes compare only within one boot.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BootId(pub u128);
 
 /// Microseconds to add to an agent's uptime to get the aggregator's clock.

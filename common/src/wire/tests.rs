@@ -50,6 +50,7 @@ fn read<T: serde::de::DeserializeOwned>(mut bytes: &[u8]) -> Result<T, WireError
 fn an_agent_sends_the_bytes_of_version_1() {
     let hello = AgentMessage::Hello { software: "1".into(), host_name: "n".into(), boot: BootId(3) };
     assert_eq!(hex(&frame(&hello)), "00000006000131016e03");
+    assert_eq!(hex(&frame(&AgentMessage::Goodbye)), "0000000102");
     let golden = [
         "01 0800 050400",                                            // sent, offset
         "0102 03 01050400 00",                                       // id, boot, offset, dropped
@@ -69,6 +70,7 @@ fn the_aggregator_sends_the_bytes_of_version_1() {
         (AggregatorMessage::Welcome { interval: Duration::from_secs(10), clock: 1 }, "000a0002"),
         (AggregatorMessage::Stored { batch: BatchId { run: 1, sequence: 2 }, clock: 3 }, "01010206"),
         (AggregatorMessage::Clear { port: PORT, counters: Counter::XmitWait.into() }, "02fda0bff90003c9020001fb0001"),
+        (AggregatorMessage::Read { trap: Some(144) }, "030190"),
     ] {
         assert_eq!(hex(&codec::encode(&message)), golden);
     }

@@ -7,7 +7,7 @@ use zerocopy::byteorder::big_endian::{U16, U32};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use crate::Lid;
-use crate::mad::{Address, Class, Mad, Received, Route};
+use crate::mad::{Address, Class, Mad, Received, Route, method};
 use crate::sys::Descriptor;
 
 const REGISTER_AGENT: u32 = 1;
@@ -63,22 +63,23 @@ struct NewRequest {
     padding: [u8; 3],
 }
 
-/// The kernel's agent for each class. They claim no methods, so they get only answers, and
-/// take nothing that a subnet manager on the same port needs.
+/// The kernel's agent for each class. They claim no method but Report, so they take nothing
+/// that a subnet manager on the same port needs.
 pub struct Registration {
     header_size: usize,
     agents: Vec<(Class, u32)>,
+    is_listening: bool,
 }
 
 impl Registration {
     /// The first registration fixes the header size: the new ioctl gives the new header.
     pub fn new(descriptor: &Descriptor, classes: &[Class]) -> io::Result<Self> {
-        let mut registration = Self { header_size: NEW_HEADER, agents: Vec::new() };
+        let mut registration = Self { header_size: NEW_HEADER, agents: Vec::new(), is_listening: false };
         for &class in classes {
-            let agent = match registration.register(descriptor, class) {
+            let agent = match registration.register(descriptor, class, 0) {
                 Err(error) if registration.agents.is_empty() && error.raw_os_error() == Some(libc::EINVAL) => {
                     registration.header_size = OLD_HEADER;
-                    registration.register(descriptor, class)
+                    registration.register(descriptor, class, 0)
                 }
                 result => result,
             };
@@ -87,14 +88,24 @@ impl Registration {
         Ok(registration)
     }
 
-    fn register(&self, descriptor: &Descriptor, class: Class) -> io::Result<u32> {
-        let (queue_pair, class) = (u8::from(!class.is_smp()), class as u8);
+    /// Fails with EINVAL if another program has claimed Report on this port.
+    pub fn listen(&mut self, descriptor: &Descriptor) -> io::Result<()> {
+        if !self.is_listening {
+            self.register(descriptor, Class::Administration, 1 << method::REPORT)?;
+            self.is_listening = true;
+        }
+        Ok(())
+    }
+
+    fn register(&self, descriptor: &Descriptor, class: Class, methods: u64) -> io::Result<u32> {
+        let (queue_pair, class_version, class) = (u8::from(!class.is_smp()), class.version(), class as u8);
         if self.header_size == OLD_HEADER {
-            let mut request = OldRequest { queue_pair, class, class_version: 1, ..OldRequest::new_zeroed() };
+            let methods = zerocopy::transmute!([methods, 0]);
+            let mut request = OldRequest { queue_pair, class, class_version, methods, ..OldRequest::new_zeroed() };
             descriptor.umad_ioctl(REGISTER_AGENT, &mut request).map(|()| request.agent)
         } else {
-            let queue_pair = queue_pair.into();
-            let mut request = NewRequest { queue_pair, class, class_version: 1, ..NewRequest::new_zeroed() };
+            let (queue_pair, methods) = (queue_pair.into(), [methods, 0]);
+            let mut request = NewRequest { queue_pair, class, class_version, methods, ..NewRequest::new_zeroed() };
             descriptor.umad_ioctl(REGISTER_AGENT2, &mut request).map(|()| request.agent)
         }
     }
@@ -108,8 +119,8 @@ impl Registration {
         };
         let header = Header {
             agent,
-            // With 0 the kernel would not wait, and so would discard the answer.
-            timeout_ms: timeout.as_millis().clamp(1, u32::MAX.into()) as u32,
+            // With 0 the kernel does not wait, and would discard an answer.
+            timeout_ms: timeout.as_micros().div_ceil(1_000).min(u32::MAX.into()) as u32,
             queue_pair: if class.is_smp() { 0 } else { to.queue_pair }.into(),
             lid: lid.0.into(),
             service_level: to.service_level,
@@ -120,17 +131,25 @@ impl Registration {
     }
 
     pub fn unframe(&self, frame: &[u8]) -> Option<Received> {
-        let (header, body) = frame.split_at_checked(self.header_size)?;
-        let failed = header[4..8] != [0; 4];
-        let mad = Mad::from_received(body);
-        if failed { Some(Received::Unanswered(mad)) } else { (body.len() >= Mad::SIZE).then_some(Received::Mad(mad)) }
+        let (start, body) = frame.split_at_checked(self.header_size)?;
+        let (mut header, mad) = (Header::new_zeroed(), Mad::from_received(body));
+        header.as_mut_bytes()[..start.len()].copy_from_slice(start);
+        if header.status != 0 {
+            return Some(Received::Unanswered(mad));
+        }
+        if mad.method == method::REPORT && mad.class() == Some(Class::Administration) {
+            let sender = Address::new(Route::Lid(Lid(header.lid.get())), header.pkey_index);
+            let sender = Address { service_level: header.service_level, queue_pair: header.queue_pair.get(), ..sender };
+            return Some(Received::Report(sender, mad));
+        }
+        // An SA's answer may end with its data, where any other would read as zeros.
+        (body.len() >= Mad::SIZE || mad.class() == Some(Class::Administration)).then_some(Received::Mad(mad))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::mad::method;
     use crate::mad::perf::ClassPortInfo;
 
     #[test]
@@ -140,7 +159,8 @@ mod tests {
 
     #[test]
     fn the_new_header_carries_the_pkey_index() {
-        let registration = Registration { header_size: NEW_HEADER, agents: vec![(Class::Performance, 3)] };
+        let registration =
+            Registration { header_size: NEW_HEADER, agents: vec![(Class::Performance, 3)], is_listening: false };
         let to = Address { service_level: 5, ..Address::new(Route::Lid(Lid(0x1234)), 7) };
         let mad = Mad::request(method::GET, &to, 0, &ClassPortInfo::new_zeroed());
         let frame = registration.frame(&to, &mad, Duration::from_millis(200)).unwrap();
@@ -153,7 +173,7 @@ mod tests {
 
     #[test]
     fn a_timeout_comes_back_with_only_the_mad_header() {
-        let registration = Registration { header_size: NEW_HEADER, agents: Vec::new() };
+        let registration = Registration { header_size: NEW_HEADER, agents: Vec::new(), is_listening: false };
         let mut frame = [0; 88];
         frame[64 + 15] = 9;
         assert!(registration.unframe(&frame).is_none(), "a short answer would read as zero counters");

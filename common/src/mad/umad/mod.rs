@@ -117,6 +117,18 @@ impl Transport for Umad {
         }
     }
 
+    fn listen(&mut self) -> Result<(), TransportError> {
+        let Some((descriptor, registration)) = &mut self.open else {
+            return Err(self.lose());
+        };
+        registration.listen(descriptor).map_err(|error| match error.raw_os_error() {
+            Some(libc::EINVAL) => {
+                TransportError::Refused(format!("another program is receiving the SA's reports on {}", self.port))
+            }
+            _ => self.fail(&error),
+        })
+    }
+
     fn reopen(&mut self) -> Result<(), TransportError> {
         self.open = None;
         let mut devices = self.sysfs.devices().into_iter();
