@@ -6,6 +6,8 @@ use ibscope_common::counter::{Counter, CounterSet, Values};
 #[derive(Default)]
 pub struct PortCounts {
     pub truth: Values,
+    /// Corrected, and uncorrectable.
+    pub fec_blocks: [u32; 2],
     narrow: Values,
     wide: Values,
     /// What counts by itself: the rate a second, and the fraction that has not yet made a count.

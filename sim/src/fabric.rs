@@ -3,11 +3,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use ibscope_common::counter::{Counter, CounterSet, Reading, Values};
+use ibscope_common::mad::notice::Notice;
 use ibscope_common::topology::{Port, PortState, Topology};
-use ibscope_common::{Guid, Lid, PortId, Rate};
+use ibscope_common::{Ability, Guid, Lid, PortId, Rate};
 
 use crate::subnet::{Behaviour, Statistics, Subnet};
-use crate::{PmaModel, SimPort};
+use crate::{PmaModel, SaModel, SimPort};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Time {
@@ -21,13 +22,18 @@ pub enum Time {
 pub struct Fabric(Arc<Mutex<Subnet>>);
 
 impl Fabric {
-    /// A healthy, idle subnet whose manager runs on `manager`.
-    pub fn new(topology: Topology, manager: PortId, time: Time, seed: u64) -> Self {
+    /// A healthy, idle subnet whose manager runs on `manager`. Each port is able to do the rate that it has.
+    pub fn new(mut topology: Topology, manager: PortId, time: Time, seed: u64) -> Self {
+        for port in topology.nodes.values_mut().flat_map(|node| node.ports.values_mut()) {
+            port.ability = Ability::new(port.rate.map(|rate| rate.width), port.rate.map(|rate| rate.speed));
+        }
         let mut subnet = Subnet {
             topology,
             behaviours: HashMap::new(),
             counts: HashMap::new(),
             manager,
+            masters: vec![manager],
+            administrator: Default::default(),
             manager_started: Duration::ZERO,
             latency: Duration::from_micros(200),
             loss: 0.0,
@@ -127,17 +133,69 @@ impl Fabric {
         self.subnet().counts(port).clear(narrow, wide);
     }
 
-    /// Puts both ends of `port`'s cable in `state`. Each counts it if the link goes down.
-    pub fn set_link(&self, port: PortId, state: PortState) {
+    pub fn count_fec_blocks(&self, port: PortId, corrected: u32, uncorrectable: u32) {
         let mut subnet = self.subnet();
-        let goes_down = subnet.peer(port).is_some() && !state.has_link();
-        for end in [Some(port), subnet.topology.port(port).and_then(|port| port.peer)].into_iter().flatten() {
-            subnet.counts(end).count(Counter::LinkDowned, goes_down.into());
-            if let Some(end) = subnet.topology.port_mut(end) {
-                end.state = state;
+        let blocks = &mut subnet.counts(port).fec_blocks;
+        *blocks = [blocks[0].saturating_add(corrected), blocks[1].saturating_add(uncorrectable)];
+    }
+
+    /// Puts both ends of `port`'s cable in `state`. Each counts it if the link goes down, and each
+    /// that is a switch sends a trap.
+    pub fn set_link(&self, port: PortId, state: PortState) {
+        self.set_links(&[port], state);
+    }
+
+    /// As when the node loses power, or gets it back.
+    pub fn set_links_of(&self, node: Guid, state: PortState) {
+        let ports = self.subnet().topology.nodes.get(&node).map(|node| node.ports.clone()).unwrap_or_default();
+        let cabled = ports.iter().filter(|(_, port)| port.peer.is_some());
+        self.set_links(&cabled.map(|(&number, _)| PortId::new(node, number)).collect::<Vec<_>>(), state);
+    }
+
+    fn set_links(&self, ports: &[PortId], state: PortState) {
+        let (mut subnet, mut changed) = (self.subnet(), Vec::new());
+        for &port in ports {
+            let had_link = subnet.peer(port).is_some();
+            for end in [Some(port), subnet.topology.port(port).and_then(|port| port.peer)].into_iter().flatten() {
+                subnet.counts(end).count(Counter::LinkDowned, (had_link && !state.has_link()).into());
+                subnet.topology.port_mut(end).into_iter().for_each(|end| end.state = state);
+                changed.extend((had_link != state.has_link()).then_some(end));
             }
         }
         subnet.routes = None;
+        changed.into_iter().for_each(|end| subnet.trap_link_change(end));
+    }
+
+    /// The link goes down and comes back this often, too fast for anything to see it down.
+    pub fn flap(&self, port: PortId, times: u32) {
+        let mut subnet = self.subnet();
+        for end in subnet.peer(port).map(|peer| [port, peer]).into_iter().flatten() {
+            subnet.counts(end).count(Counter::LinkDowned, times.into());
+            (0..2 * times).for_each(|_| subnet.trap_link_change(end));
+        }
+    }
+
+    /// Retrains the link at another rate. What its ports are able to do stays the same.
+    pub fn set_rate(&self, port: PortId, rate: Rate) {
+        self.set_link(port, PortState::Down);
+        let mut subnet = self.subnet();
+        for end in [Some(port), subnet.topology.port(port).and_then(|port| port.peer)].into_iter().flatten() {
+            subnet.topology.port_mut(end).into_iter().for_each(|end| end.rate = Some(rate));
+        }
+        drop(subnet);
+        self.set_link(port, PortState::Active);
+    }
+
+    pub fn trap(&self, notice: &Notice) {
+        self.subnet().trap(notice);
+    }
+
+    pub fn set_sa(&self, model: SaModel) {
+        self.subnet().administrator.model = model;
+    }
+
+    pub fn subscribers(&self) -> Vec<PortId> {
+        self.subnet().administrator.subscriptions.keys().copied().collect()
     }
 
     /// Plugs a cable into two ports, pulling out what was in them.
@@ -166,6 +224,22 @@ impl Fabric {
     pub fn restart_manager(&self) {
         let mut subnet = self.subnet();
         subnet.manager_started = subnet.now();
+        subnet.administrator.restart();
+    }
+
+    /// The managers that run as master. The first, if there is one, takes the subnet over.
+    pub fn set_masters(&self, masters: &[PortId]) {
+        let mut subnet = self.subnet();
+        let is_new = masters.first() != subnet.masters.first();
+        (subnet.manager, subnet.masters) = (masters.first().copied().unwrap_or(subnet.manager), masters.to_vec());
+        drop(subnet);
+        if is_new {
+            self.restart_manager();
+        }
+        // A port whose capabilities gain IsSM says so with trap 144.
+        for lid in masters.iter().skip(1).filter_map(|&port| self.port(port)).map(|port| port.lid) {
+            self.trap(&Notice::new(144, lid, &u32::from(lid.0).to_be_bytes()));
+        }
     }
 
     /// The share of requests that go unanswered: half lost on the way out, half on the way back.
@@ -184,6 +258,10 @@ impl Fabric {
     /// A silent node forwards packets, but answers no MAD.
     pub fn set_silent(&self, node: Guid, silent: bool) {
         self.change(node, |behaviour| behaviour.silent = silent);
+    }
+
+    pub fn set_vl15_loss(&self, node: Guid, share: f64) {
+        self.change(node, |behaviour| behaviour.vl15_loss = share);
     }
 
     pub fn set_slow(&self, node: Guid, extra_latency: Duration) {

@@ -2,7 +2,9 @@
 
 use ibscope_common::PortId;
 use ibscope_common::counter::CounterSet;
-use ibscope_common::mad::perf::{Capabilities, ClassPortInfo, PortCounters, PortCountersExtended};
+use ibscope_common::mad::perf::{
+    Capabilities, ClassPortInfo, PortCounters, PortCountersExtended, PortExtendedSpeedsCounters, PortSamplesControl,
+};
 use ibscope_common::mad::{Address, Attribute, Mad, method, status};
 use zerocopy::FromZeros;
 
@@ -21,6 +23,8 @@ pub enum PmaModel {
     Modern,
     /// Claims to be modern, but its 64-bit error counters stay 0.
     DeadWideErrors,
+    /// The same, and refuses to clear, as a PMA that wants a key does.
+    RefusesClears,
     /// Claims to be modern, but never answers PortCountersExtended.
     MuteExtended,
     /// Modern, on another queue pair.
@@ -63,6 +67,9 @@ impl Subnet {
         Some(match request.attribute.get() {
             ClassPortInfo::ID => reply(request, &info),
             PortCounters::ID | PortCountersExtended::ID if !exists => request.response(status::BAD_FIELD),
+            PortCounters::ID if request.method == method::SET && model == PmaModel::RefusesClears => {
+                request.response(status::BAD_FIELD)
+            }
             PortCounters::ID => {
                 if request.method == method::SET {
                     let shared = if model == PmaModel::WideTraffic { CounterSet::TRAFFIC } else { CounterSet::NONE };
@@ -72,9 +79,19 @@ impl Subnet {
             }
             PortCountersExtended::ID if model == PmaModel::MuteExtended => return None,
             PortCountersExtended::ID if model != PmaModel::Old => {
-                let live = if model == PmaModel::DeadWideErrors { CounterSet::TRAFFIC } else { capabilities.wide() };
+                let live = if matches!(model, PmaModel::DeadWideErrors | PmaModel::RefusesClears) {
+                    CounterSet::TRAFFIC
+                } else {
+                    capabilities.wide()
+                };
                 reply(request, &PortCountersExtended::holding(asked.port(), &counts.wide().only(live)))
             }
+            PortExtendedSpeedsCounters::ID if capabilities.mask & Capabilities::FEC != 0 => {
+                let mut blocks = PortExtendedSpeedsCounters::of(asked.port());
+                blocks.whole_port = counts.fec_blocks.map(Into::into);
+                reply(request, &blocks)
+            }
+            PortSamplesControl::ID => reply(request, &PortSamplesControl { tick: 1, ..request.get() }),
             _ => request.response(status::UNSUPPORTED_ATTRIBUTE),
         })
     }

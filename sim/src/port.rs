@@ -1,7 +1,7 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use ibscope_common::mad::{Address, Class, Mad, Received, Transport, TransportError};
+use ibscope_common::mad::{Address, Class, Mad, Received, Transport, TransportError, method};
 use ibscope_common::{Guid, PortId};
 
 use crate::Fabric;
@@ -10,6 +10,7 @@ use crate::Fabric;
 pub struct SimPort {
     fabric: Fabric,
     port: PortId,
+    is_listening: bool,
     /// By the time at which each comes back, then in the order of sending.
     outstanding: BTreeMap<(Duration, u32), Outstanding>,
 }
@@ -22,7 +23,7 @@ struct Outstanding {
 
 impl SimPort {
     pub(crate) fn new(fabric: Fabric, port: PortId) -> Self {
-        Self { fabric, port, outstanding: BTreeMap::new() }
+        Self { fabric, port, is_listening: false, outstanding: BTreeMap::new() }
     }
 
     fn check_present(&mut self) -> Result<(), TransportError> {
@@ -34,17 +35,32 @@ impl SimPort {
     }
 }
 
+impl Drop for SimPort {
+    fn drop(&mut self) {
+        if self.is_listening {
+            let administrator = &mut self.fabric.subnet().administrator;
+            administrator.listeners.remove(&self.port);
+            administrator.reports.remove(&self.port);
+        }
+    }
+}
+
 impl Transport for SimPort {
     fn send(&mut self, to: &Address, mad: &Mad, timeout: Duration) -> Result<(), TransportError> {
         self.check_present()?;
         let mut subnet = self.fabric.subnet();
+        if mad.method == method::REPORT_RESPONSE {
+            subnet.statistics.report_responses += 1;
+            return Ok(());
+        }
         let at = subnet.route(self.port, to, mad);
         let latency = subnet.latency + at.map_or(Duration::ZERO, |at| subnet.behaviour(at.guid).extra_latency);
         // Like the kernel, drop an answer that comes after its request has timed out.
-        let (delay, outcome) = match at.and_then(|at| subnet.answer(at, to, mad)).filter(|_| latency < timeout) {
-            Some(answer) => (latency, Received::Mad(answer)),
-            None => (timeout, Received::Unanswered(mad.clone())),
-        };
+        let (delay, outcome) =
+            match at.and_then(|at| subnet.answer(self.port, at, to, mad)).filter(|_| latency < timeout) {
+                Some(answer) => (latency, Received::Mad(answer)),
+                None => (timeout, Received::Unanswered(mad.clone())),
+            };
         let (is_smp, node) = (mad.class().is_some_and(Class::is_smp), at.map(|at| at.guid));
         self.outstanding.insert((subnet.now() + delay, mad.transaction()), Outstanding { is_smp, node, outcome });
 
@@ -63,12 +79,26 @@ impl Transport for SimPort {
     fn receive(&mut self, wait: Duration) -> Result<Option<Received>, TransportError> {
         let due = self.outstanding.keys().next().map(|&(due, _)| due);
         let now = self.now();
+        if self.is_listening && due.is_none_or(|due| due > now) {
+            let report = self.fabric.subnet().administrator.reports.get_mut(&self.port).and_then(VecDeque::pop_front);
+            if let Some((sender, report)) = report {
+                return Ok(Some(Received::Report(sender, report)));
+            }
+        }
         self.fabric.pass(due.map_or(wait, |due| due.saturating_sub(now).min(wait)));
         if due.is_none_or(|due| due > self.now()) {
             return Ok(None);
         }
         self.check_present()?;
         Ok(self.outstanding.pop_first().map(|(_, first)| first.outcome))
+    }
+
+    fn listen(&mut self) -> Result<(), TransportError> {
+        self.check_present()?;
+        self.is_listening = self.is_listening || self.fabric.subnet().administrator.listeners.insert(self.port);
+        self.is_listening
+            .then_some(())
+            .ok_or(TransportError::Refused("another program is receiving reports".to_owned()))
     }
 
     fn reopen(&mut self) -> Result<(), TransportError> {

@@ -1,6 +1,6 @@
 //! The subnet management agent of every simulated node.
 
-use ibscope_common::mad::smp::{MellanoxPortInfo, NodeDescription, NodeInfo, PortInfo, SmInfo};
+use ibscope_common::mad::smp::{MellanoxPortInfo, NodeDescription, NodeInfo, PortInfo, PortInfoExtended, SmInfo};
 use ibscope_common::mad::{Attribute, Mad, status};
 use ibscope_common::topology::{Node, NodeKind, Port, PortState};
 use ibscope_common::{PortId, Speed};
@@ -36,16 +36,24 @@ impl Subnet {
                 info.speed_active = u8::from(port.rate.is_some_and(|rate| rate.speed == Speed::Fdr10));
                 reply(request, &info)
             }
-            SmInfo::ID if at == self.manager => {
-                const MASTER: u8 = 3;
+            PortInfoExtended::ID => {
+                let is_fast = port.rate.is_some_and(|rate| rate.speed >= Speed::Edr);
+                reply(request, &PortInfoExtended { capabilities: 1.into(), fec_mode: (2 * u16::from(is_fast)).into() })
+            }
+            SmInfo::ID if !self.masters.contains(&self.holder(at)) => return None,
+            SmInfo::ID => {
                 let mut info = SmInfo::new_zeroed();
                 info.port_guid.set(port.guid.0);
                 info.activity.set(self.now().saturating_sub(self.manager_started).as_secs() as u32);
-                info.priority_and_state = MASTER;
+                info.priority_and_state = SmInfo::MASTER;
                 reply(request, &info)
             }
             _ => request.response(status::UNSUPPORTED_ATTRIBUTE),
         })
+    }
+
+    fn holder(&self, at: PortId) -> PortId {
+        PortId::new(at.guid, self.topology.nodes.get(&at.guid).map_or(at.port, |node| node.lid_holder(at.port)))
     }
 
     fn node_info(&self, at: PortId, node: &Node) -> NodeInfo {
@@ -71,7 +79,7 @@ impl Subnet {
         info.local_port = at.port;
         // As on hardware, a switch's other ports leave these fields empty.
         if node.lid_holder(number) == number {
-            let is_manager = if PortId::new(at.guid, number) == self.manager { PortInfo::IS_SM } else { 0 };
+            let is_manager = if self.masters.contains(&PortId::new(at.guid, number)) { PortInfo::IS_SM } else { 0 };
             info.lid.set(port.lid.0);
             info.sm_lid.set(self.topology.port(self.manager).map_or(0, |manager| manager.lid.0));
             info.protection_and_lmc = port.lmc;
@@ -92,6 +100,18 @@ impl Subnet {
             info.speed_active_and_enabled = code(&PortInfo::SPEED_BITS, rate.speed.min(Speed::Qdr)) << 4;
             info.extended_active_and_supported = code(&PortInfo::EXTENDED_SPEED_BITS, rate.speed.min(Speed::Ndr)) << 4;
             info.extended_speeds_2 = u8::from(rate.speed == Speed::Xdr) << 5;
+        }
+        if let Some(best) = port.ability.best() {
+            let up_to = |table: &[(u8, Speed)]| {
+                table.iter().filter(|entry| entry.1 <= best.speed).map(|entry| entry.0).sum::<u8>()
+            };
+            info.width_supported = code(&PortInfo::WIDTH_BITS, best.width) | 1;
+            info.width_enabled = info.width_supported;
+            info.speed_supported_and_state |= up_to(&PortInfo::SPEED_BITS) << 4;
+            info.speed_active_and_enabled |= up_to(&PortInfo::SPEED_BITS);
+            info.extended_active_and_supported |= up_to(&PortInfo::EXTENDED_SPEED_BITS);
+            info.extended_enabled = up_to(&PortInfo::EXTENDED_SPEED_BITS);
+            info.extended_speeds_2 |= u8::from(best.speed == Speed::Xdr) * 0b1001;
         }
         info
     }

@@ -3,20 +3,25 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use ibscope_common::mad::{Address, Class, Mad, Route};
+use ibscope_common::counter::Counter;
+use ibscope_common::mad::{Address, Class, Mad, Route, method};
 use ibscope_common::topology::{PortState, Topology};
 use ibscope_common::{Guid, Lid, PortId};
 
 use crate::counters::PortCounts;
 use crate::pma::PmaModel;
+use crate::sa::Administrator;
 
 /// What the fabric has been asked to do.
 #[derive(Clone, Debug, Default)]
 pub struct Statistics {
     pub smps: u64,
     pub pma_queries: u64,
-    /// Sets of any class that reached a device.
+    /// Sets that reached a device, other than the SA.
     pub sets: u64,
+    /// Those that the SA delivered, and the responses to them.
+    pub reports: u64,
+    pub report_responses: u64,
     /// The most requests that one sender ever had outstanding: SMPs, PMA queries, and at one node.
     pub most_smps: usize,
     pub most_pma_queries: usize,
@@ -32,6 +37,8 @@ pub struct Behaviour {
     pub removed: bool,
     pub reported_guid: Option<Guid>,
     pub extra_latency: Duration,
+    /// The share of the SMPs for it that it drops, and counts as `vl15_dropped`.
+    pub vl15_loss: f64,
 }
 
 pub struct Subnet {
@@ -39,7 +46,11 @@ pub struct Subnet {
     pub topology: Topology,
     pub behaviours: HashMap<Guid, Behaviour>,
     pub counts: HashMap<PortId, PortCounts>,
+    /// The manager that the ports have been told of.
     pub manager: PortId,
+    /// Those that answer as master.
+    pub masters: Vec<PortId>,
+    pub administrator: Administrator,
     pub manager_started: Duration,
     pub latency: Duration,
     pub loss: f64,
@@ -147,12 +158,18 @@ impl Subnet {
     }
 
     /// The answer to a MAD that reached `at`, unless it or its answer is lost.
-    pub fn answer(&mut self, at: PortId, to: &Address, mad: &Mad) -> Option<Mad> {
-        if self.behaviour(at.guid).silent || self.random.f64() < self.loss / 2.0 {
+    pub fn answer(&mut self, from: PortId, at: PortId, to: &Address, mad: &Mad) -> Option<Mad> {
+        let (behaviour, class) = (self.behaviour(at.guid), mad.class()?);
+        if behaviour.silent || self.random.f64() < self.loss / 2.0 {
             return None;
         }
-        self.statistics.sets += u64::from(mad.method == ibscope_common::mad::method::SET);
-        let answer = match mad.class()? {
+        if class.is_smp() && self.random.f64() < behaviour.vl15_loss {
+            self.counts(PortId::new(at.guid, at.port.max(1))).count(Counter::Vl15Dropped, 1);
+            return None;
+        }
+        self.statistics.sets += u64::from(mad.method == method::SET && class != Class::Administration);
+        let answer = match class {
+            Class::Administration => self.answer_sa(from, at, mad),
             Class::Performance => self.answer_pma(at, to, mad),
             Class::LidRoutedSmp | Class::DirectedSmp => self.answer_smp(at, mad),
         };

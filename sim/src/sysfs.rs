@@ -20,6 +20,7 @@ impl Fabric {
             files.extend(["current", "max"].map(|which| (format!("device/{which}_{file}"), value.to_owned())));
         }
         let mut subnet = self.subnet();
+        let manager = subnet.topology.port(subnet.manager).map_or(0, |manager| manager.lid.0);
         for (id, port) in subnet
             .topology
             .ports()
@@ -30,6 +31,7 @@ impl Fabric {
             let mut add = |file: &str, value: String| files.push((format!("ports/{}/{file}", id.port), value));
             add("state", if port.state == PortState::Active { "4: ACTIVE" } else { "1: DOWN" }.to_owned());
             add("lid", format!("{:#x}", port.lid.0));
+            add("sm_lid", format!("{manager:#x}"));
             add("gids/0", format!("fe80:0000:0000:0000:{}", groups(port.guid)));
             if let Some(rate) = port.rate {
                 let gigabits = rate.bits_per_second() / 1_000_000_000;

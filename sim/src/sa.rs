@@ -1,0 +1,101 @@
+//! The subnet administrator: its subscriptions, and the traps that it forwards or withholds.
+
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::time::Duration;
+
+use ibscope_common::mad::notice::{InformInfo, Notice, Trap};
+use ibscope_common::mad::{Address, Attribute, Mad, Route, method, status};
+use ibscope_common::{Lid, PortId};
+
+use crate::sma::reply;
+use crate::subnet::Subnet;
+
+/// As OpenSM does: after this many identical traps it forwards no more, until none has come for a while.
+const MUTE_AFTER: u32 = 10;
+const MUTE_FOR: Duration = Duration::from_secs(5);
+const NO_RESOURCES: u16 = 0x100;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum SaModel {
+    /// Stops forwarding a trap that keeps coming.
+    #[default]
+    OpenSm,
+    ForwardsAll,
+    RefusesSubscriptions,
+}
+
+#[derive(Default)]
+pub struct Administrator {
+    pub model: SaModel,
+    /// Each subscriber's port, and the one issuer that it wants, if not all.
+    pub subscriptions: BTreeMap<PortId, Option<Lid>>,
+    /// Ports on which a program has claimed Report.
+    pub listeners: HashSet<PortId>,
+    pub reports: HashMap<PortId, VecDeque<(Address, Mad)>>,
+    /// How often each trap has come without a pause, and when last.
+    repeats: HashMap<Trap, (u32, Duration)>,
+    transactions: u32,
+}
+
+impl Administrator {
+    pub fn restart(&mut self) {
+        self.subscriptions.clear();
+        self.repeats.clear();
+        self.transactions = 0;
+    }
+}
+
+impl Subnet {
+    pub fn answer_sa(&mut self, from: PortId, at: PortId, request: &Mad) -> Option<Mad> {
+        if at != self.manager || !self.masters.contains(&at) {
+            return None;
+        }
+        let (asked, sa): (InformInfo, _) = (request.get(), &mut self.administrator);
+        if (request.method, request.attribute.get()) != (method::SET, InformInfo::ID) {
+            return Some(request.response(status::UNSUPPORTED_ATTRIBUTE));
+        } else if sa.model == SaModel::RefusesSubscriptions {
+            return Some(request.response(NO_RESOURCES));
+        } else if asked.subscribe == 0 {
+            sa.subscriptions.remove(&from);
+        } else {
+            sa.subscriptions.insert(from, Some(Lid(asked.first_lid.get())).filter(|lid| lid.is_unicast()));
+        }
+        Some(reply(request, &asked))
+    }
+
+    /// A trap reaches the manager, and goes on to each subscriber that can be reached.
+    pub fn trap(&mut self, notice: &Notice) {
+        let (now, manager) = (self.now(), self.manager);
+        let Some(trap) = notice.trap().filter(|_| self.masters.contains(&manager)) else { return };
+        let (repeats, last) = self.administrator.repeats.entry(trap).or_default();
+        (*repeats, *last) = (if now >= *last + MUTE_FOR { 1 } else { repeats.saturating_add(1) }, now);
+        if *repeats > MUTE_AFTER && self.administrator.model == SaModel::OpenSm {
+            return;
+        }
+        let from = self.address_of(manager);
+        for (port, issuer) in self.administrator.subscriptions.clone() {
+            let mut report = Mad::request(method::REPORT, &from, 0, notice);
+            self.administrator.transactions += 1;
+            report.set_transaction(self.administrator.transactions);
+            let arrives =
+                self.route(manager, &self.address_of(port), &report).is_some() && self.random.f64() >= self.loss;
+            if arrives && issuer.is_none_or(|lid| lid == trap.issuer) && self.administrator.listeners.contains(&port) {
+                self.statistics.reports += 1;
+                self.administrator.reports.entry(port).or_default().push_back((from.clone(), report));
+            }
+        }
+    }
+
+    /// Trap 128, if the port is on a switch that has a way to the manager.
+    pub fn trap_link_change(&mut self, port: PortId) {
+        let Some(lid) = self.topology.port(PortId::new(port.guid, 0)).map(|management| management.lid) else { return };
+        let (notice, to) = (Notice::new(128, lid, &lid.0.to_be_bytes()), self.address_of(self.manager));
+        if self.route(PortId::new(port.guid, 0), &to, &Mad::request(method::GET, &to, 0, &notice)).is_some() {
+            self.trap(&notice);
+        }
+    }
+
+    fn address_of(&self, port: PortId) -> Address {
+        Address::new(Route::Lid(self.topology.port(port).map(|port| port.lid).unwrap_or_default()), 0)
+    }
+}
