@@ -2,6 +2,7 @@
 //!
 //! One thread samples, since sysfs and umad block. It fills the outbox, which the uplink empties.
 
+mod listener;
 mod local_port;
 pub mod once;
 mod outbox;
@@ -31,8 +32,8 @@ use uplink::Uplink;
 /// How long a stopping agent waits for its last batch to be acknowledged before it spools it.
 const LAST_ACKNOWLEDGEMENT: Duration = Duration::from_secs(2);
 
-/// Opens the MAD device of a port.
-pub type Opener = Arc<dyn Fn(&PortFiles) -> Result<Box<dyn Transport>, String> + Send + Sync>;
+/// Opens the MAD device of a port, for some classes.
+pub type Opener = Arc<dyn Fn(&PortFiles, &[Class]) -> Result<Box<dyn Transport>, String> + Send + Sync>;
 
 /// The machine that the agent runs on.
 pub struct Host {
@@ -43,9 +44,9 @@ pub struct Host {
 
 impl Host {
     pub fn this_machine(sysfs: Sysfs) -> anyhow::Result<Self> {
-        let open = move |port: &PortFiles| {
+        let open = move |port: &PortFiles, classes: &[Class]| {
             let choice = PortChoice { device: Some(port.device().name().to_owned()), port: Some(port.number()) };
-            match Umad::open(&sysfs, &choice, &[Class::Performance]) {
+            match Umad::open(&sysfs, &choice, classes) {
                 Ok(umad) => Ok(Box::new(umad) as Box<dyn Transport>),
                 Err(error) => Err(error.to_string()),
             }
@@ -63,10 +64,11 @@ pub async fn run(settings: Settings, host: Host, stop: CancellationToken) -> any
     let outbox = Arc::new(SharedOutbox::open(spool, host.boot, (settings.spool_megabytes as usize) << 20)?);
 
     let (commands, received) = mpsc::sync_channel(sampler::COMMAND_QUEUE);
-    let uplink = Uplink::new(aggregator, &credentials, &host, outbox.clone(), commands.clone())?;
+    let uplink = Uplink::new(aggregator, &credentials, &host, outbox.clone(), commands.clone(), stop.clone())?;
     let sampling = tokio::task::spawn_blocking({
-        let outbox = outbox.clone();
-        move || Sampler::new(Ports::new(&settings, host.open), outbox).run(&received)
+        let (outbox, commands) = (outbox.clone(), commands.clone());
+        let listen = settings.subscribe.then(|| (host.open.clone(), commands));
+        move || Sampler::new(Ports::new(&settings, host.open), outbox, listen).run(&received)
     });
 
     let done = CancellationToken::new();

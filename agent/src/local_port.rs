@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ibscope_common::counter::CounterSet;
-use ibscope_common::mad::{Client, Limits};
+use ibscope_common::mad::{Class, Client, Limits};
 use ibscope_common::pma::{Pma, Purpose, Snapshot};
 use ibscope_common::sysfs::{CounterFiles, PortFiles};
 use ibscope_common::topology::PortState;
@@ -52,6 +52,12 @@ impl LocalPort {
         Some(PortId::new(guid, self.files.number()))
     }
 
+    /// Whether the port's state or LID is not what the last reading found.
+    pub fn has_changed(&self) -> bool {
+        // A file that fails is not read twice a second: some drivers log every try.
+        self.state.is_some() && self.lid.is_some() && (self.files.state(), self.files.lid()) != (self.state, self.lid)
+    }
+
     pub fn has_umad(&self) -> bool {
         self.umad.is_some()
     }
@@ -94,7 +100,7 @@ impl LocalPort {
     }
 
     fn open(&self, open: &Opener, lid: Lid) -> Result<(Client, Pma), String> {
-        let client = Client::new(open(&self.files)?, Limits::default());
+        let client = Client::new(open(&self.files, &[Class::Performance])?, Limits::default());
         let mut pma = Pma::new(self.node_guid.unwrap_or_default(), client.at_lid(lid));
         client.run(pma.learn_capabilities(&client)).map_err(|error| error.to_string())?;
         Ok((client, pma))

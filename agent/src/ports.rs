@@ -156,7 +156,7 @@ mod tests {
             let fabric = Fabric::new(tree.topology(), FatTree::host(2), Time::Virtual, 1);
             let (root, opens) = (tempfile::tempdir().unwrap(), Arc::new(AtomicU32::new(0)));
             let (attached, counted) = (fabric.clone(), opens.clone());
-            let open: Opener = Arc::new(move |_| {
+            let open: Opener = Arc::new(move |_, _| {
                 counted.fetch_add(1, Ordering::Relaxed);
                 Ok(Box::new(attached.attach(FatTree::host(1))))
             });

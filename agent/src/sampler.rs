@@ -1,7 +1,8 @@
-//! The thread that reads the ports: on the aggregator's interval, and when it asks.
+//! The thread that reads the ports: on the aggregator's interval, when one changes, and when asked.
 
+use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender};
 use std::time::Duration;
 
 use ibscope_common::counter::CounterSet;
@@ -9,6 +10,8 @@ use ibscope_common::topology::PortState;
 use ibscope_common::wire::{self, Access, HostPort, PortReading};
 use ibscope_common::{Lid, PortId, uptime};
 
+use crate::Opener;
+use crate::listener::Listener;
 use crate::local_port::LocalPort;
 use crate::outbox::SharedOutbox;
 use crate::ports::{self, Ports};
@@ -18,8 +21,15 @@ pub const COMMAND_QUEUE: usize = 2 * wire::MAX_PORTS;
 const FIRST_INTERVAL: Duration = Duration::from_secs(10);
 /// Firmware, PCIe and `hw_counters` take many reads, and seldom change.
 const INVENTORY_EVERY: Duration = Duration::from_secs(60);
+/// The kernel has no event for a port's state that works with every driver.
+const WATCH_EVERY: Duration = Duration::from_millis(500);
+/// Each look at a port is a firmware command, and a host may have hundreds of virtual functions.
+const MAX_WATCHED: usize = 32;
+/// Between readings out of turn, however many traps come.
+const SHORTEST_GAP: Duration = Duration::from_millis(200);
 
 pub enum Command {
+    Read { trap: Option<u16> },
     Connected { interval: Duration },
     Clear { port: PortId, counters: CounterSet },
     Stop,
@@ -31,22 +41,42 @@ pub struct Sampler {
     /// As last sent. `None` when the aggregator must be told afresh.
     inventory: Option<Vec<HostPort>>,
     inventory_due: Duration,
+    /// What a listener needs, if the agent is set to subscribe.
+    listen: Option<(Opener, SyncSender<Command>)>,
+    listeners: HashMap<PortId, Listener>,
 }
 
 impl Sampler {
-    pub fn new(ports: Ports, outbox: Arc<SharedOutbox>) -> Self {
-        Self { ports, outbox, inventory: None, inventory_due: Duration::ZERO }
+    pub fn new(ports: Ports, outbox: Arc<SharedOutbox>, listen: Option<(Opener, SyncSender<Command>)>) -> Self {
+        Self { ports, outbox, inventory: None, inventory_due: Duration::ZERO, listen, listeners: HashMap::new() }
     }
 
     pub fn run(mut self, commands: &Receiver<Command>) {
-        let (mut interval, mut due) = (FIRST_INTERVAL, uptime());
+        let (mut interval, mut due, mut next_watch) = (FIRST_INTERVAL, uptime(), uptime());
+        let (mut is_asked, mut next_out_of_turn) = (false, uptime());
         loop {
+            if uptime() >= next_watch {
+                is_asked |= self.watched().any(LocalPort::has_changed);
+                next_watch = uptime() + WATCH_EVERY;
+            }
             if uptime() >= due {
                 self.sample();
+                is_asked = false;
                 due = Some(due + interval).filter(|&next| next > uptime()).unwrap_or_else(|| uptime() + interval);
+            } else if is_asked && uptime() >= next_out_of_turn {
+                self.sample();
+                (is_asked, next_out_of_turn) = (false, uptime() + SHORTEST_GAP);
             }
-            match commands.recv_timeout(due.saturating_sub(uptime())) {
+            let wake = due.min(next_watch).min(if is_asked { next_out_of_turn } else { due });
+            match commands.recv_timeout(wake.saturating_sub(uptime())) {
                 Err(RecvTimeoutError::Timeout) => {}
+                Ok(Command::Read { trap }) => {
+                    tracing::debug!(
+                        "reading now, because of {}",
+                        trap.map_or("a link".to_owned(), |n| format!("trap {n}"))
+                    );
+                    is_asked = true;
+                }
                 Ok(Command::Connected { interval: given }) => {
                     (interval, due, self.inventory) = (given, uptime(), None);
                 }
@@ -55,6 +85,22 @@ impl Sampler {
                 Ok(Command::Stop) | Err(RecvTimeoutError::Disconnected) => return self.sample(),
             }
         }
+    }
+
+    fn watched(&self) -> impl Iterator<Item = &LocalPort> {
+        self.ports.all().iter().filter(|port| port.id().is_some()).take(MAX_WATCHED)
+    }
+
+    /// A listener renews its subscription by itself, so it is ended only when its device has gone.
+    fn update_listeners(&mut self) {
+        let Some((open, commands)) = &self.listen else { return };
+        let mut running = std::mem::take(&mut self.listeners);
+        let listeners = self.watched().filter_map(|port| {
+            let is_active = port.state == Some(PortState::Active);
+            let start = || is_active.then(|| Listener::start(port.files.clone(), open.clone(), commands.clone()));
+            Some((port.id()?, running.remove(&port.id()?).or_else(start)?))
+        });
+        self.listeners = listeners.collect();
     }
 
     fn sample(&mut self) {
@@ -70,6 +116,7 @@ impl Sampler {
         if !overflow.is_empty() {
             self.outbox.push(None, overflow);
         }
+        self.update_listeners();
     }
 
     fn changed_inventory(&mut self) -> Option<Vec<HostPort>> {
@@ -93,5 +140,66 @@ impl Sampler {
         let snapshots = self.ports.find(port).map(|found| found.clear(counters)).unwrap_or_default();
         let readings = snapshots.into_iter().map(|snapshot| PortReading { port, access: Access::Umad, snapshot });
         self.outbox.push(None, readings.collect());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use ibscope_common::mad::notice::Notice;
+    use ibscope_common::wire::{Batch, BootId};
+    use ibscope_sim::{Fabric, FatTree, Time};
+
+    use super::*;
+    use crate::settings::Settings;
+    use crate::spool::Spool;
+
+    /// A regular reading is a day away, so each batch here has another cause.
+    #[tokio::test]
+    async fn it_reads_at_once_when_asked_when_its_port_changes_and_on_its_own_trap() {
+        let (root, own) = (tempfile::tempdir().unwrap(), FatTree::host(1));
+        let fabric = Fabric::new(
+            FatTree { spines: 1, leaves: 1, hosts_per_leaf: 2 }.topology(),
+            FatTree::host(2),
+            Time::Real,
+            1,
+        );
+        let show = || fabric.write_sysfs(own.guid, "mlx5_0", root.path()).unwrap();
+        let attached = fabric.clone();
+        let open: Opener = Arc::new(move |_, _| Ok(Box::new(attached.attach(own))));
+        let outbox = Arc::new(SharedOutbox::open(Spool::new(root.path().join("spool")), BootId(1), 1 << 20).unwrap());
+        let (commands, received) = mpsc::sync_channel(8);
+        show();
+        commands.send(Command::Connected { interval: Duration::from_secs(86_400) }).unwrap();
+        let (settings, filled, own_commands) =
+            (Settings { sysfs: root.path().to_owned(), ..Settings::default() }, outbox.clone(), commands.clone());
+        let sampler = std::thread::spawn(move || {
+            Sampler::new(Ports::new(&settings, open.clone()), filled, Some((open, own_commands))).run(&received);
+        });
+        let batch = async |place| -> Batch {
+            tokio::time::timeout(Duration::from_secs(120), outbox.next(place)).await.unwrap().1
+        };
+
+        batch(1).await;
+        commands.send(Command::Read { trap: Some(128) }).unwrap();
+        assert_eq!(batch(2).await.readings.len(), 1);
+        while fabric.subscribers().is_empty() {
+            assert!(!sampler.is_finished());
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+        fabric.trap(&Notice::new(144, fabric.port(own).unwrap().lid, &[]));
+        assert_eq!(batch(3).await.readings.len(), 1);
+        fabric.set_lid(own, Lid(99));
+        show();
+        assert_eq!(batch(4).await.inventory.unwrap()[0].lid, Some(Lid(99)));
+        fabric.set_link(own, PortState::Down);
+        show();
+        assert_eq!(batch(5).await.inventory.unwrap()[0].state, Some(PortState::Down));
+
+        fabric.set_link(own, PortState::Active);
+        commands.send(Command::Stop).unwrap();
+        sampler.join().unwrap();
+        assert_eq!(fabric.subscribers(), []);
     }
 }

@@ -1,9 +1,9 @@
-use std::fmt;
 use std::path::{Path, PathBuf};
 
 use ibscope_common::daemon::{self, LevelFilter};
+pub use ibscope_common::settings::HostAndPort;
 use ibscope_common::text::FileError;
-use ibscope_common::{override_settings, settings, settings_through, wire};
+use ibscope_common::{override_settings, settings, settings_through};
 use serde::Deserialize;
 
 pub const SAMPLE: &str = include_str!("../agent.toml");
@@ -25,6 +25,7 @@ pub struct Settings {
     pub spool_megabytes: u32,
     pub exclude: Vec<String>,
     pub counters: CounterSource,
+    pub subscribe: bool,
     pub sysfs: PathBuf,
     #[serde(with = "log_level")]
     pub log_level: LevelFilter,
@@ -39,6 +40,7 @@ impl Default for Settings {
             spool_megabytes: 32,
             exclude: Vec::new(),
             counters: CounterSource::Auto,
+            subscribe: false,
             sysfs: "/sys".into(),
             log_level: LevelFilter::INFO,
         }
@@ -72,6 +74,9 @@ pub struct Flags {
     /// How to read counters: auto tries umad, then sysfs
     #[arg(long, env = "IBSCOPE_COUNTERS", value_name = "HOW")]
     counters: Option<CounterSource>,
+    /// Subscribe at the SA to the traps that this node's ports send
+    #[arg(long, env = "IBSCOPE_SUBSCRIBE", value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
+    subscribe: Option<bool>,
     /// What stands for /sys
     #[arg(long, env = "IBSCOPE_SYSFS", value_name = "ROOT")]
     sysfs: Option<PathBuf>,
@@ -83,53 +88,9 @@ pub struct Flags {
 impl Settings {
     pub fn load(file: Option<&Path>, flags: &Flags) -> Result<Self, FileError> {
         let mut loaded: Self = settings::load(file, Path::new(STANDARD_FILE))?;
-        override_settings!(
-            loaded,
-            flags,
-            aggregator,
-            certs,
-            state_dir,
-            spool_megabytes,
-            exclude,
-            counters,
-            sysfs,
-            log_level
-        );
+        override_settings!(loaded, flags, aggregator, certs, state_dir, spool_megabytes);
+        override_settings!(loaded, flags, exclude, counters, subscribe, sysfs, log_level);
         Ok(loaded)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-#[serde(try_from = "String")]
-pub struct HostAndPort {
-    pub host: String,
-    pub port: u16,
-}
-
-impl TryFrom<String> for HostAndPort {
-    type Error = String;
-
-    fn try_from(typed: String) -> Result<Self, String> {
-        let bare_address = typed.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok();
-        let (host, port) = match typed.rsplit_once(':').filter(|_| !bare_address) {
-            Some((host, port)) => (host, port.parse().ok().filter(|&port| port != 0)),
-            None => (typed.as_str(), Some(wire::DEFAULT_PORT)),
-        };
-        let host = host.trim_matches(['[', ']']);
-        match port.filter(|_| rustls::pki_types::ServerName::try_from(host).is_ok()) {
-            Some(port) => Ok(Self { host: host.to_owned(), port }),
-            None => Err(format!("{typed:?} is not HOST or HOST:PORT, as in \"head:{}\"", wire::DEFAULT_PORT)),
-        }
-    }
-}
-
-impl fmt::Display for HostAndPort {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.host.contains(':') {
-            write!(f, "[{}]:{}", self.host, self.port)
-        } else {
-            write!(f, "{}:{}", self.host, self.port)
-        }
     }
 }
 
@@ -141,15 +102,5 @@ mod tests {
     fn the_sample_file_shows_the_defaults() {
         let defaults = Settings { state_dir: "/var/lib/ibscope-agent".into(), ..Settings::default() };
         assert_eq!(settings::parse::<Settings>(&settings::uncomment(SAMPLE)).unwrap(), defaults);
-    }
-
-    #[test]
-    fn an_aggregator_is_a_name_or_address_with_or_without_a_port() {
-        let read = |typed: &str| HostAndPort::try_from(typed.to_owned()).ok().map(|found| found.to_string());
-        assert_eq!(read("head").as_deref(), Some("head:7473"));
-        assert_eq!(read("127.0.0.1:9").as_deref(), Some("127.0.0.1:9"));
-        assert_eq!(read("::1").as_deref(), Some("[::1]:7473"));
-        assert_eq!(read("[::1]:9").as_deref(), Some("[::1]:9"));
-        assert_eq!(["head:", "head:99999", "quic://head:1", ""].map(read), [None, None, None, None]);
     }
 }

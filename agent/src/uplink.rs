@@ -35,6 +35,7 @@ pub struct Uplink {
     hello: AgentMessage,
     outbox: Arc<SharedOutbox>,
     commands: SyncSender<Command>,
+    stopping: CancellationToken,
     /// About one interval, so that the agent is back before the sweep takes its ports over.
     longest_backoff: Duration,
     /// Logged once, however often it repeats.
@@ -48,6 +49,7 @@ impl Uplink {
         host: &Host,
         outbox: Arc<SharedOutbox>,
         commands: SyncSender<Command>,
+        stopping: CancellationToken,
     ) -> anyhow::Result<Self> {
         let mut config = quinn::ClientConfig::new(Arc::new(QuicClientConfig::try_from(credentials.client_config()?)?));
         config.transport_config(wire::transport_config(0));
@@ -59,6 +61,7 @@ impl Uplink {
             hello: AgentMessage::Hello { software, host_name: host.name.clone(), boot: host.boot },
             outbox,
             commands,
+            stopping,
             longest_backoff: Duration::from_secs(10),
             last_failure: String::new(),
         })
@@ -125,12 +128,22 @@ impl Uplink {
     }
 
     async fn send_batches(&self, send: &mut SendStream) -> anyhow::Result<()> {
-        let mut place = 0;
+        let (mut place, mut said_goodbye) = (0, false);
         loop {
-            let batch;
-            (place, batch) = self.outbox.next(place).await;
-            let offset = self.outbox.offset().context("the aggregator's clock is unknown")?;
-            send.write_all(&wire::frame(&AgentMessage::Batch { sent: uptime(), offset, batch })).await?;
+            let message = tokio::select! {
+                // It goes before the last batch, whose acknowledgement then shows that it arrived.
+                biased;
+                () = self.stopping.cancelled(), if !said_goodbye => {
+                    said_goodbye = true;
+                    AgentMessage::Goodbye
+                }
+                (next, batch) = self.outbox.next(place) => {
+                    place = next;
+                    let offset = self.outbox.offset().context("the aggregator's clock is unknown")?;
+                    AgentMessage::Batch { sent: uptime(), offset, batch }
+                }
+            };
+            send.write_all(&wire::frame(&message)).await?;
         }
     }
 
@@ -142,6 +155,7 @@ impl Uplink {
                     self.outbox.acknowledge(batch);
                 }
                 AggregatorMessage::Clear { port, counters } => self.command(Command::Clear { port, counters }),
+                AggregatorMessage::Read { trap } => self.command(Command::Read { trap }),
                 AggregatorMessage::Welcome { .. } => bail!("it sent a second welcome"),
             }
         }
