@@ -2,10 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use ibscope_common::sysfs::Pcie;
 use ibscope_common::text::printable;
 use ibscope_common::wire::{BatchId, BootId, HostPort};
 use ibscope_common::{Guid, PortId};
 use serde::{Deserialize, Serialize};
+
+use crate::clock::Steady;
 
 /// How many of an agent's runs are remembered. The ledger refuses what repeats from older ones.
 const RUNS_KEPT: usize = 16;
@@ -24,6 +27,12 @@ pub struct Agent {
     adapters: BTreeSet<Guid>,
     /// Batches that its present run has dropped for want of room.
     pub dropped: u64,
+    /// When anything last came from it.
+    pub heard: Steady,
+    /// When it said goodbye, unless it has come back.
+    pub left: Option<Steady>,
+    /// When it came back with a new boot id.
+    pub booted: Option<Steady>,
 }
 
 impl Agent {
@@ -105,6 +114,34 @@ impl Agents {
                 Claim::New
             }
         }
+    }
+
+    /// Lets any agent claim the adapter. Returns whose it was.
+    pub fn release(&mut self, adapter: Guid) -> Option<String> {
+        self.rivals.remove(&adapter);
+        let name = self.owners.remove(&adapter)?;
+        self.entry(&name).adapters.remove(&adapter);
+        Some(name)
+    }
+
+    /// Removes those of the agents that `is_away` which have no adapter, and returns their names.
+    pub fn remove_idle(&mut self, is_away: impl Fn(&str) -> bool) -> Vec<String> {
+        self.by_name
+            .extract_if(.., |name, agent| agent.adapters.is_empty() && is_away(name))
+            .map(|(name, _)| name)
+            .collect()
+    }
+
+    pub fn downgraded_pcie(&self) -> impl Iterator<Item = (PortId, Pcie)> {
+        // A virtual function reports no lanes.
+        let is_downgraded = |pcie: &Pcie| {
+            pcie.lanes > 0 && (pcie.lanes < pcie.max_lanes || pcie.gigatransfers < pcie.max_gigatransfers)
+        };
+        let ports = self.by_name.values().flat_map(|agent| agent.inventory.iter().map(move |port| (agent, port)));
+        ports.filter_map(move |(agent, port)| {
+            let pcie = port.pcie.filter(is_downgraded)?;
+            agent.adapters.contains(&port.id.guid).then_some((port.id, pcie))
+        })
     }
 
     pub fn owner(&self, adapter: Guid) -> Option<(&str, &Agent)> {

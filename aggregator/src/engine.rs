@@ -13,6 +13,7 @@ use tokio::sync::{Notify, mpsc, watch};
 
 use crate::clock::{Clock, Now, Steady};
 use crate::monitor::{Action, Connection, Greeting, Input, Monitor};
+use crate::notify::Group;
 use crate::poll::Job;
 use crate::store::{Archive, Store};
 
@@ -22,9 +23,13 @@ const RETRY_COMMIT_AFTER: Duration = Duration::from_secs(2);
 const LOG_REFUSALS_EVERY: Duration = Duration::from_secs(10);
 const MESSAGES_AT_ONCE: usize = 512;
 
+/// A change that an operator has asked for. It is made here, so that no commit can miss it.
+type Operation = Box<dyn FnOnce(&mut Monitor, Now) + Send>;
+
 pub enum Message {
     Input(Input),
     Connected(Connection, Greeting, mpsc::Sender<Order>),
+    Operate(Operation),
     /// Only lets time pass.
     Tick,
     Stop,
@@ -34,14 +39,17 @@ pub enum Message {
 pub enum Order {
     Acknowledge(BatchId),
     Clear(PortId, CounterSet),
+    Read(Option<u16>),
 }
 
 /// What the engine shares with the API and the agents' connections.
 pub struct Shared {
     pub monitor: RwLock<Monitor>,
+    pub engine: mpsc::Sender<Message>,
     pub archive: Arc<Archive>,
     pub clock: Clock,
     pub interval: Duration,
+    pub wants_traps: bool,
     pub started: Timestamp,
     pub simulated: bool,
     pub local_port: String,
@@ -53,10 +61,16 @@ pub struct Shared {
     pub head_finished: Notify,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("the aggregator is stopping")]
+pub struct Stopping;
+
 #[derive(Clone, Default)]
 pub struct Health {
     pub commit_error: Option<String>,
     pub archive_error: Option<String>,
+    /// Why the settings were last not reloaded.
+    pub reload_error: Option<String>,
     pub refused: u64,
     pub last_refusal: Option<String>,
     /// Orders for agents that were not reading them.
@@ -72,6 +86,17 @@ impl Shared {
 
     pub fn health(&self) -> MutexGuard<'_, Health> {
         self.health.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Blocks until the engine has made the change.
+    pub fn operate<T: Send + 'static>(
+        &self,
+        change: impl FnOnce(&mut Monitor, Now) -> T + Send + 'static,
+    ) -> Result<T, Stopping> {
+        let (answer, answered) = tokio::sync::oneshot::channel();
+        let operation = Box::new(move |monitor: &mut Monitor, now| drop(answer.send(change(monitor, now))));
+        self.engine.blocking_send(Message::Operate(operation)).map_err(|_| Stopping)?;
+        answered.blocking_recv().map_err(|_| Stopping)
     }
 
     /// Counts a refused agent. A cluster with the wrong certificates must not flood the log.
@@ -108,8 +133,16 @@ impl Engine {
         let (mut received, mut stopping) = (Vec::new(), false);
         while !stopping && messages.blocking_recv_many(&mut received, MESSAGES_AT_ONCE) > 0 {
             stopping = received.iter().any(|message| matches!(message, Message::Stop));
-            let inputs: Vec<Input> = received.drain(..).filter_map(|message| self.unwrap(message)).collect();
-            self.step(|monitor, now| inputs.into_iter().for_each(|input| monitor.handle(input, now)));
+            let (agents, messages) = (&mut self.agents, received.drain(..));
+            let actions = step(&self.shared, |monitor, now| {
+                messages.for_each(|message| apply(message, monitor, agents, now));
+                if stopping {
+                    monitor.wind_up(now);
+                }
+            });
+            // A delivery that is cut off by the exit would be made twice.
+            let wanted = actions.into_iter().filter(|action| !(stopping && matches!(action, Action::Notify(_))));
+            wanted.for_each(|action| self.perform(action));
             if self.is_commit_due(stopping) {
                 self.commit();
             }
@@ -117,42 +150,13 @@ impl Engine {
         self.store
     }
 
-    fn unwrap(&mut self, message: Message) -> Option<Input> {
-        match message {
-            Message::Connected(connection, greeting, orders) => {
-                self.agents.insert(connection, orders);
-                Some(Input::Connected(connection, greeting))
-            }
-            Message::Input(Input::Disconnected(connection)) => {
-                self.agents.remove(&connection);
-                Some(Input::Disconnected(connection))
-            }
-            Message::Input(input) => Some(input),
-            Message::Tick | Message::Stop => None,
-        }
-    }
-
-    fn step(&mut self, change: impl FnOnce(&mut Monitor, Now)) {
-        let mut monitor = self.shared.monitor.write().unwrap_or_else(PoisonError::into_inner);
-        let (now, fabric_error) = (self.shared.clock.now(), monitor.fabric_error.clone());
-        change(&mut monitor, now);
-        let actions = monitor.act(now);
-        match &monitor.fabric_error {
-            Some(error) if fabric_error.is_none() => tracing::error!("cannot reach the fabric: {error}"),
-            None if fabric_error.is_some() => tracing::info!("the fabric can be reached again"),
-            _ => {}
-        }
-        let last_event = monitor.last_event();
-        drop(monitor);
-        self.shared.last_event.send_if_modified(|last| std::mem::replace(last, last_event) != last_event);
-        actions.into_iter().for_each(|action| self.perform(action));
-    }
-
     fn perform(&mut self, action: Action) {
         let (connection, order) = match action {
             // The poller takes jobs as fast as they come, and is gone only when we are stopping.
             Action::Poll(job) => return drop(self.jobs.blocking_send(job)),
             Action::Replace(connection) => return drop(self.agents.remove(&connection)),
+            Action::Notify(group) => return drop(tokio::spawn(notify(group, self.shared.engine.clone()))),
+            Action::Read(connection, trap) => (connection, Order::Read(trap)),
             Action::Acknowledge(connection, batch) => (connection, Order::Acknowledge(batch)),
             Action::Clear(connection, port, counters) => (connection, Order::Clear(port, counters)),
         };
@@ -189,7 +193,45 @@ impl Engine {
             if finished_a_head {
                 self.shared.head_finished.notify_one();
             }
-            self.step(Monitor::saved);
+            step(&self.shared, Monitor::saved).into_iter().for_each(|action| self.perform(action));
         }
     }
+}
+
+fn apply(message: Message, monitor: &mut Monitor, agents: &mut HashMap<Connection, mpsc::Sender<Order>>, now: Now) {
+    match message {
+        Message::Connected(connection, greeting, orders) => {
+            agents.insert(connection, orders);
+            monitor.handle(Input::Connected(connection, greeting), now);
+        }
+        Message::Input(input) => {
+            if let Input::Disconnected(connection) = &input {
+                agents.remove(connection);
+            }
+            monitor.handle(input, now);
+        }
+        Message::Operate(operation) => operation(monitor, now),
+        Message::Tick | Message::Stop => {}
+    }
+}
+
+fn step(shared: &Shared, change: impl FnOnce(&mut Monitor, Now)) -> Vec<Action> {
+    let mut monitor = shared.monitor.write().unwrap_or_else(PoisonError::into_inner);
+    let (now, fabric_error) = (shared.clock.now(), monitor.fabric_error.clone());
+    change(&mut monitor, now);
+    let actions = monitor.act(now);
+    match &monitor.fabric_error {
+        Some(error) if fabric_error.is_none() => tracing::error!("cannot reach the fabric: {error}"),
+        None if fabric_error.is_some() => tracing::info!("the fabric can be reached again"),
+        _ => {}
+    }
+    let last_event = monitor.last_event();
+    drop(monitor);
+    shared.last_event.send_if_modified(|last| std::mem::replace(last, last_event) != last_event);
+    actions
+}
+
+async fn notify(group: Group, engine: mpsc::Sender<Message>) {
+    let result = crate::notify::deliver(&group).await;
+    let _ = engine.send(Message::Input(Input::Notified(group.notifier.name.clone(), result))).await;
 }

@@ -144,6 +144,7 @@ impl Peer {
             message = match orders.recv().await.ok_or(Ending::Replaced)? {
                 Order::Acknowledge(batch) => AggregatorMessage::Stored { batch, clock: clock() },
                 Order::Clear(port, counters) => AggregatorMessage::Clear { port, counters },
+                Order::Read(trap) => AggregatorMessage::Read { trap },
             };
         }
     }
@@ -151,8 +152,13 @@ impl Peer {
     /// While the engine is busy this waits, and QUIC's flow control makes the agent wait too.
     async fn take_batches(&self, receive: &mut RecvStream) -> Result<Infallible, Ending> {
         loop {
-            let AgentMessage::Batch { sent, offset, batch } = wire::read_message(receive).await? else {
-                return Err(Ending::Refused("it sent a second hello".to_owned()));
+            let (sent, offset, batch) = match wire::read_message(receive).await? {
+                AgentMessage::Batch { sent, offset, batch } => (sent, offset, batch),
+                AgentMessage::Goodbye => {
+                    self.tell(Message::Input(Input::Goodbye(self.id))).await?;
+                    continue;
+                }
+                AgentMessage::Hello { .. } => return Err(Ending::Refused("it sent a second hello".to_owned())),
             };
             if batch.readings.len() > wire::MAX_READINGS
                 || batch.inventory.as_ref().map_or(0, Vec::len) > wire::MAX_PORTS

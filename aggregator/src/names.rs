@@ -12,6 +12,8 @@ use crate::agents::Agents;
 use crate::links::Subnet;
 use crate::name_map::NameMap;
 
+const MAX_ADAPTERS_OF_A_HOST: usize = 32;
+
 /// One end of a link, as people and programs are told of it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct End {
@@ -41,12 +43,18 @@ impl std::fmt::Display for End {
 pub struct Naming {
     /// Unique, and safe to print.
     pub shown: String,
+    /// The host that an adapter is in, as far as can be told.
+    host: Option<String>,
     /// What else a selector may call it.
     pub aliases: Vec<String>,
 }
 
 #[derive(Default)]
-pub struct Names(HashMap<Guid, Naming>);
+pub struct Names {
+    nodes: HashMap<Guid, Naming>,
+    /// Each host's adapters, in order.
+    hosts: HashMap<String, Vec<Guid>>,
+}
 
 impl Names {
     pub fn of(subnet: &Subnet, agents: &Agents, map: &NameMap) -> Self {
@@ -57,15 +65,33 @@ impl Names {
         for (guid, naming) in names.iter_mut().filter(|(_, naming)| uses[&naming.shown] > 1) {
             naming.shown = format!("{} ({guid})", naming.shown);
         }
-        Self(names)
+        let mut hosts: HashMap<String, Vec<Guid>> = HashMap::new();
+        for (&guid, host) in subnet.nodes().keys().filter_map(|guid| Some((guid, names[guid].host.clone()?))) {
+            hosts.entry(host).or_default().push(guid);
+        }
+        // So many adapters with one name have a factory description, not a host in common.
+        hosts.retain(|_, adapters| adapters.len() <= MAX_ADAPTERS_OF_A_HOST);
+        Self { nodes: names, hosts }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Guid, &Naming)> {
-        self.0.iter().map(|(&guid, naming)| (guid, naming))
+        self.nodes.iter().map(|(&guid, naming)| (guid, naming))
+    }
+
+    /// The name of an adapter's host, or else of the adapter.
+    pub fn host(&self, adapter: Guid) -> String {
+        let host = self.nodes.get(&adapter).and_then(|naming| naming.host.clone());
+        host.filter(|host| self.hosts.contains_key(host)).unwrap_or_else(|| self.end(PortId::new(adapter, 0)).name)
+    }
+
+    /// In order, and never none: `adapter` is among them.
+    pub fn adapters_of_host(&self, adapter: Guid) -> Vec<Guid> {
+        let of_host = self.nodes.get(&adapter).and_then(|naming| self.hosts.get(naming.host.as_ref()?));
+        of_host.cloned().unwrap_or_else(|| vec![adapter])
     }
 
     pub fn end(&self, port: PortId) -> End {
-        let name = self.0.get(&port.guid).map_or_else(|| port.guid.to_string(), |naming| naming.shown.clone());
+        let name = self.nodes.get(&port.guid).map_or_else(|| port.guid.to_string(), |naming| naming.shown.clone());
         End { guid: port.guid, port: port.port, name }
     }
 }
@@ -92,7 +118,7 @@ fn name_node(guid: Guid, node: &Node, agents: &Agents, map: &NameMap) -> Naming 
     let host = host.filter(|&host| node.kind == NodeKind::Adapter && host != "localhost").map(str::to_owned);
     aliases.extend(host.as_ref().and_then(|host| Some(host.split_once('.')?.0.to_owned())));
     aliases.extend(shorter);
-    Naming { shown, aliases }
+    Naming { shown, host, aliases }
 }
 
 /// Orders `leaf2` before `leaf10`.

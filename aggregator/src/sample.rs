@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use ibscope_common::PortId;
-use ibscope_common::counter::{Counter, CounterSet, Values};
+use ibscope_common::counter::{CounterSet, Values};
 use serde::{Deserialize, Serialize};
 
 use crate::clock::Now;
@@ -27,12 +27,5 @@ impl Sample {
         let Interval { end, span, increments, inexact } = interval;
         let span_milliseconds = (span + Duration::from_micros(500)).as_millis() as u64;
         Self { port, end: now.wall_at(end).as_millisecond(), span_milliseconds, increments, inexact, late }
-    }
-
-    /// In the unit of the counter's name.
-    pub fn per_second(&self, counter: Counter) -> Option<f64> {
-        let increment =
-            self.increments.get(counter).filter(|_| !self.inexact.contains(counter) && self.span_milliseconds > 0)?;
-        Some(counter.in_named_units(increment) as f64 * 1e3 / self.span_milliseconds as f64)
     }
 }

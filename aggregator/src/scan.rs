@@ -12,7 +12,7 @@ use jiff::Timestamp;
 
 use crate::clock::{Clock, Now};
 use crate::monitor::{Action, Input, Monitor, Policy};
-use crate::poll::{Poller, Progress};
+use crate::poll::{Job, Poller, Progress};
 
 /// For one slow device. No next sweep is waiting.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -21,16 +21,27 @@ pub fn scan(client: Client, policy: Policy) -> anyhow::Result<(Monitor, Now)> {
     let clock = Clock::resume(None, BootId(0), client.now(), Timestamp::now());
     let poller = Poller::new(client, PATIENCE);
     let now = || clock.at(poller.client.now(), Timestamp::now());
-    let mut monitor = Monitor::new(Policy { clears: false, discover_every: Duration::MAX, ..policy }, clock.boot);
+    let mut monitor =
+        Monitor::new(Policy { clears: false, one_pass: true, discover_every: Duration::MAX, ..policy }, clock.boot);
     let (working, finished) = mpsc::channel::<()>();
     let progress = poller.progress.clone();
     let drawing = std::thread::spawn(move || draw(&progress, &finished));
-    while monitor.sweeps.count == 0 && monitor.fabric_error.is_none() {
+    let perform = |monitor: &mut Monitor, is_wanted: fn(&Job) -> bool| {
         for action in monitor.act(now()) {
-            let Action::Poll(job) = action else { continue };
-            poller.complete(job).into_iter().for_each(|report| monitor.handle(Input::Fabric(Box::new(report)), now()));
+            if let Action::Poll(job) = action
+                && is_wanted(&job)
+            {
+                poller
+                    .complete(job)
+                    .into_iter()
+                    .for_each(|report| monitor.handle(Input::Fabric(Box::new(report)), now()));
+            }
         }
+    };
+    while monitor.sweeps.count == 0 && monitor.fabric_error.is_none() {
+        perform(&mut monitor, |_| true);
     }
+    perform(&mut monitor, |job| matches!(job, Job::AskManagers(_) | Job::Details(_)));
     drop(working);
     let _ = drawing.join();
     if let Some(error) = &monitor.fabric_error {

@@ -31,7 +31,7 @@ pub enum SelectorError {
 type Found = Vec<(Guid, Option<u8>)>;
 
 /// `None` selects everything.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Selection(Option<BTreeSet<(Guid, Option<u8>)>>);
 
 impl Selection {
@@ -68,8 +68,34 @@ impl Selection {
     }
 
     /// What has no ends concerns the whole fabric, and is selected only with all of it.
-    pub fn concerns(&self, ends: &[End]) -> bool {
-        self.0.is_none() || ends.iter().any(|end| self.contains(end.id()))
+    pub fn concerns<'a>(&self, ends: impl IntoIterator<Item = &'a End>) -> bool {
+        self.0.is_none() || ends.into_iter().any(|end| self.contains(end.id()))
+    }
+
+    /// As `concerns`, but one port of a switch does not stand for the switch.
+    pub fn covers(&self, ends: &[End]) -> bool {
+        self.0.is_none() || ends.iter().any(|end| self.contains_whole(end.id()))
+    }
+
+    pub fn contains_whole(&self, port: PortId) -> bool {
+        self.0.as_ref().is_none_or(|selected| {
+            [None, Some(port.port)].iter().any(|&number| selected.contains(&(port.guid, number)))
+        })
+    }
+
+    /// What the selectors match, and those that match nothing: a node may be missing for a while.
+    pub fn resolve_leniently(
+        selectors: &[String],
+        resolve: impl Fn(&[String]) -> Result<Self, SelectorError>,
+    ) -> (Self, Vec<String>) {
+        let (mut all, mut unmatched) = (BTreeSet::new(), Vec::new());
+        for selector in selectors.chunks(1) {
+            match resolve(selector) {
+                Ok(found) => all.extend(found.0.into_iter().flatten()),
+                Err(_) => unmatched.extend_from_slice(selector),
+            }
+        }
+        (Self((!selectors.is_empty()).then_some(all)), unmatched)
     }
 
     /// Port 0 stands for a whole switch, and is selected with any of its ports.

@@ -6,9 +6,11 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use ibscope_certs::Credentials;
 use ibscope_common::mad::{Client, Transport};
+use ibscope_common::text::FileError;
 use ibscope_common::wire::Close;
 use ibscope_common::{daemon, uptime};
 use jiff::Timestamp;
+use tokio::signal::unix::Signal;
 use tokio::sync::{mpsc, watch};
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
@@ -39,6 +41,7 @@ pub struct Aggregator {
     settings: Settings,
     transport: Box<dyn Transport + Send>,
     store: Store,
+    messages: mpsc::Receiver<Message>,
     agents: Option<quinn::Endpoint>,
     api: (tokio::net::UnixListener, socket::Bound),
 }
@@ -65,12 +68,15 @@ impl Aggregator {
             Some(address) => tracing::info!("listening for agents on {address}"),
             None => tracing::info!("running with no agents, since no certificates are set"),
         }
+        let (engine, messages) = mpsc::channel(ENGINE_QUEUE);
         let shared = Shared {
+            engine,
             last_event: watch::Sender::new(monitor.last_event()),
             monitor: monitor.into(),
             archive: store.archive(),
             clock,
             interval: settings.interval,
+            wants_traps: settings.traps,
             started: clock.now().time(),
             simulated: port.simulated,
             local_port: port.name,
@@ -78,13 +84,13 @@ impl Aggregator {
             health: Default::default(),
             head_finished: Default::default(),
         };
-        Ok(Self { shared: Arc::new(shared), settings, transport: port.transport, store, agents, api })
+        Ok(Self { shared: Arc::new(shared), settings, transport: port.transport, store, messages, agents, api })
     }
 
     /// Runs until `stop` is cancelled, and stores what it has before it returns.
     pub async fn run(self, stop: CancellationToken) -> anyhow::Result<()> {
-        let Self { shared, settings, transport, store, agents, api: (listener, _bound) } = self;
-        let (to_engine, messages) = mpsc::channel(ENGINE_QUEUE);
+        let Self { shared, settings, transport, store, messages, agents, api: (listener, _bound) } = self;
+        let to_engine = shared.engine.clone();
         let (to_poller, jobs) = mpsc::channel(JOB_QUEUE);
         let engine = Engine::new(shared.clone(), store, to_poller);
 
@@ -96,8 +102,9 @@ impl Aggregator {
         let poller = spawn_blocking(move || {
             let _guard = poller_guard;
             let poller = Poller::new(Client::new(transport, settings.limits()), settings.interval);
-            poller
-                .serve(jobs, async |report| drop(reports.send(Message::Input(Input::Fabric(Box::new(report)))).await));
+            poller.serve(jobs, settings.traps, async |report| {
+                drop(reports.send(Message::Input(Input::Fabric(Box::new(report)))).await)
+            });
         });
         let sealing = tokio::spawn(seal(shared.clone(), stop.clone()));
         let serving = tokio::spawn(api::serve(listener, shared.clone()));
@@ -119,6 +126,33 @@ impl Aggregator {
         }
         tracing::info!("stopped");
         store.and(polled).map_err(|error| anyhow!("the aggregator failed: {error}"))
+    }
+}
+
+/// Takes the rules, names and notifiers afresh at each signal. `running` is what the rest still follows.
+pub async fn reload_on(
+    mut signals: Signal,
+    shared: Arc<Shared>,
+    running: Settings,
+    load: impl Fn() -> Result<Settings, FileError> + Send + Sync + 'static,
+) {
+    let reload = Arc::new(move || {
+        let loaded = load().and_then(|settings| Ok((settings.policy()?, settings)));
+        shared.health().reload_error = loaded.as_ref().err().map(ToString::to_string);
+        match loaded {
+            Ok((policy, settings)) => {
+                let _unless_stopping = shared.operate(|monitor, now| monitor.reload(policy, now));
+                tracing::info!("reloaded the rules, names and notifiers");
+                if running.needs_restart_for(&settings) {
+                    tracing::warn!("other settings have changed too, and take effect at the next start");
+                }
+            }
+            Err(error) => tracing::error!("keeping the old settings: {error}"),
+        }
+    });
+    while signals.recv().await.is_some() {
+        let reload = reload.clone();
+        let _ = spawn_blocking(move || reload()).await;
     }
 }
 

@@ -12,8 +12,10 @@ use ibscope_common::{override_settings, settings_through, wire};
 use serde::Deserialize;
 use serde::de::IntoDeserializer;
 
+use crate::diagnose::{Rules, Thresholds};
 use crate::monitor::Policy;
 use crate::name_map::NameMap;
+use crate::notify::Notifiers;
 use crate::store::Retention;
 
 pub const SAMPLE: &str = include_str!("../ibscope.toml");
@@ -47,6 +49,8 @@ pub struct Settings {
     pub discover_every: Duration,
     pub sweep: Vec<NodeKind>,
     pub clear: Clear,
+    pub traps: bool,
+    pub error_thresholds: Option<PathBuf>,
     pub ca: Option<String>,
     pub port: Option<u8>,
     pub node_name_map: Option<PathBuf>,
@@ -73,6 +77,9 @@ pub struct Settings {
     pub sysfs: PathBuf,
     #[serde(with = "log_level")]
     pub log_level: LevelFilter,
+    pub rules: Rules,
+    pub thresholds: Thresholds,
+    pub notify: Notifiers,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, clap::ValueEnum)]
@@ -90,6 +97,8 @@ impl Default for Settings {
             discover_every: 300 * SECOND,
             sweep: vec![NodeKind::Switch, NodeKind::Router, NodeKind::Adapter, NodeKind::Aggregation],
             clear: Clear::Auto,
+            traps: true,
+            error_thresholds: None,
             ca: None,
             port: None,
             node_name_map: None,
@@ -107,6 +116,9 @@ impl Default for Settings {
             mad_retries: limits.retries,
             sysfs: "/sys".into(),
             log_level: LevelFilter::INFO,
+            rules: Rules::default(),
+            thresholds: Thresholds::default(),
+            notify: Notifiers::default(),
         }
     }
 }
@@ -124,7 +136,20 @@ impl Settings {
             swept_kinds: self.sweep.clone(),
             clears: self.clear == Clear::Auto,
             name_map: NameMap::load(self.node_name_map.as_deref())?,
+            mad_retries: self.mad_retries,
+            one_pass: false,
+            rules: Rules {
+                thresholds: self.thresholds.over_file(self.error_thresholds.as_deref())?,
+                ..self.rules.clone()
+            },
+            notifiers: self.notify.clone(),
         })
+    }
+
+    /// Whether `new` differs in more than what a reload takes.
+    pub fn needs_restart_for(&self, new: &Self) -> bool {
+        let Self { rules, thresholds, notify, node_name_map, error_thresholds, .. } = self.clone();
+        *self != Self { rules, thresholds, notify, node_name_map, error_thresholds, ..new.clone() }
     }
 
     pub fn limits(&self) -> Limits {
@@ -152,7 +177,7 @@ fn node_kind(typed: &str) -> Result<NodeKind, serde::de::value::Error> {
 }
 
 /// The flags of both `scan` and `serve`.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Fabric")]
 pub struct FabricFlags {
     /// The local adapter [default: that of the first active InfiniBand port]
@@ -164,6 +189,9 @@ pub struct FabricFlags {
     /// A file with lines of GUID "name"
     #[arg(long, env = "IBSCOPE_NODE_NAME_MAP", value_name = "FILE")]
     node_name_map: Option<PathBuf>,
+    /// A file with lines of Counter=count, as ibqueryerrors takes
+    #[arg(long, env = "IBSCOPE_ERROR_THRESHOLDS", value_name = "FILE")]
+    error_thresholds: Option<PathBuf>,
     /// The kinds of node to read: switch, router, adapter, aggregation [default: all]
     #[arg(long, env = "IBSCOPE_SWEEP", value_name = "KINDS", value_delimiter = ',', value_parser = node_kind)]
     sweep: Option<Vec<NodeKind>>,
@@ -192,7 +220,7 @@ pub struct FabricFlags {
 
 impl FabricFlags {
     pub fn apply(&self, settings: &mut Settings) {
-        override_settings!(settings, self, ca, port, node_name_map, sweep, sysfs);
+        override_settings!(settings, self, ca, port, node_name_map, error_thresholds, sweep, sysfs);
         override_settings!(
             settings,
             self,
@@ -206,7 +234,7 @@ impl FabricFlags {
     }
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct ServeFlags {
     /// The store [default: /var/lib/ibscope, or ~/.local/state/ibscope]
     #[arg(long, env = "IBSCOPE_STATE_DIR", value_name = "DIR")]
@@ -223,6 +251,9 @@ pub struct ServeFlags {
     /// Whether counters that are nearly full are cleared [default: auto]
     #[arg(long, env = "IBSCOPE_CLEAR", value_name = "WHEN")]
     clear: Option<Clear>,
+    /// Whether to subscribe to traps [default: true]
+    #[arg(long, env = "IBSCOPE_TRAPS", value_name = "BOOL")]
+    traps: Option<bool>,
     /// How often the whole fabric is discovered again [default: 5m]
     #[arg(long, env = "IBSCOPE_DISCOVER_EVERY", value_name = "DURATION", value_parser = discover_every::parse)]
     discover_every: Option<Duration>,
@@ -249,6 +280,7 @@ impl ServeFlags {
             certs,
             listen,
             clear,
+            traps,
             discover_every,
             keep_samples,
             keep_events,

@@ -50,7 +50,7 @@ pub fn find() -> PathBuf {
     [SYSTEM.into()].into_iter().chain(own).find(|path| is_alive(path)).unwrap_or_else(|| SYSTEM.into())
 }
 
-fn is_alive(path: &Path) -> bool {
+pub fn is_alive(path: &Path) -> bool {
     UnixStream::connect(path).map_or_else(|error| error.kind() == io::ErrorKind::PermissionDenied, |_| true)
 }
 

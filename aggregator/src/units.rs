@@ -12,11 +12,12 @@ pub fn scaled(mut value: f64, unit: &str) -> String {
     format!("{value:.decimals$} {}{unit}", prefixes[0]).trim_end().to_owned()
 }
 
-/// In its largest whole unit, as in `3 min`.
+/// Rounded down, as in `3 min` and `2 h 5 min`.
 pub fn rough_duration(duration: Duration) -> String {
     match duration.as_secs() {
         seconds @ ..120 => format!("{seconds} s"),
-        seconds @ ..7_200 => format!("{} min", seconds / 60),
+        seconds @ ..3_600 => format!("{} min", seconds / 60),
+        seconds @ ..36_000 if seconds % 3_600 >= 60 => format!("{} h {} min", seconds / 3_600, seconds % 3_600 / 60),
         seconds @ ..172_800 => format!("{} h", seconds / 3_600),
         seconds => format!("{} days", seconds / 86_400),
     }

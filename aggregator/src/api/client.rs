@@ -34,10 +34,34 @@ impl Client {
     }
 
     pub fn get<T: DeserializeOwned>(&self, route: &str, query: &Query) -> anyhow::Result<T> {
-        self.runtime.block_on(self.request(Method::GET, route, query))
+        self.send(Method::GET, route, query, String::new())
     }
 
-    async fn request<T: DeserializeOwned>(&self, method: Method, route: &str, query: &Query) -> anyhow::Result<T> {
+    pub fn send<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        route: &str,
+        query: &Query,
+        body: String,
+    ) -> anyhow::Result<T> {
+        self.block_on(self.request(method, route, query, body))
+    }
+
+    pub fn is_answered(&self) -> bool {
+        crate::socket::is_alive(&self.socket)
+    }
+
+    pub fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
+        self.runtime.block_on(work)
+    }
+
+    async fn request<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        route: &str,
+        query: &Query,
+        body: String,
+    ) -> anyhow::Result<T> {
         let socket = self.socket.display();
         let stream = UnixStream::connect(&self.socket).await.map_err(|error| match error.kind() {
             ErrorKind::NotFound | ErrorKind::ConnectionRefused => anyhow!(
@@ -48,7 +72,7 @@ impl Client {
             _ => anyhow!("cannot connect to {socket}: {error}"),
         })?;
         let uri = format!("{PREFIX}/{route}?{}", serde_urlencoded::to_string(query)?);
-        let request = Request::builder().method(method).uri(uri).header("host", "localhost").body(String::new());
+        let request = Request::builder().method(method).uri(uri).header("host", "localhost").body(body);
         let request =
             request.context("the selectors are longer than the limit of 64 KiB; use a host list or a glob")?;
         let exchange = async {

@@ -27,11 +27,13 @@ pub struct LinkView {
     pub state: LinkState,
     pub width: Option<Width>,
     pub speed: Option<Speed>,
+    /// The best that both ends support and have enabled.
+    pub possible: Option<Rate>,
     pub since: Timestamp,
     /// It was up when last seen, but no way leads to it now.
     pub unreachable: bool,
-    /// One of its ends has since been cabled to something else.
-    pub replaced: bool,
+    /// One of its ends has since been cabled to something else, or an operator has said that it is gone.
+    pub retired: bool,
     /// To the aggregation node inside a switch: there is no cable.
     pub internal: bool,
     /// What each end sends.
@@ -66,7 +68,7 @@ fn view(monitor: &Monitor, id: LinkId, link: &Link, selection: &Selection, now: 
     let sent = [(ends[0], ends[1]), (ends[1], ends[0])]
         .map(|(from, to)| monitor.traffic(from, to, now).filter(|_| state == LinkState::Up));
     let share = |bytes: Option<f64>| Some(bytes? * 8.0 / link.rate.map(Rate::bits_per_second)? as f64);
-    let account = |end: PortId| monitor.ledger.account(end).filter(|_| !link.replaced);
+    let account = |end: PortId| monitor.ledger.account(end).filter(|_| !link.retired);
     let errors = ends.map(|end| {
         let totals = account(end)?.totals();
         Some(totals.only(totals.nonzero() & CounterSet::ERRORS))
@@ -77,9 +79,10 @@ fn view(monitor: &Monitor, id: LinkId, link: &Link, selection: &Selection, now: 
         state,
         width: link.rate.map(|rate| rate.width),
         speed: link.rate.map(|rate| rate.speed),
+        possible: monitor.subnet.possible_rate(id),
         since: link.since,
         unreachable: link.up && state == LinkState::Down,
-        replaced: link.replaced,
+        retired: link.retired,
         internal: monitor.subnet.is_internal(id),
         bytes_per_second: sent.map(|bytes| bytes.map(f64::round)),
         utilisation: sent.map(|bytes| share(bytes).map(|share| (share * 1e4).round() / 1e4)),

@@ -3,6 +3,7 @@
 pub mod client;
 pub mod counters;
 pub mod links;
+mod operating;
 mod parameters;
 mod server;
 pub mod status;

@@ -9,6 +9,7 @@ use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 
 use super::ErrorBody;
+use crate::engine::Stopping;
 use crate::selector::SelectorError;
 use crate::store::StoreError;
 
@@ -24,6 +25,12 @@ impl From<SelectorError> for Failure {
     fn from(error: SelectorError) -> Self {
         let is_unknown = matches!(error, SelectorError::NoMatch { .. });
         Self(if is_unknown { StatusCode::NOT_FOUND } else { StatusCode::BAD_REQUEST }, error.to_string())
+    }
+}
+
+impl From<Stopping> for Failure {
+    fn from(error: Stopping) -> Self {
+        Self(StatusCode::SERVICE_UNAVAILABLE, error.to_string())
     }
 }
 

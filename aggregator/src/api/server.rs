@@ -4,7 +4,7 @@ use std::time::Duration;
 use axum::extract::State;
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
+use axum::routing::{delete, get, post};
 use axum::{Json, Router, middleware};
 use clap::ValueEnum;
 use ibscope_common::settings::{duration_in, number_in};
@@ -12,7 +12,8 @@ use serde::Serialize;
 use tokio::net::UnixListener;
 
 use super::parameters::{Failure, Parameters};
-use super::{PREFIX, SIMULATED_HEADER};
+use super::{PREFIX, SIMULATED_HEADER, operating};
+use crate::diagnose::{Problem, ProblemKind};
 use crate::engine::Shared;
 use crate::event::{Event, EventKind};
 use crate::store::EventQuery;
@@ -22,7 +23,7 @@ const DEFAULT_EVENTS: u32 = 1_000;
 const MAX_EVENTS: u32 = 1_000_000;
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
-type Answer = Result<Response, Failure>;
+pub(super) type Answer = Result<Response, Failure>;
 
 pub async fn serve(listener: UnixListener, shared: Arc<Shared>) {
     let simulated = shared.simulated;
@@ -36,7 +37,12 @@ pub async fn serve(listener: UnixListener, shared: Arc<Shared>) {
         .route("/status", get(status))
         .route("/links", get(links))
         .route("/counters", get(counters))
-        .route("/events", get(events));
+        .route("/events", get(events))
+        .route("/problems", get(problems))
+        .route("/forget", post(operating::forget))
+        .route("/silences", get(operating::silences).post(operating::add_silence))
+        .route("/silences/{id}", delete(operating::end_silence))
+        .route("/notify/test", post(operating::test_notifiers));
     let unknown = async || {
         Failure(StatusCode::NOT_FOUND, "there is no such route; is the aggregator older than this client?".to_owned())
     };
@@ -48,13 +54,15 @@ pub async fn serve(listener: UnixListener, shared: Arc<Shared>) {
 }
 
 /// Queries wait for the monitor's lock and for the disk, which tokio's workers must not.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, Failure> + Send + 'static) -> Result<T, Failure> {
+pub(super) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
+) -> Result<T, Failure> {
     tokio::task::spawn_blocking(work)
         .await
         .map_err(|error| Failure(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?
 }
 
-async fn answer<T: Serialize>(query: impl FnOnce() -> Result<T, Failure> + Send + 'static) -> Answer {
+pub(super) async fn answer<T: Serialize>(query: impl FnOnce() -> Result<T, Failure> + Send + 'static) -> Answer {
     blocking(|| Ok(Json(query()?).into_response())).await
 }
 
@@ -88,6 +96,37 @@ async fn counters(State(shared): State<Arc<Shared>>, mut parameters: Parameters)
     .await
 }
 
+/// The open ones, worst first, and then those that were resolved `since`, latest first.
+async fn problems(State(shared): State<Arc<Shared>>, mut parameters: Parameters) -> Answer {
+    let (selectors, since) = (parameters.all("select"), parameters.one("since", time::parse_local)?);
+    let kinds = parameters.each("kind", |typed| ProblemKind::from_str(typed, true))?;
+    parameters.finish()?;
+    answer(move || {
+        let monitor = shared.monitor();
+        let selection = monitor.select(&selectors)?;
+        let is_wanted = |problem: &Problem| {
+            (kinds.is_empty() || kinds.contains(&problem.kind)) && selection.concerns(problem.involved())
+        };
+        let mut problems: Vec<Problem> =
+            monitor.problems.ranked().into_iter().filter(|problem| is_wanted(problem)).cloned().collect();
+        if since.is_some() {
+            let (unsaved, last) = (monitor.unsaved_events().to_vec(), monitor.last_event());
+            drop(monitor);
+            let wanted = |event: &Event| {
+                event.kind == EventKind::ProblemResolved
+                    && event.id <= last
+                    && event.problem.as_deref().is_some_and(is_wanted)
+            };
+            let query = EventQuery { after: 0, since, limit: MAX_EVENTS as usize, oldest: false, wanted: &wanted };
+            problems.extend(
+                shared.archive.events(&query, unsaved)?.into_iter().rev().filter_map(|event| Some(*event.problem?)),
+            );
+        }
+        Ok(problems)
+    })
+    .await
+}
+
 /// With `wait`, the answer is held back until there is an event or the time is up.
 async fn events(State(shared): State<Arc<Shared>>, mut parameters: Parameters) -> Answer {
     let (selectors, since) = (parameters.all("select"), parameters.one("since", time::parse_local)?);
@@ -104,7 +143,7 @@ async fn events(State(shared): State<Arc<Shared>>, mut parameters: Parameters) -
         let unsaved = monitor.unsaved_events().iter().filter(|event| event.id > after).cloned().collect();
         drop(monitor);
         let wanted =
-            |event: &Event| (kinds.is_empty() || kinds.contains(&event.kind)) && selection.concerns(&event.ends);
+            |event: &Event| (kinds.is_empty() || kinds.contains(&event.kind)) && selection.concerns(event.involved());
         let query = EventQuery { after, since, limit, oldest: first.is_some(), wanted: &wanted };
         Ok((shared.archive.events(&query, unsaved)?, last))
     });

@@ -8,9 +8,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::links::{self, LinkState};
+use crate::diagnose::Severity;
 use crate::engine::Shared;
 use crate::monitor::{Monitor, Tallies};
 use crate::names::End;
+use crate::notify::NotifierStatus;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Status {
@@ -22,6 +24,10 @@ pub struct Status {
     pub sweep: SweepStatus,
     pub agents: AgentsStatus,
     pub traps: TrapsStatus,
+    pub problems: ProblemCounts,
+    pub notifiers: Vec<NotifierStatus>,
+    /// Why the settings were last not reloaded.
+    pub reload_error: Option<String>,
     pub counting: Tallies,
     pub store: StoreStatus,
     /// The id of the newest event, or 0.
@@ -78,6 +84,22 @@ pub struct AgentsStatus {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct TrapsStatus {
     pub subscribed: bool,
+    /// Why not, unless traps are off or the first try is under way.
+    pub error: Option<String>,
+    pub enabled: bool,
+    pub received: u64,
+    pub dropped: u64,
+    /// Sources that keep trapping, and are read again on a timer.
+    pub watched: Vec<End>,
+}
+
+/// Each open problem is in one of them.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct ProblemCounts {
+    pub critical: usize,
+    pub warning: usize,
+    pub info: usize,
+    pub silenced: usize,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -106,11 +128,34 @@ pub fn of(shared: &Shared) -> Status {
             dropped_batches: agents.values().fold(0, |sum: u64, agent| sum.saturating_add(agent.dropped)),
             dropped_orders: health.dropped_orders,
         },
-        traps: TrapsStatus { subscribed: false },
+        traps: TrapsStatus {
+            subscribed: monitor.traps.subscription == Some(Ok(())),
+            error: monitor.traps.subscription.clone().and_then(Result::err).map(|error| error.to_string()),
+            enabled: shared.wants_traps,
+            received: monitor.traps.received,
+            dropped: monitor.traps.dropped,
+            watched: monitor.watched_sources(now).map(|source| monitor.names.end(source)).collect(),
+        },
+        problems: problems(&monitor),
+        notifiers: monitor.outbox.status(),
+        reload_error: health.reload_error,
         counting: monitor.tallies,
         store: StoreStatus { error: health.commit_error.or(health.archive_error) },
         last_event: monitor.last_event(),
     }
+}
+
+fn problems(monitor: &Monitor) -> ProblemCounts {
+    let mut counts = ProblemCounts::default();
+    for open in monitor.problems.all().values() {
+        *match open.problem.severity {
+            _ if open.problem.silenced.is_some() => &mut counts.silenced,
+            Severity::Critical => &mut counts.critical,
+            Severity::Warning => &mut counts.warning,
+            Severity::Info => &mut counts.info,
+        } += 1;
+    }
+    counts
 }
 
 pub fn fabric(monitor: &Monitor) -> FabricStatus {
@@ -118,13 +163,13 @@ pub fn fabric(monitor: &Monitor) -> FabricStatus {
     let mut reachable: Vec<Guid> = subnet.reachable_holders().map(|holder| holder.guid).collect();
     reachable.dedup();
     let nodes = |kind| reachable.iter().filter(|&&guid| subnet.kind(guid) == Some(kind)).count();
-    let present = || subnet.links().iter().filter(|(_, link)| !link.replaced);
+    let present = || subnet.links().iter().filter(|(_, link)| !link.retired);
     let links_up = present().filter(|&(&id, link)| links::state(monitor, id, link) == LinkState::Up).count();
     let manager =
         monitor.sweeps.last.as_ref().and_then(|sweep| sweep.manager.clone().ok()?).map(|manager| ManagerStatus {
             lid: manager.lid,
             port_guid: manager.port_guid,
-            end: subnet.holders_of(manager.lid).next().map(|holder| monitor.names.end(holder)),
+            end: subnet.holder_of(manager.lid).map(|holder| monitor.names.end(holder)),
         });
     FabricStatus {
         error: monitor.fabric_error.clone(),

@@ -5,7 +5,7 @@ use crate::settings::{self, Settings};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Check a settings file, and the name map that it names, without starting anything
+    /// Check a settings file, and the files that it names, without starting anything
     Check {
         /// [default: the file that --config names]
         file: Option<PathBuf>,

@@ -28,7 +28,7 @@ pub struct Arguments {
     format: Format,
 }
 
-pub fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
+pub(super) fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
     let mut filter = arguments.selectors.query();
     filter.extend(arguments.kinds.iter().map(|kind| ("kind", word(kind))));
     let with = |more: Query| [filter.clone(), more].concat();
@@ -65,9 +65,10 @@ fn show(events: &[Event], format: &Format) -> anyhow::Result<String> {
         Format { csv: true, .. } => output::csv(
             events.iter().map(|event| cells([&event.id, &event.time, &word(event.kind), &event.summary, &ends(event)])),
         ),
-        _ => Ok(events
-            .iter()
-            .map(|event| format!("{}  {:<16}  {}\n", time::show(event.time), word(event.kind), event.summary))
-            .collect()),
+        _ => Ok(events.iter().map(line).collect()),
     }
+}
+
+pub fn line(event: &Event) -> String {
+    format!("{}  {:<16}  {}\n", time::show(event.time), word(event.kind), event.summary)
 }

@@ -11,7 +11,7 @@ pub struct Arguments {
     /// Only links that are down or have counted errors
     #[arg(long)]
     errors: bool,
-    /// Also show in the table the links inside switches, and those whose ports were recabled
+    /// Also show in the table the links inside switches, and those that are retired
     #[arg(long)]
     all: bool,
     #[command(flatten)]
@@ -26,7 +26,7 @@ pub(super) fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> 
         Format { json: true, .. } => output::json(&links)?,
         Format { csv: true, .. } => csv(&links)?,
         _ => {
-            let is_cable = |link: &&LinkView| arguments.all || is_notable(link) || !(link.internal || link.replaced);
+            let is_cable = |link: &&LinkView| arguments.all || is_notable(link) || !(link.internal || link.retired);
             let shown: Vec<&LinkView> = links.iter().filter(is_cable).collect();
             let hidden = match links.len() - shown.len() {
                 0 => String::new(),
@@ -39,7 +39,7 @@ pub(super) fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> 
 }
 
 pub fn is_notable(link: &LinkView) -> bool {
-    link.has_errors() || (link.state == LinkState::Down && !link.replaced)
+    link.has_errors() || (link.state == LinkState::Down && !link.retired)
 }
 
 pub fn table(links: &[&LinkView], with_traffic: bool) -> String {
@@ -54,11 +54,8 @@ pub fn table(links: &[&LinkView], with_traffic: bool) -> String {
             .iter()
             .enumerate()
             .filter_map(|(end, label)| {
-                let errors = if link.errors[end].is_none() && !link.replaced {
-                    "not read".to_owned()
-                } else {
-                    errors(link, end)
-                };
+                let errors =
+                    if link.errors[end].is_none() && !link.retired { "not read".to_owned() } else { errors(link, end) };
                 (!errors.is_empty()).then(|| format!("{label}: {errors}"))
             })
             .collect();
@@ -70,7 +67,7 @@ pub fn table(links: &[&LinkView], with_traffic: bool) -> String {
 
 fn state(link: &LinkView) -> String {
     match link {
-        LinkView { replaced: true, .. } => "replaced".to_owned(),
+        LinkView { retired: true, .. } => "retired".to_owned(),
         LinkView { unreachable: true, .. } => "unreachable".to_owned(),
         _ => word(link.state),
     }

@@ -3,18 +3,23 @@
 mod certs;
 mod config;
 mod counters;
-mod events;
+pub(crate) mod events;
+mod forget;
 pub(crate) mod links;
+mod notify;
 pub(crate) mod output;
 pub(crate) mod problems;
 mod scan;
+mod silence;
 pub(crate) mod status;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use ibscope_common::daemon;
+use ibscope_common::text::FileError;
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::api::client::{Client, Query};
 use crate::serve::{Aggregator, LocalPort};
@@ -48,12 +53,21 @@ enum Command {
     Serve(ServeFlags),
     /// Show how the aggregator and its agents are doing
     Status(status::Arguments),
+    /// List what is wrong, worst first, with the evidence and the next step
+    Problems(problems::Arguments),
     /// List the cables, with both ends, traffic and errors
     Links(links::Arguments),
     /// Show each port's totals
     Counters(counters::Arguments),
     /// List what has happened
     Events(events::Arguments),
+    /// Mute the notifications of some ports or kinds for a time
+    Silence(silence::Arguments),
+    /// Retire what was removed for good, and close its problems
+    Forget(forget::Arguments),
+    /// Try the notifiers, or print the MIB
+    #[command(subcommand)]
+    Notify(notify::Command),
     /// Make certificates for the aggregator and its agents
     #[command(subcommand)]
     Certs(certs::Command),
@@ -92,10 +106,7 @@ pub fn main() -> ExitCode {
 
 fn run(arguments: Arguments) -> anyhow::Result<Verdict> {
     let Arguments { config, socket, command } = arguments;
-    let settings = || {
-        Settings::load(config.as_deref())
-            .map(|file| Settings { socket: socket.clone().or(file.socket.clone()), ..file })
-    };
+    let settings = || load_settings(config.as_deref(), socket.as_deref());
     let client = || {
         Client::new(if let Some(socket) = &socket {
             socket.clone()
@@ -106,7 +117,18 @@ fn run(arguments: Arguments) -> anyhow::Result<Verdict> {
     match command {
         Command::Demo(arguments) => on_runtime(demo::run(arguments, socket))?,
         Command::Scan(arguments) => return scan::run(&arguments, settings()?),
-        Command::Serve(flags) => serve(&flags, settings()?)?,
+        Command::Serve(flags) => {
+            let (config, socket) = (config.clone(), socket.clone());
+            serve(move || {
+                let mut settings = load_settings(config.as_deref(), socket.as_deref())?;
+                flags.apply(&mut settings);
+                Ok(settings)
+            })?;
+        }
+        Command::Problems(arguments) => return problems::run(&arguments, &client()?),
+        Command::Silence(arguments) => silence::run(&arguments, &client()?)?,
+        Command::Forget(arguments) => forget::run(&arguments, &client()?)?,
+        Command::Notify(command) => notify::run(command, client, || Ok(settings()?))?,
         Command::Status(arguments) => status::run(&arguments, &client()?)?,
         Command::Links(arguments) => links::run(&arguments, &client()?)?,
         Command::Counters(arguments) => counters::run(&arguments, &client()?)?,
@@ -117,14 +139,20 @@ fn run(arguments: Arguments) -> anyhow::Result<Verdict> {
     Ok(Verdict::Fine)
 }
 
-fn serve(flags: &ServeFlags, mut settings: Settings) -> anyhow::Result<()> {
-    flags.apply(&mut settings);
+fn load_settings(config: Option<&Path>, socket: Option<&Path>) -> Result<Settings, FileError> {
+    Settings::load(config).map(|file| Settings { socket: socket.map(Path::to_owned).or(file.socket.clone()), ..file })
+}
+
+fn serve(load: impl Fn() -> Result<Settings, FileError> + Send + Sync + 'static) -> anyhow::Result<()> {
+    let settings = load()?;
     daemon::start_logging(settings.log_level);
     on_runtime(async {
-        let stop = daemon::stop_on_signal()?;
+        let (stop, hangups) = (daemon::stop_on_signal()?, signal(SignalKind::hangup())?);
         let umad = settings.open_port()?;
         let port = LocalPort { name: umad.port().to_string(), transport: Box::new(umad), simulated: false };
-        Aggregator::open(settings, port)?.run(stop).await
+        let aggregator = Aggregator::open(settings.clone(), port)?;
+        tokio::spawn(crate::serve::reload_on(hangups, aggregator.shared.clone(), settings, load));
+        aggregator.run(stop).await
     })
 }
 

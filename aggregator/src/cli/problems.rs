@@ -1,19 +1,96 @@
-use crate::diagnose::Problem;
-use crate::units::word;
+use jiff::Timestamp;
 
-pub fn describe(problems: &[Problem]) -> String {
+use super::output::{self, Format, cells, headings, or_empty};
+use super::{Selectors, Verdict};
+use crate::api::client::Client;
+use crate::diagnose::{Problem, ProblemKind};
+use crate::names::End;
+use crate::time;
+use crate::units::{rough_duration, word};
+
+const AFFECTED_SHOWN: usize = 6;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    selectors: Selectors,
+    /// Only problems of these kinds
+    #[arg(long = "kind", value_name = "KINDS", value_delimiter = ',')]
+    kinds: Vec<ProblemKind>,
+    /// Also those that were resolved since then: 2h, 02:47, a date or RFC 3339
+    #[arg(long, value_name = "TIME", value_parser = time::parse_local)]
+    since: Option<Timestamp>,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub(super) fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<Verdict> {
+    let mut query = arguments.selectors.query();
+    query.extend(arguments.kinds.iter().map(|kind| ("kind", word(kind))));
+    query.extend(arguments.since.map(|since| ("since", since.to_string())));
+    let problems: Vec<Problem> = client.get("problems", &query)?;
+    output::note_if_simulated(client);
+    output::print(&match arguments.format {
+        Format { json: true, .. } => output::json(&problems)?,
+        Format { csv: true, .. } => csv(&problems)?,
+        _ => describe(&problems, Some(Timestamp::now())),
+    })?;
+    let wants_attention = problems.iter().any(|problem| problem.resolved.is_none() && problem.silenced.is_none());
+    Ok(if wants_attention { Verdict::ProblemsFound } else { Verdict::Fine })
+}
+
+/// Without `now` no times are shown, since a scan does not know them.
+pub fn describe(problems: &[Problem], now: Option<Timestamp>) -> String {
     let one = |problem: &Problem| {
-        format!(
-            "{}  {}\n  {}.\n  Next: {}.\n",
-            word(problem.severity).to_uppercase(),
-            word(problem.kind),
-            problem.summary,
-            problem.action
-        )
+        let mut lines = vec![problem.summary.clone()];
+        lines.extend(problem.evidence.iter().cloned());
+        if !problem.affected.is_empty() {
+            let more = if problem.affected.len() > AFFECTED_SHOWN { " and more" } else { "" };
+            lines.push(format!("Affected: {}{more}", names(problem.affected.iter().take(AFFECTED_SHOWN), ", ")));
+        }
+        lines.extend(problem.silenced.as_ref().map(|reason| format!("Silenced: {reason}")));
+        lines.extend(problem.resolved.is_none().then(|| format!("Next: {}", problem.action)));
+        let body: String = lines.iter().map(|line| format!("  {}.\n", line.trim_end_matches('.'))).collect();
+        format!("{}\n{body}", heading(problem, now))
     };
     if problems.is_empty() {
         "No problems.\n".to_owned()
     } else {
         problems.iter().map(one).collect::<Vec<_>>().join("\n")
     }
+}
+
+fn heading(problem: &Problem, now: Option<Timestamp>) -> String {
+    let (since, kind) = (time::show(problem.since), word(problem.kind));
+    let lasted = |until: Timestamp| rough_duration(until.duration_since(problem.since).try_into().unwrap_or_default());
+    let severity = word(problem.severity).to_uppercase();
+    match (problem.resolved, now) {
+        (Some(resolved), _) => {
+            format!("RESOLVED  {kind}  from {since} to {} ({})", time::show(resolved), lasted(resolved))
+        }
+        (None, Some(now)) if problem.recovering => {
+            format!("{severity}  {kind}  since {since} ({}), not seen just now", lasted(now))
+        }
+        (None, Some(now)) => format!("{severity}  {kind}  since {since} ({})", lasted(now)),
+        (None, None) => format!("{severity}  {kind}"),
+    }
+}
+
+fn names<'a>(ends: impl Iterator<Item = &'a End>, between: &str) -> String {
+    ends.map(End::to_string).collect::<Vec<_>>().join(between)
+}
+
+fn csv(problems: &[Problem]) -> anyhow::Result<String> {
+    let rows = problems.iter().map(|problem| {
+        let Problem { id, since, summary, action, .. } = problem;
+        let mut row = cells([id, &word(problem.kind), &word(problem.severity), since, &or_empty(problem.resolved)]);
+        row.extend([0, 1].map(|at| or_empty(problem.ends.get(at))));
+        row.extend(cells([summary, &problem.evidence.join(". "), action, &or_empty(problem.silenced.as_ref())]));
+        row
+    });
+    output::csv(
+        [headings("id kind severity since resolved end other_end summary evidence action silenced")]
+            .into_iter()
+            .chain(rows),
+    )
 }

@@ -35,8 +35,8 @@ pub fn run(arguments: &Arguments, mut settings: Settings) -> anyhow::Result<Verd
     let policy = settings.policy()?;
     let (monitor, now) = crate::scan::scan(Client::new(Box::new(settings.open_port()?), settings.limits()), policy)?;
     let selection = monitor.select(&arguments.selectors.selectors)?;
-    let mut problems = diagnose::problems(&monitor, now);
-    problems.retain(|problem| selection.concerns(&problem.ends));
+    let mut problems = diagnose::examine(&monitor, now).into_problems();
+    problems.retain(|problem| selection.concerns(problem.involved()));
     let scan = Scan {
         fabric: api::status::fabric(&monitor),
         sweep: api::status::sweep(&monitor),
@@ -67,5 +67,5 @@ fn describe(scan: &Scan) -> String {
         ),
     };
     let (fabric, read) = (super::status::describe_fabric(&scan.fabric), counted(scan.sweep.ports_read, "port"));
-    format!("Found {fabric}.\nRead {read}{missed}.\n\n{errors}\n{}", super::problems::describe(&scan.problems))
+    format!("Found {fabric}.\nRead {read}{missed}.\n\n{errors}\n{}", super::problems::describe(&scan.problems, None))
 }

@@ -2,11 +2,11 @@ use std::time::Duration;
 
 use super::output;
 use crate::api::client::{Client, Query};
-use crate::api::status::{AgentsStatus, FabricStatus, Status, SweepStatus};
+use crate::api::status::{AgentsStatus, FabricStatus, ProblemCounts, Status, SweepStatus, TrapsStatus};
 use crate::time;
 use crate::units::counted;
 
-/// Past this many, the rest of the missing agents are only counted.
+/// Past this many, the rest of a list is only counted.
 const NAMES_SHOWN: usize = 8;
 
 #[derive(clap::Args)]
@@ -32,7 +32,13 @@ pub fn describe(status: &Status) -> String {
         ("Fabric", describe_fabric(&status.fabric)),
         ("Sweep", describe_sweep(&status.sweep)),
         ("Agents", describe_agents(&status.agents)),
+        ("Traps", describe_traps(&status.traps)),
+        ("Problems", describe_problems(&status.problems)),
     ];
+    if !status.notifiers.is_empty() {
+        let each = status.notifiers.iter().map(|notifier| format!("{} has sent {}", notifier.name, notifier.sent));
+        lines.push(("Notifiers", each.collect::<Vec<_>>().join(", ")));
+    }
     if let Some(manager) = &status.fabric.manager {
         let place = manager.end.as_ref().map_or_else(|| manager.port_guid.to_string(), ToString::to_string);
         lines.insert(2, ("Manager", format!("{place}, LID {}", manager.lid)));
@@ -72,19 +78,47 @@ fn describe_agents(agents: &AgentsStatus) -> String {
     }
 }
 
-fn warnings(status: &Status) -> Vec<String> {
-    let Status { fabric, sweep, agents, counting, store, .. } = status;
-    let if_any = |count: u64, noun: &str, what: &str| (count > 0).then(|| format!("{} {what}", counted(count, noun)));
-    let mut missing = agents.missing[..agents.missing.len().min(NAMES_SHOWN)].join(", ");
-    if agents.missing.len() > NAMES_SHOWN {
-        missing += ", ...";
+fn describe_traps(traps: &TrapsStatus) -> String {
+    match &traps.error {
+        _ if !traps.enabled => "off; changes are found by polling".to_owned(),
+        Some(error) => format!("not subscribed, so changes are found by polling: {error}"),
+        None if traps.subscribed => format!("subscribed; {} received", traps.received),
+        None => "subscribing".to_owned(),
     }
+}
+
+fn describe_problems(counts: &ProblemCounts) -> String {
+    let counts = [
+        (counts.critical, "critical"),
+        (counts.warning, "warning"),
+        (counts.info, "info"),
+        (counts.silenced, "silenced"),
+    ];
+    let open: Vec<String> =
+        counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")).collect();
+    if open.is_empty() { "none".to_owned() } else { open.join(", ") }
+}
+
+fn some_of(names: impl Iterator<Item = String>) -> String {
+    let names: Vec<String> = names.take(NAMES_SHOWN + 1).collect();
+    let shown = names[..names.len().min(NAMES_SHOWN)].join(", ");
+    if names.len() > NAMES_SHOWN { shown + ", ..." } else { shown }
+}
+
+fn warnings(status: &Status) -> Vec<String> {
+    let Status { fabric, sweep, agents, counting, store, traps, .. } = status;
+    let if_any = |count: u64, noun: &str, what: &str| (count > 0).then(|| format!("{} {what}", counted(count, noun)));
+    let (missing, watched) =
+        (some_of(agents.missing.iter().cloned()), some_of(traps.watched.iter().map(ToString::to_string)));
     let warnings = [
         fabric.error.as_ref().map(|error| format!("cannot reach the fabric: {error}")),
         store.error.as_ref().map(|error| format!("cannot write the store: {error}")),
         (sweep.count > 0 && fabric.error.is_none() && fabric.manager.is_none())
             .then(|| "no subnet manager answers".to_owned()),
         (sweep.seconds > sweep.interval_seconds).then(|| "the sweep takes longer than its interval".to_owned()),
+        status.reload_error.as_ref().map(|error| format!("running on the old settings: {error}")),
+        if_any(traps.watched.len() as u64, "source", &format!("of many traps being read on a timer: {watched}")),
+        if_any(traps.dropped, "trap", "dropped in a storm"),
         if_any(sweep.ports_missed as u64, "port", "not read in the last sweep"),
         if_any(agents.missing.len() as u64, "agent", &format!("not connected: {missing}")),
         if_any(
@@ -97,5 +131,17 @@ fn warnings(status: &Status) -> Vec<String> {
         if_any(counting.set_aside, "increment", "set aside as more than the link could carry"),
         if_any(counting.unstored, "record", "lost while the store could not be written"),
     ];
-    warnings.into_iter().flatten().collect()
+    let of_notifiers = status.notifiers.iter().flat_map(|notifier| {
+        let name = &notifier.name;
+        [
+            notifier
+                .error
+                .as_ref()
+                .map(|error| format!("the notifier {name} is failing, with {} waiting: {error}", notifier.waiting)),
+            if_any(notifier.dropped, "event", &format!("dropped by the notifier {name}")),
+            (!notifier.unmatched.is_empty())
+                .then(|| format!("the notifier {name} selects what is not there: {}", notifier.unmatched.join(", "))),
+        ]
+    });
+    warnings.into_iter().chain(of_notifiers).flatten().collect()
 }

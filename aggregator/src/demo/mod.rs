@@ -5,6 +5,7 @@ mod story;
 
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -18,9 +19,11 @@ use tokio::time::{Instant, sleep};
 
 use crate::cli::{self, output};
 use crate::engine::Shared;
+use crate::event::{Event, EventKind};
 use crate::selector::Selection;
 use crate::serve::{Aggregator, LocalPort};
 use crate::settings::Settings;
+use crate::store::EventQuery;
 use crate::{api, socket};
 
 const TREE: FatTree = FatTree { spines: 2, leaves: 4, hosts_per_leaf: 6 };
@@ -63,7 +66,7 @@ pub async fn run(arguments: Arguments, socket: Option<PathBuf>) -> anyhow::Resul
         keep_samples: Duration::from_secs(3_600),
         ..Settings::default()
     };
-    let mut story = Story::begin(&fabric);
+    let story = Story::begin(&fabric, head);
     let port =
         LocalPort { transport: Box::new(fabric.attach(head)), name: "a simulated adapter".to_owned(), simulated: true };
     let aggregator = Aggregator::open(settings, port)?;
@@ -75,16 +78,16 @@ pub async fn run(arguments: Arguments, socket: Option<PathBuf>) -> anyhow::Resul
         let _then_stop_the_aggregator = agents_stopped.drop_guard_ref();
         let mut hosts = Hosts::start(&fabric, folder.path(), &certs, shared.listen.context("there is no listener")?)?;
         let play = async {
-            let mut reported = false;
-            while !reported || arguments.duration.is_none_or(|duration| started.elapsed() < duration) {
-                story.advance(started.elapsed());
-                if !reported && (is_ready(&shared, hosts.count()) || started.elapsed() > FIRST_REPORT_BY) {
-                    output::print(&first_report(&shared, &socket))?;
-                    reported = true;
-                }
+            while !is_ready(&shared, hosts.all().count()) && started.elapsed() < FIRST_REPORT_BY {
                 sleep(Duration::from_millis(100)).await;
             }
-            anyhow::Ok(())
+            output::print(&first_report(&shared, &socket))?;
+            let left = arguments.duration.map_or(Duration::MAX, |duration| duration.saturating_sub(started.elapsed()));
+            tokio::select! {
+                ended = story.play(&mut hosts) => ended,
+                ended = narrate(shared.clone()) => ended,
+                () = sleep(left) => Ok(()),
+            }
         };
         let played = stop.run_until_cancelled(play).await.unwrap_or(Ok(()));
         hosts.stop().await.and(played)
@@ -92,10 +95,36 @@ pub async fn run(arguments: Arguments, socket: Option<PathBuf>) -> anyhow::Resul
     tokio::try_join!(aggregator.run(agents_stopped.clone()), playing).map(drop)
 }
 
-/// Traffic takes two readings.
+/// Prints the turns of the story as the aggregator sees them.
+async fn narrate(shared: Arc<Shared>) -> anyhow::Result<()> {
+    let mut newest = shared.last_event.subscribe();
+    let mut after = *newest.borrow();
+    loop {
+        let last = *newest.wait_for(|&id| id > after).await?;
+        let shared = shared.clone();
+        let search = move || {
+            let is_a_turn = |event: &Event| {
+                matches!(event.kind, EventKind::ProblemOpened | EventKind::HostRebooted | EventKind::AgentStopped)
+            };
+            let query = EventQuery {
+                after,
+                since: None,
+                limit: 100,
+                oldest: true,
+                wanted: &|event| event.id <= last && is_a_turn(event),
+            };
+            let unsaved = shared.monitor().unsaved_events().to_vec();
+            shared.archive.events(&query, unsaved)
+        };
+        output::print(&tokio::task::spawn_blocking(search).await??.iter().map(cli::events::line).collect::<String>())?;
+        after = last;
+    }
+}
+
+/// A rate takes two readings, and its problem a moment more.
 fn is_ready(shared: &Shared, agents: usize) -> bool {
     let status = api::status::of(shared);
-    status.sweep.count >= 2 && status.agents.connected == agents && status.agents.ports >= agents
+    status.sweep.count >= 3 && status.agents.connected == agents && status.agents.ports >= agents
 }
 
 fn first_report(shared: &Shared, socket: &Path) -> String {
@@ -110,13 +139,14 @@ fn first_report(shared: &Shared, socket: &Path) -> String {
     };
     let [near, far] =
         notable.first().map(|link| link.ends.each_ref().map(|end| quoted(&end.to_string()))).unwrap_or_default();
-    let commands =
-        ["status".to_owned(), "links".to_owned(), format!("counters {near} {far}"), "events --follow".to_owned()];
+    let commands = ["problems", "status", "links", &format!("counters {near} {far}"), "events --follow"];
     let commands: String =
         commands.iter().map(|command| format!("  {} {}{flag}\n", quoted(&program), command.trim_end())).collect();
-    let table = cli::links::table(&notable, true);
+    let problems: Vec<_> = shared.monitor().problems.ranked().into_iter().cloned().collect();
+    let problems = cli::problems::describe(&problems, Some(shared.clock.now().wall));
     format!(
-        "{status}\nLinks with errors:\n{table}\nWhile this runs, try in another terminal:\n{commands}\nCtrl-C stops the demo.\n"
+        "{status}\n{problems}\nIn the next 15 seconds a link flaps, a host reboots, a link narrows and a hot spot forms.\n\
+         Try in another terminal:\n{commands}\nCtrl-C stops the demo.\n\n"
     )
 }
 

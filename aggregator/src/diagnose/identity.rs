@@ -1,40 +1,107 @@
-//! GUIDs and LIDs that are missing, or not one port's alone.
+//! What the subnet manager should have seen to: GUIDs and LIDs, active links, and being the only one.
 
-use ibscope_common::{Lid, PortId};
+use ibscope_common::PortId;
+use ibscope_common::topology::PortState;
 
-use super::{Findings, ProblemKind, Severity};
+use super::findings::Findings;
+use super::{ProblemKind, Severity};
+use crate::links::link_id;
 
 pub fn examine(findings: &mut Findings) {
-    let (subnet, agents) = (&findings.monitor.subnet, &findings.monitor.agents);
+    examine_duplicates(findings);
+    let mut waiting = unconfigured(findings);
+    examine_managers(findings, &mut waiting);
+    // A large subnet's manager may take most of a minute over one sweep.
+    let wait = findings.confirmation() * 2;
+    for (kind, ends) in waiting {
+        let summary = match kind {
+            ProblemKind::ZeroLid => format!("{} has no LID, so nothing can reach it", findings.name(ends[0])),
+            _ => format!("The link between {} has trained, but is not being made active", findings.names(&ends)),
+        };
+        let patience = findings.unless_starting(&ends, wait);
+        findings
+            .add(kind, Severity::Warning, &ends, summary)
+            .keyed(if kind == ProblemKind::ZeroLid { ends[0] } else { ends[0].min(ends[1]) })
+            .after(patience)
+            .action("Look for this port in the subnet manager's log, and check that the node's driver is loaded");
+    }
+}
+
+fn examine_duplicates(findings: &mut Findings) {
+    let (subnet, agents) = (findings.subnet, &findings.monitor.agents);
     for duplicate in &subnet.outline().duplicates {
-        let first = PortId::new(duplicate.guid, 0);
-        let summary = format!(
-            "The node on {} has the GUID {}, which {} has too. Neither is counted",
-            findings.name(duplicate.behind),
-            duplicate.guid,
-            findings.name(first)
-        );
-        let action = "Disconnect one of the two, and give it its own GUID with the vendor's firmware tool";
-        findings.add(ProblemKind::DuplicateGuid, Severity::Critical, &[duplicate.behind, first], summary, action);
+        // Which of the two was found first is chance, so both are named by where they are cabled.
+        let node = PortId::new(duplicate.guid, 0);
+        let mut ends = [duplicate.behind, duplicate.first_behind.unwrap_or(node)];
+        ends.sort_by(|&one, &other| findings.name(one).order(&findings.name(other)));
+        let summary = format!("Two nodes have the GUID {}: look at {}", node.guid, findings.names(&ends));
+        findings
+            .add(ProblemKind::DuplicateGuid, Severity::Critical, &ends, summary)
+            .keyed(node.guid)
+            .affected([node])
+            .evidence(["Neither is counted".to_owned()])
+            .action("Disconnect one of the two, and give it its own GUID with the vendor's firmware tool");
     }
+    // While LIDs are being moved, one that was read earlier may seem to be in two places.
+    let patience = findings.confirmation();
     for (lid, holders) in subnet.duplicate_lids() {
-        let names: Vec<String> = holders.iter().map(|&holder| findings.name(holder).to_string()).collect();
-        let summary = format!("{} share LID {lid}, so they are not counted", names.join(" and "));
-        let action = "Check that only one subnet manager is master, then restart it with --reassign_lids";
-        findings.add(ProblemKind::DuplicateLid, Severity::Critical, holders, summary, action);
-    }
-    for holder in
-        subnet.reachable_holders().filter(|&holder| subnet.port(holder).is_some_and(|port| port.lid == Lid(0)))
-    {
-        let summary = format!("{} has no LID, so nothing can reach it", findings.name(holder));
-        let action = "Check that a subnet manager is running, and look for this port in its log";
-        findings.add(ProblemKind::ZeroLid, Severity::Warning, &findings.link(holder), summary, action);
+        let summary = format!("{} share LID {lid}", findings.names(holders));
+        findings
+            .add(ProblemKind::DuplicateLid, Severity::Critical, holders, summary)
+            .evidence(["They are not counted".to_owned()])
+            .after(patience)
+            .action("Check that only one subnet manager is master, then restart it with --reassign_lids");
     }
     for (&guid, rival) in agents.rivals() {
         let owner = agents.owner(guid).map_or("another agent", |(name, _)| name);
-        let summary =
-            format!("The agent {rival} reports the adapter {guid}, which is {owner}'s. Its readings are refused");
-        let action = "Check whether the adapter was moved, or the agent has another host's certificate";
-        findings.add(ProblemKind::RivalClaim, Severity::Warning, &[PortId::new(guid, 0)], summary, action);
+        let summary = format!("The agent {rival} reports the adapter {guid}, which is {owner}'s");
+        findings
+            .add(ProblemKind::RivalClaim, Severity::Warning, &[PortId::new(guid, 0)], summary)
+            .evidence(["Its readings of that adapter are refused".to_owned()])
+            .action(format!(
+                "If the adapter was moved, use `ibscope forget {guid}`. If not, check the agent's certificate"
+            ));
+    }
+}
+
+fn unconfigured(findings: &mut Findings) -> Vec<(ProblemKind, Vec<PortId>)> {
+    let (subnet, mut waiting) = (findings.subnet, Vec::new());
+    for &holder in subnet.zero_lids() {
+        if !findings.is_explained(holder) {
+            let links = subnet.cabled_ports(holder.guid).filter(|&(near, _)| holder.port == 0 || near == holder);
+            findings.explained.extend(links.map(|(near, far)| link_id(near, far)));
+            waiting.push((ProblemKind::ZeroLid, findings.link(holder)));
+        }
+    }
+    let is_waiting =
+        |&end: &PortId| subnet.port(end).is_some_and(|port| matches!(port.state, PortState::Init | PortState::Armed));
+    for (ends, link) in subnet.unusual_links() {
+        let is_stuck = link.up && ends.iter().any(is_waiting) && ends.iter().all(|&end| subnet.is_reachable(end));
+        if is_stuck && !ends.iter().any(|&end| subnet.is_ambiguous(end)) && findings.explained.insert(ends) {
+            waiting.push((ProblemKind::StuckInInit, findings.monitor.switch_first(ends).into()));
+        }
+    }
+    waiting
+}
+
+/// With no master, the ports that are `waiting` are its victims.
+fn examine_managers(findings: &mut Findings, waiting: &mut Vec<(ProblemKind, Vec<PortId>)>) {
+    let (Some(masters), patience) = (findings.monitor.masters(), findings.confirmation()) else { return };
+    if masters.is_empty() && findings.rules.is_on(ProblemKind::NoMasterSm) {
+        let stranded =
+            (!waiting.is_empty()).then(|| format!("Waiting for one: {}", crate::units::counted(waiting.len(), "port")));
+        findings
+            .add(ProblemKind::NoMasterSm, Severity::Critical, &[], "No subnet manager answers as master".to_owned())
+            .evidence(stranded)
+            .affected(waiting.drain(..).map(|(_, ends)| ends[0]))
+            .after(patience)
+            .action("Start a subnet manager. Until then no route is mended, and no port becomes active");
+    } else if masters.len() > 1 {
+        let summary = format!("{} subnet managers are master: {}", masters.len(), findings.names(&masters));
+        findings
+            .add(ProblemKind::MultipleMasterSms, Severity::Critical, &masters, summary)
+            .keyed("subnet")
+            .after(patience)
+            .action("Stop all but one, and check that they have the same SM_Key and can reach each other");
     }
 }

@@ -3,9 +3,8 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use ibscope_common::topology::Node;
+use ibscope_common::topology::{Node, PortState};
 use ibscope_common::{Guid, PortId};
-use jiff::Timestamp;
 
 use super::reach::Reach;
 use super::{Link, LinkId, Outline, Subnet, link_id};
@@ -16,6 +15,8 @@ use crate::poll::Survey;
 pub struct Changes {
     pub came_up: Vec<LinkId>,
     pub went_down: Vec<LinkId>,
+    /// Up before and up now, but waiting for the subnet manager again.
+    pub retrained: Vec<LinkId>,
     /// What must be stored again.
     pub nodes: BTreeSet<Guid>,
     pub links: BTreeSet<LinkId>,
@@ -26,9 +27,10 @@ pub struct Changes {
 }
 
 impl Subnet {
-    pub fn merge(&mut self, survey: Survey, now: Now) -> Changes {
-        let (started, time) = (now.steady_at(survey.started), now.time());
+    pub fn merge(&mut self, mut survey: Survey, now: Now) -> Changes {
+        let started = now.steady_at(survey.started);
         let mut changes = Changes::default();
+        changes.contradicted = self.drop_possible_twins(&mut survey);
         let mut read = Vec::new();
         for (guid, node) in survey.topology.nodes {
             self.incomplete.remove(&guid);
@@ -52,8 +54,8 @@ impl Subnet {
         let answered: HashSet<LinkId> = found.iter().copied().collect();
         lost.into_iter()
             .filter(|link| !answered.contains(link))
-            .for_each(|link| self.take_down(link, time, &mut changes));
-        found.into_iter().for_each(|link| self.bring_up(link, time, &mut changes));
+            .for_each(|link| self.take_down(link, now, &mut changes));
+        found.into_iter().for_each(|link| self.bring_up(link, now, &mut changes));
         for &port in &read {
             self.read_in.insert(port, started);
             self.update_rate(port, &mut changes);
@@ -76,6 +78,31 @@ impl Subnet {
         changes
     }
 
+    /// A port that turns up while its known link is still thought to be up has either moved, or is
+    /// another with the same GUID, whose LID must not be taken for the known one's. Only a whole
+    /// discovery can tell. Returns whether there was one.
+    fn drop_possible_twins(&mut self, survey: &mut Survey) -> bool {
+        let ends = survey.links.iter().flat_map(|&[one, other]| [(one, other), (other, one)]);
+        let is_elsewhere = |&(end, peer): &(PortId, PortId)| {
+            let is_doubtful = match survey.focus {
+                Some(focus) => {
+                    end.guid != focus && self.link_at(end).is_some_and(|link| link.up) && self.is_reachable(end)
+                }
+                None => {
+                    !self.is_switch(end.guid) && survey.duplicates.iter().any(|duplicate| duplicate.guid == end.guid)
+                }
+            };
+            is_doubtful && self.peer(end).is_some_and(|known| known != peer)
+        };
+        let twins: HashSet<Guid> = ends.filter(is_elsewhere).map(|(end, _)| end.guid).collect();
+        survey.topology.nodes.retain(|guid, _| !twins.contains(guid));
+        let dropped = survey.links.extract_if(.., |ends| ends.iter().any(|end| twins.contains(&end.guid))).flatten();
+        for answered in dropped.chain(survey.duplicates.iter().map(|duplicate| duplicate.behind)) {
+            self.mute.remove(&answered);
+        }
+        !twins.is_empty()
+    }
+
     fn update_node(&mut self, guid: Guid, mut node: Node, changes: &mut Changes) {
         if let Some(known) = self.node(guid) {
             if node.description.is_empty() {
@@ -83,6 +110,18 @@ impl Subnet {
                 node.recognise_aggregation();
             }
             for (&number, port) in &known.ports {
+                let here = PortId::new(guid, number);
+                if port.state == PortState::Active
+                    && node.ports.get(&number).is_some_and(|now| now.state == PortState::Init)
+                {
+                    // Only one end's word is taken, since the two are read at different times.
+                    let peer =
+                        self.peer(here).filter(|&peer| node.is_switch() && (here < peer || !self.is_switch(peer.guid)));
+                    changes.retrained.extend(
+                        peer.map(|peer| link_id(here, peer))
+                            .filter(|id| self.links.get(id).is_some_and(|link| link.up)),
+                    );
+                }
                 node.ports.entry(number).or_insert_with(|| port.clone());
             }
             if *known == node {
@@ -94,29 +133,29 @@ impl Subnet {
         changes.nodes.insert(guid);
     }
 
-    fn take_down(&mut self, id: LinkId, time: Timestamp, changes: &mut Changes) {
-        if let Some(link) = self.links.get_mut(&id).filter(|link| link.up) {
-            (link.up, link.since) = (false, time);
+    fn take_down(&mut self, id: LinkId, now: Now, changes: &mut Changes) {
+        if self.links.get_mut(&id).is_some_and(|link| link.set_up(false, now)) {
             changes.went_down.push(id);
             changes.links.insert(id);
         }
     }
 
-    fn bring_up(&mut self, id: LinkId, time: Timestamp, changes: &mut Changes) {
+    fn bring_up(&mut self, id: LinkId, now: Now, changes: &mut Changes) {
         for (end, peer) in [(id[0], id[1]), (id[1], id[0])] {
             self.mute.remove(&end);
             if let Some(old_peer) = self.peers.insert(end, peer).filter(|&old_peer| old_peer != peer) {
                 let old = link_id(end, old_peer);
                 self.peers.remove(&old_peer);
                 changes.contradicted |= self.links.get(&old).is_some_and(|link| link.up);
-                self.take_down(old, time, changes);
-                self.links.entry(old).and_modify(|link| link.replaced = true);
+                self.take_down(old, now, changes);
+                self.links.entry(old).and_modify(|link| link.retired = true);
                 changes.links.insert(old);
             }
         }
-        let link = self.links.entry(id).or_insert(Link { up: false, since: time, rate: None, replaced: false });
-        if !link.up {
-            (link.up, link.since, link.replaced) = (true, time, false);
+        let new = Link { up: false, since: now.time(), changed: now.steady, rate: None, best: None, retired: false };
+        let link = self.links.entry(id).or_insert(new);
+        if link.set_up(true, now) {
+            link.retired = false;
             changes.came_up.push(id);
             changes.links.insert(id);
         }
@@ -131,6 +170,7 @@ impl Subnet {
         let rate = ends.iter().find_map(|&end| self.port(end)?.rate);
         if let Some(link) = self.links.get_mut(&id).filter(|link| link.up && rate.is_some() && link.rate != rate) {
             link.rate = rate;
+            link.best = rate.into_iter().chain(link.best).max_by_key(|rate| rate.bits_per_second());
             changes.links.insert(id);
         }
     }

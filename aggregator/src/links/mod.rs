@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use reach::Reach;
 use serde::{Deserialize, Serialize};
 
-use crate::clock::Steady;
+use crate::clock::{Now, Steady};
 use crate::poll::{Duplicate, Hints, Target};
 
 /// The two ports of a link, the lesser first.
@@ -32,10 +32,25 @@ pub struct Link {
     /// When it came up or went down, or else when it was first seen.
     #[serde(with = "jiff::fmt::serde::timestamp::millisecond::required")]
     pub since: Timestamp,
+    /// The same instant, on the clock that is never stepped.
+    pub changed: Steady,
     /// When it was last up.
     pub rate: Option<Rate>,
-    /// One of its ends has since been cabled to something else.
-    pub replaced: bool,
+    /// The fastest that it has been.
+    pub best: Option<Rate>,
+    /// One of its ends has since been cabled to something else, or an operator has said that it is gone.
+    pub retired: bool,
+}
+
+impl Link {
+    /// Returns whether that was a change.
+    fn set_up(&mut self, up: bool, now: Now) -> bool {
+        let is_change = self.up != up;
+        if is_change {
+            (self.up, self.since, self.changed) = (up, now.time(), now.steady);
+        }
+        is_change
+    }
 }
 
 /// What a discovery found that belongs to no one node or link.
@@ -65,7 +80,7 @@ pub struct Subnet {
 
 impl Subnet {
     pub fn restore(nodes: BTreeMap<Guid, Node>, links: BTreeMap<LinkId, Link>, outline: Outline) -> Self {
-        let present = links.iter().filter(|(_, link)| !link.replaced);
+        let present = links.iter().filter(|(_, link)| !link.retired);
         let peers = present.flat_map(|(&[one, other], _)| [(one, other), (other, one)]).collect();
         let mut subnet = Self { topology: Topology { nodes }, links, outline, peers, ..Self::default() };
         subnet.reach = Reach::of(&subnet);
@@ -106,6 +121,11 @@ impl Subnet {
 
     pub fn incomplete_nodes(&self) -> &BTreeSet<Guid> {
         &self.incomplete
+    }
+
+    /// The start of the survey that last read the port.
+    pub fn surveyed_at(&self, port: PortId) -> Option<Steady> {
+        self.read_in.get(&port).copied()
     }
 
     pub fn peer(&self, port: PortId) -> Option<PortId> {
@@ -151,6 +171,95 @@ impl Subnet {
     pub fn holders_of(&self, lid: Lid) -> impl Iterator<Item = PortId> {
         self.reachable_holders()
             .filter(move |&holder| self.port(holder).is_some_and(|port| port.lids().any(|own| own == lid)))
+    }
+
+    /// One of them, if there are several.
+    pub fn holder_of(&self, lid: Lid) -> Option<PortId> {
+        self.reach.holders.get(&lid).copied()
+    }
+
+    /// By its own GUID, which need not be its node's. For a switch that is port 0.
+    pub fn port_with_guid(&self, guid: Guid) -> Option<PortId> {
+        self.reach.port_guids.get(&guid).copied()
+    }
+
+    /// Whether anything can be learnt of a port, or of the node that its port 0 stands for.
+    pub fn can_see(&self, port: PortId) -> bool {
+        self.is_reachable(port) || (port.port == 0 && !self.is_switch(port.guid))
+    }
+
+    /// The ports by which a directed route to `port` leaves each node.
+    pub fn exits_to(&self, port: PortId) -> Vec<PortId> {
+        self.path_to(port).map(|path| self.exits_along(path)).unwrap_or_default()
+    }
+
+    pub fn exits_along(&self, path: &DirectedPath) -> Vec<PortId> {
+        let mut at = self.outline.origin;
+        let exit = |&port: &u8| {
+            let exit = PortId::new(at?.guid, port);
+            at = self.peer(exit);
+            Some(exit)
+        };
+        path.hops().iter().map_while(exit).collect()
+    }
+
+    /// The present links that are down, not yet usable, or slower than they should be.
+    pub fn unusual_links(&self) -> impl Iterator<Item = (LinkId, &Link)> {
+        self.reach.unusual.iter().filter_map(|id| Some((*id, self.links.get(id)?)))
+    }
+
+    /// Whether there is nothing more for a link to become.
+    pub fn is_settled(&self, id: LinkId, link: &Link) -> bool {
+        let is_ready = |&end: &PortId| {
+            let has_lid = self.port(self.holder(end)).is_some_and(|holder| holder.lid != Lid(0));
+            has_lid && self.port(end).is_some_and(|port| port.state == PortState::Active)
+        };
+        link.up && link.rate.is_some() && id.iter().all(is_ready)
+    }
+
+    /// The best that both ends support and have enabled.
+    pub fn possible_rate(&self, [one, other]: LinkId) -> Option<Rate> {
+        self.port(one)?.ability.shared_with(self.port(other)?.ability).best()
+    }
+
+    /// The rate that a link should have, if it has less.
+    pub fn shortfall(&self, id: LinkId, link: &Link) -> Option<Rate> {
+        let has = link.rate?.bits_per_second();
+        [self.possible_rate(id), link.best].into_iter().flatten().find(|rate| rate.bits_per_second() > has)
+    }
+
+    /// Reachable ports that the subnet manager has not given a LID.
+    pub fn zero_lids(&self) -> &[PortId] {
+        &self.reach.zero_lids
+    }
+
+    /// Reachable ports that say that a subnet manager runs on them.
+    pub fn manager_ports(&self) -> &[PortId] {
+        &self.reach.managers
+    }
+
+    /// Retires the selected links that are gone, and takes the rate of the rest as their own.
+    /// Returns the links of each kind that this changed.
+    pub fn forget(&mut self, is_selected: impl Fn(PortId) -> bool, now: Now) -> (Vec<LinkId>, Vec<LinkId>) {
+        let selected = self.links.iter().filter(|(id, link)| !link.retired && id.iter().any(|&end| is_selected(end)));
+        let (gone, mut there): (Vec<LinkId>, Vec<LinkId>) =
+            selected.map(|(&id, _)| id).partition(|id| !self.links[id].up || !self.is_reachable(id[0]));
+        there.retain(|id| self.links[id].best != self.links[id].rate);
+        for id in &there {
+            self.links.entry(*id).and_modify(|link| link.best = link.rate);
+        }
+        for id in &gone {
+            self.links.entry(*id).and_modify(|link| {
+                link.set_up(false, now);
+                link.retired = true;
+            });
+            for end in id {
+                self.peers.remove(end);
+                self.mute.remove(end);
+            }
+        }
+        self.reach = Reach::of(self);
+        (gone, there)
     }
 
     /// Groups of ports that answer at the same LID.

@@ -1,13 +1,13 @@
-//! What follows from the links that are up: the way to each node, and who shares a LID.
+//! What follows from the links that are up: the way to each node, who has which LID, and what is unusual.
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
 use ibscope_common::mad::DirectedPath;
 use ibscope_common::topology::Port;
-use ibscope_common::{Lid, PortId};
+use ibscope_common::{Guid, Lid, PortId};
 
-use super::Subnet;
+use super::{LinkId, Subnet};
 use crate::poll::Hints;
 
 #[derive(Default)]
@@ -16,6 +16,11 @@ pub struct Reach {
     pub paths: BTreeMap<PortId, DirectedPath>,
     pub duplicate_lids: BTreeMap<Lid, Vec<PortId>>,
     pub sharing_lids: HashSet<PortId>,
+    pub holders: HashMap<Lid, PortId>,
+    pub port_guids: HashMap<Guid, PortId>,
+    pub zero_lids: Vec<PortId>,
+    pub managers: Vec<PortId>,
+    pub unusual: Vec<LinkId>,
     pub hints: Arc<Hints>,
 }
 
@@ -36,7 +41,32 @@ impl Reach {
             }
         }
         let switches = paths.keys().filter(|holder| holder.port == 0).map(|holder| holder.guid).collect();
-        Self { paths, duplicate_lids, sharing_lids, hints: Arc::new(Hints { peers: subnet.peers.clone(), switches }) }
+        let those = |test: fn(&Port) -> bool| {
+            paths.keys().copied().filter(|&holder| subnet.port(holder).is_some_and(test)).collect()
+        };
+        let holders = subnet.nodes().iter().flat_map(|(&guid, node)| {
+            let own = node.ports.iter().take(if node.is_switch() { 1 } else { usize::MAX });
+            own.map(move |(&number, port)| (port.guid, PortId::new(guid, node.lid_holder(number))))
+        });
+        let is_unusual =
+            |&(&id, link): &(&LinkId, _)| !subnet.is_settled(id, link) || subnet.shortfall(id, link).is_some();
+        Self {
+            holders: owners,
+            port_guids: holders.collect(),
+            zero_lids: those(|port| port.lid == Lid(0)),
+            managers: those(|port| port.runs_a_manager),
+            unusual: subnet
+                .links
+                .iter()
+                .filter(|(_, link)| !link.retired)
+                .filter(is_unusual)
+                .map(|(&id, _)| id)
+                .collect(),
+            hints: Arc::new(Hints { peers: subnet.peers.clone(), switches }),
+            paths,
+            duplicate_lids,
+            sharing_lids,
+        }
     }
 }
 

@@ -7,18 +7,19 @@ use ibscope_common::pma::{Purpose, Snapshot};
 use serde::{Deserialize, Serialize};
 
 use super::Monitor;
-use crate::clock::{Now, Steady};
+use crate::clock::Now;
+use crate::diagnose::{Witness, is_rebooting};
 use crate::event::EventKind;
 use crate::ledger::{Applied, Observation, Outcome, Stamp};
+use crate::links::link_id;
 use crate::poll::{Readout, Trouble};
 use crate::sample::Sample;
 
-/// A port's rates over its latest interval.
-#[derive(Clone, Copy, Debug)]
-pub struct Load {
-    at: Steady,
-    xmit_bytes_per_second: Option<f64>,
-    rcv_bytes_per_second: Option<f64>,
+#[derive(Clone, Debug)]
+pub struct Unread {
+    pub trouble: Trouble,
+    /// How many sweeps in a row have read none of its ports.
+    pub silent_sweeps: u32,
 }
 
 /// Counts of what has happened since the aggregator started.
@@ -38,17 +39,6 @@ pub struct Tallies {
 }
 
 impl Monitor {
-    /// Bytes a second in one direction of a link. It comes from a switch end if there is one,
-    /// because a host may count only a virtual port.
-    pub fn traffic(&self, from: PortId, to: PortId, now: Now) -> Option<f64> {
-        let [sender, receiver] = [from, to].map(|end| self.subnet.is_switch(end.guid));
-        let load = |port, trusted: bool| {
-            self.loads.get(&port).filter(|load| trusted && now.steady.since(load.at) <= self.freshness())
-        };
-        let sent = load(from, sender || !receiver).and_then(|load| load.xmit_bytes_per_second);
-        sent.or_else(|| load(to, receiver || !sender)?.rcv_bytes_per_second)
-    }
-
     pub(super) fn swept_holder(&mut self, readout: Readout, now: Now) {
         let holder = readout.holder;
         for (number, snapshot) in &readout.snapshots {
@@ -69,8 +59,11 @@ impl Monitor {
             Trouble::Failed(MadError::Transport(_)) => return,
             _ => {}
         }
-        let since = self.troubles.get(&holder).map_or(now.time(), |&(_, since)| since);
-        self.troubles.insert(holder, (trouble, since));
+        let earlier = self.troubles.get(&holder).map_or(0, |unread| unread.silent_sweeps);
+        // Errands may come many times a second.
+        let silent_sweeps =
+            if readout.snapshots.is_empty() { earlier.saturating_add(self.schedule.is_sweeping.into()) } else { 0 };
+        self.troubles.insert(holder, Unread { trouble, silent_sweeps });
     }
 
     /// Returns whether the reading was applied.
@@ -90,6 +83,11 @@ impl Monitor {
             Outcome::Applied(applied) => {
                 self.unsaved.accounts.insert(port.guid);
                 self.follow_up(port, stamp, applied, now);
+                if CounterSet::ERRORS.iter().any(|counter| snapshot.reading.is_saturated(counter)) {
+                    self.evidence.saturated.insert(port);
+                } else {
+                    self.evidence.saturated.remove(&port);
+                }
                 // A reading that is being replayed says little of how full the counter is now.
                 if self.policy.clears
                     && snapshot.purpose == Purpose::Sample
@@ -109,23 +107,38 @@ impl Monitor {
         self.tallies.clears += size(applied.cleared);
         self.tallies.outside_resets += size(applied.outside_reset);
         self.tallies.set_aside += size(applied.set_aside);
+        // A reboot resets an adapter's counters, and without an agent that is the only sign of one.
+        let link = self.subnet.peer(port).map(|peer| link_id(port, peer));
+        let is_wiped =
+            applied.outside_reset.contains(Counter::XmitPackets) || applied.outside_reset.contains(Counter::XmitData);
+        if is_wiped && !self.subnet.is_switch(port.guid) && link.is_some_and(|link| self.downs.is_unjudged(link)) {
+            self.excuses.note_down(self.names.adapters_of_host(port.guid), now.steady);
+        }
+        let is_expected = !applied.outside_reset.is_empty() && is_rebooting(self, port.guid, now.steady);
         for (kind, counters, what) in [
             (EventKind::CountersCleared, applied.cleared & CounterSet::ERRORS, "ibscope cleared"),
-            (EventKind::OutsideReset, applied.outside_reset, "Something else reset"),
+            (
+                EventKind::OutsideReset,
+                applied.outside_reset,
+                if is_expected { "A reboot reset" } else { "Something else reset" },
+            ),
         ] {
             if !counters.is_empty() {
                 let summary = format!("{what} {counters} on {}", self.named(&[port]));
-                self.record_event(kind, now.wall_at(stamp.latest), &[port], summary);
+                self.record_repeats(self.event(kind, now.wall_at(stamp.latest), &[port], summary), 1, now);
             }
         }
         let Some(interval) = applied.interval else { return };
-        if interval.increments.get(Counter::LinkDowned) > Some(0) {
+        if let (Some(count @ 1..), Some(link)) = (interval.increments.get(Counter::LinkDowned), link) {
+            self.downs.note(link, Witness::Counter(port), count, now.steady);
+            self.note_retraining(link, interval.end, now);
             self.look_at_link(port, true);
         }
-        let sample = Sample::new(port, interval, false, now);
-        let [xmit_bytes_per_second, rcv_bytes_per_second] =
-            [Counter::XmitData, Counter::RcvData].map(|data| sample.per_second(data));
-        self.loads.insert(port, Load { at: stamp.latest, xmit_bytes_per_second, rcv_bytes_per_second });
-        self.unsaved.add_sample(sample, &mut self.tallies);
+        if !interval.increments.nonzero().is_empty() {
+            let is_up = self.subnet.link_at(port).is_some_and(|link| link.up);
+            self.evidence.take_in(port, &interval, is_up, &self.policy.rules);
+        }
+        self.note_load(port, &interval);
+        self.unsaved.add_sample(Sample::new(port, interval, false, now), &mut self.tallies);
     }
 }

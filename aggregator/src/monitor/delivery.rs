@@ -17,6 +17,16 @@ use crate::ledger::{Reader, Stamp};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Connection(pub u64);
 
+/// Between two orders to read, to one agent.
+const ASKING_GAP: Duration = Duration::from_millis(200);
+
+#[derive(Default)]
+pub struct Ask {
+    not_before: Steady,
+    is_waiting: bool,
+    trap: Option<u16>,
+}
+
 pub struct Greeting {
     /// From its certificate.
     pub name: String,
@@ -42,15 +52,49 @@ impl Monitor {
         self.connection_names.insert(connection, name.clone());
         let agent = self.agents.entry(&name);
         (agent.host_name, agent.software) = (tame(&greeting.host_name), tame(&greeting.software));
+        (agent.heard, agent.left) = (now.steady, None);
         if agent.boot.replace(greeting.boot).is_some_and(|earlier| earlier != greeting.boot) {
+            agent.booted = Some(now.steady);
             self.record_event(
                 EventKind::HostRebooted,
-                now.time(),
                 &self.agents.ports_of(&name),
                 format!("{name} has rebooted"),
+                now,
             );
         }
         self.unsaved.agents.insert(name);
+    }
+
+    pub(super) fn said_goodbye(&mut self, connection: Connection, now: Now) {
+        let Some(name) = self.connection_names.get(&connection).cloned() else { return };
+        self.agents.entry(&name).left.get_or_insert(now.steady);
+        self.record_event(
+            EventKind::AgentStopped,
+            &self.agents.ports_of(&name),
+            format!("The agent of {name} was stopped"),
+            now,
+        );
+        self.unsaved.agents.insert(name);
+    }
+
+    /// Has the port's agent read at once, if it has one. Its answer also shows that its host is up.
+    pub(super) fn ask_agent(&mut self, port: PortId, trap: Option<u16>) {
+        if let Some((name, _)) = self.agents.owner(port.guid) {
+            let ask = self.asks.entry(name.to_owned()).or_default();
+            (ask.is_waiting, ask.trap) = (true, trap.or(ask.trap));
+        }
+    }
+
+    pub(super) fn send_asks(&mut self, now: Now) {
+        self.asks.retain(|name, ask| {
+            if now.steady < ask.not_before {
+                return true;
+            }
+            let Some(&connection) = self.connections.get(name).filter(|_| ask.is_waiting) else { return false };
+            self.actions.push(Action::Read(connection, ask.trap));
+            *ask = Ask { not_before: now.steady + ASKING_GAP, ..Ask::default() };
+            true
+        });
     }
 
     pub(super) fn disconnected(&mut self, connection: Connection) {
@@ -64,6 +108,7 @@ impl Monitor {
         let Delivery { batch, sent, offset, arrived } = delivery;
         self.unsaved.acknowledgements.insert(connection, batch.id);
         let agent = self.agents.entry(&name);
+        agent.heard = arrived;
         if !agent.mark(batch.id) {
             self.tallies.repeated_batches += 1;
             return;
@@ -72,7 +117,7 @@ impl Monitor {
         let began_to_drop = std::mem::replace(&mut agent.dropped, batch.dropped) == 0 && batch.dropped > 0;
         if began_to_drop {
             let summary = format!("{name} ran out of spool, and thinned out its oldest samples");
-            self.record_event(EventKind::AgentDropped, now.time(), &self.agents.ports_of(&name), summary);
+            self.record_event(EventKind::AgentDropped, &self.agents.ports_of(&name), summary, now);
         }
         if let Some(inventory) = batch.inventory {
             self.take_inventory(&name, inventory);

@@ -4,54 +4,71 @@
 
 mod counting;
 mod delivery;
+mod details;
+mod journal;
+mod loads;
+mod operating;
+mod problems;
 mod records;
 mod schedule;
+mod storms;
 mod surveys;
 #[cfg(test)]
 mod tests;
+mod traps;
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use counting::Load;
-pub use counting::Tallies;
+pub use counting::{Tallies, Unread};
 pub use delivery::{Connection, Delivery, Greeting};
 use ibscope_common::PortId;
 use ibscope_common::counter::CounterSet;
 use ibscope_common::topology::NodeKind;
 use ibscope_common::wire::{BatchId, BootId};
 use jiff::Timestamp;
+pub use operating::Forgotten;
 use records::Unsaved;
 use schedule::Schedule;
 pub use schedule::SweepStatus;
 
 use crate::agents::Agents;
 use crate::clock::{Now, Steady};
+use crate::diagnose::{Downs, Evidence, Excuses, Rules, Tracker};
 use crate::event::{Event, EventKind};
 use crate::ledger::Ledger;
 use crate::links::Subnet;
 use crate::name_map::NameMap;
 use crate::names::Names;
-use crate::poll::{Job, Report, Trouble};
+use crate::notify::{Failure, Group, Notifiers, Outbox, Silences};
+use crate::poll::{Job, Report};
 use crate::selector::{Selection, SelectorError};
 
 /// Intervals without a usable reading from a port's agent after which the sweep reads the port.
 const HANDOVER_INTERVALS: u32 = 3;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Policy {
     pub interval: Duration,
     pub discover_every: Duration,
     pub swept_kinds: Vec<NodeKind>,
     pub clears: bool,
+    pub mad_retries: u32,
+    /// For a scan, which has totals and no rates.
+    pub one_pass: bool,
     pub name_map: NameMap,
+    pub rules: Rules,
+    pub notifiers: Notifiers,
 }
 
 pub enum Input {
     Fabric(Box<Report>),
     Connected(Connection, Greeting),
     Delivered(Connection, Box<Delivery>),
+    Goodbye(Connection),
     Disconnected(Connection),
+    /// How a notifier's delivery ended.
+    Notified(String, Result<(), Failure>),
 }
 
 #[derive(Debug)]
@@ -59,20 +76,28 @@ pub enum Action {
     Poll(Job),
     Acknowledge(Connection, BatchId),
     Clear(Connection, PortId, CounterSet),
+    /// Because of this trap, or else a link.
+    Read(Connection, Option<u16>),
+    Notify(Group),
     /// A newer connection has the same certificate.
     Replace(Connection),
 }
 
+#[derive(Default)]
 pub struct Monitor {
     pub policy: Policy,
     pub subnet: Subnet,
     pub ledger: Ledger,
     pub agents: Agents,
     pub names: Names,
-    /// The latest traffic of each port.
-    loads: HashMap<PortId, Load>,
-    /// Why the sweep could not read all ports at a LID holder, and since when.
-    pub troubles: BTreeMap<PortId, (Trouble, Timestamp)>,
+    pub evidence: Evidence,
+    pub excuses: Excuses,
+    pub problems: Tracker,
+    pub silences: Silences,
+    pub outbox: Outbox,
+    /// The LID holders at which the sweep could not read all ports.
+    pub troubles: BTreeMap<PortId, Unread>,
+    pub traps: traps::TrapStatus,
     pub sweeps: SweepStatus,
     pub tallies: Tallies,
     /// Why the local port cannot be used, while it cannot.
@@ -82,6 +107,16 @@ pub struct Monitor {
     connection_names: HashMap<Connection, String>,
     /// Until when each port is left to its agent.
     held: HashMap<PortId, Steady>,
+    /// The agents that are to read out of turn, or were lately.
+    asks: BTreeMap<String, delivery::Ask>,
+    /// Masters beside the one that our port names.
+    other_masters: Vec<PortId>,
+    loads: loads::Loads,
+    details: details::DetailState,
+    downs: Downs,
+    storms: storms::Storms,
+    throttle: journal::Throttle,
+    passes: problems::Passes,
     schedule: Schedule,
     unsaved: Unsaved,
     actions: Vec<Action>,
@@ -93,28 +128,9 @@ pub struct Monitor {
 impl Monitor {
     /// `boot` is the aggregator's own, which is stored with its clock.
     pub fn new(policy: Policy, boot: BootId) -> Self {
-        Self {
-            policy,
-            subnet: Subnet::default(),
-            ledger: Ledger::default(),
-            agents: Agents::default(),
-            names: Names::default(),
-            loads: HashMap::new(),
-            troubles: BTreeMap::new(),
-            sweeps: SweepStatus::default(),
-            tallies: Tallies::default(),
-            fabric_error: None,
-            discovered: None,
-            connections: HashMap::new(),
-            connection_names: HashMap::new(),
-            held: HashMap::new(),
-            schedule: Schedule::default(),
-            unsaved: Unsaved::default(),
-            actions: Vec::new(),
-            names_are_stale: false,
-            next_event: 1,
-            boot,
-        }
+        let mut monitor = Self { policy, boot, next_event: 1, names_are_stale: true, ..Self::default() };
+        monitor.outbox.configure(&monitor.policy.notifiers);
+        monitor
     }
 
     pub fn handle(&mut self, input: Input, now: Now) {
@@ -125,17 +141,32 @@ impl Monitor {
                 Report::Read(readout) => self.swept_holder(readout, now),
                 Report::Swept(summary) => self.swept(summary, now),
                 Report::ErrandsDone => self.schedule.counter_job_ended(),
+                Report::Detailed(details) => self.detailed(details, now),
+                Report::DetailsDone => self.details.is_reading = false,
+                Report::Masters(masters) => (self.other_masters, self.schedule.is_asking_managers) = (masters, false),
+                Report::Subscribed(result) => self.subscribed(result),
+                Report::Trapped(traps) => self.trapped(traps, now),
             },
             Input::Connected(connection, greeting) => self.connected(connection, greeting, now),
             Input::Delivered(connection, delivery) => self.delivered(connection, *delivery, now),
             Input::Disconnected(connection) => self.disconnected(connection),
+            Input::Goodbye(connection) => self.said_goodbye(connection, now),
+            Input::Notified(name, result) => self.outbox.delivered(&name, result, now),
         }
     }
 
     /// Starts whatever has come due, and returns all that is to be done.
     pub fn act(&mut self, now: Now) -> Vec<Action> {
         self.refresh_names();
+        self.reread_sources(now);
         self.start_due_jobs(now);
+        self.send_asks(now);
+        self.diagnose(now);
+        let firing = || {
+            let told = self.problems.all().values().filter(|open| open.was_told && open.problem.silenced.is_none());
+            told.map(|open| Event::of_problem(EventKind::ProblemOpened, 0, open.problem.clone(), now.time())).collect()
+        };
+        self.actions.extend(self.outbox.take_due(firing, now.steady).into_iter().map(Action::Notify));
         std::mem::take(&mut self.actions)
     }
 
@@ -151,9 +182,14 @@ impl Monitor {
         self.held.get(&port).is_some_and(|&until| until > now.steady)
     }
 
+    /// The time from one sweep to the next.
+    pub fn beat(&self) -> Duration {
+        self.policy.interval.max(self.sweeps.last_duration())
+    }
+
     /// How long a reading stays the latest word on its port.
     pub fn freshness(&self) -> Duration {
-        self.policy.interval.max(self.sweeps.last_duration()) * HANDOVER_INTERVALS
+        self.beat() * HANDOVER_INTERVALS
     }
 
     /// The id of the newest event, or 0.
@@ -164,18 +200,13 @@ impl Monitor {
     fn refresh_names(&mut self) {
         if std::mem::take(&mut self.names_are_stale) {
             self.names = Names::of(&self.subnet, &self.agents, &self.policy.name_map);
+            let resolve = |selectors: &[String]| Selection::resolve(selectors, &self.subnet, &self.names, &self.agents);
+            self.outbox.resolve_selectors(|selectors| Selection::resolve_leniently(selectors, resolve));
         }
     }
 
     /// The names of `ports`, as in "leaf01/3 and node01 mlx5_0/1".
-    fn named(&self, ports: &[PortId]) -> String {
+    pub fn named(&self, ports: &[PortId]) -> String {
         ports.iter().map(|&port| self.names.end(port).to_string()).collect::<Vec<_>>().join(" and ")
-    }
-
-    fn record_event(&mut self, kind: EventKind, time: Timestamp, ports: &[PortId], summary: String) {
-        let ends = ports.iter().map(|&port| self.names.end(port)).collect();
-        tracing::debug!("{summary}");
-        self.unsaved.add_event(Event { id: self.next_event, time, kind, summary, ends }, &mut self.tallies);
-        self.next_event += 1;
     }
 }

@@ -32,6 +32,11 @@ enum Key {
     Link(LinkId),
     Accounts(Guid),
     Agent(String),
+    Problem(String),
+    Evidence(PortId),
+    Silences,
+    /// A notifier's name, and a place in its queue.
+    Notification(String, u64),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -49,6 +54,9 @@ pub struct Unsaved {
     pub links: BTreeSet<LinkId>,
     pub accounts: BTreeSet<Guid>,
     pub agents: BTreeSet<String>,
+    pub problems: BTreeSet<String>,
+    pub evidence: BTreeSet<PortId>,
+    pub silences: bool,
     samples: Vec<Sample>,
     events: Vec<Event>,
     pub acknowledgements: HashMap<Connection, BatchId>,
@@ -76,9 +84,12 @@ fn record(key: &Key, value: Option<impl Serialize>) -> Record {
 
 impl Monitor {
     pub fn has_unsaved(&self) -> bool {
-        let Unsaved { outline, nodes, links, accounts, agents, events, acknowledgements, .. } = &self.unsaved;
+        let Unsaved { outline, nodes, links, accounts, agents, problems, evidence, silences, events, .. } =
+            &self.unsaved;
+        let records = nodes.len() + links.len() + accounts.len() + agents.len() + problems.len() + evidence.len();
         *outline
-            || nodes.len() + links.len() + accounts.len() + agents.len() + events.len() + acknowledgements.len() > 0
+            || *silences
+            || records + events.len() + self.outbox.changed.len() + self.unsaved.acknowledgements.len() > 0
     }
 
     pub fn should_save_now(&self) -> bool {
@@ -113,12 +124,28 @@ impl Monitor {
         for name in keys(whole, self.agents.all().keys(), &unsaved.agents) {
             records.push(record(&Key::Agent(name.clone()), self.agents.all().get(name)));
         }
+        for id in keys(whole, self.problems.all().keys(), &unsaved.problems) {
+            records.push(record(&Key::Problem(id.clone()), self.problems.get(id)));
+        }
+        for &port in keys(whole, self.evidence.all().keys(), &unsaved.evidence) {
+            records.push(record(&Key::Evidence(port), self.evidence.all().get(&port)));
+        }
+        if whole || unsaved.silences {
+            records.push(record(&Key::Silences, Some(&self.silences)));
+        }
+        let waiting: Vec<_> =
+            if whole { self.outbox.entries().collect() } else { self.outbox.changed.iter().cloned().collect() };
+        for (name, number) in waiting {
+            let event = self.outbox.entry(&name, number);
+            records.push(record(&Key::Notification(name, number), event));
+        }
         Commit { records, samples: &unsaved.samples, events: &unsaved.events }
     }
 
     /// The last commit is on disk, so what was waiting for it may happen.
     pub fn saved(&mut self, now: Now) {
         let Unsaved { acknowledgements, clears, .. } = std::mem::take(&mut self.unsaved);
+        self.outbox.changed.clear();
         self.actions
             .extend(acknowledgements.into_iter().map(|(connection, batch)| Action::Acknowledge(connection, batch)));
         for (port, counters) in clears {
@@ -153,8 +180,13 @@ impl Monitor {
                     }
                 }
                 Key::Agent(name) => self.agents.restore(name, decode(value)?),
+                Key::Problem(_) => self.problems.restore(decode(value)?),
+                Key::Evidence(port) => self.evidence.restore(port, decode(value)?),
+                Key::Silences => self.silences = decode(value)?,
+                Key::Notification(name, number) => self.outbox.restore(name, number, decode(value)?),
             }
         }
+        self.outbox.configure(&self.policy.notifiers);
         self.subnet = Subnet::restore(nodes, links, outline);
         self.names_are_stale = true;
         self.refresh_names();

@@ -9,6 +9,7 @@ use ibscope_common::{Guid, PortId};
 use super::{Action, Monitor};
 use crate::clock::{Now, Steady};
 use crate::event::EventKind;
+use crate::links::LinkId;
 use crate::poll::{Job, SweepSummary, Target};
 
 const RETRY_DISCOVERY_AFTER: Duration = Duration::from_secs(5);
@@ -48,6 +49,8 @@ pub struct Schedule {
     doubted: u32,
     /// A sweep or errands. One at a time, so that a port's readings never overlap.
     is_counting: bool,
+    pub is_sweeping: bool,
+    pub is_asking_managers: bool,
     /// Errands get a turn after each sweep, even when the next is overdue.
     errands_are_next: bool,
     next_sweep: Steady,
@@ -55,6 +58,8 @@ pub struct Schedule {
     /// For each switch, the ports to look at again and whether to probe them.
     pub looks: BTreeMap<Guid, BTreeMap<u8, bool>>,
     pub looking: HashSet<Guid>,
+    /// Links that have just come up, with when to look whether they are active, and the wait after that.
+    pub follow_ups: BTreeMap<LinkId, (Steady, Duration)>,
 }
 
 impl Schedule {
@@ -71,7 +76,7 @@ impl Schedule {
     }
 
     pub fn counter_job_ended(&mut self) {
-        self.is_counting = false;
+        (self.is_counting, self.is_sweeping) = (false, false);
     }
 
     pub fn discovery_ended(&mut self, succeeded: bool, every: Duration, now: Steady) {
@@ -101,7 +106,7 @@ impl Monitor {
         if self.discovered.is_none() {
             return;
         }
-        self.start_looks();
+        self.start_looks(now);
         let schedule = &mut self.schedule;
         let sweep_is_due = now.steady >= schedule.next_sweep;
         if schedule.is_counting {
@@ -115,7 +120,7 @@ impl Monitor {
             });
             self.actions.push(Action::Poll(Job::Errands(targets.collect())));
         } else if sweep_is_due {
-            (schedule.is_counting, schedule.errands_are_next) = (true, true);
+            (schedule.is_counting, schedule.is_sweeping, schedule.errands_are_next) = (true, true, true);
             // Keep the beat, unless a whole one has been missed.
             let on_beat = schedule.next_sweep + self.policy.interval;
             schedule.next_sweep = if on_beat > now.steady { on_beat } else { now.steady + self.policy.interval };
@@ -125,12 +130,30 @@ impl Monitor {
         }
     }
 
+    pub(super) fn is_swept(&self, holder: PortId) -> bool {
+        self.subnet.kind(holder.guid).is_some_and(|kind| self.policy.swept_kinds.contains(&kind))
+    }
+
+    /// The one that answered as master in this sweep need not be asked again.
+    fn ask_other_managers(&mut self) {
+        const MAX_MANAGERS: usize = 16;
+        let ours =
+            self.sweeps.last.as_ref().and_then(|sweep| sweep.manager.clone().ok()?).filter(|ours| ours.is_master);
+        let ours = ours.and_then(|ours| self.subnet.holder_of(ours.lid));
+        let others = self.subnet.manager_ports().iter().filter(|&&port| Some(port) != ours).take(MAX_MANAGERS);
+        let others: Vec<_> = others.filter_map(|&port| Some((port, self.subnet.path_to(port)?.clone()))).collect();
+        self.other_masters.retain(|master| others.iter().any(|(port, _)| port == master));
+        if !others.is_empty() && !std::mem::replace(&mut self.schedule.is_asking_managers, true) {
+            self.actions.push(Action::Poll(Job::AskManagers(others)));
+        }
+    }
+
     fn sweep_targets(&mut self, now: Now) -> Vec<Target> {
         let (mut targets, mut wanted) = (Vec::new(), 0);
-        let is_swept =
-            |holder: &PortId| self.subnet.kind(holder.guid).is_some_and(|kind| self.policy.swept_kinds.contains(&kind));
-        for holder in
-            self.subnet.reachable_holders().filter(is_swept).filter(|&holder| !self.is_held_by_agent(holder, now))
+        for holder in self
+            .subnet
+            .reachable_holders()
+            .filter(|&holder| self.is_swept(holder) && !self.is_held_by_agent(holder, now))
         {
             let ports = self.subnet.counted_ports(holder);
             wanted += ports.len();
@@ -147,15 +170,18 @@ impl Monitor {
         self.fabric_error = summary.manager.as_ref().err().map(ToString::to_string);
         if let (true, Ok(Some(manager))) = (summary.manager_changed, &summary.manager) {
             self.schedule.doubt_addresses();
-            let port = self.subnet.holders_of(manager.lid).next();
+            let port = self.subnet.holder_of(manager.lid);
             let place = port.map_or_else(|| format!("LID {}", manager.lid), |port| self.named(&[port]));
             let summary = format!("The subnet manager has started or changed; it is on {place}");
-            self.record_event(EventKind::SmChanged, now.time(), port.as_slice(), summary);
+            self.record_event(EventKind::SmChanged, port.as_slice(), summary, now);
         }
         self.sweeps.count += 1;
         self.sweeps.ports_missed = self.sweeps.ports_wanted.saturating_sub(summary.ports_read);
         self.sweeps.last = Some(summary);
         self.unsaved.is_urgent = true;
         self.look_at_unsettled_links();
+        self.ask_other_managers();
+        self.start_details(now);
+        self.passes.hurry(now.steady);
     }
 }

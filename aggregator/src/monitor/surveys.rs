@@ -1,14 +1,18 @@
 //! Looking again at the links that give cause, so that polling alone finds every change.
 
+use std::time::Duration;
+
 use ibscope_common::PortId;
 use ibscope_common::mad::MadError;
-use ibscope_common::topology::PortState;
 
 use super::{Action, Monitor};
-use crate::clock::Now;
+use crate::clock::{Now, Steady};
+use crate::diagnose::Witness;
 use crate::event::EventKind;
 use crate::links::LinkId;
 use crate::poll::{Focus, Job, Survey};
+
+const FIRST_FOLLOW_UP: Duration = Duration::from_millis(500);
 
 impl Monitor {
     pub(super) fn discovered(&mut self, result: Result<Survey, MadError>, now: Now) {
@@ -33,7 +37,10 @@ impl Monitor {
                     .iter()
                     .for_each(|(&port, &probe)| self.look_at_port(PortId::new(focus.switch, port), probe));
             }
-            None => self.look_along(focus),
+            None => {
+                self.look_along(focus);
+                self.look_around(switch);
+            }
         }
     }
 
@@ -47,15 +54,49 @@ impl Monitor {
         self.refresh_names();
         self.unsaved.nodes.extend(changes.nodes);
         self.unsaved.links.extend(changes.links);
+        for &link in &changes.retrained {
+            self.downs.note(link, Witness::Retraining, 1, now.steady);
+            self.note_change(link, true, now);
+        }
         let came_up = if is_first { Vec::new() } else { changes.came_up };
-        for (links, kind, what) in
-            [(changes.went_down, EventKind::LinkDown, "went down"), (came_up, EventKind::LinkUp, "came up")]
-        {
+        for (links, is_up, what) in [(changes.went_down, false, "went down"), (came_up, true, "came up")] {
             for link in links {
-                let ends = self.switch_first(link);
-                self.record_event(kind, now.time(), &ends, format!("The link between {} {what}", self.named(&ends)));
+                let (ends, kind) =
+                    (self.switch_first(link), if is_up { EventKind::LinkUp } else { EventKind::LinkDown });
+                self.record_event(kind, &ends, format!("The link between {} {what}", self.named(&ends)), now);
+                if !is_up {
+                    self.downs.note(link, Witness::Survey, 1, now.steady);
+                }
+                self.note_change(link, is_up, now);
             }
         }
+    }
+
+    fn note_change(&mut self, link: LinkId, is_up: bool, now: Now) {
+        self.note_retraining(link, now.steady, now);
+        self.passes.hurry(now.steady);
+        link.into_iter().for_each(|end| self.ask_agent(end, None));
+        if is_up {
+            self.schedule.follow_ups.insert(link, (now.steady + FIRST_FOLLOW_UP, 2 * FIRST_FOLLOW_UP));
+            return;
+        }
+        // Whether the far end still answers, and the host's other links, tell a cable from a node.
+        for end in link {
+            if !self.subnet.is_switch(end.guid) {
+                let adapters = self.names.adapters_of_host(end.guid);
+                let others = adapters.iter().flat_map(|&adapter| self.subnet.cabled_ports(adapter)).map(|(_, far)| far);
+                let others: Vec<PortId> =
+                    others.filter(|&far| self.subnet.link_at(far).is_some_and(|link| link.up)).collect();
+                others.into_iter().for_each(|far| self.look_at_port(far, false));
+            } else if self.subnet.port(end).is_some_and(|port| port.state.has_link()) {
+                self.look_at_port(end, false);
+            }
+        }
+    }
+
+    pub(super) fn note_retraining(&mut self, link: LinkId, time: Steady, now: Now) {
+        self.evidence.note_retraining(link, time);
+        link.into_iter().for_each(|end| self.storms.changed(self.subnet.holder(end), now.steady));
     }
 
     /// A link's ends in the order in which they are shown.
@@ -69,7 +110,7 @@ impl Monitor {
     }
 
     /// Only a switch, or our own adapter, can be asked about a port whose link may be down.
-    fn look_at_port(&mut self, port: PortId, probe: bool) {
+    pub(super) fn look_at_port(&mut self, port: PortId, probe: bool) {
         if self.subnet.is_switch(port.guid) || self.subnet.outline().origin == Some(port) {
             *self.schedule.looks.entry(port.guid).or_default().entry(port.port).or_default() |= probe;
         }
@@ -93,32 +134,39 @@ impl Monitor {
 
     /// A switch did not answer along its path, so one of the links on the way may be down.
     fn look_along(&mut self, focus: &Focus) {
-        let Some(mut at) = self.subnet.outline().origin else { return };
-        for &port in focus.path.hops() {
-            let exit = PortId::new(at.guid, port);
-            let Some(next) = self.subnet.peer(exit).filter(|_| !self.subnet.mute_ports().contains(&exit)) else {
-                return;
-            };
-            self.look_at_port(exit, false);
-            at = next;
-        }
+        let exits = self.subnet.exits_along(&focus.path).into_iter();
+        let exits: Vec<PortId> = exits.take_while(|exit| !self.subnet.mute_ports().contains(exit)).collect();
+        exits.into_iter().for_each(|exit| self.look_at_port(exit, false));
     }
 
     /// Nothing counts a link coming up, or the subnet manager finishing with it.
     pub(super) fn look_at_unsettled_links(&mut self) {
-        let is_ready = |end: PortId| {
-            let has_lid = self.subnet.port(self.subnet.holder(end)).is_some_and(|holder| holder.lid.is_unicast());
-            has_lid && self.subnet.port(end).is_some_and(|port| port.state == PortState::Active)
-        };
-        let present = self.subnet.links().iter().filter(|(_, link)| !link.replaced);
+        let subnet = &self.subnet;
         let unsettled =
-            present.filter(|(ends, link)| !link.up || link.rate.is_none() || !ends.iter().all(|&end| is_ready(end)));
-        let ports: Vec<PortId> =
-            unsettled.flat_map(|(&ends, _)| ends).chain(self.subnet.mute_ports().iter().copied()).collect();
-        ports.into_iter().for_each(|port| self.look_at_port(port, true));
+            subnet.unusual_links().filter(|&(id, link)| !subnet.is_settled(id, link)).flat_map(|(ends, _)| ends);
+        let incomplete =
+            subnet.incomplete_nodes().iter().flat_map(|&node| subnet.cabled_ports(node)).flat_map(<[PortId; 2]>::from);
+        let sharing =
+            subnet.duplicate_lids().values().flatten().filter_map(|holder| subnet.cabled_ports(holder.guid).next());
+        let ports =
+            unsettled.chain(subnet.mute_ports().iter().copied()).chain(incomplete).chain(sharing.map(|(_, far)| far));
+        ports.collect::<Vec<_>>().into_iter().for_each(|port| self.look_at_port(port, true));
     }
 
-    pub(super) fn start_looks(&mut self) {
+    fn follow_up_on_new_links(&mut self, now: Now) {
+        let due: Vec<_> = self.schedule.follow_ups.extract_if(.., |_, (due, _)| *due <= now.steady).collect();
+        for (id, (_, wait)) in due {
+            if self.subnet.links().get(&id).is_some_and(|link| link.up && !self.subnet.is_settled(id, link)) {
+                self.look_at_link(id[0], true);
+                self.schedule
+                    .follow_ups
+                    .extend((wait < self.policy.interval).then_some((id, (now.steady + wait, 2 * wait))));
+            }
+        }
+    }
+
+    pub(super) fn start_looks(&mut self, now: Now) {
+        self.follow_up_on_new_links(now);
         for (switch, ports) in std::mem::take(&mut self.schedule.looks) {
             let first = PortId::new(switch, ports.keys().next().copied().unwrap_or(0));
             let Some(path) = self.subnet.path_to(first).cloned() else { continue };

@@ -1,6 +1,7 @@
 //! All that the aggregator asks of the fabric. The monitor decides what to ask, as [`Job`]s.
 
 mod backoff;
+mod details;
 mod manager;
 mod survey;
 mod sweep;
@@ -10,14 +11,22 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
+pub use details::{DetailTarget, Details};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use ibscope_common::mad::{Client, MadError};
+use ibscope_common::PortId;
+use ibscope_common::mad::{Client, DirectedPath, Loss, MadError, Traps};
+use ibscope_common::subscription::{SubscribeError, Subscription};
 pub use manager::Manager;
 pub use survey::{Duplicate, Focus, Hints, Survey};
 use sweep::Sweeper;
 pub use sweep::{Readout, Target, Trouble};
 use tokio::sync::{Mutex, mpsc};
+
+/// The longest that a restarted subnet manager goes without our subscription.
+const RENEW_SUBSCRIPTION_EVERY: Duration = Duration::from_secs(3);
+/// The first trap is passed on at once, and those of a storm together.
+const PAUSE_AFTER_TRAPS: Duration = Duration::from_millis(5);
 
 #[derive(Debug)]
 pub enum Job {
@@ -30,6 +39,9 @@ pub enum Job {
     },
     /// Reads and clears between sweeps. Each LID is checked first.
     Errands(Vec<Target>),
+    Details(Vec<DetailTarget>),
+    /// Ports on which a subnet manager runs, and the way to each.
+    AskManagers(Vec<(PortId, DirectedPath)>),
 }
 
 #[derive(Debug)]
@@ -40,6 +52,11 @@ pub enum Report {
     /// After the readouts of a sweep.
     Swept(SweepSummary),
     ErrandsDone,
+    Detailed(Details),
+    DetailsDone,
+    Masters(Vec<PortId>),
+    Subscribed(Result<(), SubscribeError>),
+    Trapped(Traps),
 }
 
 #[derive(Clone, Debug)]
@@ -47,6 +64,10 @@ pub struct SweepSummary {
     pub duration: Duration,
     pub mads: u64,
     pub ports_read: usize,
+    /// How many it was to read.
+    pub devices: usize,
+    /// Since the sweep before.
+    pub loss: Loss,
     pub manager: Result<Option<Manager>, MadError>,
     /// Another manager has taken over, or ours has restarted: any LID may have moved.
     pub manager_changed: bool,
@@ -67,6 +88,7 @@ pub struct Poller {
     sweeper: Mutex<Sweeper>,
     /// `None` until the first look.
     manager: RefCell<Option<Option<Manager>>>,
+    subscription: Subscription,
 }
 
 impl Poller {
@@ -76,13 +98,14 @@ impl Poller {
             progress: Arc::default(),
             sweeper: Mutex::new(Sweeper::new(interval)),
             manager: RefCell::default(),
+            subscription: Subscription::default(),
         }
     }
 
     /// Performs jobs side by side until their channel closes.
-    pub fn serve(&self, mut jobs: mpsc::Receiver<Job>, report: impl AsyncFn(Report)) {
+    pub fn serve(&self, mut jobs: mpsc::Receiver<Job>, with_traps: bool, report: impl AsyncFn(Report)) {
         self.client.run(async {
-            let mut running = FuturesUnordered::new();
+            let (mut running, mut listening) = (FuturesUnordered::new(), std::pin::pin!(self.listen(&report)));
             loop {
                 tokio::select! {
                     job = jobs.recv() => match job {
@@ -90,9 +113,25 @@ impl Poller {
                         None => return,
                     },
                     Some(()) = running.next() => {}
+                    () = &mut listening, if with_traps => {}
                 }
             }
         });
+        self.client.run(self.subscription.withdraw(&self.client));
+    }
+
+    /// Keeps up a subscription to all traps, and reports them. It never ends.
+    pub async fn listen(&self, report: &impl AsyncFn(Report)) {
+        let client = &self.client;
+        let terms = async || manager::subscription_terms(client).await;
+        let on_change = async |result| report(Report::Subscribed(result)).await;
+        let forward = async {
+            loop {
+                report(Report::Trapped(client.traps().await)).await;
+                client.sleep_until(client.now() + PAUSE_AFTER_TRAPS).await;
+            }
+        };
+        tokio::join!(self.subscription.keep(client, RENEW_SUBSCRIPTION_EVERY, terms, on_change), forward);
     }
 
     /// Performs one job to its end.
@@ -119,6 +158,11 @@ impl Poller {
                 self.sweeper.lock().await.visit_all(client, targets, true, &self.progress, report).await;
                 Report::ErrandsDone
             }
+            Job::Details(targets) => {
+                details::read_all(client, targets, async |details| report(Report::Detailed(details)).await).await;
+                Report::DetailsDone
+            }
+            Job::AskManagers(ports) => Report::Masters(manager::masters_among(client, ports).await),
         };
         report(last).await;
     }
@@ -136,11 +180,14 @@ impl Poller {
         }
         let report = async |readout| report(Report::Read(readout)).await;
         sweeper.forget_all_but(&targets);
+        let devices = targets.len();
         let ports_read = sweeper.visit_all(client, targets, confirm || manager_changed, &self.progress, report).await;
         SweepSummary {
             duration: client.now() - started,
             mads: client.sent() - sent_before,
             ports_read,
+            devices,
+            loss: client.take_loss(),
             manager,
             manager_changed,
         }

@@ -112,7 +112,7 @@ impl Sweeper {
 }
 
 /// A PMA's answer carries no GUID, so only the node can say whose a LID is.
-async fn confirm_lid(client: &Client, target: &Target) -> Result<(), Trouble> {
+pub(super) async fn confirm_lid(client: &Client, target: &Target) -> Result<(), Trouble> {
     let info: NodeInfo =
         client.get(target.holder.guid, &client.at_lid(target.lid), 0).await.map_err(Trouble::Failed)?;
     let is_holder =

@@ -32,7 +32,7 @@ fn sample(time: Timestamp, words: u64) -> Sample {
 /// Commits one sample and one event, both numbered `id`, and a record that holds `value`.
 fn commit(store: &mut Store, time: Timestamp, id: u64, value: &[u8]) {
     let samples = [sample(time, id)];
-    let events = [Event { id, time, kind: EventKind::LinkUp, summary: String::new(), ends: Vec::new() }];
+    let events = [Event { id, ..Event::new(EventKind::LinkUp, time, Vec::new(), String::new()) }];
     let records = vec![Record { key: b"k".to_vec(), value: Some(value.to_vec()) }];
     store.commit(time, |_| Commit { records, samples: &samples, events: &events }).unwrap();
 }

@@ -1,7 +1,9 @@
 use ibscope_common::counter::{Counter, CounterSet};
+use ibscope_common::topology::PortState;
 use ibscope_sim::{FatTree, PmaModel};
 
 use super::rig::{Rig, TREE, host, leaf, policy, seconds};
+use crate::diagnose::ProblemKind;
 use crate::event::EventKind;
 
 fn with_pma(model: PmaModel, clears: bool) -> Rig {
@@ -97,6 +99,19 @@ fn ports_with_a_duplicate_guid_or_lid_are_neither_counted_nor_cleared() {
         [None, None, None, None, Some(0)]
     );
     assert_eq!(rig.fabric.take_statistics().sets, 0);
+}
+
+#[test]
+fn a_twin_that_is_plugged_in_later_is_not_counted_as_the_first() {
+    let mut rig = Rig::listening();
+    rig.fabric.set_link(host(10), PortState::Down);
+    rig.fabric.set_reported_guid(host(10).guid, host(5).guid);
+    rig.fabric.count(host(10), Counter::SymbolErrors, 900);
+    rig.run(seconds(5));
+    rig.fabric.set_link(host(10), PortState::Active);
+    rig.run(seconds(30));
+    assert_eq!(rig.total(host(5), Counter::SymbolErrors), Some(0));
+    assert_eq!(rig.problems()[0], (ProblemKind::DuplicateGuid, vec![leaf(2, 1), leaf(3, 2)]));
 }
 
 #[test]

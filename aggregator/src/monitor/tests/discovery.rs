@@ -70,7 +70,7 @@ fn a_moved_cable_replaces_its_link_and_the_old_one_stays_known() {
     rig.run(seconds(310));
     let links = rig.monitor.subnet.links();
     let (old, new) = (&links[&link_id(leaf(2, 1), host(5))], &links[&link_id(leaf(3, 20), host(5))]);
-    assert_eq!((old.up, old.replaced, new.up, new.replaced), (false, true, true, false));
+    assert_eq!((old.up, old.retired, new.up, new.retired), (false, true, true, false));
     assert!(rig.total(leaf(3, 20), Counter::RcvErrors).is_some());
 }
 

@@ -6,11 +6,15 @@ use ibscope_common::topology::PortState;
 use ibscope_common::wire::Access;
 use ibscope_sim::FatTree;
 
-use super::rig::{Rig, host, leaf, policy, seconds};
+use super::rig::{Rig, host, leaf, policy_of, seconds};
+use crate::notify::Silence;
 use crate::store::{Record, decode};
+use crate::units::word;
 
 /// One line for each record and event, as hex. Set IBSCOPE_PRINT_RECORDS to see what is stored now.
 const VERSION_1: &str = include_str!("records-1.txt");
+
+const NOTIFIER: &str = "[[notify]]\ncommand = ['true']";
 
 fn hex(bytes: &[u8]) -> String {
     bytes.iter().fold(String::new(), |mut text, byte| write!(text, "{byte:02x}").map(|()| text).unwrap())
@@ -21,9 +25,13 @@ fn bytes(hex: &str) -> Vec<u8> {
 }
 
 fn small_history() -> Rig {
-    let mut rig = Rig::new(FatTree { spines: 0, leaves: 1, hosts_per_leaf: 3 }.topology(), policy());
+    let mut rig = Rig::new(FatTree { spines: 0, leaves: 1, hosts_per_leaf: 3 }.topology(), policy_of(NOTIFIER));
     rig.run(seconds(1));
     rig.start_agent("node2", host(2), 7, Access::Umad);
+    rig.run(seconds(1));
+    let (until, kinds) = (rig.now().wall.checked_add(seconds(60)).unwrap(), vec!["bit_errors".to_owned()]);
+    let silence = Silence { kinds, reason: "known".to_owned(), until, ..Silence::default() };
+    rig.monitor.silence(silence, rig.monitor.select(&["node2".to_owned()]).unwrap(), rig.now()).unwrap();
     rig.fabric.count(host(2), Counter::RcvErrors, 300);
     rig.fabric.set_link(leaf(1, 3), PortState::Down);
     rig.run(seconds(15));
@@ -41,18 +49,22 @@ fn what_version_1_stored_is_read_and_is_stored_again_as_the_same_bytes() {
     let stored = lines("record ").filter_map(|line| line.split_once(' '));
     let stored: Vec<Record> =
         stored.map(|(key, value)| Record { key: bytes(key), value: Some(bytes(value)) }).collect();
-    let mut monitor = crate::monitor::Monitor::new(policy(), ibscope_common::wire::BootId(1));
+    let mut monitor = crate::monitor::Monitor::new(policy_of(NOTIFIER), ibscope_common::wire::BootId(1));
     let (_, written) = monitor.restore(stored.clone()).unwrap().unwrap();
     assert_eq!(monitor.ledger.account(host(2)).unwrap().totals().get(Counter::RcvErrors), Some(300));
     assert_eq!(monitor.subnet.link_at(host(3)).map(|link| link.up), Some(false));
     assert_eq!(monitor.names.end(host(2)).name, "node2 mlx5_0");
+    let problems: Vec<_> =
+        monitor.problems.ranked().iter().map(|problem| (word(problem.kind), problem.silenced.is_some())).collect();
+    assert_eq!(problems, [("link_down".to_owned(), false), ("bit_errors".to_owned(), true)]);
+    assert_eq!((monitor.outbox.status()[0].waiting, monitor.evidence.all().len()), (1, 1));
 
     let mut again = monitor.commit(true, written).records;
     again.retain(|record| record.value.is_some());
     again.sort_by(|one, other| one.key.cmp(&other.key));
     assert_eq!(again, stored);
     let events: Vec<crate::event::Event> = lines("event ").map(|line| decode(&bytes(line)).unwrap()).collect();
-    assert_eq!(events[0].summary, "The link between leaf01/3 and node003 HCA-1/1 went down");
+    assert!(events.iter().any(|event| event.summary == "The link between leaf01/3 and node003 HCA-1/1 went down"));
     assert_eq!(
         events.iter().map(|event| hex(&codec::encode(event))).collect::<Vec<_>>(),
         lines("event ").collect::<Vec<_>>()

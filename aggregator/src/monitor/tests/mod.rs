@@ -1,8 +1,15 @@
 //! The monitor and the poller together, on a simulated fabric in virtual time.
 
 mod agents;
+mod campaign;
 mod counting;
 mod discovery;
+mod faults;
 mod formats;
+mod lifecycle;
 mod naming;
+mod notifying;
+mod outages;
 mod rig;
+mod symptoms;
+mod traps;

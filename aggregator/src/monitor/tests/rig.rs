@@ -5,18 +5,20 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
+use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use futures_util::{FutureExt, StreamExt};
 use ibscope_common::PortId;
 use ibscope_common::counter::{Counter, CounterSet};
 use ibscope_common::mad::{Client, Limits};
 use ibscope_common::pma::{Purpose, Snapshot};
-use ibscope_common::topology::Topology;
+use ibscope_common::sysfs::Pcie;
+use ibscope_common::topology::{PortState, Topology};
 use ibscope_common::wire::{Access, Batch, BatchId, BootId, ClockOffset, HostPort, PortReading};
 use ibscope_sim::{Fabric, FatTree, Time};
 use jiff::Timestamp;
 
 use crate::clock::{Clock, Now};
+use crate::diagnose::{Problem, ProblemKind};
 use crate::event::{Event, EventKind};
 use crate::monitor::{Action, Connection, Delivery, Greeting, Input, Monitor, Policy};
 use crate::poll::Poller;
@@ -45,7 +47,14 @@ pub fn spine(number: u8, port: u8) -> PortId {
 }
 
 pub fn policy() -> Policy {
-    Settings { node_name_map: Some("/dev/null".into()), ..Settings::default() }.policy().unwrap()
+    policy_of("")
+}
+
+/// From the text of a settings file, and none of the host's files.
+pub fn policy_of(settings: &str) -> Policy {
+    let (settings, nothing): (Settings, _) =
+        (ibscope_common::settings::parse(settings).unwrap(), Some("/dev/null".into()));
+    Settings { node_name_map: nothing.clone(), error_thresholds: nothing, ..settings }.policy().unwrap()
 }
 
 pub struct Agent {
@@ -53,6 +62,10 @@ pub struct Agent {
     pub port: PortId,
     pub boot: BootId,
     pub access: Access,
+    pub pcie: Option<Pcie>,
+    /// Its connection runs over its InfiniBand link, and not over another network.
+    pub in_band: bool,
+    last_state: Option<PortState>,
     next_sequence: u64,
     due: Duration,
 }
@@ -67,15 +80,28 @@ pub struct Rig {
     /// Those that are running, by name.
     pub agents: BTreeMap<String, Agent>,
     pub store_works: bool,
+    pub traps: bool,
     poller: Rc<Poller>,
     clock: Clock,
     connections: u64,
+    next_watch: Duration,
 }
 
 impl Rig {
     /// The standard tree, after its first sweep.
     pub fn started() -> Self {
         let mut rig = Self::new(TREE.topology(), policy());
+        rig.run(seconds(1));
+        rig
+    }
+
+    /// The same, subscribed to traps.
+    pub fn listening() -> Self {
+        Self::listening_with("")
+    }
+
+    pub fn listening_with(settings: &str) -> Self {
+        let mut rig = Self { traps: true, ..Self::new(TREE.topology(), policy_of(settings)) };
         rig.run(seconds(1));
         rig
     }
@@ -96,13 +122,18 @@ impl Rig {
             orders: Vec::new(),
             agents: BTreeMap::new(),
             store_works: true,
+            traps: false,
             connections: 0,
+            next_watch: Duration::ZERO,
         }
     }
 
     /// A new aggregator on what this one has stored. No agent is connected to it.
-    pub fn restarted(self) -> Self {
-        let mut rig = Self::on(self.fabric, self.monitor.policy);
+    pub fn restarted(mut self) -> Self {
+        self.monitor.wind_up(self.now());
+        self.save();
+        drop(self.poller);
+        let mut rig = Self { traps: self.traps, ..Self::on(self.fabric, self.monitor.policy) };
         let records = self.records.iter().map(|(key, value)| Record { key: key.clone(), value: Some(value.clone()) });
         let written = rig.monitor.restore(records.collect()).unwrap();
         rig.clock = Clock::resume(written, BootId(1), rig.fabric.now(), wall(rig.fabric.now()));
@@ -129,6 +160,7 @@ impl Rig {
         let report = async |report| reports.borrow_mut().push(report);
         poller.client.run(async {
             let (mut running, mut tick) = (FuturesUnordered::new(), self.fabric.now());
+            let mut listening = std::pin::pin!(poller.listen(&report));
             while self.fabric.now() < end || !running.is_empty() {
                 if self.fabric.now() >= tick {
                     tick = self.fabric.now() + TICK;
@@ -139,13 +171,19 @@ impl Rig {
                 for action in actions {
                     match action {
                         Action::Poll(job) => running.push(poller.perform(job, &report)),
+                        Action::Read(connection, trap) => {
+                            let asked = self.agents.values_mut().filter(|agent| agent.connection == connection);
+                            asked.for_each(|agent| agent.due = Duration::ZERO);
+                            self.orders.push(Action::Read(connection, trap));
+                        }
                         order => self.orders.push(order),
                     }
                 }
                 tokio::select! {
                     biased;
                     Some(()) = running.next() => {}
-                    () = poller.client.sleep_until(tick).fuse() => {}
+                    () = &mut listening, if self.traps => {}
+                    () = poller.client.sleep_until(tick) => {}
                 }
                 reports.take().into_iter().for_each(|report| self.handle(Input::Fabric(Box::new(report))));
                 self.save();
@@ -173,7 +211,17 @@ impl Rig {
         let (connection, boot) = (Connection(self.connections), BootId(boot));
         let greeting = Greeting { name: name.to_owned(), host_name: name.to_owned(), software: "1".to_owned(), boot };
         self.handle(Input::Connected(connection, greeting));
-        let agent = Agent { connection, port, boot, access, next_sequence: 0, due: Duration::ZERO };
+        let agent = Agent {
+            connection,
+            port,
+            boot,
+            access,
+            pcie: None,
+            in_band: false,
+            last_state: None,
+            next_sequence: 0,
+            due: Duration::ZERO,
+        };
         self.agents.insert(name.to_owned(), agent);
     }
 
@@ -182,9 +230,22 @@ impl Rig {
         self.agents.remove(name).unwrap()
     }
 
+    pub fn stop_agent(&mut self, name: &str) {
+        let connection = self.kill_agent(name).connection;
+        self.handle(Input::Goodbye(connection));
+        self.handle(Input::Disconnected(connection));
+    }
+
     fn sample_agents(&mut self) {
         let now = self.fabric.now();
-        let due = self.agents.iter().filter(|(_, agent)| agent.due <= now).map(|(name, _)| name.clone());
+        // As a real agent does, each looks at its port's state twice a second.
+        let is_watching = now >= self.next_watch;
+        self.next_watch = if is_watching { now + Duration::from_millis(500) } else { self.next_watch };
+        let state = |agent: &Agent| self.fabric.port(agent.port).map(|port| port.state);
+        let is_due = |agent: &Agent| agent.due <= now || (is_watching && state(agent) != agent.last_state);
+        let is_connected = |agent: &Agent| !agent.in_band || state(agent) == Some(PortState::Active);
+        let due =
+            self.agents.iter().filter(|(_, agent)| is_due(agent) && is_connected(agent)).map(|(name, _)| name.clone());
         for name in due.collect::<Vec<_>>() {
             let batch = self.sample(&name);
             self.deliver(&name, batch);
@@ -199,6 +260,7 @@ impl Rig {
             reading.wide = reading.wide.only(CounterSet::TRAFFIC);
         }
         let seen = self.fabric.port(agent.port).unwrap();
+        agent.last_state = Some(seen.state);
         let host_port = HostPort {
             id: agent.port,
             device: "mlx5_0".to_owned(),
@@ -208,7 +270,7 @@ impl Rig {
             firmware: None,
             model: None,
             board: None,
-            pcie: None,
+            pcie: agent.pcie,
             addresses: vec![[192, 0, 2, seen.lid.0 as u8].into()],
             retransmissions: Vec::new(),
         };
@@ -236,6 +298,22 @@ impl Rig {
 
     pub fn is_exact(&self, port: PortId, counter: Counter) -> bool {
         !self.monitor.ledger.account(port).unwrap().lower_bounds().contains(counter)
+    }
+
+    /// Each open problem's kind and ends, worst first.
+    pub fn problems(&self) -> Vec<(ProblemKind, Vec<PortId>)> {
+        let ranked = self.monitor.problems.ranked().into_iter();
+        ranked.map(|problem| (problem.kind, problem.ends.iter().map(|end| end.id()).collect())).collect()
+    }
+
+    pub fn worst(&self) -> &Problem {
+        self.monitor.problems.ranked()[0]
+    }
+
+    /// The kind of every problem that has ever opened.
+    pub fn opened(&self) -> Vec<ProblemKind> {
+        let opened = self.events.iter().filter(|event| event.kind == EventKind::ProblemOpened);
+        opened.map(|event| event.problem.as_ref().unwrap().kind).collect()
     }
 
     /// The ends of each event of a kind.

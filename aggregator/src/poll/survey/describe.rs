@@ -61,7 +61,7 @@ impl PortReader<'_> {
             }
         }
         if management.is_some() {
-            (port.lid, port.lmc) = Default::default();
+            (port.lid, port.lmc, port.runs_a_manager) = Default::default();
         }
         Some(port)
     }
@@ -79,6 +79,14 @@ impl PortReader<'_> {
 
     fn port(&self, info: &PortInfo, holder: &PortInfo) -> Port {
         let rate = info.rate(holder).filter(|_| info.state().has_link());
-        Port { lid: info.lid(), lmc: info.lmc(), rate, ..Port::new(Guid(self.info.port_guid.get()), info.state()) }
+        let (ability, runs_a_manager) = (info.ability(holder), info.runs_a_manager());
+        Port {
+            lid: info.lid(),
+            lmc: info.lmc(),
+            rate,
+            ability,
+            runs_a_manager,
+            ..Port::new(Guid(self.info.port_guid.get()), info.state())
+        }
     }
 }

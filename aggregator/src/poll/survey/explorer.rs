@@ -112,7 +112,9 @@ impl<'a> Explorer<'a> {
         };
         match answer.await {
             Some((info, path)) if self.is_duplicate(near, &info, &path).await => {
-                self.findings.borrow_mut().survey.duplicates.push(Duplicate { guid: info.guid(), behind: near });
+                let mut findings = self.findings.borrow_mut();
+                let first_behind = findings.arrivals.get(&info.guid()).and_then(|first| first.from);
+                findings.survey.duplicates.push(Duplicate { guid: info.guid(), behind: near, first_behind });
             }
             Some((info, path)) => self.record(near, info, path),
             None => {

@@ -39,6 +39,8 @@ pub struct Survey {
     pub started: Duration,
     /// Our own port, in a whole discovery.
     pub origin: Option<PortId>,
+    /// The switch that was looked at, if it is no whole discovery.
+    pub focus: Option<Guid>,
     /// With the ports that were read. Their `peer` is not set: `links` has that.
     pub topology: Topology,
     pub links: Vec<[PortId; 2]>,
@@ -55,6 +57,8 @@ pub struct Duplicate {
     pub guid: Guid,
     /// The port that the second one is cabled to.
     pub behind: PortId,
+    /// The same of the first, unless the walk began there.
+    pub first_behind: Option<PortId>,
 }
 
 pub async fn discover(client: &Client, hints: &Hints, progress: &Progress) -> Result<Survey, MadError> {
@@ -73,5 +77,6 @@ pub async fn examine(client: &Client, focus: &Focus, hints: &Hints, progress: &P
     let explorer = Explorer::new(client, hints, progress, false);
     let info = client.get::<NodeInfo>(focus.switch, &client.along(focus.path.clone()), 0).await.ok();
     let info = info.filter(|info| info.guid() == focus.switch)?;
-    Some(explorer.explore(Visit { info, path: focus.path.clone(), ports: focus.ports.clone() }).await)
+    let visit = Visit { info, path: focus.path.clone(), ports: focus.ports.clone() };
+    Some(Survey { focus: Some(focus.switch), ..explorer.explore(visit).await })
 }

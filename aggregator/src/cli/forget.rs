@@ -1,0 +1,41 @@
+use hyper::Method;
+
+use super::output;
+use crate::api::client::Client;
+use crate::monitor::Forgotten;
+use crate::units::counted;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// What was removed, moved or repaired
+    #[arg(value_name = "SELECTOR", required = true)]
+    selectors: Vec<String>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
+    let query = arguments.selectors.iter().map(|selector| ("select", selector.clone())).collect();
+    let forgotten: Forgotten = client.send(Method::POST, "forget", &query, String::new())?;
+    output::note_if_simulated(client);
+    if arguments.json {
+        return Ok(output::print(&output::json(&forgotten)?)?);
+    }
+    let Forgotten { retired_links, accepted_links, released_adapters, removed_agents, closed_problems } = forgotten;
+    let lines = (retired_links.iter().map(|[one, other]| format!("Retired the link between {one} and {other}.\n")))
+        .chain(
+            accepted_links.iter().map(|[one, other]| format!("Accepted the present rate between {one} and {other}.\n")),
+        )
+        .chain(released_adapters.iter().map(|adapter| format!("Released {adapter} for any agent to report.\n")))
+        .chain(removed_agents.iter().map(|agent| format!("Removed the agent {agent}.\n")))
+        .chain((closed_problems > 0).then(|| {
+            format!("Closed {}; what is still wrong will open again.\n", counted(closed_problems, "problem"))
+        }));
+    let text: String = lines.collect();
+    Ok(output::print(if text.is_empty() {
+        "Nothing to forget: it is all there, and has no problem.\n"
+    } else {
+        &text
+    })?)
+}

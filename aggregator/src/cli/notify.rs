@@ -1,0 +1,60 @@
+use anyhow::{anyhow, ensure};
+use hyper::Method;
+
+use super::output;
+use crate::api::client::Client;
+use crate::notify::{self, Trial};
+use crate::settings::Settings;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Send a test event through the notifiers, and say how each did
+    Test {
+        /// [default: all]
+        names: Vec<String>,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print the MIB of the SNMP traps
+    Mib,
+}
+
+/// A running aggregator sends the test, since it has the user and the environment that count.
+pub fn run(
+    command: Command,
+    aggregator: impl FnOnce() -> anyhow::Result<Client>,
+    settings: impl FnOnce() -> anyhow::Result<Settings>,
+) -> anyhow::Result<()> {
+    let Command::Test { names, json } = command else {
+        return Ok(output::print(include_str!("../../IBSCOPE-MIB.txt"))?);
+    };
+    let client = aggregator()?;
+    let trials: Vec<Trial> = if client.is_answered() {
+        client.send(
+            Method::POST,
+            "notify/test",
+            &names.into_iter().map(|name| ("name", name)).collect(),
+            String::new(),
+        )?
+    } else {
+        output::note("No aggregator is running, so the test is sent from here.");
+        client.block_on(notify::try_out(&settings()?.notify, &names)).map_err(|error| anyhow!(error))?
+    };
+    ensure!(!trials.is_empty(), "no notifier is set; `ibscope config default` shows how to add one");
+    let row = |trial: &Trial| {
+        vec![
+            trial.name.clone(),
+            trial.channel.clone(),
+            trial.error.as_ref().map_or("sent".to_owned(), |error| format!("FAILED: {error}")),
+        ]
+    };
+    output::print(&if json {
+        output::json(&trials)?
+    } else {
+        output::table(&["NOTIFIER", "CHANNEL", "RESULT"], trials.iter().map(row))
+    })?;
+    let failed = trials.iter().filter(|trial| trial.error.is_some()).count();
+    ensure!(failed == 0, "{failed} of {} notifiers failed", trials.len());
+    Ok(())
+}

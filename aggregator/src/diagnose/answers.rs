@@ -1,0 +1,164 @@
+//! Nodes that do not answer, told apart from MADs that are lost on the way.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ibscope_common::counter::Counter;
+use ibscope_common::{Guid, PortId};
+
+use super::findings::Findings;
+use super::{ProblemKind, Rules, Severity, Signal};
+use crate::links::link_id;
+use crate::poll::Trouble;
+use crate::units::{counted, rough_duration};
+
+/// Fewer than this, in the window, do not account for a node's silence.
+const TELLING_VL15_DROPS: u64 = 10;
+/// Loss is taken for silence once in this many reads.
+const MISTAKE_ONCE_IN: f64 = 1e9;
+
+/// A node, or the port that leads to an unknown one, and what it does not answer.
+struct Silence {
+    ends: Vec<PortId>,
+    what: BTreeSet<&'static str>,
+    /// Its counters have gone unread too often for loss to account for it.
+    is_certain: bool,
+    ignores_smps: bool,
+}
+
+pub fn examine(findings: &mut Findings) {
+    let loss = examine_loss(findings);
+    let mut silences = gather(findings, loss);
+    let swept = findings.monitor.sweeps.last.as_ref().map_or(0, |sweep| sweep.devices);
+    if silences.len() > 3.max(swept / 2) {
+        let summary = format!("{} of {swept} devices do not answer", silences.len().min(swept));
+        let patience = findings.confirmation();
+        return findings.add(ProblemKind::MadLoss, Severity::Critical, &[], summary).keyed("most").after(patience).action(
+            "The fault is near this host: check its partition membership, its M_Key, and the subnet manager's routes",
+        );
+    }
+    examine_vl15(findings, &mut silences);
+    // Under loss a probe fails often, and only the count of unread sweeps is proof.
+    for silence in silences.into_values() {
+        if loss.is_some() && !silence.is_certain && !findings.is_open(ProblemKind::Unresponsive, silence.ends[0]) {
+            continue;
+        }
+        let Silence { ends, what, is_certain, .. } = silence;
+        if let [near, far] = ends[..] {
+            findings.explained.insert(link_id(near, far));
+        } else if ends[0].port == 0 {
+            findings.explained.extend(findings.subnet.cabled_ports(ends[0].guid).map(|(near, far)| link_id(near, far)));
+        }
+        let summary = format!("{} {}", findings.name(ends[0]), what.into_iter().collect::<Vec<_>>().join(", and "));
+        let wait = if is_certain { findings.confirmation() / 4 } else { findings.confirmation() * 2 };
+        let patience = findings.unless_starting(&ends, wait);
+        findings
+            .add(ProblemKind::Unresponsive, Severity::Warning, &ends, summary)
+            .evidence(["Its link is up, and the rest of the fabric answers".to_owned()])
+            .after(patience)
+            .action("Check the node, and its driver or firmware. A wrong M_Key or P_Key looks the same");
+    }
+}
+
+/// Returns the share of MADs that are lost, if it is too high and not just a few devices' doing.
+fn examine_loss(findings: &mut Findings) -> Option<f64> {
+    let sweep = findings.monitor.sweeps.last.as_ref()?;
+    let (loss, sent) = (sweep.loss, sweep.loss.lost + sweep.loss.answered);
+    let share = loss.lost as f64 / sent.max(1) as f64;
+    let limit = findings.rules.mad_loss_percent / 100.0;
+    let is_open = findings.monitor.problems.get("mad_loss:subnet").is_some();
+    if share < if is_open { limit / 2.0 } else { limit } || loss.devices < 3.max(sweep.devices / 12) {
+        return None;
+    }
+    let evidence = format!(
+        "{} of {sent} were lost in the last sweep, to {} that did answer",
+        loss.lost,
+        counted(loss.devices, "device")
+    );
+    let patience = findings.confirmation();
+    findings
+        .add(ProblemKind::MadLoss, Severity::Warning, &[], format!("{:.0}% of management packets are lost", share * 100.0))
+        .evidence([evidence])
+        .after(patience)
+        .action("No one port is at fault: look for a trap storm, a busy subnet manager, other pollers, or errors on this host's link");
+    Some(share)
+}
+
+fn gather(findings: &Findings, loss: Option<f64>) -> BTreeMap<PortId, Silence> {
+    let (monitor, subnet) = (findings.monitor, findings.subnet);
+    let tries = f64::from(monitor.policy.mad_retries + 1);
+    let by_chance = loss.map_or(0.0, |share| -MISTAKE_ONCE_IN.ln() / (tries * share.min(0.9).ln()));
+    let needed = findings.rules.confirm_intervals.max(by_chance.ceil() as u32);
+    let mut silences = BTreeMap::new();
+    let mut note = |port: PortId, what, is_certain: bool, ignores_smps: bool| {
+        let new = || Silence { ends: findings.link(port), what: BTreeSet::new(), is_certain, ignores_smps };
+        let silence = silences.entry(port).or_insert_with(new);
+        silence.what.insert(what);
+        silence.ignores_smps |= ignores_smps;
+    };
+    for (&holder, unread) in monitor.troubles.iter().filter(|(holder, _)| subnet.is_reachable(**holder)) {
+        let what = match unread.trouble {
+            Trouble::Moved => continue,
+            Trouble::Slow => "answers too slowly for all its ports to be read",
+            Trouble::Failed(_) if unread.silent_sweeps == 0 => "does not answer about the counters of all its ports",
+            Trouble::Failed(_) => "does not answer counter queries",
+        };
+        note(holder, what, unread.silent_sweeps >= needed, false);
+    }
+    for &port in subnet.mute_ports().iter().filter(|&&port| subnet.is_reachable(port)) {
+        match subnet.peer(port).map(|peer| subnet.holder(peer)) {
+            Some(peer) => note(peer, "does not answer SMPs", false, true),
+            None => note(port, "has a link to something that does not answer", false, true),
+        }
+    }
+    for port in
+        subnet.incomplete_nodes().iter().map(|&node| PortId::new(node, 0)).filter(|&port| subnet.is_reachable(port))
+    {
+        note(port, "does not answer about all its ports", false, true);
+    }
+    silences
+}
+
+/// SMPs have no flow control. A node that drops many is not silent, and hides those behind it.
+fn examine_vl15(findings: &mut Findings, silences: &mut BTreeMap<PortId, Silence>) {
+    let (monitor, now) = (findings.monitor, findings.now.steady);
+    let recently = (now - monitor.freshness() * 2).max(now - Rules::VL15_WINDOW);
+    let mut nodes: BTreeMap<Guid, Vec<_>> = BTreeMap::new();
+    for &port in monitor.evidence.all().keys() {
+        let drops = monitor.evidence.after(port, Signal::ForRule(Counter::Vl15Dropped), now - Rules::VL15_WINDOW);
+        if let Some(drops) = drops.filter(|drops| drops.count >= TELLING_VL15_DROPS && drops.to > recently) {
+            nodes.entry(port.guid).or_default().push((drops, port));
+        }
+    }
+    for (node, ports) in nodes {
+        let Some(&(drops, port)) = ports.iter().max_by_key(|(drops, _)| drops.count) else { continue };
+        let is_hidden = |silence: &Silence| {
+            let way = findings.subnet.exits_to(silence.ends[0]);
+            !silence.is_certain
+                && silence.ignores_smps
+                && (silence.ends[0].guid == node || way.iter().any(|exit| exit.guid == node))
+        };
+        let hidden: Vec<PortId> =
+            silences.extract_if(.., |_, silence| is_hidden(silence)).map(|(_, silence)| silence.ends[0]).collect();
+        if hidden.is_empty() && drops.within(Rules::VL15_WINDOW) <= findings.rules.vl15_drops.into() {
+            continue;
+        }
+        let (ends, patience) = (findings.link(port), findings.confirmation());
+        let summary = format!(
+            "{} drops subnet management packets: {} vl15_dropped in {}",
+            findings.name(port),
+            drops.count,
+            rough_duration(drops.span())
+        );
+        findings
+            .add(ProblemKind::MadLoss, Severity::Warning, &ends, summary)
+            .keyed(PortId::new(node, 0))
+            .evidence(
+                (!hidden.is_empty())
+                    .then(|| format!("That accounts for the silence of {}", counted(hidden.len(), "node"))),
+            )
+            .affected(hidden)
+            .since(drops.from)
+            .after(patience)
+            .action("The cable is not at fault: look for a trap storm, or for tools that send many SMPs");
+    }
+}

@@ -1,0 +1,159 @@
+//! Flapping: counting how often a link went down, leaving out what a reboot accounts for.
+
+use std::collections::BTreeMap;
+
+use ibscope_common::PortId;
+use ibscope_common::counter::Counter;
+
+use super::findings::{Findings, id};
+use super::presence::{self, Presence};
+use super::{ProblemKind, Severity, Signal};
+use crate::clock::Steady;
+use crate::links::LinkId;
+use crate::monitor::Monitor;
+use crate::units::{counted, rough_duration};
+
+/// No reboot takes a link down this often.
+const MORE_THAN_A_REBOOT: u64 = 6;
+
+/// Each sees some of a link's downs, at its own time. The largest count is the link's.
+#[derive(Clone, Copy)]
+pub enum Witness {
+    Counter(PortId),
+    /// It was found down, and that made an event.
+    Survey,
+    /// It was found waiting for the subnet manager again.
+    Retraining,
+}
+
+/// A link's downs since it was last steady.
+#[derive(Default)]
+struct Spell {
+    at_each_end: [u64; 2],
+    surveyed: u64,
+    retrained: u64,
+    /// How many have been judged, and how many have had an event.
+    judged: u64,
+    told: u64,
+    /// Of the first that has not been judged, and of the last.
+    first: Steady,
+    last: Steady,
+    /// When any witness last spoke, or the link was last seen down.
+    active: Steady,
+}
+
+impl Spell {
+    fn total(&self) -> u64 {
+        self.at_each_end[0].max(self.at_each_end[1]).max(self.surveyed.saturating_add(self.retrained))
+    }
+}
+
+#[derive(Default)]
+pub struct Downs(BTreeMap<LinkId, Spell>);
+
+/// Downs that were the link's own doing.
+pub struct Involuntary {
+    pub link: LinkId,
+    pub times: (Steady, Steady),
+    pub count: u64,
+    /// Those that no event has told of, because it was up again before it was looked at.
+    pub untold: u64,
+}
+
+impl Downs {
+    pub fn note(&mut self, link: LinkId, witness: Witness, count: u64, now: Steady) {
+        let spell = self.0.entry(link).or_default();
+        let before = spell.total();
+        let seen = match witness {
+            Witness::Counter(end) => &mut spell.at_each_end[usize::from(end != link[0])],
+            Witness::Survey => &mut spell.surveyed,
+            Witness::Retraining => &mut spell.retrained,
+        };
+        (*seen, spell.active) = (seen.saturating_add(count), now);
+        spell.told += u64::from(matches!(witness, Witness::Survey));
+        if spell.total() > before {
+            (spell.first, spell.last) = (if before == spell.judged { now } else { spell.first }, now);
+        }
+    }
+
+    pub fn is_unjudged(&self, link: LinkId) -> bool {
+        self.0.get(&link).is_some_and(|spell| spell.total() > spell.judged)
+    }
+}
+
+/// Takes out of `downs` those that can be judged by now.
+pub fn judge(downs: &mut Downs, monitor: &Monitor, now: Steady) -> Vec<Involuntary> {
+    let mut involuntary = Vec::new();
+    downs.0.retain(|&link, spell| {
+        let Some(is_up) = monitor.subnet.links().get(&link).filter(|link| !link.retired).map(|link| link.up) else {
+            return false;
+        };
+        let (total, count) = (spell.total(), spell.total() - spell.judged);
+        let is_own = (count > 0).then(|| is_links_own(monitor, link, spell, is_up, now)).flatten();
+        if let Some(is_own) = is_own {
+            let untold = total.saturating_sub(spell.told);
+            involuntary.extend(is_own.then_some(Involuntary { link, times: (spell.first, spell.last), count, untold }));
+            (spell.judged, spell.told) = (total, total);
+        }
+        // An end that was cut off tells its count only when the link is back.
+        if !is_up {
+            spell.active = now;
+        }
+        total > spell.judged || now.since(spell.active) <= monitor.freshness()
+    });
+    involuntary
+}
+
+/// `None` while it is too early to say.
+fn is_links_own(monitor: &Monitor, link: LinkId, spell: &Spell, is_up: bool, now: Steady) -> Option<bool> {
+    if spell.total() - spell.judged >= MORE_THAN_A_REBOOT {
+        return Some(true);
+    }
+    let is_overdue = now.since(spell.first) > monitor.policy.rules.reboot_grace;
+    let mut is_known = is_up && link.iter().any(|&end| monitor.subnet.surveyed_at(end) >= Some(spell.last));
+    for end in link {
+        match presence::of(monitor, end.guid, now) {
+            Presence::Rebooting => return Some(false),
+            // Only its next word tells a crash from a cable that also carries the agent's traffic.
+            Presence::Heard(heard) => is_known &= heard > spell.first || is_overdue,
+            _ if presence::is_starting(monitor, end.guid, now) => return Some(false),
+            _ if monitor.subnet.is_switch(end.guid) => {}
+            // Its next reading shows whether a reboot has reset its counters.
+            _ => {
+                is_known &=
+                    monitor.ledger.account(end).is_none_or(|account| account.read_at() > spell.first) || is_overdue
+            }
+        }
+    }
+    is_known.then_some(true)
+}
+
+pub fn examine(findings: &mut Findings) {
+    let (monitor, rules, now) = (findings.monitor, findings.rules, findings.now.steady);
+    for &port in monitor.evidence.all().keys().filter(|_| rules.is_on(ProblemKind::Flapping)) {
+        let Some(downs) = monitor.evidence.after(port, Signal::Downs, now - rules.flapping_window) else { continue };
+        let Some((peer, link)) = findings.subnet.peer(port).zip(findings.subnet.link_at(port)) else { continue };
+        let ends = monitor.switch_first([port, peer]);
+        let is_enough = downs.count >= rules.flapping_downs.into() || findings.is_open(ProblemKind::Flapping, port);
+        if !is_enough || now.since(downs.to) > rules.quiet {
+            continue;
+        }
+        findings.explained.insert([port, peer]);
+        findings.account_for(&ends, &[Counter::LinkErrorRecovery, Counter::XmitDiscards]);
+        findings.pass.superseded.insert(id(ProblemKind::LinkDown, port));
+        let (times, span) = (counted(downs.count, "time"), rough_duration(now.since(downs.from).max(monitor.beat())));
+        let summary =
+            format!("The link between {} is flapping: it has gone down {times} in {span}", findings.names(&ends));
+        let state = if link.up { "up" } else { "down" };
+        findings
+            .add(ProblemKind::Flapping, Severity::Critical, &ends, summary)
+            .evidence([format!("It last went down {} ago, and is {state} now", rough_duration(now.since(downs.to)))])
+            .since(downs.from)
+            .weight(downs.count as f64)
+            .keyed(port)
+            .rearming(port, [Signal::Downs])
+            .action(
+                "Each flap makes the subnet manager reroute: disable the port, then reseat, clean or replace the cable",
+            );
+    }
+}

@@ -1,0 +1,83 @@
+//! Each port's traffic and stalls over its latest interval.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use ibscope_common::PortId;
+use ibscope_common::counter::Counter;
+
+use super::Monitor;
+use crate::clock::{Now, Steady};
+use crate::diagnose::Strain;
+use crate::ledger::Interval;
+
+const COUNTERS: [Counter; 3] = [Counter::XmitData, Counter::RcvData, Counter::XmitWait];
+
+/// Each triple is in the order of `COUNTERS`.
+#[derive(Clone, Copy, Debug)]
+struct Load {
+    /// With when it was measured. A reading that makes no rate leaves the last one standing.
+    per_second: [Option<(f64, Steady)>; 3],
+    /// Readings out of turn are added up: a PMA may answer from a cache, so a short span makes no rate.
+    gathered: ([Option<u64>; 3], Duration),
+}
+
+#[derive(Default)]
+pub struct Loads {
+    ports: HashMap<PortId, Load>,
+    strained: BTreeMap<PortId, (Strain, Steady)>,
+}
+
+impl Monitor {
+    /// Bytes a second in one direction of a link. It comes from a switch end if there is one,
+    /// because a host may count only a virtual port.
+    pub fn traffic(&self, from: PortId, to: PortId, now: Now) -> Option<f64> {
+        let [sender, receiver] = [from, to].map(|end| self.subnet.is_switch(end.guid));
+        let rate = |port, which: usize, trusted: bool| {
+            let (rate, at) = self.loads.ports.get(&port)?.per_second[which]?;
+            (trusted && now.steady.since(at) <= self.freshness()).then_some(rate)
+        };
+        rate(from, 0, sender || !receiver).or_else(|| rate(to, 1, receiver || !sender))
+    }
+
+    /// Those that are nearly full, or stalled.
+    pub fn strained_ports(&self, now: Now) -> impl Iterator<Item = (PortId, Strain)> {
+        let fresh = self.loads.strained.iter().filter(move |(_, (_, at))| now.steady.since(*at) <= self.freshness());
+        fresh.map(|(&port, &(strain, _))| (port, strain))
+    }
+
+    pub(super) fn note_load(&mut self, port: PortId, interval: &Interval) {
+        let oldest = interval.end - self.freshness();
+        let nothing = ([Some(0); 3], Duration::ZERO);
+        let load = self.loads.ports.entry(port).or_insert(Load { per_second: [None; 3], gathered: nothing });
+        for (sum, counter) in load.gathered.0.iter_mut().zip(COUNTERS) {
+            // A stalled port fills a 32-bit `xmit_wait` within a second, and that much is still known.
+            let is_usable = |count: &u64| {
+                !interval.inexact.contains(counter)
+                    || (counter == Counter::XmitWait && Some(*count) <= counter.narrow_max())
+            };
+            *sum = sum
+                .zip(interval.increments.get(counter).filter(is_usable))
+                .map(|(sum, count)| sum.saturating_add(counter.in_named_units(count)));
+        }
+        load.gathered.1 += interval.span;
+        if load.gathered.1 < self.policy.interval / 2 {
+            return;
+        }
+        let (sums, span) = std::mem::replace(&mut load.gathered, nothing);
+        for (rate, sum) in load.per_second.iter_mut().zip(sums) {
+            *rate =
+                sum.map(|sum| (sum as f64 / span.as_secs_f64(), interval.end)).or(rate.filter(|&(_, at)| at >= oldest));
+        }
+        let [sent, received, ticks] = load.per_second.map(|rate| rate.map_or(0.0, |(rate, _)| rate));
+        let strain = self.subnet.link_at(port).and_then(|link| link.rate).map(|rate| {
+            let bytes = rate.bits_per_second() as f64 / 8.0;
+            let tick = (ticks > 0.0).then(|| self.bytes_per_tick(port.guid, rate.width.lanes())).flatten().unwrap_or(0);
+            Strain { busy: sent.max(received) / bytes, stalled: ticks * f64::from(tick) / bytes }
+        });
+        match strain.filter(|strain| strain.is_worth_a_look(&self.policy.rules)) {
+            Some(strain) => self.loads.strained.insert(port, (strain, interval.end)),
+            None => self.loads.strained.remove(&port),
+        };
+    }
+}

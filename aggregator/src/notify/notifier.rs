@@ -1,0 +1,191 @@
+//! One `[[notify]]` table of the settings: where to send, and what.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ibscope_common::settings::{HostAndPort, duration_in, number_in};
+use ibscope_common::settings_through;
+use reqwest::Url;
+use serde::Deserialize;
+
+use super::snmp::Receiver;
+use crate::allowance::Pace;
+use crate::diagnose::{ProblemKind, Severity};
+use crate::event::{Event, EventKind};
+
+const MAX_NOTIFIERS: usize = 64;
+
+settings_through! {
+    timeout: Duration = |typed| duration_in(typed, Duration::from_millis(100)..=Duration::from_secs(300));
+    group_wait: Duration = |typed| duration_in(typed, Duration::ZERO..=Duration::from_secs(3_600));
+    per_minute: u32 = |typed| number_in(typed, 1..=6_000);
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Channel {
+    Command(Vec<String>),
+    Webhook(Url),
+    Alertmanager(Url),
+    Snmp(Receiver),
+}
+
+impl Channel {
+    pub fn word(&self) -> &'static str {
+        match self {
+            Self::Command(_) => "command",
+            Self::Webhook(_) => "webhook",
+            Self::Alertmanager(_) => "alertmanager",
+            Self::Snmp(_) => "snmp",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "Table")]
+pub struct Notifier {
+    pub name: String,
+    pub channel: Channel,
+    pub token_file: Option<PathBuf>,
+    /// `None` for all.
+    problems: Option<Vec<ProblemKind>>,
+    events: Vec<EventKind>,
+    traps: Vec<u16>,
+    severity: Severity,
+    pub select: Vec<String>,
+    pub timeout: Duration,
+    pub group_wait: Duration,
+    pub pace: Pace,
+}
+
+impl Notifier {
+    /// By all but its selectors. The severity is asked only of problems: an event is wanted by name.
+    pub fn wants(&self, event: &Event) -> bool {
+        match &event.problem {
+            Some(problem) => {
+                problem.severity >= self.severity
+                    && self.problems.as_ref().is_none_or(|kinds| kinds.contains(&problem.kind))
+            }
+            None => self.events.contains(&event.kind) || event.trap.is_some_and(|number| self.traps.contains(&number)),
+        }
+    }
+}
+
+/// `ibscope.toml` explains each.
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Table {
+    name: Option<String>,
+    command: Option<Vec<String>>,
+    webhook: Option<String>,
+    alertmanager: Option<String>,
+    snmp: Option<String>,
+    token_file: Option<PathBuf>,
+    community: String,
+    oid: String,
+    problems: Option<Vec<ProblemKind>>,
+    events: Vec<EventKind>,
+    traps: Vec<u16>,
+    severity: Severity,
+    select: Vec<String>,
+    #[serde(with = "timeout")]
+    timeout: Duration,
+    #[serde(with = "group_wait")]
+    group_wait: Duration,
+    #[serde(with = "per_minute")]
+    per_minute: u32,
+}
+
+impl Default for Table {
+    fn default() -> Self {
+        Self {
+            name: None,
+            command: None,
+            webhook: None,
+            alertmanager: None,
+            snmp: None,
+            token_file: None,
+            community: "public".to_owned(),
+            oid: Receiver::STANDARD_OID.to_owned(),
+            problems: None,
+            events: Vec::new(),
+            traps: Vec::new(),
+            severity: Severity::Warning,
+            select: Vec::new(),
+            timeout: Duration::from_secs(10),
+            group_wait: Duration::from_millis(250),
+            per_minute: 12,
+        }
+    }
+}
+
+/// A webhook's address is often its secret, so a mistake does not repeat it.
+fn url(key: &str, typed: &str) -> Result<Url, String> {
+    let parsed = Url::parse(typed).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    parsed.ok_or_else(|| format!("`{key}` is not a URL that starts with http:// or https://"))
+}
+
+impl TryFrom<Table> for Notifier {
+    type Error = String;
+
+    fn try_from(table: Table) -> Result<Self, String> {
+        let channel = match (table.command, table.webhook, table.alertmanager, table.snmp) {
+            (Some(words), None, None, None) if words.is_empty() => Err("`command` names no program".to_owned())?,
+            (Some(words), None, None, None) => Channel::Command(words),
+            (None, Some(typed), None, None) => Channel::Webhook(url("webhook", &typed)?),
+            (None, None, Some(typed), None) => {
+                let mut url = url("alertmanager", &typed)?;
+                url.set_path(&format!(
+                    "{}/api/v2/alerts",
+                    url.path().trim_end_matches('/').trim_end_matches("/api/v2/alerts")
+                ));
+                Channel::Alertmanager(url)
+            }
+            (None, None, None, Some(typed)) => {
+                Channel::Snmp(Receiver::new(HostAndPort::parse(&typed, 162)?, table.community, &table.oid)?)
+            }
+            _ => Err("a notifier needs exactly one of `command`, `webhook`, `alertmanager` and `snmp`".to_owned())?,
+        };
+        if table.events.iter().any(|kind| kind.is_of_a_problem()) {
+            return Err("problems are chosen with `problems`, not with `events`".to_owned());
+        }
+        Ok(Self {
+            name: ibscope_common::text::printable(table.name.unwrap_or_else(|| channel.word().to_owned())),
+            channel,
+            token_file: table.token_file,
+            problems: table.problems,
+            events: table.events,
+            traps: table.traps,
+            severity: table.severity,
+            select: table.select,
+            timeout: table.timeout,
+            group_wait: table.group_wait,
+            pace: Pace { burst: table.per_minute.div_ceil(2), period: Duration::from_secs(60) / table.per_minute },
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(try_from = "Vec<Notifier>")]
+pub struct Notifiers(Vec<Arc<Notifier>>);
+
+impl Notifiers {
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<Notifier>> {
+        self.0.iter()
+    }
+}
+
+impl TryFrom<Vec<Notifier>> for Notifiers {
+    type Error = String;
+
+    /// A name keeps its queue through a reload or a restart, so it must be unique.
+    fn try_from(all: Vec<Notifier>) -> Result<Self, String> {
+        if all.len() > MAX_NOTIFIERS {
+            return Err(format!("there are more than the limit of {MAX_NOTIFIERS} notifiers"));
+        }
+        match all.iter().enumerate().find(|(at, one)| all[..*at].iter().any(|other| other.name == one.name)) {
+            Some((_, twin)) => Err(format!("two notifiers are called {:?}; give each its own `name`", twin.name)),
+            None => Ok(Self(all.into_iter().map(Arc::new).collect())),
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! What is read only now and then: FEC counters, and the tick that `xmit_wait` counts.
+
+use futures_util::{StreamExt, stream};
+use ibscope_common::PortId;
+use ibscope_common::mad::perf::{Capabilities, FecBlocks, PortExtendedSpeedsCounters, PortSamplesControl};
+use ibscope_common::mad::smp::PortInfoExtended;
+use ibscope_common::mad::{Client, MadError, method};
+use ibscope_common::pma::Pma;
+
+use super::Target;
+use super::sweep::confirm_lid;
+
+/// Few, because nothing waits for this, and a look after a trap must not wait behind it.
+const DEVICES_AT_ONCE: usize = 3;
+
+#[derive(Debug)]
+pub struct DetailTarget {
+    pub target: Target,
+    pub wants_tick: bool,
+}
+
+#[derive(Debug)]
+pub struct Details {
+    pub holder: PortId,
+    pub blocks: Vec<(u8, FecBlocks)>,
+    pub tick: Option<u8>,
+}
+
+pub async fn read_all(client: &Client, targets: Vec<DetailTarget>, report: impl AsyncFn(Details)) {
+    let each = async |wanted: DetailTarget| {
+        let mut details = Details { holder: wanted.target.holder, blocks: Vec::new(), tick: None };
+        // What was read before a failure is kept, and the rest waits for the next time.
+        let _ = read(client, &wanted, &mut details).await;
+        if !details.blocks.is_empty() || details.tick.is_some() {
+            report(details).await;
+        }
+    };
+    stream::iter(targets).for_each_concurrent(DEVICES_AT_ONCE, each).await;
+}
+
+async fn read(client: &Client, wanted: &DetailTarget, details: &mut Details) -> Result<(), MadError> {
+    let target = &wanted.target;
+    let mut pma = Pma::new(target.holder.guid, client.at_lid(target.lid));
+    pma.learn_capabilities(client).await?;
+    // Some drivers answer any attribute that they do not know with other data.
+    let has_fec = pma.capabilities.is_some_and(|capabilities| capabilities.mask & Capabilities::FEC != 0);
+    if !(has_fec || wanted.wants_tick) || confirm_lid(client, target).await.is_err() {
+        return Ok(());
+    }
+    if let (true, Some(&port)) = (wanted.wants_tick, target.ports.first()) {
+        let request = PortSamplesControl { operation: 0, port, tick: 0 };
+        details.tick =
+            client.ask(method::GET, pma.device, &pma.address, 0, &request).await.ok().map(|answer| answer.value.tick);
+    }
+    for &port in target.ports.iter().filter(|_| has_fec) {
+        let Some(fec) = client.get::<PortInfoExtended>(pma.device, &pma.address, port.into()).await?.fec() else {
+            continue;
+        };
+        let answer =
+            client.ask(method::GET, pma.device, &pma.address, 0, &PortExtendedSpeedsCounters::of(port)).await?;
+        details.blocks.extend((answer.value.port == port).then(|| (port, answer.value.blocks(fec))));
+    }
+    Ok(())
+}
