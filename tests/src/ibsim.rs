@@ -98,6 +98,14 @@ impl Ibsim {
         printed
     }
 
+    pub fn unlink(&self, node: &str, port: u8) {
+        self.console(&format!("Unlink \"{node}\"[{port}]"));
+    }
+
+    pub fn relink(&self, node: &str, port: u8) {
+        self.console(&format!("ReLink \"{node}\"[{port}]"));
+    }
+
     /// Sets a counter, named as in `PortCounters.SymbolErrorCounter`.
     pub fn set(&self, node: &str, port: u8, counter: &str, value: u64) {
         self.console(&format!("PerformanceSet \"{node}\"[{port}] {counter}={value}"));

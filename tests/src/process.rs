@@ -23,6 +23,7 @@ fn isolated(program: &Path) -> Command {
 pub fn ibscope() -> Command {
     let mut command = isolated(&profile_folder().join("ibscope"));
     command.env("IBSCOPE_CONFIG", "/dev/null").env("IBSCOPE_NODE_NAME_MAP", "/dev/null");
+    command.env("IBSCOPE_ERROR_THRESHOLDS", "/dev/null");
     command
 }
 
@@ -44,6 +45,15 @@ pub(crate) fn rig_libraries() -> PathBuf {
 pub fn rig(program: &str) -> Command {
     let mut command = isolated(&rig_root().join(program));
     command.env("LD_LIBRARY_PATH", rig_libraries());
+    command
+}
+
+/// The same, for a program that looks for its files under `/usr/share` and nowhere else. It gets
+/// the rigs' in a mount namespace of its own.
+pub fn rig_with_its_files(program: &str) -> Command {
+    let (mut command, program) = (isolated(Path::new("/usr/bin/unshare")), rig(program).get_program().to_owned());
+    command.args(["--map-root-user", "--mount", "sh", "-c", "mount --bind \"$0\" /usr/share && exec \"$@\""]);
+    command.arg(rig_root().join("usr/share")).arg(program);
     command
 }
 

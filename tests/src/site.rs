@@ -46,6 +46,14 @@ impl Site {
         self.await_first_sweep(Process::start(self.serve_command().args(arguments)))
     }
 
+    /// An aggregator that gets its traps: ibsim hands Reports only to a client that poses as an SM.
+    pub fn listen(&self, arguments: &[&str]) -> Process {
+        let aggregator =
+            self.await_first_sweep(Process::start(self.serve_command().env("SIM_SET_ISSM", "1").args(arguments)));
+        wait_until("the subscription", || self.status()["traps"]["subscribed"] == true);
+        aggregator
+    }
+
     pub fn await_first_sweep(&self, aggregator: Process) -> Process {
         aggregator.wait_for_log("listening for agents");
         self.address.get_or_init(|| self.status()["agents"]["listen"].as_str().unwrap().to_owned());
@@ -84,6 +92,14 @@ impl Site {
 
     pub fn port(&self, node: &str, port: u8) -> Value {
         self.ask(&["counters", "--json", &format!("{}/{port}", guid(node))]).json()[0].take()
+    }
+
+    pub fn problems(&self) -> Vec<Value> {
+        serde_json::from_value(self.ask(&["problems", "--json"]).json()).unwrap()
+    }
+
+    pub fn problem_kinds(&self) -> Vec<Value> {
+        self.problems().into_iter().map(|mut problem| problem["kind"].take()).collect()
     }
 
     pub fn events(&self, kind: &str) -> Vec<Value> {

@@ -74,11 +74,11 @@ fn polling_finds_a_pulled_cable_and_its_return() {
     let site = Site::healthy();
     let _aggregator = site.serve(&[]);
     let following = ibscope_tests::Process::start(&mut site.command(&["events", "--follow", "node4"]));
-    site.ibsim.console(&format!("Unlink \"{LEAF_1}\"[4]"));
+    site.ibsim.unlink(LEAF_1, 4);
     following.wait_for_log("The link between leaf1/4 and node4 HCA-1/1 went down");
     assert_eq!(site.ask(&["links", "node4", "--json"]).json()[0]["state"], "down");
 
-    site.ibsim.console(&format!("ReLink \"{LEAF_1}\"[4]"));
+    site.ibsim.relink(LEAF_1, 4);
     following.wait_for_log("The link between leaf1/4 and node4 HCA-1/1 came up");
     assert_eq!(site.reread(&host(4), 1)["source"], "sweep");
     assert_eq!(site.events("link_down").len(), 1);

@@ -32,6 +32,22 @@ fn the_demo_says_that_it_is_simulated_and_what_it_suggests_works() {
     let typo = ask(&["links", "laef01"]);
     assert!(typo.code == Some(2) && typo.err.contains("the nearest name is \"leaf01\""), "{typo:?}");
 
+    let kinds = || {
+        ask(&["problems", "--json"])
+            .json()
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|problem| problem["kind"].clone())
+            .collect::<Vec<_>>()
+    };
+    wait_until("the whole story", || kinds() == ["flapping", "bit_errors", "degraded", "congestion"]);
+    demo.wait_for_log("node002 has rebooted");
+    assert!(
+        !ask(&["events", "--kind", "problem_opened", "node002"]).success().contains("node002"),
+        "a reboot is no problem"
+    );
+
     demo.stop();
     assert_eq!(std::fs::read_dir(home.path()).unwrap().count(), 1, "only the socket's folder is left");
 }

@@ -7,5 +7,8 @@ mod counting;
 mod demo;
 mod discovery;
 mod hosts;
+mod notifications;
+mod problems;
 mod refusals;
 mod store;
+mod traps;

@@ -1,0 +1,48 @@
+//! From an `Unlink` in ibsim to the event in `events --follow`, and to a command hook having run.
+
+use std::time::{Duration, Instant};
+
+use ibscope_tests::topology::{LEAF_1, LEAF_2};
+use ibscope_tests::{Process, Site, wait_until};
+
+use crate::median;
+
+const ROUNDS: usize = 21;
+/// The leaves take turns, so each is quiet for longer than OpenSM needs to forget its traps.
+const PAUSE: Duration = Duration::from_secs(3);
+
+pub fn run() {
+    let site = Site::healthy();
+    let settings = "[[notify]]\ncommand = ['tee', '-a', 'hook']\nper_minute = 60";
+    std::fs::write(site.ibsim.path("ibscope.toml"), settings).unwrap();
+    let _aggregator = site.listen(&["--interval", "60s", "--config", "ibscope.toml"]);
+    let following = Process::start(&mut site.command(&["events", "--follow", "--kind", "link_down,link_up"]));
+    let hooks = || {
+        std::fs::read_to_string(site.ibsim.path("hook"))
+            .unwrap_or_default()
+            .matches("\"text\":\"[critical] The link")
+            .count()
+    };
+
+    let (mut to_event, mut to_hook) = (Vec::new(), Vec::new());
+    for round in 1..=ROUNDS {
+        std::thread::sleep(PAUSE);
+        let ((leaf, name), port) = ([(LEAF_1, "leaf1"), (LEAF_2, "leaf2")][round % 2], 3 + (round / 2 % 2) as u8);
+        let pulled = Instant::now();
+        site.ibsim.unlink(leaf, port);
+        wait_until("the event", || following.log().matches("went down").count() == round);
+        to_event.push(pulled.elapsed());
+        wait_until("the hook", || hooks() == round);
+        to_hook.push(pulled.elapsed());
+        site.ibsim.relink(leaf, port);
+        wait_until("the link's return", || following.log().matches("came up").count() == round);
+        std::thread::sleep(PAUSE / 2);
+        site.ask(&["forget", &format!("{name}/{port}")]).success();
+    }
+    for (what, times, target) in
+        [("link_down event", to_event, "a median under 100 ms"), ("command hook", to_hook, "under 1 s")]
+    {
+        let slowest = times.iter().max().copied().unwrap_or_default();
+        println!("{what}: median {:.0?}, slowest {slowest:.0?} of {ROUNDS}; the target is {target}", median(times));
+    }
+}
