@@ -63,7 +63,9 @@ impl Fabric {
             *now += time;
             return;
         }
-        std::thread::sleep(time);
+        if !time.is_zero() {
+            std::thread::sleep(time);
+        }
     }
 
     pub fn topology(&self) -> Topology {

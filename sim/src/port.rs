@@ -12,7 +12,10 @@ pub struct SimPort {
     port: PortId,
     is_listening: bool,
     /// By the time at which each comes back, then in the order of sending.
-    outstanding: BTreeMap<(Duration, u32), Outstanding>,
+    outstanding: BTreeMap<(Duration, u32), Box<Outstanding>>,
+    /// How many of them are SMPs, and how many are at each node.
+    smps: usize,
+    at_nodes: BTreeMap<Option<Guid>, usize>,
 }
 
 struct Outstanding {
@@ -23,12 +26,12 @@ struct Outstanding {
 
 impl SimPort {
     pub(crate) fn new(fabric: Fabric, port: PortId) -> Self {
-        Self { fabric, port, is_listening: false, outstanding: BTreeMap::new() }
+        Self { fabric, port, is_listening: false, outstanding: BTreeMap::new(), smps: 0, at_nodes: BTreeMap::new() }
     }
 
     fn check_present(&mut self) -> Result<(), TransportError> {
         if self.fabric.subnet().behaviour(self.port.guid).removed {
-            self.outstanding.clear();
+            (self.outstanding, self.smps, self.at_nodes) = Default::default();
             return Err(TransportError::Gone("the simulated device was removed".to_owned()));
         }
         Ok(())
@@ -62,17 +65,19 @@ impl Transport for SimPort {
                 None => (timeout, Received::Unanswered(mad.clone())),
             };
         let (is_smp, node) = (mad.class().is_some_and(Class::is_smp), at.map(|at| at.guid));
-        self.outstanding.insert((subnet.now() + delay, mad.transaction()), Outstanding { is_smp, node, outcome });
+        self.outstanding
+            .insert((subnet.now() + delay, mad.transaction()), Box::new(Outstanding { is_smp, node, outcome }));
+        self.smps += usize::from(is_smp);
+        let at_node = *self.at_nodes.entry(node).and_modify(|count| *count += 1).or_insert(1);
 
         let statistics = &mut subnet.statistics;
-        let alike = self.outstanding.values().filter(|other| other.is_smp == is_smp).count();
+        let alike = if is_smp { self.smps } else { self.outstanding.len() - self.smps };
         let (total, most) = match is_smp {
             true => (&mut statistics.smps, &mut statistics.most_smps),
             false => (&mut statistics.pma_queries, &mut statistics.most_pma_queries),
         };
         (*total, *most) = (*total + 1, alike.max(*most));
-        let at_node = self.outstanding.values().filter(|other| node.is_some() && other.node == node).count();
-        statistics.most_at_one_node = statistics.most_at_one_node.max(at_node);
+        statistics.most_at_one_node = statistics.most_at_one_node.max(node.map_or(0, |_| at_node));
         Ok(())
     }
 
@@ -90,7 +95,12 @@ impl Transport for SimPort {
             return Ok(None);
         }
         self.check_present()?;
-        Ok(self.outstanding.pop_first().map(|(_, first)| first.outcome))
+        let Some((_, first)) = self.outstanding.pop_first() else { return Ok(None) };
+        self.smps -= usize::from(first.is_smp);
+        if *self.at_nodes.entry(first.node).and_modify(|count| *count -= 1).or_default() == 0 {
+            self.at_nodes.remove(&first.node);
+        }
+        Ok(Some(first.outcome))
     }
 
     fn listen(&mut self) -> Result<(), TransportError> {

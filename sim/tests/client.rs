@@ -114,3 +114,23 @@ fn a_clear_is_sent_once_and_spares_what_it_must() {
     let counters = [Counter::SymbolErrors, Counter::RcvErrors, Counter::XmitData];
     assert_eq!(counters.map(|counter| after.best(counter).unwrap()), [0, 5, 1 << 33]);
 }
+
+#[test]
+fn under_loss_a_lost_query_is_given_up_sooner_and_a_slow_device_is_still_waited_for() {
+    let (fabric, client) = setup(Limits::default());
+    let pmas = leaves(&fabric, &client);
+    let sweep = || {
+        let started = fabric.now();
+        assert_eq!(read_all(&client, &pmas), 240);
+        (fabric.now() - started, client.take_loss().lost)
+    };
+    fabric.set_loss(0.08);
+    assert!(sweep().0 >= Limits::default().timeout);
+    assert!(sweep().0 < Duration::from_millis(50));
+
+    fabric.set_loss(0.0);
+    fabric.set_slow(FatTree::leaf(3), Duration::from_millis(100));
+    assert!(sweep().1 <= 4, "only until its first answer");
+    assert_eq!(sweep().1, 0);
+    assert_eq!(fabric.take_statistics().most_at_one_node, 2);
+}

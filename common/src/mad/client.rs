@@ -71,7 +71,7 @@ impl Client {
 
     /// The loss since it was last taken.
     pub fn take_loss(&self) -> Loss {
-        self.scheduler.borrow_mut().take_loss()
+        self.scheduler.borrow_mut().losses.take()
     }
 
     /// Starts to answer Reports, and to keep those that come from `administrator`.

@@ -1,10 +1,13 @@
 //! Decides when each request may go out, and sees it through retries and redirection.
 
-use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 use std::task::Waker;
 use std::time::Duration;
 
+use foldhash::{HashMap, HashMapExt};
+
 use super::inbox::Inbox;
+use super::losses::Losses;
 use super::perf::ClassPortInfo;
 use super::{Address, Class, Mad, Received, Route, Transport, TransportError, method, status};
 use crate::{Guid, Lid};
@@ -50,15 +53,6 @@ pub enum MadError {
     Transport(#[from] TransportError),
 }
 
-/// MADs that were lost on the way to devices that did answer in the end.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Loss {
-    pub answered: u64,
-    pub lost: u64,
-    /// How many devices the lost ones were for.
-    pub devices: usize,
-}
-
 /// The kernel reports a timeout itself, but not every failure to send.
 const DEADLINE_GRACE: Duration = Duration::from_millis(50);
 const REOPEN_EVERY: Duration = Duration::from_secs(1);
@@ -81,12 +75,18 @@ struct Request {
     to: Address,
     mad: Mad,
     attempt: u32,
+    /// Tries with a short timeout that have failed, and whether this is one.
+    quick_tries: (u32, bool),
     redirects: u8,
     sent: Duration,
     deadline: Duration,
 }
 
 impl Request {
+    fn is_counter_query(&self) -> bool {
+        self.mad.class() == Some(Class::Performance) && self.mad.method == method::GET
+    }
+
     fn lane(&self) -> usize {
         usize::from(self.mad.class().is_some_and(Class::is_smp))
     }
@@ -115,8 +115,7 @@ pub(super) struct Scheduler {
     pub limits: Limits,
     pub sent: u64,
     pub inbox: Inbox,
-    loss: Loss,
-    lossy_devices: HashSet<Guid>,
+    pub losses: Losses,
     /// PMA and SA queries, then SMPs.
     lanes: [Lane; 2],
     devices: HashMap<Guid, Device>,
@@ -138,8 +137,7 @@ impl Scheduler {
             limits,
             sent: 0,
             inbox: Inbox::default(),
-            loss: Loss::default(),
-            lossy_devices: HashSet::new(),
+            losses: Losses::default(),
             lanes: Default::default(),
             devices: HashMap::new(),
             in_flight: HashMap::new(),
@@ -158,8 +156,17 @@ impl Scheduler {
         let ticket = self.next_ticket;
         self.slots.insert(ticket, Slot::Waiting(None));
         let never = Duration::ZERO;
-        let request =
-            Box::new(Request { ticket, device, to, mad, attempt: 0, redirects: 0, sent: never, deadline: never });
+        let request = Box::new(Request {
+            ticket,
+            device,
+            to,
+            mad,
+            attempt: 0,
+            quick_tries: (0, false),
+            redirects: 0,
+            sent: never,
+            deadline: never,
+        });
         let device = self.devices.entry(device).or_default();
         if device.admitted < self.limits.per_device {
             device.admitted += 1;
@@ -182,10 +189,6 @@ impl Scheduler {
     /// Nobody wants this answer any more, so the request is not sent again.
     pub fn abandon(&mut self, ticket: Ticket) {
         self.slots.remove(&ticket);
-    }
-
-    pub fn take_loss(&mut self) -> Loss {
-        Loss { devices: std::mem::take(&mut self.lossy_devices).len(), ..std::mem::take(&mut self.loss) }
     }
 
     pub fn is_idle(&self) -> bool {
@@ -244,7 +247,11 @@ impl Scheduler {
         self.sent += 1;
         let transaction = self.sent as u32;
         request.mad.set_transaction(transaction);
-        let timeout = self.limits.timeout * (1 << request.attempt.min(4));
+        let may_hurry = request.attempt == 0 && self.limits.retries > 0 && request.is_counter_query();
+        let quick =
+            self.losses.quick_timeout(request.quick_tries.0).filter(|&quick| may_hurry && quick < self.limits.timeout);
+        let timeout = quick.unwrap_or(self.limits.timeout * (1 << request.attempt.min(4)));
+        request.quick_tries.1 = quick.is_some();
         let redirected = Self::redirect_key(&request).and_then(|key| self.redirects.get(&key));
         if let Err(error) = self.transport.send(redirected.unwrap_or(&request.to), &request.mad, timeout) {
             self.finish(&request, Err(error.clone().into()));
@@ -294,9 +301,9 @@ impl Scheduler {
 
     fn judge(&mut self, request: Box<Request>, answer: Mad) {
         if answer.status() == 0 {
-            self.loss.answered += 1;
-            self.loss.lost += u64::from(request.attempt);
-            self.lossy_devices.extend((request.attempt > 0).then_some(request.device));
+            let round_trip =
+                if request.is_counter_query() { self.transport.now() - request.sent } else { Duration::ZERO };
+            self.losses.note_answer(request.device, request.attempt + request.quick_tries.0, round_trip);
         }
         match answer.status() {
             0 if answer.attribute == request.mad.attribute => self.finish(&request, Ok(answer)),
@@ -347,7 +354,11 @@ impl Scheduler {
         }
     }
 
-    fn time_out(&mut self, request: Box<Request>) {
+    fn time_out(&mut self, mut request: Box<Request>) {
+        if let (failed, true) = &mut request.quick_tries {
+            *failed += 1;
+            return self.lanes[request.lane()].ready.push_back(request);
+        }
         if let Some(key) = Self::redirect_key(&request) {
             self.redirects.remove(&key);
         }
