@@ -18,13 +18,18 @@ const NODE_LIFE: Duration = YEAR.saturating_mul(5);
 const SECRET: u32 = 0o600;
 const PUBLIC: u32 = 0o644;
 
+/// P-384, the default, is many times slower, and a whole cluster may connect at once.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
+}
+
 /// Makes a CA in `folder`, and a certificate for the aggregator, whose name or address is `name`.
 pub fn init(folder: &Path, name: &str) -> Result<(), Error> {
     ServerName::try_from(name).map_err(|_| Error::BadName(name.to_owned()))?;
     if folder.join(CA_KEY).exists() || folder.join(CA_CERTIFICATE).exists() {
         return Err(Error::AlreadyInitialised(folder.to_owned()));
     }
-    let key = KeyPair::generate()?;
+    let key = new_key()?;
     let mut params = parameters(&format!("ibscope CA of {name}"), Vec::new(), CA_LIFE)?;
     params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
@@ -73,7 +78,7 @@ impl Authority {
 
     /// Each certificate has one purpose, so that an agent cannot pose as the aggregator.
     fn fill(&self, folder: &Path, name: &str, purpose: ExtendedKeyUsagePurpose) -> Result<(), Error> {
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let mut params = parameters(name, vec![name.to_owned()], NODE_LIFE)?;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![purpose];

@@ -83,7 +83,10 @@ impl Credentials {
 
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is what quinn and rcgen use here")]
 fn provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+    let mut provider = rustls::crypto::ring::default_provider();
+    // A client offers the first, and the others cost far more.
+    provider.kx_groups.sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
+    Arc::new(provider)
 }
 
 /// For libraries that take the process's default.
