@@ -5,7 +5,8 @@
 mod listener;
 mod local_port;
 pub mod once;
-mod outbox;
+#[doc(hidden)]
+pub mod outbox;
 mod ports;
 mod sampler;
 pub mod settings;

@@ -54,7 +54,7 @@ impl LocalPort {
 
     /// Whether the port's state or LID is not what the last reading found.
     pub fn has_changed(&self) -> bool {
-        // A file that fails is not read twice a second: some drivers log every try.
+        // A file that fails is not read so often: some drivers log every try.
         self.state.is_some() && self.lid.is_some() && (self.files.state(), self.files.lid()) != (self.state, self.lid)
     }
 

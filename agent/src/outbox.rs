@@ -2,13 +2,16 @@
 
 use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
+use ibscope_common::counter::Reading;
 use ibscope_common::pma::Purpose;
+use ibscope_common::topology::PortState;
 use ibscope_common::wire::{self, Batch, BatchId, BootId, ClockOffset, HostPort, PortReading};
-use ibscope_common::{codec, uptime};
+use ibscope_common::{Lid, PortId, codec};
 use tokio::sync::Notify;
 
-use crate::spool::Spool;
+pub use crate::spool::Spool;
 
 /// Batches wait encoded, which takes a quarter of the memory.
 struct Entry {
@@ -16,7 +19,7 @@ struct Entry {
     place: u64,
     id: BatchId,
     bytes: Vec<u8>,
-    /// It holds an inventory or a clear, for which no later batch makes up.
+    /// No later batch makes up for it: it holds a change of state or a clear, or is next to a reset.
     precious: bool,
 }
 
@@ -30,18 +33,37 @@ struct Outbox {
     offset: Option<ClockOffset>,
     dropped: u64,
     cut_off: bool,
+    /// The boot of the newest entry, and its readings.
+    newest: (BootId, Vec<PortReading>),
+    /// As the newest inventory has them.
+    states: Option<Vec<(PortId, Option<PortState>, Option<Lid>)>>,
+}
+
+fn has_fallen(before: &Reading, after: &Reading) -> bool {
+    let twins = [(&before.narrow, &after.narrow), (&before.wide, &after.wide)];
+    twins.iter().any(|(before, after)| after.iter().any(|(counter, value)| before.get(counter) > Some(value)))
 }
 
 impl Outbox {
     fn add(&mut self, batch: &Batch) {
         let bytes = codec::encode(batch);
         let clears = batch.readings.iter().any(|reading| reading.snapshot.purpose != Purpose::Sample);
+        let fell = self.newest.1.iter().zip(&batch.readings).any(|(before, after)| {
+            before.port != after.port || has_fallen(&before.snapshot.reading, &after.snapshot.reading)
+        });
+        // Without the readings on both sides of it, later counts could hide a reset.
+        let was_reset = fell || self.newest.0 != batch.boot;
+        self.entries.back_mut().into_iter().for_each(|last| last.precious |= was_reset);
+        self.newest = (batch.boot, batch.readings.clone());
+        let states =
+            batch.inventory.as_ref().map(|ports| ports.iter().map(|port| (port.id, port.state, port.lid)).collect());
+        let has_changed = states.is_some() && std::mem::replace(&mut self.states, states) != self.states;
         self.bytes += bytes.len();
         self.entries.push_back(Entry {
             place: self.next_place,
             id: batch.id,
             bytes,
-            precious: clears || batch.inventory.is_some(),
+            precious: clears || has_changed || was_reset,
         });
         self.next_place += 1;
         while self.bytes > self.max_bytes && self.entries.len() > 1 {
@@ -110,6 +132,8 @@ impl SharedOutbox {
             offset: None,
             dropped: 0,
             cut_off: false,
+            newest: (boot, Vec::new()),
+            states: None,
         };
         for batch in spool.load()?.iter().filter_map(|bytes| decode(bytes)) {
             if batch.boot == boot {
@@ -194,9 +218,8 @@ impl SharedOutbox {
         self.changed.notify_waiters();
     }
 
-    /// Notes the aggregator's clock, from a message that has just arrived.
-    pub fn set_clock(&self, aggregator_micros: i64) {
-        let measured = uptime();
+    /// Notes the aggregator's clock, from a message that arrived at the uptime `measured`.
+    pub fn set_clock(&self, aggregator_micros: i64, measured: Duration) {
         let micros = aggregator_micros.saturating_sub(measured.as_micros() as i64 + 1);
         lock(&self.outbox).offset = Some(ClockOffset { micros, measured });
     }
@@ -241,7 +264,7 @@ mod tests {
     fn what_waited_while_cut_off_survives_a_crash_and_goes_once_acknowledged() {
         let folder = tempfile::tempdir().unwrap();
         let first = open(folder.path(), 1, 1 << 20);
-        first.set_clock(5_000_000);
+        first.set_clock(5_000_000, Duration::from_secs(1));
         first.push(None, Vec::new());
         first.set_cut_off(true);
         (0..2).for_each(|_| first.push(None, Vec::new()));

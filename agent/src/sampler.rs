@@ -22,7 +22,7 @@ const FIRST_INTERVAL: Duration = Duration::from_secs(10);
 /// Firmware, PCIe and `hw_counters` take many reads, and seldom change.
 const INVENTORY_EVERY: Duration = Duration::from_secs(60);
 /// The kernel has no event for a port's state that works with every driver.
-const WATCH_EVERY: Duration = Duration::from_millis(500);
+const WATCH_EVERY: Duration = Duration::from_millis(800);
 /// Each look at a port is a firmware command, and a host may have hundreds of virtual functions.
 const MAX_WATCHED: usize = 32;
 /// Between readings out of turn, however many traps come.

@@ -118,7 +118,7 @@ impl Uplink {
         let first = timeout(WELCOME_TIMEOUT, wire::read_message(&mut receive)).await.context("no welcome came")??;
         let AggregatorMessage::Welcome { interval, clock } = first else { bail!("its first message was no welcome") };
         let interval = interval.clamp(FASTEST_INTERVAL, SLOWEST_INTERVAL);
-        self.outbox.set_clock(clock);
+        self.outbox.set_clock(clock, uptime());
         self.outbox.set_cut_off(false);
         self.longest_backoff = interval.clamp(Duration::from_secs(1), Duration::from_secs(30));
         self.last_failure.clear();
@@ -151,7 +151,7 @@ impl Uplink {
         loop {
             match wire::read_message(receive).await? {
                 AggregatorMessage::Stored { batch, clock } => {
-                    self.outbox.set_clock(clock);
+                    self.outbox.set_clock(clock, uptime());
                     self.outbox.acknowledge(batch);
                 }
                 AggregatorMessage::Clear { port, counters } => self.command(Command::Clear { port, counters }),
@@ -177,6 +177,11 @@ fn explain(error: ConnectionError) -> anyhow::Error {
         ConnectionError::ApplicationClosed(close) => anyhow!("{}", printable(close.reason)),
         ConnectionError::ConnectionClosed(close) if wire::is_tls_alert(close.error_code) => {
             anyhow!("it refused this agent's certificate ({}): {SAME_CA}", printable(close.reason))
+        }
+        ConnectionError::ConnectionClosed(close)
+            if close.error_code == quinn::TransportErrorCode::CONNECTION_REFUSED =>
+        {
+            anyhow!("it is busy with other agents")
         }
         ConnectionError::TransportError(error) if wire::is_tls_alert(error.code) => {
             anyhow!("its certificate is not trusted here ({}): {SAME_CA}", error.reason)

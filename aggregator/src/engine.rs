@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::Duration;
 
 use ibscope_common::PortId;
@@ -21,7 +21,8 @@ use crate::store::{Archive, Store};
 const COMMIT_EVERY: Duration = Duration::from_millis(500);
 const RETRY_COMMIT_AFTER: Duration = Duration::from_secs(2);
 const LOG_REFUSALS_EVERY: Duration = Duration::from_secs(10);
-const MESSAGES_AT_ONCE: usize = 512;
+/// Queries wait while these are taken in.
+const MESSAGES_AT_ONCE: usize = 64;
 
 /// A change that an operator has asked for. It is made here, so that no commit can miss it.
 type Operation = Box<dyn FnOnce(&mut Monitor, Now) + Send>;
@@ -67,8 +68,6 @@ pub struct Stopping;
 
 #[derive(Clone, Default)]
 pub struct Health {
-    pub commit_error: Option<String>,
-    pub archive_error: Option<String>,
     /// Why the settings were last not reloaded.
     pub reload_error: Option<String>,
     pub refused: u64,
@@ -82,6 +81,10 @@ pub struct Health {
 impl Shared {
     pub fn monitor(&self) -> RwLockReadGuard<'_, Monitor> {
         self.monitor.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn change(&self) -> RwLockWriteGuard<'_, Monitor> {
+        self.monitor.write().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn health(&self) -> MutexGuard<'_, Health> {
@@ -188,7 +191,7 @@ impl Engine {
             (Ok(_), true) => tracing::info!("the store can be written again"),
             _ => {}
         }
-        self.shared.health().commit_error = result.as_ref().err().map(ToString::to_string);
+        self.shared.change().store_trouble.commit_error = result.as_ref().err().map(ToString::to_string);
         if let Ok(finished_a_head) = result {
             if finished_a_head {
                 self.shared.head_finished.notify_one();
@@ -216,7 +219,7 @@ fn apply(message: Message, monitor: &mut Monitor, agents: &mut HashMap<Connectio
 }
 
 fn step(shared: &Shared, change: impl FnOnce(&mut Monitor, Now)) -> Vec<Action> {
-    let mut monitor = shared.monitor.write().unwrap_or_else(PoisonError::into_inner);
+    let mut monitor = shared.change();
     let (now, fabric_error) = (shared.clock.now(), monitor.fabric_error.clone());
     change(&mut monitor, now);
     let actions = monitor.act(now);

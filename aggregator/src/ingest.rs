@@ -13,7 +13,7 @@ use ibscope_common::wire::{self, AgentMessage, AggregatorMessage, Close, WireErr
 use quinn::crypto::rustls::QuicServerConfig;
 use quinn::rustls::pki_types::CertificateDer;
 use quinn::{ConnectionError, Endpoint, EndpointConfig, Incoming, RecvStream, SendStream};
-use tokio::sync::mpsc;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use crate::engine::{Message, Order, Shared};
 use crate::monitor::{Connection, Delivery, Greeting, Input};
@@ -22,6 +22,11 @@ use crate::monitor::{Connection, Delivery, Greeting, Input};
 const MAX_CONNECTIONS: usize = 50_000;
 /// Handshakes that wait their turn. Past this an agent is ignored, and tries again.
 const MAX_WAITING_HANDSHAKES: usize = 4_096;
+/// Past this an agent is turned away at once. Serving all would make each too slow to finish.
+const MAX_HANDSHAKES: usize = 256;
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
+/// For a whole cluster's batches in one instant. The kernel grants at most `net.core.rmem_max`.
+const RECEIVE_BUFFER_BYTES: usize = 16 << 20;
 const HELLO_TIMEOUT: Duration = Duration::from_secs(15);
 /// An order for each port of a host, and acknowledgements.
 const ORDER_QUEUE: usize = wire::MAX_PORTS + 64;
@@ -37,21 +42,27 @@ pub fn listen(address: SocketAddr, credentials: &Credentials) -> anyhow::Result<
     // The default ids carry a secret that a restart loses, and then get no reset.
     config.cid_generator(|| Box::new(quinn_proto::RandomConnectionIdGenerator::new(8)));
     UdpSocket::bind(address)
+        .and_then(|socket| socket2::SockRef::from(&socket).set_recv_buffer_size(RECEIVE_BUFFER_BYTES).map(|()| socket))
         .and_then(|socket| Endpoint::new(config, Some(server), socket, Arc::new(quinn::TokioRuntime)))
         .with_context(|| format!("cannot listen for agents on {address}"))
 }
 
 /// Runs until the endpoint is closed.
 pub async fn accept(endpoint: Endpoint, shared: Arc<Shared>, engine: mpsc::Sender<Message>) {
+    let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));
     for number in 0.. {
         let Some(incoming) = endpoint.accept().await else { return };
         if endpoint.open_connections() >= MAX_CONNECTIONS {
             shared.refuse(format!("{}: there are {MAX_CONNECTIONS} connections already", incoming.remote_address()));
             incoming.refuse();
+        } else if handshakes.available_permits() < MAX_HANDSHAKES / 2 && incoming.may_retry() {
+            // That costs no signature, and an agent that has given up meanwhile does not come again.
+            let _ = incoming.retry();
+        } else if let Ok(turn) = handshakes.clone().try_acquire_owned() {
+            let peer = Peer { id: Connection(number), shared: shared.clone(), engine: engine.clone() };
+            tokio::spawn(peer.serve(Box::new(incoming), turn));
         } else {
-            tokio::spawn(
-                Peer { id: Connection(number), shared: shared.clone(), engine: engine.clone() }.serve(incoming),
-            );
+            incoming.refuse();
         }
     }
 }
@@ -75,9 +86,11 @@ struct Peer {
 }
 
 impl Peer {
-    async fn serve(self, incoming: Incoming) {
+    async fn serve(self, incoming: Box<Incoming>, turn: OwnedSemaphorePermit) {
         let address = incoming.remote_address();
-        let connection = match incoming.await {
+        let handshake = tokio::time::timeout(HANDSHAKE_TIMEOUT, Box::pin(incoming.into_future())).await;
+        drop(turn);
+        let connection = match handshake.unwrap_or(Err(ConnectionError::TimedOut)) {
             Ok(connection) => connection,
             Err(ConnectionError::TransportError(error)) if wire::is_tls_alert(error.code) => {
                 return self

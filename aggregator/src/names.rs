@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::collections::HashMap;
+use std::sync::OnceLock;
 
 use ibscope_common::text::printable;
 use ibscope_common::topology::{Node, NodeKind};
@@ -54,6 +55,8 @@ pub struct Names {
     nodes: HashMap<Guid, Naming>,
     /// Each host's adapters, in order.
     hosts: HashMap<String, Vec<Guid>>,
+    /// Made when a selector first needs it.
+    index: OnceLock<HashMap<String, Vec<Guid>>>,
 }
 
 impl Names {
@@ -71,7 +74,20 @@ impl Names {
         }
         // So many adapters with one name have a factory description, not a host in common.
         hosts.retain(|_, adapters| adapters.len() <= MAX_ADAPTERS_OF_A_HOST);
-        Self { nodes: names, hosts }
+        Self { nodes: names, hosts, index: OnceLock::new() }
+    }
+
+    /// By every name, in lower case.
+    pub fn index(&self) -> &HashMap<String, Vec<Guid>> {
+        self.index.get_or_init(|| {
+            let mut index: HashMap<String, Vec<Guid>> = HashMap::new();
+            for (guid, naming) in self.iter() {
+                for name in naming.aliases.iter().chain([&naming.shown]) {
+                    index.entry(name.to_lowercase()).or_default().push(guid);
+                }
+            }
+            index
+        })
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Guid, &Naming)> {

@@ -44,13 +44,7 @@ impl Selection {
         if selectors.is_empty() {
             return Ok(Self(None));
         }
-        let mut index: HashMap<String, Vec<Guid>> = HashMap::new();
-        for (guid, naming) in names.iter() {
-            for name in naming.aliases.iter().chain([&naming.shown]) {
-                index.entry(name.to_lowercase()).or_default().push(guid);
-            }
-        }
-        let mut resolver = Resolver { subnet, agents, index, globs: 0 };
+        let mut resolver = Resolver { subnet, agents, index: names.index(), globs: 0 };
         let mut selected = BTreeSet::new();
         for typed in selectors {
             let found = resolver.selector(typed.trim())?;
@@ -109,7 +103,7 @@ impl Selection {
 struct Resolver<'a> {
     subnet: &'a Subnet,
     agents: &'a Agents,
-    index: HashMap<String, Vec<Guid>>,
+    index: &'a HashMap<String, Vec<Guid>>,
     globs: usize,
 }
 

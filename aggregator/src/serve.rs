@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use ibscope_certs::Credentials;
 use ibscope_common::mad::{Client, Transport};
-use ibscope_common::text::FileError;
+use ibscope_common::text::{FileError, printable};
 use ibscope_common::wire::Close;
 use ibscope_common::{daemon, uptime};
 use jiff::Timestamp;
@@ -26,7 +26,8 @@ use crate::{api, ingest, socket};
 const TICK: Duration = Duration::from_millis(50);
 const ENGINE_QUEUE: usize = 8_192;
 const JOB_QUEUE: usize = 4_096;
-const RETRY_SEALING_AFTER: Duration = Duration::from_secs(60);
+const RETRY_SEALING_AFTER: Duration = Duration::from_secs(20);
+const LOOK_FOR_DAMAGE_EVERY: Duration = Duration::from_secs(2);
 
 /// The aggregator's way into a subnet.
 pub struct LocalPort {
@@ -156,22 +157,37 @@ pub async fn reload_on(
     }
 }
 
-/// Maintains the archive at the start, and whenever a head is finished.
+/// Maintains the archive at the start, whenever a head is finished, and again after a failure.
 async fn seal(shared: Arc<Shared>, stop: CancellationToken) {
+    let mut failure: Option<String> = None;
     loop {
         let (archive, stopping) = (shared.archive.clone(), stop.clone());
         let sealed = spawn_blocking(move || archive.maintain(Timestamp::now(), &|| !stopping.is_cancelled())).await;
         let error =
             sealed.map_or_else(|error| Some(error.to_string()), |sealed| sealed.err().map(|error| error.to_string()));
-        if let Some(error) = error.as_ref().filter(|_| shared.health().archive_error.is_none()) {
+        if let (Some(error), None) = (&error, &failure) {
             tracing::error!("cannot archive the past hours: {error}");
         }
-        let failed = error.is_some();
-        shared.health().archive_error = error;
-        tokio::select! {
-            () = shared.head_finished.notified() => {}
-            () = tokio::time::sleep(RETRY_SEALING_AFTER), if failed => {}
-            () = stop.cancelled() => return,
+        failure = error;
+        // A query may set something aside at any time, and an operator may remove it.
+        for look in 0.. {
+            let (shared_too, error) = (shared.clone(), failure.clone());
+            let _ = spawn_blocking(move || report_trouble(&shared_too, error)).await;
+            tokio::select! {
+                () = shared.head_finished.notified() => break,
+                () = tokio::time::sleep(LOOK_FOR_DAMAGE_EVERY) => {}
+                () = stop.cancelled() => return,
+            }
+            if failure.is_some() && LOOK_FOR_DAMAGE_EVERY * look >= RETRY_SEALING_AFTER {
+                break;
+            }
         }
     }
+}
+
+fn report_trouble(shared: &Shared, archive_error: Option<String>) {
+    let damaged = shared.archive.damaged().iter().map(|path| printable(path.as_os_str().as_encoded_bytes())).collect();
+    let _unless_stopping = shared.operate(|monitor, _| {
+        (monitor.store_trouble.archive_error, monitor.store_trouble.damaged) = (archive_error, damaged);
+    });
 }

@@ -2,6 +2,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use bytesize::ByteSize;
 use ibscope_common::daemon::{self, LevelFilter};
 use ibscope_common::mad::{Class, Limits, OpenError, PortChoice, Umad};
 use ibscope_common::settings::{self, duration_in, number_in};
@@ -30,6 +31,7 @@ settings_through! {
     interval: Duration = |typed| duration_in(typed, SECOND / 10..=24 * HOUR);
     discover_every: Duration = |typed| duration_in(typed, SECOND..=168 * HOUR);
     keep: Duration = |typed| duration_in(typed, HOUR..=50 * YEAR);
+    max_store: Option<u64> = store_size;
     mad_timeout: Duration = |typed| duration_in(typed, SECOND / 100..=10 * SECOND);
     // The whole port shares a receive ring of 512.
     pma_in_flight: u32 = |typed| number_in(typed, 1..=256);
@@ -61,7 +63,11 @@ pub struct Settings {
     #[serde(with = "keep")]
     pub keep_samples: Duration,
     #[serde(with = "keep")]
+    pub keep_rollups: Duration,
+    #[serde(with = "keep")]
     pub keep_events: Duration,
+    #[serde(with = "max_store")]
+    pub max_store: Option<u64>,
     #[serde(with = "pma_in_flight")]
     pub pma_in_flight: u32,
     #[serde(with = "few_in_flight")]
@@ -107,7 +113,9 @@ impl Default for Settings {
             socket: None,
             state_dir: daemon::default_state_dir("ibscope"),
             keep_samples: 48 * HOUR,
+            keep_rollups: 90 * 24 * HOUR,
             keep_events: 2 * YEAR,
+            max_store: None,
             pma_in_flight: limits.pma_in_flight,
             smp_in_flight: limits.smp_in_flight,
             mads_per_device: limits.per_device,
@@ -164,12 +172,24 @@ impl Settings {
     }
 
     pub fn retention(&self) -> Retention {
-        Retention { samples: self.keep_samples, events: self.keep_events }
+        Retention {
+            samples: self.keep_samples,
+            rollups: self.keep_rollups,
+            events: self.keep_events,
+            max_bytes: self.max_store,
+        }
     }
 
     pub fn open_port(&self) -> Result<Umad, OpenError> {
         Umad::open(&Sysfs::new(&self.sysfs), &PortChoice { device: self.ca.clone(), port: self.port }, &Class::ALL)
     }
+}
+
+fn store_size(typed: &str) -> Result<Option<u64>, String> {
+    // A bare number, meant as gigabytes, would delete all history.
+    let size = typed.parse::<ByteSize>().ok().filter(|&size| size >= ByteSize::mb(64));
+    size.map(|size| Some(size.as_u64()))
+        .ok_or_else(|| format!("{typed:?} is not a size of 64MB or more, as in \"200GB\""))
 }
 
 fn node_kind(typed: &str) -> Result<NodeKind, serde::de::value::Error> {
@@ -260,7 +280,13 @@ pub struct ServeFlags {
     /// How long samples are kept [default: 48h]
     #[arg(long, env = "IBSCOPE_KEEP_SAMPLES", value_name = "DURATION", value_parser = keep::parse)]
     keep_samples: Option<Duration>,
-    /// How long events are kept [default: 2y]
+    /// How long five-minute rollups are kept [default: 90d]
+    #[arg(long, env = "IBSCOPE_KEEP_ROLLUPS", value_name = "DURATION", value_parser = keep::parse)]
+    keep_rollups: Option<Duration>,
+    /// The size past which the oldest samples are dropped [default: half the free space]
+    #[arg(long, env = "IBSCOPE_MAX_STORE", value_name = "SIZE", value_parser = |typed: &str| store_size(typed).map(Option::unwrap_or_default))]
+    max_store: Option<u64>,
+    /// How long errors, events and daily summaries are kept [default: 2y]
     #[arg(long, env = "IBSCOPE_KEEP_EVENTS", value_name = "DURATION", value_parser = keep::parse)]
     keep_events: Option<Duration>,
     /// off, error, warn, info, debug or trace [default: info]
@@ -283,7 +309,9 @@ impl ServeFlags {
             traps,
             discover_every,
             keep_samples,
+            keep_rollups,
             keep_events,
+            max_store,
             log_level
         );
         self.fabric.apply(settings);

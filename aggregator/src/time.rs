@@ -1,5 +1,8 @@
 //! Times as users type them.
 
+use std::time::Duration;
+
+use ibscope_common::settings::duration_in;
 use jiff::civil::{Date, DateTime, Time};
 use jiff::{Timestamp, ToSpan, ZonedDateTime};
 
@@ -20,6 +23,10 @@ pub fn parse(typed: &str, now: &ZonedDateTime) -> Result<Timestamp, String> {
 
 pub fn parse_local(typed: &str) -> Result<Timestamp, String> {
     parse(typed, &ZonedDateTime::now())
+}
+
+pub fn parse_step(typed: &str) -> Result<Duration, String> {
+    duration_in(typed, Duration::from_millis(100)..=Duration::from_secs(366 * 86_400))
 }
 
 /// In the local time zone, to the second.

@@ -18,4 +18,4 @@ pub mod wire;
 
 pub use ids::{Guid, Lid, PortId};
 pub use rate::{Ability, Rate, Speed, Width};
-pub use sys::{kill_process_group, uptime, user_id};
+pub use sys::{free_bytes, kill_process_group, uptime, user_id};

@@ -25,6 +25,19 @@ pub fn user_id() -> u32 {
     unsafe { libc::geteuid() }
 }
 
+/// The room that an ordinary user has left on the file system of `path`.
+pub fn free_bytes(path: &Path) -> io::Result<u64> {
+    let path = CString::new(path.as_os_str().as_bytes())?;
+    let mut facts = std::mem::MaybeUninit::<libc::statvfs>::uninit();
+    // SAFETY: `path` is a C string, and `facts` is valid for the write.
+    if unsafe { libc::statvfs(path.as_ptr(), facts.as_mut_ptr()) } < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: the call has succeeded, and so has filled it in.
+    let facts = unsafe { facts.assume_init() };
+    Ok(facts.f_bavail.saturating_mul(facts.f_frsize))
+}
+
 /// `leader` must be a child of ours that has not been waited for, so that its id is still its own.
 pub fn kill_process_group(leader: u32) {
     if let Ok(leader @ 2..) = libc::pid_t::try_from(leader) {

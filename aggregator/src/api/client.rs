@@ -1,6 +1,6 @@
 use std::cell::Cell;
-use std::io::ErrorKind;
-use std::path::PathBuf;
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail};
 use http_body_util::BodyExt;
@@ -9,6 +9,7 @@ use hyper_util::rt::TokioIo;
 use serde::de::DeserializeOwned;
 use tokio::net::UnixStream;
 
+use super::status::Status;
 use super::{ErrorBody, PREFIX, SIMULATED_HEADER};
 
 pub type Query = Vec<(&'static str, String)>;
@@ -44,7 +45,18 @@ impl Client {
         query: &Query,
         body: String,
     ) -> anyhow::Result<T> {
-        self.block_on(self.request(method, route, query, body))
+        let mut answer = Vec::new();
+        self.block_on(self.request(method, route, query, body, &mut answer))?;
+        serde_json::from_slice(&answer).context("the aggregator's answer makes no sense; is it newer than this client?")
+    }
+
+    pub fn download(&self, route: &str, out: &mut dyn Write) -> anyhow::Result<()> {
+        self.block_on(self.request(Method::GET, route, &Query::new(), String::new(), out))
+    }
+
+    pub fn holds_store(&self, folder: &Path) -> bool {
+        let Ok(Status { store, .. }) = self.get("status", &Query::new()) else { return false };
+        folder.canonicalize().is_ok_and(|folder| Path::new(&store.path).canonicalize().is_ok_and(|held| held == folder))
     }
 
     pub fn is_answered(&self) -> bool {
@@ -55,13 +67,14 @@ impl Client {
         self.runtime.block_on(work)
     }
 
-    async fn request<T: DeserializeOwned>(
+    async fn request(
         &self,
         method: Method,
         route: &str,
         query: &Query,
         body: String,
-    ) -> anyhow::Result<T> {
+        out: &mut dyn Write,
+    ) -> anyhow::Result<()> {
         let socket = self.socket.display();
         let stream = UnixStream::connect(&self.socket).await.map_err(|error| match error.kind() {
             ErrorKind::NotFound | ErrorKind::ConnectionRefused => anyhow!(
@@ -78,14 +91,18 @@ impl Client {
         let exchange = async {
             let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
             tokio::spawn(connection);
-            let (head, body) = sender.send_request(request).await?.into_parts();
-            Ok::<_, hyper::Error>((head, body.collect().await?.to_bytes()))
+            sender.send_request(request).await
         };
-        let (head, body) = exchange.await.with_context(|| format!("the aggregator on {socket} did not answer"))?;
+        let silent = || format!("the aggregator on {socket} did not answer in full; its log may say why");
+        let (head, mut body) = exchange.await.with_context(silent)?.into_parts();
         self.simulated.set(head.headers.contains_key(SIMULATED_HEADER));
         if !head.status.is_success() {
+            let body = body.collect().await.with_context(silent)?.to_bytes();
             bail!(serde_json::from_slice(&body).map_or_else(|_| head.status.to_string(), |body: ErrorBody| body.error));
         }
-        serde_json::from_slice(&body).context("the aggregator's answer makes no sense; is it newer than this client?")
+        while let Some(frame) = body.frame().await {
+            out.write_all(&frame.with_context(silent)?.into_data().unwrap_or_default())?;
+        }
+        Ok(out.flush()?)
     }
 }

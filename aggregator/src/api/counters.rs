@@ -15,7 +15,7 @@ use crate::ledger::Account;
 use crate::monitor::Monitor;
 use crate::names::End;
 use crate::selector::Selection;
-use crate::store::{Archive, StoreError};
+use crate::store::{Archive, Grain, SampleQuery, StoreError, Window};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -108,12 +108,13 @@ fn agent_view(monitor: &Monitor, port: PortId, access: Option<Access>) -> Option
     })
 }
 
-pub fn add_increases(views: &mut [PortView], archive: &Archive, since: Timestamp) -> Result<(), StoreError> {
+pub fn add_increases(views: &mut [PortView], archive: &Archive, window: Window) -> Result<(), StoreError> {
     let ports: BTreeSet<PortId> = views.iter().map(|view| view.end.id()).collect();
-    let mut sums: HashMap<PortId, Values> = HashMap::new();
-    archive.each_sample(&ports, since, |sample| {
-        let sum = sums.entry(sample.port).or_default();
-        sample.increments.iter().for_each(|(counter, increment)| sum.add(counter, increment));
+    let sums = archive.mending(|| {
+        let mut sums: HashMap<PortId, Values> = HashMap::new();
+        let query = SampleQuery { ports: &ports, window, grain: Grain::Day, only_errors: false };
+        archive.each_sample(query, |sample| sums.entry(sample.port).or_default().add_all(&sample.increments))?;
+        Ok(sums)
     })?;
     for view in views {
         view.increase = Some(sums.get(&view.end.id()).map(in_named_units).unwrap_or_default());

@@ -1,17 +1,23 @@
 //! Links as the API gives them.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use ibscope_common::counter::{Counter, CounterSet};
+use ibscope_common::counter::{Counter, CounterSet, Values};
 use ibscope_common::{PortId, Rate, Speed, Width};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::parameters::Failure;
+use super::usage::{EndUsage, Rated, Subjects, Viewpoint};
 use crate::clock::Now;
-use crate::links::{Link, LinkId};
+use crate::diagnose::PHYSICAL;
+use crate::engine::Shared;
+use crate::links::{Link, LinkId, link_id};
 use crate::monitor::Monitor;
 use crate::names::End;
 use crate::selector::Selection;
+use crate::store::{StoreError, Window};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -39,6 +45,9 @@ pub struct LinkView {
     /// What each end sends.
     pub bytes_per_second: [Option<f64>; 2],
     pub utilisation: [Option<f64>; 2],
+    /// Only for a span of time, of which the two above are then the mean.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub peak_utilisation: Option<[Option<f64>; 2]>,
     /// The error totals that are not 0, or `None` for an end that has not been read.
     pub errors: [Option<BTreeMap<Counter, u64>>; 2],
     pub lower_bounds: [Vec<Counter>; 2],
@@ -50,11 +59,93 @@ impl LinkView {
     }
 }
 
+pub(super) fn selected(monitor: &Monitor, selection: &Selection) -> Vec<LinkId> {
+    monitor.subnet.links().keys().copied().filter(|ends| ends.iter().any(|&end| selection.contains(end))).collect()
+}
+
+pub(super) fn shown_ends(monitor: &Monitor, id: LinkId, selection: &Selection) -> [PortId; 2] {
+    let mut ends = monitor.switch_first(id);
+    ends.sort_by_key(|&end| !selection.contains(end));
+    ends
+}
+
 pub fn of(monitor: &Monitor, selection: &Selection, now: Now) -> Vec<LinkView> {
-    let selected = monitor.subnet.links().iter().filter(|(ends, _)| ends.iter().any(|&end| selection.contains(end)));
-    let mut views: Vec<LinkView> = selected.map(|(&id, link)| view(monitor, id, link, selection, now)).collect();
+    views(monitor, &selected(monitor, selection), selection, now)
+}
+
+fn views(monitor: &Monitor, links: &[LinkId], selection: &Selection, now: Now) -> Vec<LinkView> {
+    let mut views: Vec<LinkView> =
+        links.iter().map(|id| view(monitor, *id, &monitor.subnet.links()[id], selection, now)).collect();
     views.sort_by(|one, other| one.ends[0].order(&other.ends[0]).then(other.since.cmp(&one.since)));
     views
+}
+
+/// The errors that blame the link itself come first, and the rest only break a tie.
+fn badness(errors: impl Iterator<Item = (Counter, u64)>) -> Reverse<[u128; 2]> {
+    let mut sums = [0; 2];
+    for (counter, count) in errors.filter(|(counter, _)| counter.is_error()) {
+        let is_own = PHYSICAL.contains(&counter) || matches!(counter, Counter::LinkErrorRecovery | Counter::LinkDowned);
+        sums[usize::from(!is_own)] += u128::from(count);
+    }
+    Reverse(sums)
+}
+
+/// As they are now, or over a window. With `worst`, only so many of those with errors.
+pub(super) fn search(
+    shared: &Shared,
+    selectors: &[String],
+    window: Option<Window>,
+    worst: Option<usize>,
+) -> Result<Vec<LinkView>, Failure> {
+    let selection = shared.monitor().select(selectors)?;
+    let mut views = match window {
+        Some(window) => over(shared, &selection, window, worst)?,
+        None => of(&shared.monitor(), &selection, shared.clock.now()),
+    };
+    if let Some(count) = worst {
+        views.retain(LinkView::has_errors);
+        views.sort_by_cached_key(|view| {
+            badness(view.errors.iter().flatten().flatten().map(|(&counter, &count)| (counter, count)))
+        });
+        views.truncate(count);
+    }
+    Ok(views)
+}
+
+fn over(
+    shared: &Shared,
+    selection: &Selection,
+    window: Window,
+    worst: Option<usize>,
+) -> Result<Vec<LinkView>, StoreError> {
+    let links = selected(&shared.monitor(), selection);
+    let mut subjects = Subjects::new(&shared.monitor(), links, window);
+    // Errors are few, so ranking by them is quick, and then only the worst need their traffic read.
+    if let Some(count) = worst {
+        let usage = subjects.usage(&shared.archive, true)?;
+        let mut links: Vec<LinkId> = subjects.links.into_iter().filter(|id| usage.contains_key(id)).collect();
+        links.sort_by_cached_key(|id| {
+            badness(usage[id].iter().filter_map(|end| end.counts.as_ref()).flat_map(Values::iter))
+        });
+        links.truncate(count);
+        subjects = Subjects::new(&shared.monitor(), links, window);
+    }
+    let mut usage = subjects.usage(&shared.archive, false)?;
+    let monitor = shared.monitor();
+    let mut views = views(&monitor, &subjects.links, selection, shared.clock.now());
+    for view in &mut views {
+        let ends = view.ends.each_ref().map(End::id);
+        let (usage, viewpoint) =
+            (usage.remove(&link_id(ends[0], ends[1])).unwrap_or_default(), Viewpoint::of(&monitor, ends));
+        let (sent, ends) = (viewpoint.sent(&usage), viewpoint.ends(&usage));
+        (view.bytes_per_second, view.utilisation) = (sent.map(Rated::per_second), sent.map(Rated::share));
+        view.peak_utilisation = Some(sent.map(Rated::peak_share));
+        view.errors = ends.map(|end| end.in_named_units(Counter::is_error));
+        let erring =
+            |end: &EndUsage| end.counts.as_ref().map_or(CounterSet::NONE, Values::nonzero) & CounterSet::ERRORS;
+        view.lower_bounds = ends.map(|end| (end.inexact & erring(end)).iter().collect());
+    }
+    Ok(views)
 }
 
 pub fn state(monitor: &Monitor, id: LinkId, link: &Link) -> LinkState {
@@ -62,8 +153,7 @@ pub fn state(monitor: &Monitor, id: LinkId, link: &Link) -> LinkState {
 }
 
 fn view(monitor: &Monitor, id: LinkId, link: &Link, selection: &Selection, now: Now) -> LinkView {
-    let mut ends = monitor.switch_first(id);
-    ends.sort_by_key(|&end| !selection.contains(end));
+    let ends = shown_ends(monitor, id, selection);
     let state = state(monitor, id, link);
     let sent = [(ends[0], ends[1]), (ends[1], ends[0])]
         .map(|(from, to)| monitor.traffic(from, to, now).filter(|_| state == LinkState::Up));
@@ -86,6 +176,7 @@ fn view(monitor: &Monitor, id: LinkId, link: &Link, selection: &Selection, now: 
         internal: monitor.subnet.is_internal(id),
         bytes_per_second: sent.map(|bytes| bytes.map(f64::round)),
         utilisation: sent.map(|bytes| share(bytes).map(|share| (share * 1e4).round() / 1e4)),
+        peak_utilisation: None,
         lower_bounds: [0, 1].map(|index| bounded(index).unwrap_or_default().iter().collect()),
         errors: errors.map(|errors| Some(errors?.iter().collect())),
     }

@@ -2,11 +2,14 @@
 
 pub mod client;
 pub mod counters;
+pub mod history;
 pub mod links;
 mod operating;
 mod parameters;
 mod server;
 pub mod status;
+mod store;
+mod usage;
 
 pub use server::serve;
 

@@ -11,7 +11,8 @@ use axum::response::{IntoResponse, Response};
 use super::ErrorBody;
 use crate::engine::Stopping;
 use crate::selector::SelectorError;
-use crate::store::StoreError;
+use crate::store::{StoreError, Window};
+use crate::time;
 
 pub struct Failure(pub StatusCode, pub String);
 
@@ -68,6 +69,16 @@ impl Parameters {
         parse: impl Fn(&str) -> Result<T, E>,
     ) -> Result<Option<T>, Failure> {
         Ok(self.each(name, parse)?.pop())
+    }
+
+    /// `None` if neither `since` nor `until` is given.
+    pub fn window(&mut self) -> Result<Option<Window>, Failure> {
+        let (since, until) = (self.one("since", time::parse_local)?, self.one("until", time::parse_local)?);
+        if let Some((since, until)) = since.zip(until).filter(|(since, until)| since >= until) {
+            let cause = format!("since ({}) is not before until ({})", time::show(since), time::show(until));
+            return Err(Failure(StatusCode::BAD_REQUEST, cause));
+        }
+        Ok(since.or(until).map(|_| Window::new(since, until)))
     }
 
     pub fn finish(self) -> Result<(), Failure> {

@@ -16,7 +16,7 @@ use super::{PREFIX, SIMULATED_HEADER, operating};
 use crate::diagnose::{Problem, ProblemKind};
 use crate::engine::Shared;
 use crate::event::{Event, EventKind};
-use crate::store::EventQuery;
+use crate::store::{EventQuery, Window};
 use crate::time;
 
 const DEFAULT_EVENTS: u32 = 1_000;
@@ -37,6 +37,9 @@ pub async fn serve(listener: UnixListener, shared: Arc<Shared>) {
         .route("/status", get(status))
         .route("/links", get(links))
         .route("/counters", get(counters))
+        .route("/history", get(history))
+        .route("/store/backup", get(super::store::backup))
+        .route("/store/verify", post(super::store::verify))
         .route("/events", get(events))
         .route("/problems", get(problems))
         .route("/forget", post(operating::forget))
@@ -72,44 +75,50 @@ async fn status(State(shared): State<Arc<Shared>>, parameters: Parameters) -> An
 }
 
 async fn links(State(shared): State<Arc<Shared>>, mut parameters: Parameters) -> Answer {
-    let selectors = parameters.all("select");
+    let (selectors, window) = (parameters.all("select"), parameters.window()?);
+    let worst = parameters.one("worst", str::parse::<usize>)?;
     parameters.finish()?;
-    answer(move || {
-        let monitor = shared.monitor();
-        Ok(super::links::of(&monitor, &monitor.select(&selectors)?, shared.clock.now()))
-    })
-    .await
+    answer(move || super::links::search(&shared, &selectors, window, worst)).await
+}
+
+async fn history(State(shared): State<Arc<Shared>>, mut parameters: Parameters) -> Answer {
+    let (selectors, window) = (parameters.all("select"), parameters.window()?.unwrap_or(Window::ALL));
+    let step = parameters.one("step", time::parse_step)?;
+    parameters.finish()?;
+    answer(move || super::history::of(&shared, &selectors, window, step)).await
 }
 
 async fn counters(State(shared): State<Arc<Shared>>, mut parameters: Parameters) -> Answer {
-    let (selectors, since) = (parameters.all("select"), parameters.one("since", time::parse_local)?);
+    let (selectors, window) = (parameters.all("select"), parameters.window()?);
     parameters.finish()?;
     answer(move || {
         let monitor = shared.monitor();
         let mut ports = super::counters::of(&monitor, &monitor.select(&selectors)?, shared.clock.now());
         drop(monitor);
-        if let Some(since) = since {
-            super::counters::add_increases(&mut ports, &shared.archive, since)?;
+        if let Some(window) = window {
+            super::counters::add_increases(&mut ports, &shared.archive, window)?;
         }
         Ok(ports)
     })
     .await
 }
 
-/// The open ones, worst first, and then those that were resolved `since`, latest first.
+/// The open ones, worst first, and then those that were open in the window and are resolved, latest first.
 async fn problems(State(shared): State<Arc<Shared>>, mut parameters: Parameters) -> Answer {
-    let (selectors, since) = (parameters.all("select"), parameters.one("since", time::parse_local)?);
+    let (selectors, window) = (parameters.all("select"), parameters.window()?);
     let kinds = parameters.each("kind", |typed| ProblemKind::from_str(typed, true))?;
     parameters.finish()?;
     answer(move || {
         let monitor = shared.monitor();
         let selection = monitor.select(&selectors)?;
         let is_wanted = |problem: &Problem| {
-            (kinds.is_empty() || kinds.contains(&problem.kind)) && selection.concerns(problem.involved())
+            window.is_none_or(|window| problem.since.as_millisecond() <= window.until)
+                && (kinds.is_empty() || kinds.contains(&problem.kind))
+                && selection.concerns(problem.involved())
         };
         let mut problems: Vec<Problem> =
             monitor.problems.ranked().into_iter().filter(|problem| is_wanted(problem)).cloned().collect();
-        if since.is_some() {
+        if let Some(since) = window.map(Window::start) {
             let (unsaved, last) = (monitor.unsaved_events().to_vec(), monitor.last_event());
             drop(monitor);
             let wanted = |event: &Event| {
@@ -129,7 +138,7 @@ async fn problems(State(shared): State<Arc<Shared>>, mut parameters: Parameters)
 
 /// With `wait`, the answer is held back until there is an event or the time is up.
 async fn events(State(shared): State<Arc<Shared>>, mut parameters: Parameters) -> Answer {
-    let (selectors, since) = (parameters.all("select"), parameters.one("since", time::parse_local)?);
+    let (selectors, window) = (parameters.all("select"), parameters.window()?.unwrap_or(Window::ALL));
     let kinds = parameters.each("kind", |typed| EventKind::from_str(typed, true))?;
     let first = parameters.one("after", str::parse::<u64>)?;
     let limit = parameters.one("limit", |typed| number_in(typed, 0..=MAX_EVENTS))?.unwrap_or(DEFAULT_EVENTS) as usize;
@@ -142,9 +151,12 @@ async fn events(State(shared): State<Arc<Shared>>, mut parameters: Parameters) -
         let (selection, last) = (monitor.select(&selectors)?, monitor.last_event());
         let unsaved = monitor.unsaved_events().iter().filter(|event| event.id > after).cloned().collect();
         drop(monitor);
-        let wanted =
-            |event: &Event| (kinds.is_empty() || kinds.contains(&event.kind)) && selection.concerns(event.involved());
-        let query = EventQuery { after, since, limit, oldest: first.is_some(), wanted: &wanted };
+        let wanted = |event: &Event| {
+            event.time.as_millisecond() <= window.until
+                && (kinds.is_empty() || kinds.contains(&event.kind))
+                && selection.concerns(event.involved())
+        };
+        let query = EventQuery { after, since: window.start(), limit, oldest: first.is_some(), wanted: &wanted };
         Ok((shared.archive.events(&query, unsaved)?, last))
     });
     let mut after = first.unwrap_or(0);

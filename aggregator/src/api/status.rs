@@ -13,6 +13,7 @@ use crate::engine::Shared;
 use crate::monitor::{Monitor, Tallies};
 use crate::names::End;
 use crate::notify::NotifierStatus;
+use crate::store::TierUse;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Status {
@@ -62,6 +63,10 @@ pub struct SweepStatus {
     pub count: u64,
     pub interval_seconds: f64,
     pub seconds: f64,
+    /// Until it was also diagnosed and on disk.
+    pub stored_seconds: f64,
+    /// Intervals with no sweep since the start, because the one before was not over.
+    pub skipped: u64,
     pub mads: u64,
     pub ports_read: usize,
     pub ports_missed: usize,
@@ -104,10 +109,29 @@ pub struct ProblemCounts {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct StoreStatus {
+    pub path: String,
     pub error: Option<String>,
+    pub bytes: u64,
+    pub max_bytes: Option<u64>,
+    pub tiers: Vec<TierUse>,
+    /// What has been set aside.
+    pub damaged: Vec<String>,
+}
+
+fn store(shared: &Shared) -> StoreStatus {
+    let (archive, trouble) = (&shared.archive, shared.monitor().store_trouble.clone());
+    StoreStatus {
+        path: archive.path().to_string_lossy().into_owned(),
+        error: trouble.commit_error.or(trouble.archive_error),
+        bytes: archive.bytes(),
+        max_bytes: archive.max_bytes(),
+        tiers: archive.tiers(),
+        damaged: trouble.damaged,
+    }
 }
 
 pub fn of(shared: &Shared) -> Status {
+    let store = store(shared);
     let (health, monitor, now) = (shared.health().clone(), shared.monitor(), shared.clock.now());
     let agents = monitor.agents.all();
     let missing: Vec<String> = agents.keys().filter(|name| !monitor.is_connected(name)).cloned().collect();
@@ -140,7 +164,7 @@ pub fn of(shared: &Shared) -> Status {
         notifiers: monitor.outbox.status(),
         reload_error: health.reload_error,
         counting: monitor.tallies,
-        store: StoreStatus { error: health.commit_error.or(health.archive_error) },
+        store,
         last_event: monitor.last_event(),
     }
 }
@@ -190,6 +214,8 @@ pub fn sweep(monitor: &Monitor) -> SweepStatus {
         count: sweeps.count,
         interval_seconds: monitor.policy.interval.as_secs_f64(),
         seconds: sweeps.last_duration().as_secs_f64(),
+        stored_seconds: sweeps.stored_after.as_secs_f64(),
+        skipped: sweeps.skipped,
         mads: sweeps.last.as_ref().map_or(0, |last| last.mads),
         ports_read: sweeps.last.as_ref().map_or(0, |last| last.ports_read),
         ports_missed: sweeps.ports_missed,

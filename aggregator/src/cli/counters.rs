@@ -1,11 +1,10 @@
 use ibscope_common::counter::Counter;
 use jiff::Timestamp;
 
-use super::Selectors;
 use super::output::{self, Format, cells, headings, or_empty};
+use super::{Selectors, Span};
 use crate::api::client::Client;
 use crate::api::counters::PortView;
-use crate::time;
 use crate::units::{rough_duration, scaled, word};
 
 /// Up to this many ports are shown side by side, with every counter.
@@ -18,16 +17,15 @@ pub struct Arguments {
     /// Only these counters; perfquery's names work too
     #[arg(long = "counter", value_name = "NAMES", value_delimiter = ',')]
     counters: Vec<Counter>,
-    /// Show what was counted since then, not the totals: 2h, 02:47, a date or RFC 3339
-    #[arg(long, value_name = "TIME", value_parser = time::parse_local)]
-    since: Option<Timestamp>,
+    #[command(flatten)]
+    span: Span,
     #[command(flatten)]
     format: Format,
 }
 
 pub fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
     let mut query = arguments.selectors.query();
-    query.extend(arguments.since.map(|since| ("since", since.to_string())));
+    query.extend(arguments.span.query());
     let mut ports: Vec<PortView> = client.get("counters", &query)?;
     output::note_if_simulated(client);
     let chosen = if arguments.counters.is_empty() { Counter::all().collect() } else { arguments.counters.clone() };

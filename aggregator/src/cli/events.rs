@@ -1,7 +1,5 @@
-use jiff::Timestamp;
-
-use super::Selectors;
 use super::output::{self, Format, cells, headings};
+use super::{Selectors, Span};
 use crate::api::client::{Client, Query};
 use crate::api::status::Status;
 use crate::event::{Event, EventKind};
@@ -13,11 +11,10 @@ pub struct Arguments {
     #[command(flatten)]
     selectors: Selectors,
     /// Go on printing events as they happen
-    #[arg(long, short)]
+    #[arg(long, short, conflicts_with = "until")]
     follow: bool,
-    /// Only events since then: 2h, 02:47, a date or RFC 3339
-    #[arg(long, value_name = "TIME", value_parser = time::parse_local)]
-    since: Option<Timestamp>,
+    #[command(flatten)]
+    span: Span,
     /// Only events of these kinds
     #[arg(long = "kind", value_name = "KINDS", value_delimiter = ',')]
     kinds: Vec<EventKind>,
@@ -35,9 +32,9 @@ pub(super) fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> 
     let mut newest = client.get::<Status>("status", &Query::new())?.last_event;
     output::note_if_simulated(client);
 
-    let limit = arguments.limit.unwrap_or(if arguments.follow && arguments.since.is_none() { 10 } else { 1_000 });
+    let limit = arguments.limit.unwrap_or(if arguments.follow && arguments.span.since.is_none() { 10 } else { 1_000 });
     let mut past = with(vec![("limit", limit.to_string())]);
-    past.extend(arguments.since.map(|since| ("since", since.to_string())));
+    past.extend(arguments.span.query());
     let mut events: Vec<Event> = client.get("events", &past)?;
     match arguments.format {
         Format { csv: true, .. } => output::print(&output::csv([headings("id time kind summary ends")])?)?,

@@ -1,5 +1,5 @@
-use super::Selectors;
 use super::output::{self, Format, cells, headings, or_empty};
+use super::{Selectors, Span};
 use crate::api::client::Client;
 use crate::api::links::{LinkState, LinkView};
 use crate::units::{counted, scaled, word};
@@ -8,6 +8,11 @@ use crate::units::{counted, scaled, word};
 pub struct Arguments {
     #[command(flatten)]
     selectors: Selectors,
+    #[command(flatten)]
+    span: Span,
+    /// Only the links with the most errors, worst first
+    #[arg(long, value_name = "N", num_args = 0..=1, default_missing_value = "20")]
+    worst: Option<usize>,
     /// Only links that are down or have counted errors
     #[arg(long)]
     errors: bool,
@@ -19,14 +24,20 @@ pub struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
-    let mut links: Vec<LinkView> = client.get("links", &arguments.selectors.query())?;
+    let mut query = [arguments.selectors.query(), arguments.span.query()].concat();
+    query.extend(arguments.worst.map(|count| ("worst", count.to_string())));
+    let mut links: Vec<LinkView> = client.get("links", &query)?;
     output::note_if_simulated(client);
     links.retain(|link| !arguments.errors || is_notable(link));
     let text = match arguments.format {
         Format { json: true, .. } => output::json(&links)?,
         Format { csv: true, .. } => csv(&links)?,
         _ => {
-            let is_cable = |link: &&LinkView| arguments.all || is_notable(link) || !(link.internal || link.retired);
+            let is_cable = |link: &&LinkView| {
+                arguments.all
+                    || is_notable(link)
+                    || !(link.internal || (link.retired && link.peak_utilisation.is_none()))
+            };
             let shown: Vec<&LinkView> = links.iter().filter(is_cable).collect();
             let hidden = match links.len() - shown.len() {
                 0 => String::new(),
@@ -43,13 +54,17 @@ pub fn is_notable(link: &LinkView) -> bool {
 }
 
 pub fn table(links: &[&LinkView], with_traffic: bool) -> String {
-    let traffic_headings = [">A TO B", ">B TO A"].into_iter().filter(|_| with_traffic);
+    let peak = links.iter().any(|link| link.peak_utilisation.is_some()).then_some(">PEAK");
+    let traffic_headings = [">A TO B", ">B TO A"].into_iter().filter(|_| with_traffic).chain(peak);
     let headings: Vec<&str> =
         ["END A", "END B", "STATE", "RATE"].into_iter().chain(traffic_headings).chain(["ERRORS"]).collect();
     let rows = links.iter().map(|link| {
         let rate = link.width.zip(link.speed).map_or("?".to_owned(), |(width, speed)| format!("{width} {speed}"));
         let mut row = cells([&link.ends[0], &link.ends[1], &state(link), &rate]);
-        row.extend((0..2).filter(|_| with_traffic).map(|end| traffic(link, end)));
+        row.extend(
+            (0..2).filter(|_| with_traffic).map(|end| traffic(link.bytes_per_second[end], link.utilisation[end])),
+        );
+        row.extend(link.peak_utilisation.map(higher_percent));
         let errors: Vec<String> = ["A", "B"]
             .iter()
             .enumerate()
@@ -73,9 +88,13 @@ fn state(link: &LinkView) -> String {
     }
 }
 
-fn traffic(link: &LinkView, end: usize) -> String {
-    let share = or_empty(link.utilisation[end].map(|share| format!(" {:3.0}%", share * 100.0)));
-    link.bytes_per_second[end].map_or("-".to_owned(), |bytes| scaled(bytes * 8.0, "b/s") + &share)
+pub fn traffic(bytes_per_second: Option<f64>, share: Option<f64>) -> String {
+    let share = or_empty(share.map(|share| format!(" {:3.0}%", share * 100.0)));
+    bytes_per_second.map_or("-".to_owned(), |bytes| scaled(bytes * 8.0, "b/s") + &share)
+}
+
+pub fn higher_percent(shares: impl IntoIterator<Item = Option<f64>>) -> String {
+    shares.into_iter().flatten().reduce(f64::max).map_or("-".to_owned(), |share| format!("{:.0}%", share * 100.0))
 }
 
 fn errors(link: &LinkView, end: usize) -> String {

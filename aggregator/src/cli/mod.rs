@@ -5,6 +5,7 @@ mod config;
 mod counters;
 pub(crate) mod events;
 mod forget;
+mod history;
 pub(crate) mod links;
 mod notify;
 pub(crate) mod output;
@@ -12,6 +13,7 @@ pub(crate) mod problems;
 mod scan;
 mod silence;
 pub(crate) mod status;
+mod store;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -19,12 +21,13 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use ibscope_common::daemon;
 use ibscope_common::text::FileError;
+use jiff::Timestamp;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::api::client::{Client, Query};
 use crate::serve::{Aggregator, LocalPort};
 use crate::settings::{ServeFlags, Settings};
-use crate::{demo, socket};
+use crate::{demo, socket, time};
 
 /// Tells which InfiniBand cable is bad, in which direction, and since when.
 ///
@@ -57,8 +60,10 @@ enum Command {
     Problems(problems::Arguments),
     /// List the cables, with both ends, traffic and errors
     Links(links::Arguments),
-    /// Show each port's totals
+    /// Show each port's totals, or what it counted in a span of time
     Counters(counters::Arguments),
+    /// Show links over time: rates, errors and events of both ends [default: the last hour]
+    History(history::Arguments),
     /// List what has happened
     Events(events::Arguments),
     /// Mute the notifications of some ports or kinds for a time
@@ -68,6 +73,8 @@ enum Command {
     /// Try the notifiers, or print the MIB
     #[command(subcommand)]
     Notify(notify::Command),
+    /// Back up, restore or check the store
+    Store(store::Arguments),
     /// Make certificates for the aggregator and its agents
     #[command(subcommand)]
     Certs(certs::Command),
@@ -93,6 +100,23 @@ struct Selectors {
 impl Selectors {
     fn query(&self) -> Query {
         self.selectors.iter().map(|selector| ("select", selector.clone())).collect()
+    }
+}
+
+#[derive(clap::Args)]
+struct Span {
+    /// Look back to then: 2h, 02:47, a date or RFC 3339
+    #[arg(long, value_name = "TIME", value_parser = time::parse_local)]
+    since: Option<Timestamp>,
+    /// And only up to then
+    #[arg(long, value_name = "TIME", value_parser = time::parse_local)]
+    until: Option<Timestamp>,
+}
+
+impl Span {
+    fn query(&self) -> Query {
+        let given = [("since", self.since), ("until", self.until)].into_iter();
+        given.filter_map(|(name, time)| Some((name, time?.to_string()))).collect()
     }
 }
 
@@ -132,6 +156,8 @@ fn run(arguments: Arguments) -> anyhow::Result<Verdict> {
         Command::Status(arguments) => status::run(&arguments, &client()?)?,
         Command::Links(arguments) => links::run(&arguments, &client()?)?,
         Command::Counters(arguments) => counters::run(&arguments, &client()?)?,
+        Command::History(arguments) => history::run(&arguments, &client()?)?,
+        Command::Store(arguments) => store::run(arguments, client, settings()?)?,
         Command::Events(arguments) => events::run(&arguments, &client()?)?,
         Command::Certs(command) => certs::run(command)?,
         Command::Config(command) => config::run(command, config)?,
@@ -156,7 +182,7 @@ fn serve(load: impl Fn() -> Result<Settings, FileError> + Send + Sync + 'static)
     })
 }
 
-fn on_runtime(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+pub(crate) fn on_runtime(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
     // A head node may have hundreds of cores, and the work is not on these threads.
     const MAX_WORKERS: usize = 4;
     let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_WORKERS));

@@ -1,7 +1,7 @@
 use jiff::Timestamp;
 
 use super::output::{self, Format, cells, headings, or_empty};
-use super::{Selectors, Verdict};
+use super::{Selectors, Span, Verdict};
 use crate::api::client::Client;
 use crate::diagnose::{Problem, ProblemKind};
 use crate::names::End;
@@ -17,9 +17,8 @@ pub struct Arguments {
     /// Only problems of these kinds
     #[arg(long = "kind", value_name = "KINDS", value_delimiter = ',')]
     kinds: Vec<ProblemKind>,
-    /// Also those that were resolved since then: 2h, 02:47, a date or RFC 3339
-    #[arg(long, value_name = "TIME", value_parser = time::parse_local)]
-    since: Option<Timestamp>,
+    #[command(flatten)]
+    span: Span,
     #[command(flatten)]
     format: Format,
 }
@@ -27,7 +26,7 @@ pub struct Arguments {
 pub(super) fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<Verdict> {
     let mut query = arguments.selectors.query();
     query.extend(arguments.kinds.iter().map(|kind| ("kind", word(kind))));
-    query.extend(arguments.since.map(|since| ("since", since.to_string())));
+    query.extend(arguments.span.query());
     let problems: Vec<Problem> = client.get("problems", &query)?;
     output::note_if_simulated(client);
     output::print(&match arguments.format {

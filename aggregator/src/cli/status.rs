@@ -1,10 +1,13 @@
 use std::time::Duration;
 
+use ibscope_common::text::printable;
+
 use super::output;
 use crate::api::client::{Client, Query};
-use crate::api::status::{AgentsStatus, FabricStatus, ProblemCounts, Status, SweepStatus, TrapsStatus};
+use crate::api::status::{AgentsStatus, FabricStatus, ProblemCounts, Status, StoreStatus, SweepStatus, TrapsStatus};
+use crate::store::TierUse;
 use crate::time;
-use crate::units::counted;
+use crate::units::{counted, scaled, word};
 
 /// Past this many, the rest of a list is only counted.
 const NAMES_SHOWN: usize = 8;
@@ -34,6 +37,8 @@ pub fn describe(status: &Status) -> String {
         ("Agents", describe_agents(&status.agents)),
         ("Traps", describe_traps(&status.traps)),
         ("Problems", describe_problems(&status.problems)),
+        ("Store", describe_store(&status.store)),
+        ("History", describe_reach(&status.store)),
     ];
     if !status.notifiers.is_empty() {
         let each = status.notifiers.iter().map(|notifier| format!("{} has sent {}", notifier.name, notifier.sent));
@@ -99,6 +104,24 @@ fn describe_problems(counts: &ProblemCounts) -> String {
     if open.is_empty() { "none".to_owned() } else { open.join(", ") }
 }
 
+fn describe_store(store: &StoreStatus) -> String {
+    let cap = output::or_empty(store.max_bytes.map(|bytes| format!(" of {}", scaled(bytes as f64, "B"))));
+    format!("{}{cap} in {}", scaled(store.bytes as f64, "B"), printable(&store.path))
+}
+
+fn describe_reach(store: &StoreStatus) -> String {
+    let describe = |tiers: &[TierUse]| {
+        let names: Vec<String> = tiers.iter().map(|used| word(used.tier)).collect();
+        format!(
+            "{} {}",
+            names.join(", "),
+            tiers[0].since.map_or("not yet".to_owned(), |since| format!("since {}", time::show(since)))
+        )
+    };
+    let minute = |used: &TierUse| used.since.map(|since| since.as_second() / 60);
+    store.tiers.chunk_by(|one, other| minute(one) == minute(other)).map(describe).collect::<Vec<_>>().join("; ")
+}
+
 fn some_of(names: impl Iterator<Item = String>) -> String {
     let names: Vec<String> = names.take(NAMES_SHOWN + 1).collect();
     let shown = names[..names.len().min(NAMES_SHOWN)].join(", ");
@@ -129,6 +152,12 @@ fn warnings(status: &Status) -> Vec<String> {
         if_any(agents.dropped_batches, "batch", "dropped by agents for want of spool"),
         if_any(agents.dropped_orders, "order", "dropped because an agent was not listening"),
         if_any(counting.set_aside, "increment", "set aside as more than the link could carry"),
+        if_any(
+            store.damaged.len() as u64,
+            "part",
+            &format!("of the store damaged and set aside: {}", some_of(store.damaged.iter().cloned())),
+        ),
+        if_any(counting.merged, "sample", "added to others while the store could not be written"),
         if_any(counting.unstored, "record", "lost while the store could not be written"),
     ];
     let of_notifiers = status.notifiers.iter().flat_map(|notifier| {

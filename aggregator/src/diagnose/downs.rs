@@ -76,6 +76,11 @@ impl Downs {
         }
     }
 
+    /// The downs so far count for nothing, even when another witness tells of them later.
+    pub fn excuse(&mut self, is_meant: impl Fn(&LinkId) -> bool) {
+        self.0.iter_mut().filter(|(link, _)| is_meant(link)).for_each(|(_, spell)| spell.judged = spell.total());
+    }
+
     pub fn is_unjudged(&self, link: LinkId) -> bool {
         self.0.get(&link).is_some_and(|spell| spell.total() > spell.judged)
     }

@@ -17,6 +17,7 @@ mod problem;
 mod rates;
 mod rules;
 mod series;
+mod storage;
 mod thresholds;
 mod tracker;
 
@@ -28,6 +29,7 @@ pub use load::Strain;
 pub use presence::{Excuses, is_rebooting};
 pub use problem::{Problem, ProblemKind, Severity};
 pub use rules::{Rules, Thresholds};
+pub use storage::StoreTrouble;
 pub use tracker::{Change, Open, Tracker};
 
 use crate::clock::Now;
@@ -44,5 +46,13 @@ pub fn examine(monitor: &Monitor, now: Now) -> Pass {
     rates::examine(&mut findings);
     load::examine(&mut findings);
     thresholds::examine(&mut findings);
+    storage::examine(&mut findings);
+    findings.finish()
+}
+
+/// What can be told while the fabric cannot be seen.
+pub fn examine_store(monitor: &Monitor, now: Now) -> Pass {
+    let mut findings = Findings::new(monitor, now);
+    storage::examine(&mut findings);
     findings.finish()
 }

@@ -27,6 +27,7 @@ pub enum ProblemKind {
     HotLink,
     RivalClaim,
     Saturated,
+    Store,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]

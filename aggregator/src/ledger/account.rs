@@ -15,6 +15,7 @@ use crate::clock::Steady;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Account {
+    #[serde(with = "super::tally::in_runs")]
     tallies: [Tally; Counter::COUNT],
     /// Of the last reading of any purpose.
     last: Stamp,
@@ -25,8 +26,8 @@ pub struct Account {
     rate: Option<Rate>,
     lacks_extended: bool,
     clearing: Clearing,
-    /// The next interval so far.
-    increments: Values,
+    /// The next interval so far. It has any only around a clear.
+    increments: Option<Box<Values>>,
     inexact: CounterSet,
     gap: Option<Box<Gap>>,
 }
@@ -41,7 +42,7 @@ impl Account {
             rate: observation.rate,
             lacks_extended: observation.reading.lacks_extended,
             clearing: Clearing::default(),
-            increments: Values::default(),
+            increments: None,
             inexact: CounterSet::NONE,
             gap: None,
         };
@@ -127,7 +128,7 @@ impl Account {
                 tally.lose_sight_of_wide();
             }
             if values != [None, None] {
-                self.increments.add(counter, step.increment);
+                self.increments.get_or_insert_default().add(counter, step.increment);
             }
             for (happened, set) in [
                 // The wide twin is left out just before a clear, and makes up for it just after.
@@ -149,7 +150,7 @@ impl Account {
     }
 
     fn close_interval(&mut self, stamp: Stamp) -> Interval {
-        let increments = std::mem::take(&mut self.increments);
+        let increments = *self.increments.take().unwrap_or_default();
         let inexact = self.inexact & increments.present();
         let interval = Interval { end: stamp.latest, span: stamp.span_since(&self.sampled), increments, inexact };
         self.inexact = CounterSet::ALL - self.those(Tally::is_current);

@@ -16,7 +16,7 @@ mod tests;
 use std::collections::BTreeMap;
 
 pub use account::Account;
-use ibscope_common::counter::{CounterSet, Reading, Values};
+use ibscope_common::counter::{Counter, CounterSet, Reading, Values};
 use ibscope_common::pma::Purpose;
 use ibscope_common::{Guid, PortId, Rate};
 pub use stamp::{Reader, Stamp};
@@ -59,6 +59,15 @@ pub struct Interval {
     pub increments: Values,
     /// Increments that may be short, or hold counts from before this span. They make no rate.
     pub inexact: CounterSet,
+}
+
+impl Interval {
+    /// The increment, if it makes a rate.
+    pub fn rated(&self, counter: Counter) -> Option<u64> {
+        // A stalled port fills a 32-bit `xmit_wait` within a second, and that much is still known.
+        let is_full_wait = |count| counter == Counter::XmitWait && Some(count) <= counter.narrow_max();
+        self.increments.get(counter).filter(|&count| !self.inexact.contains(counter) || is_full_wait(count))
+    }
 }
 
 #[derive(Default)]

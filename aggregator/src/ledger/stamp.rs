@@ -37,6 +37,7 @@ impl Reader {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "StoredStamp", into = "StoredStamp")]
 pub struct Stamp {
     pub reader: Reader,
     /// The reading was certainly taken between these two, on the aggregator's clock.
@@ -45,6 +46,24 @@ pub struct Stamp {
     /// On the reader's own clock, which orders its readings exactly.
     started: Steady,
     finished: Steady,
+}
+
+/// Each time as its difference from the one before.
+type StoredStamp = (Reader, [i64; 4]);
+
+impl From<Stamp> for StoredStamp {
+    fn from(stamp: Stamp) -> Self {
+        let (times, mut last) = ([stamp.latest, stamp.earliest, stamp.started, stamp.finished], 0);
+        (stamp.reader, times.map(|time| time.0.wrapping_sub(std::mem::replace(&mut last, time.0))))
+    }
+}
+
+impl From<StoredStamp> for Stamp {
+    fn from((reader, mut times): StoredStamp) -> Self {
+        (1..times.len()).for_each(|at| times[at] = times[at].wrapping_add(times[at - 1]));
+        let [latest, earliest, started, finished] = times.map(Steady);
+        Self { reader, earliest, latest, started, finished }
+    }
 }
 
 impl Stamp {
@@ -91,6 +110,11 @@ impl Stamp {
     /// The best estimate of the time between two readings' last MADs, which carry the traffic.
     pub fn span_since(&self, other: &Self) -> Duration {
         if self.shares_clock(other) { self.finished.since(other.finished) } else { self.latest.since(other.latest) }
+    }
+
+    /// The best estimate of when it was taken. After a day's outage, the bounds are minutes apart.
+    pub fn middle(&self) -> Steady {
+        Steady(self.earliest.0.midpoint(self.latest.0))
     }
 
     /// The longest that can have passed since `other`.

@@ -1,11 +1,9 @@
 //! The total of one counter, from its narrow and its wide twin.
 
 use ibscope_common::counter::Counter;
-use serde::{Deserialize, Serialize};
 
 /// One of a counter's two registers.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-#[serde(from = "(u8, u64, u64)", into = "(u8, u64, u64)")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 struct Twin {
     /// Its value when last read.
     baseline: u64,
@@ -22,17 +20,49 @@ struct Twin {
     proven: bool,
 }
 
-impl From<Twin> for (u8, u64, u64) {
-    fn from(twin: Twin) -> Self {
-        let flags = [twin.seen, twin.lossy, twin.missed, twin.doubtful, twin.proven];
-        ((0..).zip(flags).map(|(bit, set)| u8::from(set) << bit).sum(), twin.baseline, twin.sum)
+/// Its flags, its sum, and how far its baseline is from where `start` and the sum would put it.
+type StoredTwin = (u8, u64, i64);
+
+impl Twin {
+    fn store(self, start: u64) -> StoredTwin {
+        let flags = [self.seen, self.lossy, self.missed, self.doubtful, self.proven];
+        let flags = (0..).zip(flags).map(|(bit, set)| u8::from(set) << bit).sum();
+        (flags, self.sum, self.baseline.wrapping_sub(start).wrapping_sub(self.sum) as i64)
+    }
+
+    fn restore((flags, sum, offset): StoredTwin, start: u64) -> Self {
+        let [seen, lossy, missed, doubtful, proven] = std::array::from_fn(|bit| flags & 1 << bit != 0);
+        let baseline = start.wrapping_add(sum).wrapping_add_signed(offset);
+        Self { baseline, sum, seen, lossy, missed, doubtful, proven }
     }
 }
 
-impl From<(u8, u64, u64)> for Twin {
-    fn from((flags, baseline, sum): (u8, u64, u64)) -> Self {
-        let [seen, lossy, missed, doubtful, proven] = std::array::from_fn(|bit| flags & 1 << bit != 0);
-        Self { baseline, sum, seen, lossy, missed, doubtful, proven }
+/// For `#[serde(with)]`. Every account is written at every reading and most of its tallies are
+/// alike, so each run of them is stored once.
+pub mod in_runs {
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::{Counter, StoredTwin, Tally, Twin};
+
+    type Run = (u8, u64, StoredTwin, StoredTwin);
+
+    pub fn serialize<S: Serializer>(tallies: &[Tally; Counter::COUNT], serializer: S) -> Result<S::Ok, S::Error> {
+        let mut runs: Vec<Run> = Vec::with_capacity(Counter::COUNT);
+        runs.extend(tallies.chunk_by(Tally::eq).map(|run| {
+            let Tally { start, narrow, wide } = run[0];
+            (run.len() as u8, start, narrow.store(0), wide.store(start))
+        }));
+        runs.serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<[Tally; Counter::COUNT], D::Error> {
+        let tallies = Vec::<Run>::deserialize(deserializer)?.into_iter().flat_map(|(length, start, narrow, wide)| {
+            let tally = Tally { start, narrow: Twin::restore(narrow, 0), wide: Twin::restore(wide, start) };
+            std::iter::repeat_n(tally, length.into())
+        });
+        let tallies: Vec<Tally> = tallies.take(Counter::COUNT + 1).collect();
+        tallies.try_into().map_err(|_| D::Error::custom("an account has the wrong number of counters"))
     }
 }
 
@@ -125,7 +155,7 @@ pub struct Step {
     pub set_aside: bool,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Tally {
     /// What had been counted before we first looked.
     start: u64,

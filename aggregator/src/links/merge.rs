@@ -58,7 +58,7 @@ impl Subnet {
         found.into_iter().for_each(|link| self.bring_up(link, now, &mut changes));
         for &port in &read {
             self.read_in.insert(port, started);
-            self.update_rate(port, &mut changes);
+            self.update_rate(port, now, &mut changes);
             if self.port(port).is_some_and(|port| !port.state.has_link()) {
                 self.mute.remove(&port);
             }
@@ -148,11 +148,19 @@ impl Subnet {
                 self.peers.remove(&old_peer);
                 changes.contradicted |= self.links.get(&old).is_some_and(|link| link.up);
                 self.take_down(old, now, changes);
-                self.links.entry(old).and_modify(|link| link.retired = true);
+                self.links.entry(old).and_modify(|link| link.retire(now));
                 changes.links.insert(old);
             }
         }
-        let new = Link { up: false, since: now.time(), changed: now.steady, rate: None, best: None, retired: false };
+        let new = Link {
+            up: false,
+            since: now.time(),
+            changed: now.steady,
+            rate: None,
+            best: None,
+            retired: false,
+            earlier: Vec::new(),
+        };
         let link = self.links.entry(id).or_insert(new);
         if link.set_up(true, now) {
             link.retired = false;
@@ -162,13 +170,16 @@ impl Subnet {
     }
 
     /// A switch's word is taken over an adapter's, which may not have the attribute for FDR10.
-    fn update_rate(&mut self, port: PortId, changes: &mut Changes) {
+    fn update_rate(&mut self, port: PortId, now: Now, changes: &mut Changes) {
         let Some(peer) = self.peer(port) else { return };
         let mut ends = link_id(port, peer);
         let id = ends;
         ends.sort_by_key(|&end| (!self.is_switch(end.guid), std::cmp::Reverse(self.read_in.get(&end))));
         let rate = ends.iter().find_map(|&end| self.port(end)?.rate);
         if let Some(link) = self.links.get_mut(&id).filter(|link| link.up && rate.is_some() && link.rate != rate) {
+            if link.rate.is_some() {
+                link.end_spell(now);
+            }
             link.rate = rate;
             link.best = rate.into_iter().chain(link.best).max_by_key(|rate| rate.bits_per_second());
             changes.links.insert(id);

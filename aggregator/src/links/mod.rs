@@ -4,6 +4,7 @@
 
 mod merge;
 mod reach;
+mod spells;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -14,6 +15,8 @@ use ibscope_common::{Guid, Lid, PortId, Rate};
 use jiff::Timestamp;
 use reach::Reach;
 use serde::{Deserialize, Serialize};
+use spells::Spell;
+pub use spells::Spells;
 
 use crate::clock::{Now, Steady};
 use crate::poll::{Duplicate, Hints, Target};
@@ -40,9 +43,16 @@ pub struct Link {
     pub best: Option<Rate>,
     /// One of its ends has since been cabled to something else, or an operator has said that it is gone.
     pub retired: bool,
+    /// One for each time that its rate changed, or that it was retired.
+    earlier: Vec<Spell>,
 }
 
 impl Link {
+    fn retire(&mut self, now: Now) {
+        self.end_spell(now);
+        self.retired = true;
+    }
+
     /// Returns whether that was a change.
     fn set_up(&mut self, up: bool, now: Now) -> bool {
         let is_change = self.up != up;
@@ -251,7 +261,7 @@ impl Subnet {
         for id in &gone {
             self.links.entry(*id).and_modify(|link| {
                 link.set_up(false, now);
-                link.retired = true;
+                link.retire(now);
             });
             for end in id {
                 self.peers.remove(end);

@@ -10,7 +10,7 @@ use super::Monitor;
 use crate::clock::Now;
 use crate::diagnose::{Witness, is_rebooting};
 use crate::event::EventKind;
-use crate::ledger::{Applied, Observation, Outcome, Stamp};
+use crate::ledger::{Applied, Interval, Observation, Outcome, Reader, Stamp};
 use crate::links::link_id;
 use crate::poll::{Readout, Trouble};
 use crate::sample::Sample;
@@ -34,6 +34,8 @@ pub struct Tallies {
     pub repeated_batches: u64,
     /// Readings from agents that were of no adapter of theirs, or had no known time.
     pub refused_readings: u64,
+    /// Samples that were added to others while the store could not take them.
+    pub merged: u64,
     /// Samples and events that were dropped because the store could not take them.
     pub unstored: u64,
 }
@@ -78,7 +80,7 @@ impl Monitor {
             Outcome::Stale(None) => {}
             Outcome::Stale(Some(interval)) => {
                 self.unsaved.accounts.insert(port.guid);
-                self.unsaved.add_sample(Sample::new(port, interval, true, now), &mut self.tallies);
+                self.keep_sample(port, stamp, interval, now);
             }
             Outcome::Applied(applied) => {
                 self.unsaved.accounts.insert(port.guid);
@@ -139,6 +141,13 @@ impl Monitor {
             self.evidence.take_in(port, &interval, is_up, &self.policy.rules);
         }
         self.note_load(port, &interval);
-        self.unsaved.add_sample(Sample::new(port, interval, false, now), &mut self.tallies);
+        self.keep_sample(port, stamp, interval, now);
+    }
+
+    fn keep_sample(&mut self, port: PortId, stamp: Stamp, mut interval: Interval, now: Now) {
+        if stamp.reader != Reader::Sweep {
+            interval.end = stamp.middle();
+        }
+        self.unsaved.add_sample(Sample::new(port, interval, self.policy.interval / 2, now), &mut self.tallies);
     }
 }

@@ -31,7 +31,7 @@ impl Monitor {
     }
 
     /// What a switch's port could have sent in one tick of `xmit_wait`. It is not known for adapters.
-    pub(super) fn bytes_per_tick(&self, node: Guid, lanes: u8) -> Option<u32> {
+    pub fn bytes_per_tick(&self, node: Guid, lanes: u8) -> Option<u32> {
         match self.subnet.node(node).filter(|node| node.is_switch())?.device_id {
             // Quantum, at any width.
             0xd2f0..=0xd2f4 => Some(8),

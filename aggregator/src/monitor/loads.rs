@@ -1,19 +1,18 @@
 //! Each port's traffic and stalls over its latest interval.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use ibscope_common::PortId;
-use ibscope_common::counter::Counter;
 
 use super::Monitor;
 use crate::clock::{Now, Steady};
 use crate::diagnose::Strain;
 use crate::ledger::Interval;
+use crate::sample::RATED;
 
-const COUNTERS: [Counter; 3] = [Counter::XmitData, Counter::RcvData, Counter::XmitWait];
-
-/// Each triple is in the order of `COUNTERS`.
+/// Each triple is in the order of `RATED`.
 #[derive(Clone, Copy, Debug)]
 struct Load {
     /// With when it was measured. A reading that makes no rate leaves the last one standing.
@@ -50,15 +49,9 @@ impl Monitor {
         let oldest = interval.end - self.freshness();
         let nothing = ([Some(0); 3], Duration::ZERO);
         let load = self.loads.ports.entry(port).or_insert(Load { per_second: [None; 3], gathered: nothing });
-        for (sum, counter) in load.gathered.0.iter_mut().zip(COUNTERS) {
-            // A stalled port fills a 32-bit `xmit_wait` within a second, and that much is still known.
-            let is_usable = |count: &u64| {
-                !interval.inexact.contains(counter)
-                    || (counter == Counter::XmitWait && Some(*count) <= counter.narrow_max())
-            };
-            *sum = sum
-                .zip(interval.increments.get(counter).filter(is_usable))
-                .map(|(sum, count)| sum.saturating_add(counter.in_named_units(count)));
+        for (sum, counter) in load.gathered.0.iter_mut().zip(RATED) {
+            *sum =
+                sum.zip(interval.rated(counter)).map(|(sum, count)| sum.saturating_add(counter.in_named_units(count)));
         }
         load.gathered.1 += interval.span;
         if load.gathered.1 < self.policy.interval / 2 {

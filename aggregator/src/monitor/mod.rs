@@ -34,7 +34,7 @@ pub use schedule::SweepStatus;
 
 use crate::agents::Agents;
 use crate::clock::{Now, Steady};
-use crate::diagnose::{Downs, Evidence, Excuses, Rules, Tracker};
+use crate::diagnose::{Downs, Evidence, Excuses, Rules, StoreTrouble, Tracker};
 use crate::event::{Event, EventKind};
 use crate::ledger::Ledger;
 use crate::links::Subnet;
@@ -46,6 +46,8 @@ use crate::selector::{Selection, SelectorError};
 
 /// Intervals without a usable reading from a port's agent after which the sweep reads the port.
 const HANDOVER_INTERVALS: u32 = 3;
+/// Each new agent changes a name, and all names are then made afresh.
+const PAUSE_FOR_1000_NAMES: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
@@ -102,6 +104,7 @@ pub struct Monitor {
     pub tallies: Tallies,
     /// Why the local port cannot be used, while it cannot.
     pub fabric_error: Option<String>,
+    pub store_trouble: StoreTrouble,
     pub discovered: Option<Timestamp>,
     connections: HashMap<String, Connection>,
     connection_names: HashMap<Connection, String>,
@@ -121,6 +124,7 @@ pub struct Monitor {
     unsaved: Unsaved,
     actions: Vec<Action>,
     names_are_stale: bool,
+    next_naming: Steady,
     next_event: u64,
     boot: BootId,
 }
@@ -157,7 +161,10 @@ impl Monitor {
 
     /// Starts whatever has come due, and returns all that is to be done.
     pub fn act(&mut self, now: Now) -> Vec<Action> {
-        self.refresh_names();
+        if now.steady >= self.next_naming && self.names_are_stale {
+            self.next_naming = now.steady + PAUSE_FOR_1000_NAMES * (self.subnet.nodes().len() / 1_000) as u32;
+            self.refresh_names();
+        }
         self.reread_sources(now);
         self.start_due_jobs(now);
         self.send_asks(now);

@@ -70,6 +70,7 @@ impl Monitor {
         let repaired: Vec<PortId> =
             self.evidence.all().keys().copied().filter(is_on_link).chain(retired_ends).collect();
         repaired.into_iter().for_each(|port| self.evidence.forget(port, |_| true));
+        self.downs.excuse(|link| link.iter().any(|&end| selection.contains(end)));
         self.unsaved.evidence.append(&mut self.evidence.changed);
         let named: Vec<PortId> = retired.iter().chain(&accepted).flatten().copied().take(64).collect();
         let (links, adapters) = (counted(retired.len(), "link"), counted(forgotten.released_adapters.len(), "adapter"));

@@ -26,7 +26,11 @@ pub struct Passes {
 
 impl Passes {
     pub fn hurry(&mut self, now: Steady) {
-        self.due = self.due.min(now + SOONEST_PASS);
+        self.bring_forward(now + SOONEST_PASS);
+    }
+
+    pub fn bring_forward(&mut self, time: Steady) {
+        self.due = self.due.min(time);
     }
 }
 
@@ -41,6 +45,8 @@ impl Monitor {
         if self.sweeps.count == 0 || self.fabric_error.is_some() {
             // Nothing can be seen, which is not the same as nothing being wrong.
             self.problems.hold_until(now.steady + self.freshness());
+            let changes = self.problems.update(diagnose::examine_store(self, now), Duration::MAX, |_| true, now);
+            self.record_changes(changes, now);
         } else {
             self.judge_downs(now);
             let mut pass = diagnose::examine(self, now);

@@ -14,11 +14,13 @@ use crate::clock::Now;
 use crate::event::Event;
 use crate::ledger::{Account, Reader};
 use crate::links::{LinkId, Outline, Subnet};
-use crate::sample::Sample;
+use crate::sample::{self, Sample};
 use crate::store::{Commit, Record, decode};
 
 /// While the store cannot be written: about 120 MB of samples, and 30 MB of events.
-const MAX_UNSAVED_SAMPLES: usize = 500_000;
+pub const MAX_UNSAVED_SAMPLES: usize = 400_000;
+/// A sweep is stored as it goes, so that little is left when it ends.
+const SAMPLES_WORTH_A_COMMIT: usize = 4_096;
 const MAX_UNSAVED_EVENTS: usize = 100_000;
 /// For an agent to notice that the aggregator has restarted, and to connect again.
 const RECONNECTION_TIME: Duration = Duration::from_secs(5);
@@ -58,15 +60,24 @@ pub struct Unsaved {
     pub evidence: BTreeSet<PortId>,
     pub silences: bool,
     samples: Vec<Sample>,
+    /// There are so many ports that nearly every sample is the only one of its port.
+    cannot_be_thinned: bool,
     events: Vec<Event>,
     pub acknowledgements: HashMap<Connection, BatchId>,
     pub clears: BTreeMap<PortId, CounterSet>,
     /// A sweep has ended, so there is nothing more to wait for.
     pub is_urgent: bool,
+    /// The start of that sweep.
+    pub sweep: Option<Duration>,
 }
 
 impl Unsaved {
     pub fn add_sample(&mut self, sample: Sample, tallies: &mut Tallies) {
+        if self.samples.len() == MAX_UNSAVED_SAMPLES && !self.cannot_be_thinned {
+            sample::thin(&mut self.samples);
+            tallies.merged += (MAX_UNSAVED_SAMPLES - self.samples.len()) as u64;
+            self.cannot_be_thinned = self.samples.len() > MAX_UNSAVED_SAMPLES / 8 * 7;
+        }
         if self.samples.len() < MAX_UNSAVED_SAMPLES { self.samples.push(sample) } else { tallies.unstored += 1 }
     }
 
@@ -89,11 +100,12 @@ impl Monitor {
         let records = nodes.len() + links.len() + accounts.len() + agents.len() + problems.len() + evidence.len();
         *outline
             || *silences
+            || self.unsaved.sweep.is_some()
             || records + events.len() + self.outbox.changed.len() + self.unsaved.acknowledgements.len() > 0
     }
 
     pub fn should_save_now(&self) -> bool {
-        self.unsaved.is_urgent || self.unsaved.samples.len() >= MAX_UNSAVED_SAMPLES / 4
+        self.unsaved.is_urgent || self.unsaved.samples.len() >= SAMPLES_WORTH_A_COMMIT
     }
 
     pub fn unsaved_events(&self) -> &[Event] {
@@ -144,7 +156,8 @@ impl Monitor {
 
     /// The last commit is on disk, so what was waiting for it may happen.
     pub fn saved(&mut self, now: Now) {
-        let Unsaved { acknowledgements, clears, .. } = std::mem::take(&mut self.unsaved);
+        let Unsaved { acknowledgements, clears, sweep, .. } = std::mem::take(&mut self.unsaved);
+        self.sweeps.stored_after = sweep.map_or(self.sweeps.stored_after, |started| now.uptime.saturating_sub(started));
         self.outbox.changed.clear();
         self.actions
             .extend(acknowledgements.into_iter().map(|(connection, batch)| Action::Acknowledge(connection, batch)));

@@ -21,6 +21,10 @@ pub struct SweepStatus {
     pub last: Option<SweepSummary>,
     /// Ports that the last sweep should have read, and did not.
     pub ports_missed: usize,
+    /// From the start of the last sweep that is stored until it was.
+    pub stored_after: Duration,
+    /// Intervals in which no sweep began, because the one before was not over.
+    pub skipped: u64,
     ports_wanted: usize,
 }
 
@@ -123,6 +127,7 @@ impl Monitor {
             (schedule.is_counting, schedule.is_sweeping, schedule.errands_are_next) = (true, true, true);
             // Keep the beat, unless a whole one has been missed.
             let on_beat = schedule.next_sweep + self.policy.interval;
+            self.sweeps.skipped += u64::from(on_beat <= now.steady && self.sweeps.count > 0);
             schedule.next_sweep = if on_beat > now.steady { on_beat } else { now.steady + self.policy.interval };
             let confirm = schedule.has_doubts || schedule.is_settling_doubts;
             let targets = self.sweep_targets(now);
@@ -177,11 +182,11 @@ impl Monitor {
         }
         self.sweeps.count += 1;
         self.sweeps.ports_missed = self.sweeps.ports_wanted.saturating_sub(summary.ports_read);
+        (self.unsaved.is_urgent, self.unsaved.sweep) = (true, Some(summary.started));
         self.sweeps.last = Some(summary);
-        self.unsaved.is_urgent = true;
         self.look_at_unsettled_links();
         self.ask_other_managers();
         self.start_details(now);
-        self.passes.hurry(now.steady);
+        self.passes.bring_forward(now.steady);
     }
 }

@@ -61,6 +61,8 @@ pub enum Report {
 
 #[derive(Clone, Debug)]
 pub struct SweepSummary {
+    /// On the transport's clock.
+    pub started: Duration,
     pub duration: Duration,
     pub mads: u64,
     pub ports_read: usize,
@@ -183,6 +185,7 @@ impl Poller {
         let devices = targets.len();
         let ports_read = sweeper.visit_all(client, targets, confirm || manager_changed, &self.progress, report).await;
         SweepSummary {
+            started,
             duration: client.now() - started,
             mads: client.sent() - sent_before,
             ports_read,

@@ -1,148 +1,48 @@
-//! Samples and events over time: sealing heads into their lasting Dbs, reading from both, and
-//! deleting what is past keeping.
+//! What the writer, the sealer and the queries share: the open Dbs, and what to do about a damaged one.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use ibscope_common::{PortId, codec};
-use jiff::Timestamp;
-
-use super::chunk::Chunk;
-use super::db::{Batch, Db};
+use super::db::Db;
 use super::folder::list;
-use super::head::{self, EVENTS, Head};
+use super::head::{self, Running};
 use super::shelf::Shelf;
-use super::{StoreError, at, damaged, decode};
-use crate::event::Event;
-use crate::sample::Sample;
+use super::{Retention, StoreError, at};
 
-/// Samples have a Db for each day, and events one for each month. Both are in UTC.
-const DAYS: &str = "samples";
-const MONTHS: &str = "events";
-const DAY_MILLISECONDS: i64 = 86_400_000;
-
-#[derive(Clone, Copy, Debug)]
-pub struct Retention {
-    pub samples: Duration,
-    pub events: Duration,
-}
-
-pub struct EventQuery<'a> {
-    /// Only ids above this.
-    pub after: u64,
-    pub since: Option<Timestamp>,
-    pub limit: usize,
-    /// Past the limit, keep the oldest and not the newest.
-    pub oldest: bool,
-    pub wanted: &'a dyn Fn(&Event) -> bool,
-}
+pub const DAMAGED: &str = "damaged";
+/// The extension of an empty file that stands for a Db which was removed early. Late samples must
+/// not start that Db again, since it would be taken for the whole day.
+pub const GONE: &str = "gone";
 
 pub struct Archive {
-    path: PathBuf,
-    retention: Retention,
+    pub(super) path: PathBuf,
+    pub(super) retention: Retention,
     pub(super) shelf: Shelf,
+    pub(super) running: Mutex<Running>,
+    /// Held during a commit.
+    pub(super) committing: Mutex<()>,
+    /// Held while sealing and deleting, and by whoever needs neither to happen.
+    pub(super) maintaining: Mutex<()>,
 }
 
-fn day_name(time: Timestamp) -> String {
-    time.strftime("%Y-%m-%d").to_string()
-}
-
-fn month_name(time: Timestamp) -> String {
-    time.strftime("%Y-%m").to_string()
-}
-
-fn before(time: Timestamp, span: Duration) -> Timestamp {
-    time.checked_sub(span).unwrap_or_default().max(Timestamp::UNIX_EPOCH)
-}
-
-fn port_key(port: PortId) -> Vec<u8> {
-    [&[head::shard_of(port.guid)][..], &port.guid.0.to_be_bytes(), &[port.port]].concat()
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Archive {
     pub(super) fn new(path: &Path, retention: Retention) -> Self {
-        Self { path: path.to_owned(), retention, shelf: Shelf::default() }
+        let (shelf, running, committing, maintaining) = Default::default();
+        Self { path: path.to_owned(), retention, shelf, running, committing, maintaining }
     }
 
-    /// Deletes what is past keeping, and seals every head but the newest. It stops early, with
-    /// nothing lost, once `go_on` says no.
-    pub fn maintain(&self, now: Timestamp, go_on: &dyn Fn() -> bool) -> Result<(), StoreError> {
-        let oldest_sample = before(now, self.retention.samples);
-        for (kind, first_kept) in
-            [(DAYS, day_name(oldest_sample)), (MONTHS, month_name(before(now, self.retention.events)))]
-        {
-            for name in list(&self.path.join(kind))? {
-                let path = self.path.join(kind).join(&name);
-                if name.ends_with(".deleted") {
-                    std::fs::remove_dir_all(&path).map_err(at(&path))?;
-                } else if name < first_kept {
-                    self.shelf.delete(&path)?;
-                }
-            }
-        }
-        for &number in head::ready(&self.path)?.split_last().map_or(&[][..], |(_, finished)| finished) {
-            let mut written = BTreeMap::new();
-            let sealed = self.seal(number, oldest_sample, &mut written, go_on);
-            if !sealed.inspect_err(|_| written.keys().for_each(|path| self.shelf.close(path)))? {
-                break;
-            }
-            self.shelf.delete(&head::path(&self.path, number))?;
-        }
-        Ok(())
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
-    /// Copies a head into the archive, and returns whether it got to the end.
-    fn seal(
-        &self,
-        number: u64,
-        oldest_sample: Timestamp,
-        written: &mut BTreeMap<PathBuf, Arc<Db>>,
-        go_on: &dyn Fn() -> bool,
-    ) -> Result<bool, StoreError> {
-        let source = self.shelf.open(&head::path(&self.path, number))?;
-        let mut write = |path: PathBuf, batch| {
-            let db = written.get(&path).cloned().map_or_else(|| self.shelf.open(&path), Ok)?;
-            written.insert(path, db.clone());
-            db.apply(batch)
-        };
-        for shard in 0..=u8::MAX {
-            if !go_on() {
-                return Ok(false);
-            }
-            let mut days: BTreeMap<i64, BTreeMap<PortId, Vec<Sample>>> = BTreeMap::new();
-            head::each_sample(&source, shard, |sample| {
-                days.entry(sample.end.div_euclid(DAY_MILLISECONDS))
-                    .or_default()
-                    .entry(sample.port)
-                    .or_default()
-                    .push(sample);
-            })?;
-            for (day, ports) in days.split_off(&oldest_sample.as_millisecond().div_euclid(DAY_MILLISECONDS)) {
-                let mut batch = Batch::default();
-                for (port, mut samples) in ports {
-                    samples.sort_by_key(|sample| sample.end);
-                    batch.put(
-                        &[&port_key(port)[..], &number.to_be_bytes()].concat(),
-                        &codec::encode(&Chunk::pack(&samples)),
-                    );
-                }
-                let start = Timestamp::from_millisecond(day * DAY_MILLISECONDS).map_err(damaged(source.path()))?;
-                write(self.path.join(DAYS).join(day_name(start)), batch)?;
-            }
-        }
-        let month = self.path.join(MONTHS).join(month_name(Head::resume(number, &source)?.start()));
-        for entry in source.scan(EVENTS, &[]) {
-            let ((id, event), mut batch) = (entry?, Batch::default());
-            batch.put(&[EVENTS, &id].concat(), &event);
-            write(month.clone(), batch)?;
-        }
-        written.values().try_for_each(|db| db.sync()).map(|()| true)
-    }
-
-    /// The heads come first, and stay open: one that is sealed meanwhile is then still seen.
-    fn heads(&self) -> Result<BTreeMap<u64, Arc<Db>>, StoreError> {
+    /// A query takes them first and keeps them open: one that is sealed meanwhile is then still seen.
+    pub(super) fn heads(&self) -> Result<BTreeMap<u64, Arc<Db>>, StoreError> {
         let mut heads = BTreeMap::new();
         for number in head::ready(&self.path)? {
             heads.extend(self.shelf.open_existing(&head::path(&self.path, number))?.map(|db| (number, db)));
@@ -150,85 +50,52 @@ impl Archive {
         Ok(heads)
     }
 
-    /// The Dbs of one kind whose names are not before `first`.
-    fn paths(&self, kind: &str, first: &str) -> Result<Vec<PathBuf>, StoreError> {
-        let names =
-            list(&self.path.join(kind))?.into_iter().filter(|name| name.as_str() >= first && !name.contains('.'));
-        Ok(names.map(|name| self.path.join(kind).join(name)).collect())
+    /// Does `work` again without each Db that it finds damaged.
+    pub fn mending<T>(&self, mut work: impl FnMut() -> Result<T, StoreError>) -> Result<T, StoreError> {
+        loop {
+            match work() {
+                Err(StoreError::Damaged { path, cause }) if self.may_set_aside(&path) => {
+                    self.set_aside(&path, &cause)?
+                }
+                result => return result,
+            }
+        }
     }
 
-    /// Passes on, in no order, each stored sample of `ports` that ends after `since`.
-    pub fn each_sample(
-        &self,
-        ports: &BTreeSet<PortId>,
-        since: Timestamp,
-        mut take: impl FnMut(Sample),
-    ) -> Result<(), StoreError> {
-        let mut take = |sample: Sample| {
-            if sample.end > since.as_millisecond() && ports.contains(&sample.port) {
-                take(sample);
-            }
-        };
-        let heads = self.heads()?;
-        let shards: BTreeSet<u8> = ports.iter().map(|port| head::shard_of(port.guid)).collect();
-        for db in heads.values() {
-            shards.iter().try_for_each(|&shard| head::each_sample(db, shard, &mut take))?;
+    fn may_set_aside(&self, path: &Path) -> bool {
+        // sled may call a Db corrupt that it only has no room to open.
+        let has_room = ibscope_common::free_bytes(path).is_ok_and(|free| free > 2 << 20);
+        has_room && path.is_dir() && path != head::path(&self.path, lock(&self.running).head)
+    }
+
+    pub(super) fn set_aside(&self, path: &Path, cause: &str) -> Result<(), StoreError> {
+        let name = path.strip_prefix(&self.path).unwrap_or(path).to_string_lossy().replace('/', "-");
+        let folder = self.path.join(DAMAGED);
+        let mut place = folder.join(&name);
+        while place.exists() {
+            place.as_mut_os_string().push("+");
         }
-        for path in self.paths(DAYS, &day_name(since))? {
-            let Some(db) = self.shelf.open_existing(&path)? else { continue };
-            for &port in ports {
-                for entry in db.scan(&port_key(port), &[]) {
-                    let (number, chunk) = entry?;
-                    if !heads.keys().any(|head| head.to_be_bytes()[..] == number) {
-                        let samples = decode::<Chunk>(&chunk).map_err(damaged(&path))?.unpack(port);
-                        samples
-                            .ok_or_else(|| damaged(&path)("a chunk contradicts itself"))?
-                            .into_iter()
-                            .for_each(&mut take);
-                    }
-                }
-            }
+        fs::create_dir_all(&folder).map_err(at(&folder))?;
+        self.leave_tombstone(path)?;
+        self.shelf.move_away(path, &place)?;
+        tracing::error!("{} is damaged ({cause}), and was moved to {}", path.display(), place.display());
+        Ok(())
+    }
+
+    /// Only for a day that has a coarser tier to fall back on.
+    pub(super) fn leave_tombstone(&self, path: &Path) -> Result<(), StoreError> {
+        if [super::Tier::Samples, super::Tier::Rollups]
+            .iter()
+            .any(|tier| path.starts_with(self.path.join(tier.folder())))
+        {
+            fs::write(path.with_extension(GONE), b"").map_err(at(path))?;
         }
         Ok(())
     }
 
-    /// The stored events that match, with those in `unsaved` that do, oldest first.
-    pub fn events(&self, query: &EventQuery, unsaved: Vec<Event>) -> Result<Vec<Event>, StoreError> {
-        let matches = |event: &Event| {
-            event.id > query.after && query.since.is_none_or(|since| event.time >= since) && (query.wanted)(event)
-        };
-        let mut found: BTreeMap<u64, Event> =
-            unsaved.into_iter().filter(matches).map(|event| (event.id, event)).collect();
-        let mut search = |db: &Db| {
-            let mut entries = db.scan(EVENTS, &query.after.saturating_add(1).to_be_bytes());
-            let mut room = query.limit;
-            while let Some(entry) =
-                (room > 0).then(|| if query.oldest { entries.next() } else { entries.next_back() }).flatten()
-            {
-                let event: Event = decode(&entry?.1).map_err(damaged(db.path()))?;
-                if matches(&event) {
-                    found.insert(event.id, event);
-                    room -= 1;
-                }
-            }
-            Ok::<_, StoreError>(found.len())
-        };
-        let (heads, mut count) = (self.heads()?, 0);
-        for db in heads.values() {
-            count = search(db)?;
-        }
-        for path in self.paths(MONTHS, &query.since.map(month_name).unwrap_or_default())?.iter().rev() {
-            if count >= query.limit && !query.oldest {
-                break;
-            }
-            let Some(db) = self.shelf.open_existing(path)? else { continue };
-            count = search(&db)?;
-            // Older months hold only lower ids.
-            if db.scan(EVENTS, &[]).next().transpose()?.is_some_and(|(id, _)| id[..] <= query.after.to_be_bytes()[..]) {
-                break;
-            }
-        }
-        let skipped = if query.oldest { 0 } else { found.len().saturating_sub(query.limit) };
-        Ok(found.into_values().skip(skipped).take(query.limit).collect())
+    /// What has been set aside, until an operator removes it.
+    pub fn damaged(&self) -> Vec<PathBuf> {
+        let folder = self.path.join(DAMAGED);
+        list(&folder).unwrap_or_default().into_iter().map(|name| folder.join(name)).collect()
     }
 }

@@ -1,17 +1,23 @@
 //! One sled Db, with the guards that sled 0.34 needs in order to be durable.
 
 use std::fs::{self, File};
+use std::io::ErrorKind;
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::folder::{list, sync_folder};
-use super::{StoreError, at, damaged};
+use ibscope_common::codec;
+
+use super::folder::{list, sync_folder, write_durably};
+use super::{StoreError, at, damaged, decode};
 
 /// Above about 7 KB sled makes blob files, which it never syncs and which hang on a full disk.
 /// So every value is cut into pages.
 const PAGE_BYTES: usize = 6_000;
-const CACHE_BYTES: u64 = 32 << 20;
+const CACHE_BYTES: u64 = 8 << 20;
+/// A file with a key that the Db must have, and the time of its earliest value. sled takes damage
+/// for a torn write, and would open with less or nothing in it.
+pub const WITNESS: &str = "witness";
 /// sled's threads hold the lock of a Db for a moment after it is dropped.
 const LOCK_TRIES: u32 = 200;
 const LOCK_PAUSE: Duration = Duration::from_millis(10);
@@ -30,15 +36,23 @@ fn page_key(key: &[u8], page: u16) -> Vec<u8> {
     [key, &page.to_be_bytes()].concat()
 }
 
+/// The first page starts with the number of pages, so pages left by a longer value are ignored.
+fn pages<'a>(key: &'a [u8], value: &'a [u8]) -> impl Iterator<Item = (Vec<u8>, sled::IVec)> + 'a {
+    let count = value.len().div_ceil(PAGE_BYTES).max(1) as u16;
+    (0..count).map(move |page| {
+        let bytes = value.chunks(PAGE_BYTES).nth(page.into()).unwrap_or_default();
+        (page_key(key, page), if page == 0 { [&count.to_be_bytes(), bytes].concat().into() } else { bytes.into() })
+    })
+}
+
+/// In milliseconds since 1970, without opening the Db.
+pub fn earliest(path: &Path) -> Option<i64> {
+    Some(decode::<(Vec<u8>, i64)>(&fs::read(path.join(WITNESS)).ok()?).ok()?.1)
+}
+
 impl Batch {
-    /// The first page starts with the number of pages, so pages left by a longer value are ignored.
     pub fn put(&mut self, key: &[u8], value: &[u8]) {
-        let pages = value.len().div_ceil(PAGE_BYTES).max(1) as u16;
-        let (first, rest) = value.split_at(value.len().min(PAGE_BYTES));
-        self.0.insert(page_key(key, 0), [&pages.to_be_bytes(), first].concat());
-        for (page, bytes) in (1..pages).zip(rest.chunks(PAGE_BYTES)) {
-            self.0.insert(page_key(key, page), bytes);
-        }
+        pages(key, value).for_each(|(key, page)| self.0.insert(key, page));
     }
 
     pub fn remove(&mut self, key: &[u8]) {
@@ -70,7 +84,41 @@ impl Db {
             File::open(path.join(name)).and_then(|file| file.sync_all()).map_err(at(path))?;
         }
         path.ancestors().take(if is_new { 3 } else { 1 }).try_for_each(sync_folder)?;
-        Ok(Self { sled, file: File::open(path.join("db")).map_err(at(path))?, path: path.to_owned() })
+        let db = Self { sled, file: File::open(path.join("db")).map_err(at(path))?, path: path.to_owned() };
+        let witness = db.witness()?;
+        if !witness.is_empty() && db.get(&decode::<(Vec<u8>, i64)>(&witness).map_err(damaged(path))?.0)?.is_none() {
+            return Err(damaged(path)("what was last written to it is gone"));
+        }
+        Ok(db)
+    }
+
+    /// Empty if there is none.
+    pub fn witness(&self) -> Result<Vec<u8>, StoreError> {
+        let path = self.path.join(WITNESS);
+        if path.exists() { fs::read(&path).map_err(at(&path)) } else { Ok(Vec::new()) }
+    }
+
+    /// `key` must have been synced.
+    pub fn bear_witness(&self, key: Vec<u8>, time: i64) -> Result<(), StoreError> {
+        let earliest = earliest(&self.path).map_or(time, |earlier| earlier.min(time));
+        write_durably(&self.path.join(WITNESS), &codec::encode(&(key, earliest)))
+    }
+
+    pub fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+        let first = self.sled.get(page_key(key, 0)).map_err(|error| explain(&self.path, error))?;
+        first.filter(|first| !first.is_empty()).map(|first| self.join_pages(key, &first)).transpose()
+    }
+
+    /// For values in the order of their keys, which are written again if this is cut short.
+    ///
+    /// sled rewrites a leaf when it splits, so new values would be written three times and leave
+    /// the file 40% empty. The keys therefore go in first, with nothing.
+    pub fn put_all(&self, values: &[(Vec<u8>, Vec<u8>)]) -> Result<(), StoreError> {
+        let all: Vec<_> = values.iter().flat_map(|(key, value)| pages(key, value)).collect();
+        let reserve = |key: &Vec<u8>| self.sled.compare_and_swap(key, None::<&[u8]>, Some(&[][..])).map(drop);
+        // A value's first page goes last, so that none is seen in part.
+        let fill = |()| all.iter().rev().try_for_each(|(key, page)| self.sled.insert(key, page).map(drop));
+        all.iter().try_for_each(|(key, _)| reserve(key)).and_then(fill).map_err(|error| explain(&self.path, error))
     }
 
     pub fn path(&self) -> &Path {
@@ -101,7 +149,7 @@ impl Db {
         let skip = prefix.len();
         self.sled.range(range).filter_map(move |entry| match entry {
             Ok((key, first)) => {
-                let key = key.strip_suffix(&[0, 0])?;
+                let key = key.strip_suffix(&[0, 0]).filter(|_| !first.is_empty())?;
                 Some(self.join_pages(key, &first).map(|value| (key.get(skip..).unwrap_or_default().to_vec(), value)))
             }
             Err(error) => Some(Err(explain(&self.path, error))),
@@ -122,7 +170,9 @@ impl Db {
 
 fn explain(path: &Path, error: sled::Error) -> StoreError {
     match error {
-        sled::Error::Io(error) => at(path)(error),
+        sled::Error::Io(error) if !matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::InvalidData) => {
+            at(path)(error)
+        }
         other => damaged(path)(other),
     }
 }

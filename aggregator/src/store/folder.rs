@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::{StoreError, at, damaged};
 
-const VERSION: u32 = 1;
+pub const VERSION: u32 = 1;
 const VERSION_PREFIX: &str = "ibscope store ";
 const BALLAST_BYTES: u64 = 8 << 20;
 
@@ -39,6 +39,10 @@ impl Folder {
             write_durably(&version_file, format!("{VERSION_PREFIX}{VERSION}\n").as_bytes())?;
         }
         Ok(Self { path: path.to_owned(), has_ballast: false, _lock: lock })
+    }
+
+    pub fn exists(path: &Path) -> bool {
+        path.join("VERSION").exists()
     }
 
     pub fn path(&self) -> &Path {

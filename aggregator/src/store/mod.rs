@@ -1,31 +1,50 @@
 //! The state directory. `docs/formats.md` specifies it.
 //!
-//! All that is new goes into the *head*, one sled Db that is started afresh every hour with a
-//! copy of the whole state. A finished head is *sealed*: its samples and events are copied into
-//! the archive, which can be done again with the same result, and then it is deleted.
+//! All that is new goes into the *head*, one sled Db that is begun afresh at each start and every
+//! hour, with a copy of the whole state. A finished head is *sealed*: its samples and events are
+//! copied into the tiers of the archive, and then it is deleted.
 
 mod archive;
-mod chunk;
+mod backup;
+mod checkpoint;
 mod db;
+mod events;
 mod folder;
 mod head;
+mod read;
+mod retention;
+mod seal;
 mod shelf;
+mod table;
 #[cfg(test)]
 mod tests;
+mod tier;
+mod verify;
 
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use archive::{Archive, EventQuery, Retention};
+pub use archive::Archive;
+use archive::lock;
+pub use backup::restore;
+pub use events::EventQuery;
 use folder::Folder;
 use head::Head;
 use ibscope_common::codec::{self, DecodeError};
 use jiff::Timestamp;
+pub use read::{Grain, SampleQuery, Window};
+pub use retention::{Retention, TierUse};
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+pub use tier::{DAY_MILLISECONDS, ROLLUP_MILLISECONDS, Tier};
+pub use verify::{Verdict, verify_backup};
 
 use crate::event::Event;
 use crate::sample::Sample;
+
+/// Sealing holds a 256th of a head in memory, and agents that replay days would make that large.
+const MAX_SAMPLES_IN_A_HEAD: usize = 50_000_000;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -33,6 +52,12 @@ pub enum StoreError {
     Newer { path: PathBuf, version: u32 },
     #[error("another ibscope is using {}; stop it, or choose another --state-dir", .0.display())]
     InUse(PathBuf),
+    #[error("there is no store in {}; name it with --state-dir", .0.display())]
+    Missing(PathBuf),
+    #[error("{} holds a store already; move that away, or choose another --state-dir", .0.display())]
+    NotEmpty(PathBuf),
+    #[error("{} is not a backup from `ibscope store backup`; unpack it if it is compressed", .0.display())]
+    NoBackup(PathBuf),
     #[error("{} is damaged: {cause}", path.display())]
     Damaged { path: PathBuf, cause: String },
     #[error("cannot use {}: {cause}", path.display())]
@@ -53,9 +78,11 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError> {
 }
 
 /// A piece of the monitor's state. Without a value it is deleted.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Record {
+    #[serde(with = "serde_bytes")]
     pub key: Vec<u8>,
+    #[serde(with = "serde_bytes")]
     pub value: Option<Vec<u8>>,
 }
 
@@ -69,6 +96,8 @@ pub struct Commit<'a> {
 pub struct Store {
     folder: Folder,
     archive: Arc<Archive>,
+    /// The number of the newest head, or 0.
+    last_number: u64,
     /// `None` before the first commit.
     head: Option<Head>,
     /// Kept open between commits, and dropped after a failure, which poisons it.
@@ -80,19 +109,27 @@ pub struct Store {
 impl Store {
     /// Opens or creates the store, and returns the records that it holds.
     pub fn open(path: &Path, retention: Retention) -> Result<(Self, Vec<Record>), StoreError> {
+        let path = &std::path::absolute(path).map_err(at(path))?;
         let mut folder = Folder::open(path)?;
         // sled writes even to open, so a disk that filled while we were stopped must make room.
         folder.release_ballast();
         let archive = Arc::new(Archive::new(path, retention));
-        let mut store = Self { folder, archive, head: None, db: None, in_doubt: false };
-        let mut records = Vec::new();
-        if let Some(number) = head::tidy(path)? {
-            let db = store.archive.shelf.open(&head::path(path, number))?;
-            store.head = Some(Head::resume(number, &db)?);
-            records = head::records(&db)?;
-            store.db = Some(db);
+        head::tidy(path)?;
+        let newest = archive.mending(|| {
+            let Some(&number) = head::ready(path)?.last() else { return Ok(None) };
+            Ok(Some((number, head::records(archive.shelf.open(&head::path(path, number))?.as_ref())?)))
+        })?;
+        let (last_number, records) =
+            newest.map_or_else(|| checkpoint::read(path), |found| Ok(Some(found)))?.unwrap_or_default();
+        Ok((Self { folder, archive, last_number, head: None, db: None, in_doubt: false }, records))
+    }
+
+    pub fn open_existing(path: &Path, retention: Retention) -> Result<Self, StoreError> {
+        if Folder::exists(path) {
+            Ok(Self::open(path, retention)?.0)
+        } else {
+            Err(StoreError::Missing(path.to_owned()))
         }
-        Ok((store, records))
     }
 
     pub fn archive(&self) -> Arc<Archive> {
@@ -105,15 +142,20 @@ impl Store {
     /// was finished, and wants sealing.
     pub fn commit<'a>(&mut self, now: Timestamp, gather: impl FnOnce(bool) -> Commit<'a>) -> Result<bool, StoreError> {
         self.folder.reserve_ballast()?;
+        let _between_backups = lock(&self.archive.committing);
+        let has_room = lock(&self.archive.running).count < MAX_SAMPLES_IN_A_HEAD;
         // A commit that is in doubt is written again in the same place, so that it is there once.
-        let going_on = self.head.filter(|head| head.covers(now) || self.in_doubt);
-        let mut head = going_on.unwrap_or_else(|| Head::after(self.head, now));
+        let going_on = self.head.filter(|head| (head.covers(now) && has_room) || self.in_doubt);
+        let mut head = going_on.unwrap_or_else(|| Head::after(self.last_number, now));
         let path = head::path(self.folder.path(), head.number);
         let open = self.db.take().filter(|_| going_on.is_some());
         let written = open.map_or_else(|| self.archive.shelf.open(&path), Ok).and_then(|db| {
-            head.write(&db, &gather(head.is_empty()))?;
+            let commit = gather(head.is_empty());
+            head.write(&db, &commit, now)?;
+            lock(&self.archive.running).add(head.number, commit.samples);
             Ok(db)
         });
+        self.last_number = head.number;
         self.in_doubt = written.is_err();
         self.head = Some(head);
         match written {
@@ -122,7 +164,7 @@ impl Store {
                 Ok(head.is_new())
             }
             Err(error) => {
-                self.archive.shelf.close(&path);
+                self.archive.shelf.discard(&path);
                 self.folder.release_ballast();
                 Err(error)
             }

@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use super::db::Db;
 use super::{StoreError, at};
 
-/// Beside those that are in use.
-const MAX_IDLE: usize = 2;
+/// Beside those that are in use. A seal writes to five, and a query of yesterday reads others.
+const MAX_IDLE: usize = 10;
 
 /// The most recently used is last.
 #[derive(Default)]
@@ -46,19 +46,27 @@ impl Shelf {
         Ok(db)
     }
 
-    /// A handle that has met a full disk never works again, so it must not be handed out.
+    /// Frees its cache. One that is in use stays, since it could not be opened a second time.
     pub fn close(&self, path: &Path) {
+        self.dbs().retain(|db| db.path() != path || Arc::strong_count(db) > 1);
+    }
+
+    /// A handle that has met a full disk never works again, so it must not be handed out.
+    pub fn discard(&self, path: &Path) {
         self.dbs().retain(|db| db.path() != path);
+    }
+
+    pub fn move_away(&self, path: &Path, to: &Path) -> Result<(), StoreError> {
+        let mut dbs = self.dbs();
+        dbs.retain(|db| db.path() != path);
+        std::fs::rename(path, to).map_err(at(path))
     }
 
     /// Deleting keys frees no space in sled, so only whole Dbs are ever deleted. One that is
     /// half deleted must not look like a damaged Db, so it is renamed first.
     pub fn delete(&self, path: &Path) -> Result<(), StoreError> {
-        let mut dbs = self.dbs();
-        dbs.retain(|db| db.path() != path);
         let doomed = path.with_extension("deleted");
-        std::fs::rename(path, &doomed).map_err(at(path))?;
-        drop(dbs);
+        self.move_away(path, &doomed)?;
         std::fs::remove_dir_all(&doomed).map_err(at(&doomed))
     }
 

@@ -116,6 +116,22 @@ pub struct Values {
 }
 
 impl Values {
+    /// `values` is in the order of the counters. A counter that is not 0 is present.
+    pub fn from_array(present: CounterSet, values: [u64; Counter::COUNT]) -> Self {
+        let all = Self { present, values };
+        Self { present: present | all.nonzero(), ..all }
+    }
+
+    /// With 0 for those that are absent.
+    pub fn as_array(&self) -> &[u64; Counter::COUNT] {
+        &self.values
+    }
+
+    pub fn add_all(&mut self, other: &Self) {
+        self.present |= other.present;
+        self.values.iter_mut().zip(other.values).for_each(|(sum, value)| *sum = sum.saturating_add(value));
+    }
+
     pub fn get(&self, counter: Counter) -> Option<u64> {
         self.present.contains(counter).then(|| self.values[counter as usize])
     }
@@ -134,7 +150,7 @@ impl Values {
     }
 
     pub fn nonzero(&self) -> CounterSet {
-        self.iter().filter(|&(_, value)| value > 0).map(|(counter, _)| counter).collect()
+        CounterSet((0..).zip(self.values).map(|(bit, value)| u32::from(value > 0) << bit).sum())
     }
 
     pub fn only(&self, counters: CounterSet) -> Self {

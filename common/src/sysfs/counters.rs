@@ -20,9 +20,12 @@ impl CounterFiles {
     pub fn read(&mut self, port: &PortFiles, now: Duration) -> Reading {
         let mut reading = Reading::default();
         let mut ordinary = Values::default();
+        let is_old_ofed = super::list(&port.path.join("counters_ext")).is_ok();
         for counter in Counter::all() {
             let (file, old_ofed_file) = file_names(counter);
-            if let Some(value) = old_ofed_file.and_then(|name| self.value(port, "counters_ext", name, now)) {
+            if let Some(value) =
+                old_ofed_file.filter(|_| is_old_ofed).and_then(|name| self.value(port, "counters_ext", name, now))
+            {
                 reading.wide.set(counter, value);
             } else if let Some(value) = self.value(port, "counters", file, now) {
                 ordinary.set(counter, value);

@@ -10,6 +10,7 @@ mod lifecycle;
 mod naming;
 mod notifying;
 mod outages;
+mod replay;
 mod rig;
 mod symptoms;
 mod traps;

@@ -22,6 +22,7 @@ use crate::diagnose::{Problem, ProblemKind};
 use crate::event::{Event, EventKind};
 use crate::monitor::{Action, Connection, Delivery, Greeting, Input, Monitor, Policy};
 use crate::poll::Poller;
+use crate::sample::Sample;
 use crate::settings::Settings;
 use crate::store::Record;
 
@@ -74,6 +75,8 @@ pub struct Rig {
     pub fabric: Fabric,
     pub monitor: Monitor,
     pub events: Vec<Event>,
+    /// Kept only once a test has asked for them.
+    pub samples: Option<Vec<Sample>>,
     pub records: BTreeMap<Vec<u8>, Vec<u8>>,
     /// All actions but polling.
     pub orders: Vec<Action>,
@@ -118,6 +121,7 @@ impl Rig {
             monitor: Monitor::new(policy, BootId(1)),
             fabric,
             events: Vec::new(),
+            samples: None,
             records: BTreeMap::new(),
             orders: Vec::new(),
             agents: BTreeMap::new(),
@@ -138,7 +142,7 @@ impl Rig {
         let written = rig.monitor.restore(records.collect()).unwrap();
         rig.clock = Clock::resume(written, BootId(1), rig.fabric.now(), wall(rig.fabric.now()));
         rig.monitor.wait_for_replay(rig.now());
-        Self { events: self.events, records: self.records, ..rig }
+        Self { events: self.events, samples: self.samples, records: self.records, ..rig }
     }
 
     pub fn now(&self) -> Now {
@@ -191,12 +195,13 @@ impl Rig {
         });
     }
 
-    fn save(&mut self) {
+    pub fn save(&mut self) {
         if !self.store_works || !self.monitor.has_unsaved() {
             return;
         }
         let commit = self.monitor.commit(false, self.now());
         self.events.extend_from_slice(commit.events);
+        self.samples.iter_mut().for_each(|samples| samples.extend_from_slice(commit.samples));
         for Record { key, value } in commit.records {
             match value {
                 Some(value) => self.records.insert(key, value),
@@ -238,9 +243,9 @@ impl Rig {
 
     fn sample_agents(&mut self) {
         let now = self.fabric.now();
-        // As a real agent does, each looks at its port's state twice a second.
+        // As a real agent does, each looks at its port's state between readings.
         let is_watching = now >= self.next_watch;
-        self.next_watch = if is_watching { now + Duration::from_millis(500) } else { self.next_watch };
+        self.next_watch = if is_watching { now + Duration::from_millis(800) } else { self.next_watch };
         let state = |agent: &Agent| self.fabric.port(agent.port).map(|port| port.state);
         let is_due = |agent: &Agent| agent.due <= now || (is_watching && state(agent) != agent.last_state);
         let is_connected = |agent: &Agent| !agent.in_band || state(agent) == Some(PortState::Active);

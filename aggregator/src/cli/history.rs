@@ -1,0 +1,199 @@
+use std::time::Duration;
+
+use ibscope_common::counter::Counter;
+
+use super::Span;
+use super::links::higher_percent;
+use super::output::{self, Format, cells, headings, or_empty};
+use crate::api::client::{Client, Query};
+use crate::api::history::{History, LinkHistory, Step};
+use crate::time;
+use crate::units::word;
+
+const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+const GAP: char = '·';
+/// More steps than this share the bars.
+const MAX_BARS: usize = 72;
+/// Of a link whose steps are not listed.
+const EVENTS_SHOWN: usize = 5;
+const LETTERS: [&str; 2] = ["A", "B"];
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A name, glob, host list (node[001-016]), GUID, lid:N or IPoIB address; add /PORT for one port
+    #[arg(value_name = "SELECTOR", required = true)]
+    selectors: Vec<String>,
+    #[command(flatten)]
+    span: Span,
+    /// The length of a step [default: about a sixtieth of the time]
+    #[arg(long, value_name = "DURATION", value_parser = time::parse_step)]
+    step: Option<Duration>,
+    /// List the steps of every link, not only of a single one
+    #[arg(long)]
+    steps: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub(super) fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
+    let mut query: Query = arguments.selectors.iter().map(|selector| ("select", selector.clone())).collect();
+    query.extend(arguments.span.query());
+    query.extend(arguments.step.map(|step| ("step", humantime::format_duration(step).to_string())));
+    let history: History = client.get("history", &query)?;
+    output::note_if_simulated(client);
+    if arguments.step.is_some_and(|asked| asked.as_secs_f64() + 0.001 < history.step_seconds) {
+        output::note("The step was lengthened to what the readings of that time allow.");
+    }
+    if history.events_cut {
+        output::note("Only the newest events are shown.");
+    }
+    Ok(output::print(&match arguments.format {
+        Format { json: true, .. } => output::json(&history)?,
+        Format { csv: true, .. } => csv(&history)?,
+        _ if history.links.is_empty() => "There was no such link at that time.\n".to_owned(),
+        _ => describe(&history, arguments.steps || history.links.len() == 1),
+    })?)
+}
+
+fn describe(history: &History, with_steps: bool) -> String {
+    let step = humantime::format_duration(Duration::try_from_secs_f64(history.step_seconds).unwrap_or_default());
+    let (since, until) = (time::show(history.since), time::show(history.until));
+    let mut text = format!("From {since} to {until}, in steps of {step}. {GAP} is a gap.\n");
+    for link in &history.links {
+        let rate = or_empty(link.width.zip(link.speed).map(|(width, speed)| format!(", {width} {speed}")));
+        let gone = if link.retired { ", now gone" } else { "" };
+        text += &format!("\n{} (A) and {} (B){rate}{gone}\n", link.ends[0], link.ends[1]);
+        text += &sparklines(link, history);
+        if with_steps {
+            text += &format!("\n{}", timeline(link));
+        } else {
+            let earlier = link.events.len().saturating_sub(EVENTS_SHOWN);
+            text.extend((earlier > 0).then(|| format!("  {earlier} earlier events are not shown.\n")));
+            text.extend(link.events[earlier..].iter().map(|event| format!("  {}", super::events::line(event))));
+        }
+    }
+    text
+}
+
+/// `bar` draws the largest of the values that share a place.
+fn sparkline(values: &[Option<f64>], bar: impl Fn(f64) -> char) -> String {
+    let places = values.chunks(values.len().div_ceil(MAX_BARS).max(1));
+    places.map(|place| place.iter().flatten().copied().reduce(f64::max).map_or(GAP, &bar)).collect()
+}
+
+/// Only nothing at all gets the lowest bar.
+fn bar_of(share: f64) -> char {
+    BARS[((share * 7.0).ceil() as usize).min(7)]
+}
+
+fn errors(step: &Step, end: usize) -> impl Iterator<Item = (Counter, u64)> {
+    step.counts[end]
+        .iter()
+        .flatten()
+        .map(|(&counter, &count)| (counter, count))
+        .filter(|(counter, _)| counter.is_error())
+}
+
+fn list_errors(step: &Step, end: usize) -> String {
+    errors(step, end).map(|(counter, count)| format!("{counter} {count}")).collect::<Vec<_>>().join(", ")
+}
+
+fn traffic(step: &Step, end: usize) -> String {
+    super::links::traffic(step.bytes_per_second[end], step.utilisation[end])
+}
+
+fn sparklines(link: &LinkHistory, history: &History) -> String {
+    let series = |value: &dyn Fn(&Step) -> Option<f64>| link.steps.iter().map(value).collect::<Vec<_>>();
+    let (whole, mut lines) = (&link.whole, Vec::new());
+    for (end, label) in ["A to B", "B to A"].into_iter().enumerate() {
+        let figures = format!("{}, peak {}", traffic(whole, end), higher_percent([whole.peak_utilisation[end]]));
+        let figures = if whole.bytes_per_second[end].is_some() { figures } else { String::new() };
+        lines.push((label.to_owned(), sparkline(&series(&|step| step.utilisation[end]), bar_of), figures));
+    }
+    for (end, letter) in LETTERS.into_iter().enumerate() {
+        let stalls = series(&|step| step.stalled[end].map(|share| (share * 100.0).round() / 100.0));
+        if let Some(worst) = stalls.iter().flatten().copied().reduce(f64::max).filter(|&worst| worst > 0.0) {
+            lines.push((
+                format!("{letter} stalled"),
+                sparkline(&stalls, bar_of),
+                format!("up to {}", higher_percent([Some(worst)])),
+            ));
+        }
+        let counts =
+            series(&|step| step.counts[end].as_ref().map(|_| errors(step, end).map(|(_, count)| count as f64).sum()));
+        if let Some(most) = counts.iter().flatten().copied().reduce(f64::max).filter(|&most| most > 0.0) {
+            lines.push((
+                format!("{letter} errors"),
+                sparkline(&counts, |count| bar_of(count / most)),
+                list_errors(whole, end),
+            ));
+        }
+    }
+    if !link.events.is_empty() {
+        let mut happened = vec![Some(0.0); link.steps.len()];
+        for event in &link.events {
+            let index = event.time.duration_since(history.since).as_secs_f64() / history.step_seconds;
+            happened[(index as usize).min(link.steps.len() - 1)] = Some(1.0);
+        }
+        lines.push(("Events".to_owned(), sparkline(&happened, |any| if any > 0.0 { '▲' } else { ' ' }), String::new()));
+    }
+    lines
+        .iter()
+        .map(|(label, bars, figures)| format!("  {label:<9} {bars}  {figures}").trim_end().to_owned() + "\n")
+        .collect()
+}
+
+/// A row for each step, one for each run of gaps, and each event after its step.
+fn timeline(link: &LinkHistory) -> String {
+    let is_gap = |step: &Step| step.counts == [None, None];
+    let (mut rows, mut events) = (Vec::new(), link.events.iter().collect::<Vec<_>>());
+    events.sort_by_key(|event| event.time);
+    for (index, step) in link.steps.iter().enumerate() {
+        let mut row = vec![time::show(step.time)];
+        if !is_gap(step) {
+            row.extend([0, 1].map(|end| traffic(step, end)));
+            row.push(higher_percent(step.peak_utilisation));
+            let said = |(end, letter)| match step.counts[end] {
+                None => Some(format!("{letter}: not read")),
+                _ => {
+                    Some(list_errors(step, end)).filter(|list| !list.is_empty()).map(|list| format!("{letter}: {list}"))
+                }
+            };
+            row.push(LETTERS.into_iter().enumerate().filter_map(said).collect::<Vec<_>>().join("; "));
+            rows.push(row);
+        } else if index == 0 || !is_gap(&link.steps[index - 1]) {
+            rows.push([row, cells([&"", &"", &"", &"no readings"])].concat());
+        }
+        let count = events.partition_point(|event| link.steps.get(index + 1).is_none_or(|next| event.time < next.time));
+        rows.extend(events.drain(..count).map(|event| {
+            cells([&time::show(event.time), &"", &"", &"", &format!("▲ {}: {}", word(event.kind), event.summary)])
+        }));
+    }
+    output::table(&["TIME", ">A TO B", ">B TO A", ">PEAK", "ERRORS AND EVENTS"], rows)
+}
+
+fn csv(history: &History) -> anyhow::Result<String> {
+    let counters: Vec<&str> = Counter::all().map(Counter::name).collect();
+    let heading =
+        "time name guid port peer bytes_per_second peak_bytes_per_second utilisation peak_utilisation stalled";
+    let mut rows = vec![headings(&format!("{heading} {}", counters.join(" ")))];
+    for (link, step) in history.links.iter().flat_map(|link| link.steps.iter().map(move |step| (link, step))) {
+        for (index, end) in link.ends.iter().enumerate() {
+            let mut row = cells([&step.time, &end.name, &end.guid, &end.port, &link.ends[1 - index]]);
+            let figures = [
+                step.bytes_per_second,
+                step.peak_bytes_per_second,
+                step.utilisation,
+                step.peak_utilisation,
+                step.stalled,
+            ];
+            row.extend(figures.map(|pair| or_empty(pair[index])));
+            row.extend(
+                Counter::all()
+                    .map(|counter| or_empty(step.counts[index].as_ref().and_then(|counts| counts.get(&counter)))),
+            );
+            rows.push(row);
+        }
+    }
+    output::csv(rows)
+}

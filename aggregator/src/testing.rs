@@ -1,0 +1,84 @@
+//! For the benchmarks, which need an aggregator on a simulated fabric and a store with a long past.
+
+use std::time::Duration;
+
+use ibscope_common::counter::{CounterSet, Values};
+use ibscope_common::mad::{Client, Transport};
+use ibscope_common::{PortId, daemon};
+use jiff::Timestamp;
+
+use crate::clock::{Now, Steady};
+use crate::ledger::Interval;
+use crate::poll::{Job, Poller, Report, Target};
+use crate::sample::Sample;
+use crate::serve::{Aggregator, LocalPort};
+use crate::settings::Settings;
+use crate::store::{Commit, Record, Store};
+
+/// As `ibscope serve` does, until SIGTERM.
+pub fn serve(transport: Box<dyn Transport + Send>, settings: &std::path::Path) -> anyhow::Result<()> {
+    let settings = Settings::load(Some(settings))?;
+    daemon::start_logging(settings.log_level);
+    crate::cli::on_runtime(async {
+        let port = LocalPort { transport, name: "a simulated adapter".to_owned(), simulated: true };
+        Aggregator::open(settings, port)?.run(daemon::stop_on_signal()?).await
+    })
+}
+
+/// The daemon's sweep with its default settings, and nothing after it.
+pub struct Sweep(Poller);
+
+impl Sweep {
+    pub fn new(transport: Box<dyn Transport>) -> Self {
+        let settings = Settings::default();
+        Self(Poller::new(Client::new(transport, settings.limits()), settings.interval))
+    }
+
+    /// Takes each LID's holder and ports. Returns how many ports were read, and when the last of them was.
+    pub fn run(&self, devices: &[(PortId, ibscope_common::Lid, Vec<u8>)]) -> (usize, Duration) {
+        let targets =
+            devices.iter().cloned().map(|(holder, lid, ports)| Target { holder, lid, ports, clears: Vec::new() });
+        let started = self.0.client.now();
+        let reports = self.0.complete(Job::Sweep { targets: targets.collect(), confirm: false });
+        let readouts =
+            reports.iter().filter_map(|report| if let Report::Read(readout) = report { Some(readout) } else { None });
+        let times: Vec<Duration> =
+            readouts.flat_map(|readout| &readout.snapshots).map(|(_, snapshot)| snapshot.finished).collect();
+        (times.len(), times.into_iter().max().unwrap_or(started) - started)
+    }
+}
+
+/// Adds samples to a store whose aggregator is stopped.
+pub struct Past {
+    store: Store,
+    records: Vec<Record>,
+}
+
+impl Past {
+    pub fn open(state_dir: &std::path::Path) -> anyhow::Result<Self> {
+        let (store, records) = Store::open(state_dir, Settings::default().retention())?;
+        Ok(Self { store, records })
+    }
+
+    /// Takes each port's end, span and increments. Without `with_state`, which is quicker, the store
+    /// is not whole until a later head has had it.
+    pub fn commit(
+        &mut self,
+        now: Timestamp,
+        with_state: bool,
+        counted: impl Iterator<Item = (PortId, Timestamp, Duration, Values)>,
+    ) -> anyhow::Result<()> {
+        let sample = |(port, wall, span, increments)| {
+            let interval = Interval { end: Steady(0), span, increments, inexact: CounterSet::NONE };
+            Sample::new(port, interval, Duration::ZERO, Now { uptime: Duration::ZERO, steady: Steady(0), wall })
+        };
+        let samples: Vec<Sample> = counted.map(sample).collect();
+        let records = |whole: bool| if whole && with_state { self.records.clone() } else { Vec::new() };
+        self.store.commit(now, |whole| Commit { records: records(whole), samples: &samples, events: &[] })?;
+        Ok(())
+    }
+
+    pub fn seal(&self, now: Timestamp) -> anyhow::Result<()> {
+        Ok(self.store.archive().maintain(now, &|| true)?)
+    }
+}
