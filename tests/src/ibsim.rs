@@ -14,7 +14,7 @@ pub struct Ibsim {
     simulator: Process,
     folder: tempfile::TempDir,
     manager_node: String,
-    manager_options: String,
+    pub manager_options: String,
 }
 
 impl Ibsim {
@@ -51,6 +51,10 @@ impl Ibsim {
         wait_until("the subnet to come up", || {
             std::fs::read_to_string(&log).is_ok_and(|log| log.contains("SUBNET UP"))
         });
+    }
+
+    pub fn simulator(&self) -> &Process {
+        &self.simulator
     }
 
     pub fn manager(&self) -> &Process {

@@ -37,7 +37,7 @@ pub(crate) fn rig_root() -> PathBuf {
     profile_folder().parent().unwrap().join("rigs/root")
 }
 
-pub(crate) fn rig_libraries() -> PathBuf {
+pub fn rig_libraries() -> PathBuf {
     rig_root().join(format!("usr/lib/{}-linux-gnu", std::env::consts::ARCH))
 }
 

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::OnceLock;
 
+use ibscope_common::topology::Topology;
+use ibscope_sim::{Fabric, Time};
 use serde_json::Value;
 
 use crate::topology::{self, guid, host};
@@ -76,6 +78,34 @@ impl Site {
         process
     }
 
+    /// The same fabric in our own simulator, which can write a host's sysfs and knows what it has counted.
+    pub fn twin(&self) -> Fabric {
+        Fabric::new(Topology::read(&self.ibsim.path("topology")).unwrap(), topology::host_port(1), Time::Real, 1)
+    }
+
+    /// An agent that reads only the tree that this writes from `twin`, and so needs no place on ibsim.
+    pub fn sysfs_agent_command(&self, twin: &Fabric, number: u8, address: &str) -> Command {
+        self.show(twin, number);
+        let mut command = agent();
+        command
+            .args(["--aggregator", address, "--counters", "sysfs", "--sysfs"])
+            .arg(self.ibsim.path(&format!("sys{number}")));
+        command.arg("--certs").arg(self.certs().join(format!("agents/node{number}")));
+        command.arg("--state-dir").arg(self.ibsim.path("agent-state"));
+        command
+    }
+
+    /// Brings a host's tree up to date.
+    pub fn show(&self, twin: &Fabric, number: u8) {
+        twin.write_sysfs(topology::host_port(number).guid, "mlx5_0", &self.ibsim.path(&format!("sys{number}")))
+            .unwrap();
+    }
+
+    /// What all the stored samples of a port add up to.
+    pub fn stored(&self, selector: &str, counter: &str) -> Value {
+        self.ask(&["counters", selector, "--since", "2000-01-01", "--json"]).json()[0]["increase"][counter].clone()
+    }
+
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = ibscope();
         command.args(arguments).arg("--socket").arg(self.ibsim.path("api.sock"));
@@ -91,7 +121,7 @@ impl Site {
     }
 
     pub fn port(&self, node: &str, port: u8) -> Value {
-        self.ask(&["counters", "--json", &format!("{}/{port}", guid(node))]).json()[0].take()
+        self.ask(&["counters", "--json", &format!("{}/{port}", guid(node))]).json()[0].clone()
     }
 
     pub fn problems(&self) -> Vec<Value> {

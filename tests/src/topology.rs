@@ -7,6 +7,8 @@
 
 use std::fmt::Write;
 
+use ibscope_common::{Guid, PortId};
+
 pub const LEAF_1: &str = "S-0000000000000100";
 pub const LEAF_2: &str = "S-0000000000000200";
 pub const SPINE: &str = "S-0000000000000300";
@@ -14,6 +16,10 @@ const ROUTER: &str = "R-0000000000000400";
 
 pub fn host(number: u8) -> String {
     format!("H-{:016x}", 0x1000 * u64::from(number))
+}
+
+pub fn host_port(number: u8) -> PortId {
+    PortId::new(Guid(0x1000 * u64::from(number)), 1)
 }
 
 /// The GUID in a node's id, as ibscope prints it.

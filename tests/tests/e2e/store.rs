@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use ibscope_tests::topology::{LEAF_1, host};
-use ibscope_tests::{Process, Site, run, wait_until};
+use ibscope_tests::{Process, Site, ibscope, run, wait_until};
 
 const RCV_ERRORS: &str = "PortCounters.PortRcvErrors";
 
@@ -18,7 +18,7 @@ impl SmallDisk {
     fn new(site: &Site) -> Self {
         let point = site.ibsim.path("disk");
         std::fs::create_dir(&point).unwrap();
-        let script = "mount -t tmpfs -o size=48m small \"$0\" && echo mounted && exec cat";
+        let script = "mount -t tmpfs -o size=64m small \"$0\" && echo mounted && exec cat";
         let holder = Process::start(
             Command::new("unshare").args(["--map-root-user", "--mount", "sh", "-c", script]).arg(&point),
         );
@@ -38,7 +38,9 @@ fn a_full_disk_stops_storing_but_not_monitoring_and_mends_by_itself() {
     let site = Site::healthy();
     let disk = SmallDisk::new(&site);
     let state = disk.path.join("state");
-    let serve = || site.serve(&["--state-dir", state.to_str().unwrap()]);
+    std::fs::write(site.ibsim.path("ibscope.toml"), "[[notify]]\ncommand = ['tee', '-a', 'told']").unwrap();
+    let serve = || site.serve(&["--state-dir", state.to_str().unwrap(), "--config", "ibscope.toml"]);
+    let was_told = |text| std::fs::read_to_string(site.ibsim.path("told")).is_ok_and(|told| told.contains(text));
     let aggregator = serve();
     let agent = site.agent(3);
     let set = |value| [(LEAF_1, 7), (&host(3), 1)].map(|(node, port)| site.ibsim.set(node, port, RCV_ERRORS, value));
@@ -49,6 +51,9 @@ fn a_full_disk_stops_storing_but_not_monitoring_and_mends_by_itself() {
     set(20);
     assert_eq!(site.reread(LEAF_1, 7)["totals"]["rcv_errors"], 20);
     assert!(site.ask(&["status"]).success().contains("No space left on device"));
+    assert!(site.problem_kinds().contains(&"store".into()));
+    site.ibsim.unlink(LEAF_1, 4);
+    wait_until("both notifications", || was_told("Nothing is being stored") && was_told("node4 HCA-1/1 is down"));
     agent.stop();
     assert!(site.ibsim.path("agent-state/node3.spool").exists(), "nothing unsaved was acknowledged");
 
@@ -56,10 +61,9 @@ fn a_full_disk_stops_storing_but_not_monitoring_and_mends_by_itself() {
     wait_until("the store to recover", is_storing);
     let _agent = site.agent(3);
     set(25);
-    let stored = |selector| {
-        site.ask(&["counters", selector, "--since", "1h", "--json"]).json()[0]["increase"]["rcv_errors"].take()
-    };
+    let stored = |selector| site.stored(selector, "rcv_errors");
     wait_until("each error to be stored once", || stored("leaf1/7") == 25 && stored("node3") == 25);
+    wait_until("its problem to be resolved", || !site.problem_kinds().contains(&"store".into()));
 
     aggregator.stop();
     disk.fill();
@@ -74,4 +78,55 @@ fn a_second_aggregator_is_refused_and_harms_nothing() {
     let second = run(&mut site.serve_command());
     assert!(second.code == Some(2) && second.err.contains("another ibscope is using"), "{second:?}");
     assert_eq!(site.reread(LEAF_1, 7)["source"], "sweep");
+}
+
+/// Makes errors on `leaf1/7`, and restarts the aggregator so that they are sealed.
+fn with_sealed_errors(site: &Site) -> Process {
+    let first = site.serve(&[]);
+    site.ibsim.set(LEAF_1, 7, RCV_ERRORS, 20);
+    site.reread(LEAF_1, 7);
+    first.stop();
+    let aggregator = site.serve(&[]);
+    wait_until("the seal", || site.ibsim.path("state/heads").read_dir().unwrap().count() == 1);
+    aggregator
+}
+
+#[test]
+fn a_backup_of_a_running_aggregator_restores_its_totals_and_history() {
+    let site = Site::healthy();
+    let aggregator = with_sealed_errors(&site);
+    site.ibsim.set(LEAF_1, 7, RCV_ERRORS, 23);
+    wait_until("more errors, in the head", || site.stored("leaf1/7", "rcv_errors") == 23);
+    let [backup, state, copy] =
+        ["backup", "state", "copy"].map(|name| site.ibsim.path(name).to_str().unwrap().to_owned());
+    site.ask(&["store", "backup", &backup]).success();
+    assert!(site.ask(&["store", "verify", "--state-dir", &state]).success().starts_with("Sound"));
+    assert!(site.ask(&["store", "verify", &backup]).success().starts_with("Sound"));
+    aggregator.stop();
+
+    let refused = site.ask(&["store", "restore", &backup, "--state-dir", &state]);
+    assert!(refused.code == Some(2) && refused.err.contains("holds a store already"), "{refused:?}");
+    let missing = site.ask(&["store", "backup", &backup, "--state-dir", &copy]);
+    assert!(missing.code == Some(2) && missing.err.contains("there is no store"), "{missing:?}");
+    run(ibscope().args(["store", "restore", &backup, "--state-dir", &copy])).success();
+    let _restored = site.serve(&["--state-dir", &copy]);
+    assert_eq!(site.reread(LEAF_1, 7)["totals"]["rcv_errors"], 23);
+    assert_eq!(site.stored("leaf1/7", "rcv_errors"), 23);
+}
+
+#[test]
+fn a_damaged_day_is_named_and_the_rest_answers() {
+    let site = Site::healthy();
+    with_sealed_errors(&site).stop();
+    let day = site.ibsim.path("state/samples").read_dir().unwrap().next().unwrap().unwrap();
+    std::fs::write(day.path().join("db"), [0x5a; 4_096]).unwrap();
+
+    let _aggregator = site.serve(&[]);
+    let (verified, name) = (site.ask(&["store", "verify"]), format!("damaged/samples-{}", day.file_name().display()));
+    assert!(verified.code == Some(2) && verified.err.contains(&name), "{verified:?}");
+    assert_eq!(site.stored("leaf1/7", "rcv_errors"), 20);
+    wait_until("the problem", || site.ask(&["problems", "--kind", "store"]).out.contains(&name));
+    assert!(site.ask(&["status"]).success().contains(&name));
+    std::fs::remove_dir_all(site.ibsim.path("state").join(name)).unwrap();
+    wait_until("its end", || site.ask(&["problems", "--kind", "store"]).code == Some(0));
 }

@@ -1,16 +1,38 @@
 //! Benchmarks of the real binaries. `tests/bench` builds and runs them.
 
+mod agent;
+mod cluster;
+mod fleet;
+mod history;
+mod lossy;
 mod reaction;
+mod scale;
+mod selene;
 
 use std::time::Duration;
 
-const BENCHMARKS: [(&str, fn()); 1] = [("reaction", reaction::run)];
+use ibscope_tests::Process;
 
-fn main() -> std::process::ExitCode {
+const BENCHMARKS: [(&str, fn()); 6] = [
+    ("reaction", reaction::run),
+    ("selene", selene::run),
+    ("lossy", lossy::run),
+    ("scale", scale::run),
+    ("history", history::run),
+    ("agent", agent::run),
+];
+
+fn main() {
     let (asked, names) = (std::env::args().skip(1).collect::<Vec<_>>(), BENCHMARKS.map(|(name, _)| name));
+    // Parts that must be processes of their own.
+    match &asked.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["--bare-loop", ports] => return selene::bare_loop(ports.as_ref()),
+        ["--serve", hosts, settings] => return cluster::serve(hosts.parse().unwrap(), settings.as_ref()),
+        _ => {}
+    }
     if let Some(unknown) = asked.iter().find(|name| !names.contains(&name.as_str())) {
         eprintln!("there is no benchmark {unknown:?}; there are: {}", names.join(", "));
-        return 2.into();
+        std::process::exit(2);
     }
     for (name, run) in
         BENCHMARKS.into_iter().filter(|(name, _)| asked.is_empty() || asked.iter().any(|one| one == name))
@@ -18,10 +40,40 @@ fn main() -> std::process::ExitCode {
         println!("\n## {name}");
         run();
     }
-    0.into()
 }
 
 fn median(mut times: Vec<Duration>) -> Duration {
     times.sort_unstable();
     times[times.len() / 2]
+}
+
+fn timed<T>(work: impl FnOnce() -> T) -> Duration {
+    let started = std::time::Instant::now();
+    work();
+    started.elapsed()
+}
+
+fn this_program() -> std::process::Command {
+    std::process::Command::new(std::env::current_exe().unwrap())
+}
+
+/// The number after `key` in a file under `/proc/PID`.
+fn proc_number(process: &Process, file: &str, key: &str) -> u64 {
+    let text = std::fs::read_to_string(format!("/proc/{}/{file}", process.id())).unwrap();
+    text.lines().find_map(|line| line.strip_prefix(key)?.split_whitespace().next()?.parse().ok()).unwrap()
+}
+
+/// Of the threads that are alive, to the nanosecond.
+fn thread_time(process: &Process) -> Duration {
+    let threads = std::fs::read_dir(format!("/proc/{}/task", process.id())).unwrap();
+    let texts = threads.filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("schedstat")).ok());
+    Duration::from_nanos(texts.map(|text| text.split(' ').next().unwrap().parse::<u64>().unwrap()).sum())
+}
+
+/// Of all threads that there have been, to a hundredth of a second.
+fn processor_time(process: &Process) -> Duration {
+    let text = std::fs::read_to_string(format!("/proc/{}/stat", process.id())).unwrap();
+    let ticks =
+        text.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2).map(|field| field.parse::<u64>().unwrap());
+    Duration::from_millis(10 * ticks.sum::<u64>())
 }

@@ -13,7 +13,8 @@ const PAUSE: Duration = Duration::from_secs(3);
 
 pub fn run() {
     let site = Site::healthy();
-    let settings = "[[notify]]\ncommand = ['tee', '-a', 'hook']\nper_minute = 60";
+    // The same four cables are pulled again and again.
+    let settings = "[rules]\noff = ['flapping']\n[[notify]]\ncommand = ['tee', '-a', 'hook']\nper_minute = 60";
     std::fs::write(site.ibsim.path("ibscope.toml"), settings).unwrap();
     let _aggregator = site.listen(&["--interval", "60s", "--config", "ibscope.toml"]);
     let following = Process::start(&mut site.command(&["events", "--follow", "--kind", "link_down,link_up"]));
