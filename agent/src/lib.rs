@@ -19,7 +19,7 @@ use std::time::Duration;
 use anyhow::Context;
 use ibscope_certs::Credentials;
 use ibscope_common::daemon;
-use ibscope_common::mad::{Class, PortChoice, Transport, Umad};
+use ibscope_common::mad::{Class, Transport, Umad};
 use ibscope_common::sysfs::{PortFiles, Sysfs};
 use ibscope_common::wire::BootId;
 use outbox::SharedOutbox;
@@ -45,12 +45,9 @@ pub struct Host {
 
 impl Host {
     pub fn this_machine(sysfs: Sysfs) -> anyhow::Result<Self> {
-        let open = move |port: &PortFiles, classes: &[Class]| {
-            let choice = PortChoice { device: Some(port.device().name().to_owned()), port: Some(port.number()) };
-            match Umad::open(&sysfs, &choice, classes) {
-                Ok(umad) => Ok(Box::new(umad) as Box<dyn Transport>),
-                Err(error) => Err(error.to_string()),
-            }
+        let open = move |port: &PortFiles, classes: &[Class]| match Umad::open(&sysfs, port, classes) {
+            Ok(umad) => Ok(Box::new(umad) as Box<dyn Transport>),
+            Err(error) => Err(error.to_string()),
         };
         Ok(Self { name: daemon::host_name()?, boot: daemon::boot_id()?, open: Arc::new(open) })
     }

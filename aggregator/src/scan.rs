@@ -5,21 +5,22 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use anyhow::bail;
-use ibscope_common::mad::Client;
 use ibscope_common::wire::BootId;
 use indicatif::ProgressBar;
 use jiff::Timestamp;
 
 use crate::clock::{Clock, Now};
 use crate::monitor::{Action, Input, Monitor, Policy};
-use crate::poll::{Job, Poller, Progress};
+use crate::poll::{Job, Progress};
+use crate::settings::Settings;
 
 /// For one slow device. No next sweep is waiting.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-pub fn scan(client: Client, policy: Policy) -> anyhow::Result<(Monitor, Now)> {
-    let clock = Clock::resume(None, BootId(0), client.now(), Timestamp::now());
-    let poller = Poller::new(client, PATIENCE);
+pub fn scan(settings: &Settings) -> anyhow::Result<(Monitor, Now)> {
+    let policy = settings.policy()?;
+    let poller = settings.poller(settings.open_port()?.transport, PATIENCE);
+    let clock = Clock::resume(None, BootId(0), poller.client.now(), Timestamp::now());
     let now = || clock.at(poller.client.now(), Timestamp::now());
     let mut monitor =
         Monitor::new(Policy { clears: false, one_pass: true, discover_every: Duration::MAX, ..policy }, clock.boot);

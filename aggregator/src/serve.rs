@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use ibscope_certs::Credentials;
-use ibscope_common::mad::{Client, Transport};
+use ibscope_common::mad::Transport;
 use ibscope_common::text::{FileError, printable};
 use ibscope_common::wire::Close;
 use ibscope_common::{daemon, uptime};
@@ -18,7 +18,6 @@ use tokio_util::sync::CancellationToken;
 use crate::clock::Clock;
 use crate::engine::{Engine, Message, Shared};
 use crate::monitor::{Input, Monitor};
-use crate::poll::Poller;
 use crate::settings::Settings;
 use crate::store::Store;
 use crate::{api, ingest, socket};
@@ -102,7 +101,7 @@ impl Aggregator {
         let reports = to_engine.clone();
         let poller = spawn_blocking(move || {
             let _guard = poller_guard;
-            let poller = Poller::new(Client::new(transport, settings.limits()), settings.interval);
+            let poller = settings.poller(transport, settings.interval);
             poller.serve(jobs, settings.traps, async |report| {
                 drop(reports.send(Message::Input(Input::Fabric(Box::new(report)))).await)
             });

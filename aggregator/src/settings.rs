@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use ibscope_common::daemon::{self, LevelFilter};
-use ibscope_common::mad::{Class, Limits, OpenError, PortChoice, Umad};
+use ibscope_common::mad::{self, Client, DEFAULT_PKEY, KeyFiles, Limits, OpenError, PortChoice, Transport, Umad};
 use ibscope_common::settings::{self, duration_in, number_in};
 use ibscope_common::sysfs::Sysfs;
-use ibscope_common::text::FileError;
+use ibscope_common::text::{FileError, Mistake};
 use ibscope_common::topology::NodeKind;
 use ibscope_common::{override_settings, settings_through, wire};
 use serde::Deserialize;
@@ -17,6 +17,8 @@ use crate::diagnose::{Rules, Thresholds};
 use crate::monitor::Policy;
 use crate::name_map::NameMap;
 use crate::notify::Notifiers;
+use crate::poll::{Access, Discovery, Poller};
+use crate::serve::LocalPort;
 use crate::store::Retention;
 
 pub const SAMPLE: &str = include_str!("../ibscope.toml");
@@ -38,6 +40,7 @@ settings_through! {
     few_in_flight: u32 = |typed| number_in(typed, 1..=32);
     mads_per_second: u32 = |typed| number_in(typed, 0..=10_000_000);
     mad_retries: u32 = |typed| number_in(typed, 0..=5);
+    pkey: u16 = partition;
     log_level: LevelFilter = settings::log_level;
 }
 
@@ -55,6 +58,11 @@ pub struct Settings {
     pub error_thresholds: Option<PathBuf>,
     pub ca: Option<String>,
     pub port: Option<u8>,
+    pub discovery: Discovery,
+    #[serde(with = "pkey")]
+    pub pkey: u16,
+    pub m_key_file: Option<PathBuf>,
+    pub sa_key_file: Option<PathBuf>,
     pub node_name_map: Option<PathBuf>,
     pub certs: Option<PathBuf>,
     pub listen: SocketAddr,
@@ -107,6 +115,10 @@ impl Default for Settings {
             error_thresholds: None,
             ca: None,
             port: None,
+            discovery: Discovery::Auto,
+            pkey: DEFAULT_PKEY,
+            m_key_file: None,
+            sa_key_file: None,
             node_name_map: None,
             certs: None,
             listen: (Ipv4Addr::UNSPECIFIED, wire::DEFAULT_PORT).into(),
@@ -138,6 +150,16 @@ impl Settings {
 
     /// Reads the files that the settings name.
     pub fn policy(&self) -> Result<Policy, FileError> {
+        if let (Discovery::Smp, false, Some(path)) =
+            (self.discovery, self.key_files().read()?.by_port.is_empty(), &self.m_key_file)
+        {
+            let cause =
+                "ports have different keys, and only the SA can say which port is where: set discovery to \"auto\"";
+            return Err(FileError::Mistake {
+                path: path.clone(),
+                mistake: Mistake { line: None, cause: cause.to_owned() },
+            });
+        }
         Ok(Policy {
             interval: self.interval,
             discover_every: self.discover_every,
@@ -160,7 +182,17 @@ impl Settings {
         *self != Self { rules, thresholds, notify, node_name_map, error_thresholds, ..new.clone() }
     }
 
-    pub fn limits(&self) -> Limits {
+    fn key_files(&self) -> KeyFiles {
+        KeyFiles { m_key: self.m_key_file.clone(), sa_key: self.sa_key_file.clone() }
+    }
+
+    /// `patience` is for one slow device.
+    pub fn poller(&self, transport: Box<dyn Transport>, patience: Duration) -> Poller {
+        let client = Client::in_partition(transport, self.limits(), self.pkey);
+        Poller::new(client, Access::new(self.discovery, self.key_files()), patience)
+    }
+
+    fn limits(&self) -> Limits {
         Limits {
             pma_in_flight: self.pma_in_flight,
             smp_in_flight: self.smp_in_flight,
@@ -180,9 +212,21 @@ impl Settings {
         }
     }
 
-    pub fn open_port(&self) -> Result<Umad, OpenError> {
-        Umad::open(&Sysfs::new(&self.sysfs), &PortChoice { device: self.ca.clone(), port: self.port }, &Class::ALL)
+    pub fn open_port(&self) -> Result<LocalPort, OpenError> {
+        let (sysfs, choice) = (Sysfs::new(&self.sysfs), PortChoice { device: self.ca.clone(), port: self.port });
+        let (port, transport) = mad::open_port(&sysfs, &choice, |port, classes| Umad::open(&sysfs, port, classes))?;
+        Ok(LocalPort { name: port.to_string(), transport, simulated: false })
     }
+}
+
+/// With the bit of full membership, which is what is looked for first.
+fn partition(typed: &str) -> Result<u16, String> {
+    let number = match typed.to_ascii_lowercase().strip_prefix("0x") {
+        Some(digits) => u16::from_str_radix(digits, 16),
+        None => typed.parse(),
+    };
+    let pkey = number.ok().filter(|pkey| pkey & 0x7FFF != 0);
+    pkey.map(|pkey| pkey | 0x8000).ok_or_else(|| format!("{typed:?} is not a P_Key, as in 0x7fff"))
 }
 
 fn store_size(typed: &str) -> Result<Option<u64>, String> {
@@ -206,6 +250,18 @@ pub struct FabricFlags {
     /// The local port
     #[arg(long, short = 'P', env = "IBSCOPE_PORT", value_name = "N")]
     port: Option<u8>,
+    /// Where the topology comes from: auto takes the SA's where SMPs are refused [default: auto]
+    #[arg(long, env = "IBSCOPE_DISCOVERY", value_name = "HOW")]
+    discovery: Option<Discovery>,
+    /// The partition in which counters are read [default: 0x7fff]
+    #[arg(long, env = "IBSCOPE_PKEY", value_name = "P_KEY", value_parser = pkey::parse)]
+    pkey: Option<u16>,
+    /// A file with the subnet's M_Key, or OpenSM's guid2mkey
+    #[arg(long, env = "IBSCOPE_M_KEY_FILE", value_name = "FILE")]
+    m_key_file: Option<PathBuf>,
+    /// A file with the SA key
+    #[arg(long, env = "IBSCOPE_SA_KEY_FILE", value_name = "FILE")]
+    sa_key_file: Option<PathBuf>,
     /// A file with lines of GUID "name"
     #[arg(long, env = "IBSCOPE_NODE_NAME_MAP", value_name = "FILE")]
     node_name_map: Option<PathBuf>,
@@ -241,6 +297,7 @@ pub struct FabricFlags {
 impl FabricFlags {
     pub fn apply(&self, settings: &mut Settings) {
         override_settings!(settings, self, ca, port, node_name_map, error_thresholds, sweep, sysfs);
+        override_settings!(settings, self, discovery, pkey, m_key_file, sa_key_file);
         override_settings!(
             settings,
             self,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ibscope_common::counter::{CounterSet, Values};
-use ibscope_common::mad::{Client, Transport};
+use ibscope_common::mad::Transport;
 use ibscope_common::{PortId, daemon};
 use jiff::Timestamp;
 
@@ -31,7 +31,7 @@ pub struct Sweep(Poller);
 impl Sweep {
     pub fn new(transport: Box<dyn Transport>) -> Self {
         let settings = Settings::default();
-        Self(Poller::new(Client::new(transport, settings.limits()), settings.interval))
+        Self(settings.poller(transport, settings.interval))
     }
 
     /// Takes each LID's holder and ports. Returns how many ports were read, and when the last of them was.

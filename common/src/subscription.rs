@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::time::Duration;
 
 use crate::mad::notice::InformInfo;
-use crate::mad::{Address, Client, MadError, TransportError, method};
+use crate::mad::{Client, MadError, TransportError, method};
 use crate::{Guid, Lid};
 
 /// An SA is silent during its first sweep.
@@ -30,7 +30,7 @@ impl From<MadError> for SubscribeError {
         match error {
             MadError::Status(status) => Self::Refused(status),
             MadError::Transport(error) => Self::Port(error),
-            MadError::Timeout | MadError::BadRedirect | MadError::WrongAnswer => Self::Silent,
+            MadError::Timeout | MadError::BadRedirect | MadError::WrongAnswer | MadError::CutShort => Self::Silent,
         }
     }
 }
@@ -101,7 +101,7 @@ impl Subscription {
 }
 
 async fn ask(client: &Client, terms: Terms, subscribe: bool) -> Result<(), MadError> {
-    let to = Address { service_level: terms.service_level, ..client.at_lid(terms.manager) };
+    let to = client.at_administrator(terms.manager, terms.service_level);
     let request = InformInfo::new(terms.issuer, subscribe);
     for _ in 0..TRIES {
         match client.ask(method::SET, Guid::default(), &to, 0, &request).await {

@@ -3,6 +3,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use ibscope_common::counter::{Counter, CounterSet, Reading, Values};
+use ibscope_common::mad::Class;
 use ibscope_common::mad::notice::Notice;
 use ibscope_common::topology::{Port, PortState, Topology};
 use ibscope_common::{Ability, Guid, Lid, PortId, Rate};
@@ -34,6 +35,7 @@ impl Fabric {
             manager,
             masters: vec![manager],
             administrator: Default::default(),
+            locks: Default::default(),
             manager_started: Duration::ZERO,
             latency: Duration::from_micros(200),
             loss: 0.0,
@@ -51,7 +53,12 @@ impl Fabric {
     }
 
     pub fn attach(&self, port: PortId) -> SimPort {
-        SimPort::new(self.clone(), port)
+        self.attach_for(port, &Class::ALL)
+    }
+
+    /// A device that refuses all other classes.
+    pub fn attach_for(&self, port: PortId, classes: &[Class]) -> SimPort {
+        SimPort::new(self.clone(), port, classes)
     }
 
     pub fn now(&self) -> Duration {
@@ -156,6 +163,7 @@ impl Fabric {
 
     fn set_links(&self, ports: &[PortId], state: PortState) {
         let (mut subnet, mut changed) = (self.subnet(), Vec::new());
+        subnet.keep_stale_view();
         for &port in ports {
             let had_link = subnet.peer(port).is_some();
             for end in [Some(port), subnet.topology.port(port).and_then(|port| port.peer)].into_iter().flatten() {
@@ -194,6 +202,16 @@ impl Fabric {
 
     pub fn set_sa(&self, model: SaModel) {
         self.subnet().administrator.model = model;
+    }
+
+    /// How long the SA's tables take to show that a link has changed.
+    pub fn set_sweep_time(&self, time: Duration) {
+        self.subnet().administrator.sweep_time = time;
+    }
+
+    /// The SA's tables of `attribute` end after so many records, and look successful.
+    pub fn cut_tables(&self, cut: Option<(u16, f64)>) {
+        self.subnet().administrator.cut = cut;
     }
 
     pub fn subscribers(&self) -> Vec<PortId> {

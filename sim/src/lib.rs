@@ -5,8 +5,10 @@
 mod counters;
 mod fabric;
 mod fat_tree;
+mod locks;
 mod pma;
 mod port;
+mod records;
 mod sa;
 mod sma;
 mod subnet;

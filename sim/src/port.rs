@@ -1,7 +1,8 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use ibscope_common::mad::{Address, Class, Mad, Received, Transport, TransportError, method};
+use ibscope_common::mad::{Address, Class, Mad, Membership, Received, Standing, Transport, TransportError, method};
+use ibscope_common::topology::PortState;
 use ibscope_common::{Guid, PortId};
 
 use crate::Fabric;
@@ -10,6 +11,7 @@ use crate::Fabric;
 pub struct SimPort {
     fabric: Fabric,
     port: PortId,
+    classes: Vec<Class>,
     is_listening: bool,
     /// By the time at which each comes back, then in the order of sending.
     outstanding: BTreeMap<(Duration, u32), Box<Outstanding>>,
@@ -25,8 +27,16 @@ struct Outstanding {
 }
 
 impl SimPort {
-    pub(crate) fn new(fabric: Fabric, port: PortId) -> Self {
-        Self { fabric, port, is_listening: false, outstanding: BTreeMap::new(), smps: 0, at_nodes: BTreeMap::new() }
+    pub(crate) fn new(fabric: Fabric, port: PortId, classes: &[Class]) -> Self {
+        Self {
+            fabric,
+            port,
+            classes: classes.to_vec(),
+            is_listening: false,
+            outstanding: BTreeMap::new(),
+            smps: 0,
+            at_nodes: BTreeMap::new(),
+        }
     }
 
     fn check_present(&mut self) -> Result<(), TransportError> {
@@ -51,6 +61,9 @@ impl Drop for SimPort {
 impl Transport for SimPort {
     fn send(&mut self, to: &Address, mad: &Mad, timeout: Duration) -> Result<(), TransportError> {
         self.check_present()?;
+        if !mad.class().is_some_and(|class| self.classes.contains(&class)) {
+            return Err(TransportError::Refused("the simulated device may not send this MAD".to_owned()));
+        }
         let mut subnet = self.fabric.subnet();
         if mad.method == method::REPORT_RESPONSE {
             subnet.statistics.report_responses += 1;
@@ -61,7 +74,7 @@ impl Transport for SimPort {
         // Like the kernel, drop an answer that comes after its request has timed out.
         let (delay, outcome) =
             match at.and_then(|at| subnet.answer(self.port, at, to, mad)).filter(|_| latency < timeout) {
-                Some(answer) => (latency, Received::Mad(answer)),
+                Some(answer) => (latency, answer),
                 None => (timeout, Received::Unanswered(mad.clone())),
             };
         let (is_smp, node) = (mad.class().is_some_and(Class::is_smp), at.map(|at| at.guid));
@@ -70,6 +83,9 @@ impl Transport for SimPort {
         self.smps += usize::from(is_smp);
         let at_node = *self.at_nodes.entry(node).and_modify(|count| *count += 1).or_insert(1);
 
+        if mad.method == method::GET_TABLE {
+            return Ok(());
+        }
         let statistics = &mut subnet.statistics;
         let alike = if is_smp { self.smps } else { self.outstanding.len() - self.smps };
         let (total, most) = match is_smp {
@@ -115,8 +131,19 @@ impl Transport for SimPort {
         self.check_present()
     }
 
-    fn pkey_index(&self, pkey: u16) -> Option<u16> {
-        (pkey & 0x7FFF == 0x7FFF).then_some(0)
+    fn membership(&self, pkey: u16) -> Option<Membership> {
+        Membership::find(pkey, self.fabric.subnet().pkeys(self.port.guid).iter().copied())
+    }
+
+    fn standing(&self) -> Option<Standing> {
+        let subnet = self.fabric.subnet();
+        let own = subnet.topology.port(self.port).filter(|own| own.state == PortState::Active)?;
+        Some(Standing {
+            port_guid: own.guid,
+            lid: own.lid,
+            manager: subnet.topology.port(subnet.manager)?.lid,
+            service_level: 0,
+        })
     }
 
     fn now(&self) -> Duration {

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::time::Duration;
 
 use ibscope_common::mad::notice::{InformInfo, Notice, Trap};
-use ibscope_common::mad::{Address, Attribute, Mad, Route, method, status};
+use ibscope_common::mad::{Address, Attribute, Mad, Received, Route, method, status};
+use ibscope_common::topology::Topology;
 use ibscope_common::{Lid, PortId};
 
 use crate::sma::reply;
@@ -35,6 +36,12 @@ pub struct Administrator {
     /// How often each trap has come without a pause, and when last.
     repeats: HashMap<Trap, (u32, Duration)>,
     transactions: u32,
+    /// How long the tables take to show a change.
+    pub sweep_time: Duration,
+    /// What they show meanwhile, and until when.
+    pub stale_view: Option<(Duration, Topology)>,
+    /// A table that is cut short, and after how many records.
+    pub cut: Option<(u16, f64)>,
 }
 
 impl Administrator {
@@ -46,21 +53,25 @@ impl Administrator {
 }
 
 impl Subnet {
-    pub fn answer_sa(&mut self, from: PortId, at: PortId, request: &Mad) -> Option<Mad> {
-        if at != self.manager || !self.masters.contains(&at) {
-            return None;
-        }
+    pub fn answer_sa(&mut self, from: PortId, at: PortId, request: &Mad) -> Option<Received> {
+        (at == self.manager && self.masters.contains(&at)).then(|| match request.method {
+            method::GET_TABLE => self.answer_table(from, request),
+            _ => Received::Mad(self.answer_subscription(from, request)),
+        })
+    }
+
+    fn answer_subscription(&mut self, from: PortId, request: &Mad) -> Mad {
         let (asked, sa): (InformInfo, _) = (request.get(), &mut self.administrator);
         if (request.method, request.attribute.get()) != (method::SET, InformInfo::ID) {
-            return Some(request.response(status::UNSUPPORTED_ATTRIBUTE));
+            return request.response(status::UNSUPPORTED_ATTRIBUTE);
         } else if sa.model == SaModel::RefusesSubscriptions {
-            return Some(request.response(NO_RESOURCES));
+            return request.response(NO_RESOURCES);
         } else if asked.subscribe == 0 {
             sa.subscriptions.remove(&from);
         } else {
             sa.subscriptions.insert(from, Some(Lid(asked.first_lid.get())).filter(|lid| lid.is_unicast()));
         }
-        Some(reply(request, &asked))
+        reply(request, &asked)
     }
 
     /// A trap reaches the manager, and goes on to each subscriber that can be reached.

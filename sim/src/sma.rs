@@ -14,6 +14,10 @@ pub fn reply(request: &Mad, attribute: &impl Attribute) -> Mad {
     answer
 }
 
+pub fn description(node: &Node) -> NodeDescription {
+    NodeDescription(std::array::from_fn(|index| node.description.get(index).copied().unwrap_or(0)))
+}
+
 impl Subnet {
     pub fn answer_smp(&self, at: PortId, request: &Mad) -> Option<Mad> {
         let node = self.topology.nodes.get(&at.guid)?;
@@ -25,10 +29,7 @@ impl Subnet {
         let port = node.ports.get(&number).unwrap_or(&uncabled);
         Some(match request.attribute.get() {
             NodeInfo::ID => reply(request, &self.node_info(at, node)),
-            NodeDescription::ID => {
-                let bytes = std::array::from_fn(|index| node.description.get(index).copied().unwrap_or(0));
-                reply(request, &NodeDescription(bytes))
-            }
+            NodeDescription::ID => reply(request, &description(node)),
             PortInfo::ID | MellanoxPortInfo::ID if number > node.port_count => request.response(status::BAD_FIELD),
             PortInfo::ID => reply(request, &self.port_info(at, node, number, port)),
             MellanoxPortInfo::ID => {
@@ -41,22 +42,24 @@ impl Subnet {
                 reply(request, &PortInfoExtended { capabilities: 1.into(), fec_mode: (2 * u16::from(is_fast)).into() })
             }
             SmInfo::ID if !self.masters.contains(&self.holder(at)) => return None,
-            SmInfo::ID => {
-                let mut info = SmInfo::new_zeroed();
-                info.port_guid.set(port.guid.0);
-                info.activity.set(self.now().saturating_sub(self.manager_started).as_secs() as u32);
-                info.priority_and_state = SmInfo::MASTER;
-                reply(request, &info)
-            }
+            SmInfo::ID => reply(request, &self.sm_info(port)),
             _ => request.response(status::UNSUPPORTED_ATTRIBUTE),
         })
     }
 
-    fn holder(&self, at: PortId) -> PortId {
+    pub fn sm_info(&self, port: &Port) -> SmInfo {
+        let mut info = SmInfo::new_zeroed();
+        info.port_guid.set(port.guid.0);
+        info.activity.set(self.now().saturating_sub(self.manager_started).as_secs() as u32);
+        info.priority_and_state = SmInfo::MASTER;
+        info
+    }
+
+    pub fn holder(&self, at: PortId) -> PortId {
         PortId::new(at.guid, self.topology.nodes.get(&at.guid).map_or(at.port, |node| node.lid_holder(at.port)))
     }
 
-    fn node_info(&self, at: PortId, node: &Node) -> NodeInfo {
+    pub fn node_info(&self, at: PortId, node: &Node) -> NodeInfo {
         let guid = self.behaviour(at.guid).reported_guid.unwrap_or(at.guid);
         let mut info = NodeInfo::new_zeroed();
         info.node_type = match node.kind {
@@ -74,7 +77,7 @@ impl Subnet {
         info
     }
 
-    fn port_info(&self, at: PortId, node: &Node, number: u8, port: &Port) -> PortInfo {
+    pub fn port_info(&self, at: PortId, node: &Node, number: u8, port: &Port) -> PortInfo {
         let mut info = PortInfo::new_zeroed();
         info.local_port = at.port;
         // As on hardware, a switch's other ports leave these fields empty.
@@ -82,7 +85,7 @@ impl Subnet {
             let is_manager = if self.masters.contains(&PortId::new(at.guid, number)) { PortInfo::IS_SM } else { 0 };
             info.lid.set(port.lid.0);
             info.sm_lid.set(self.topology.port(self.manager).map_or(0, |manager| manager.lid.0));
-            info.protection_and_lmc = port.lmc;
+            info.protection_and_lmc = port.lmc | self.m_key(PortId::new(at.guid, number)).map_or(0, |_| 2 << 6);
             info.capabilities.set(PortInfo::HAS_EXTENDED_SPEEDS | PortInfo::HAS_CAPABILITIES_2 | is_manager);
             info.capabilities_2.set(PortInfo::HAS_EXTENDED_SPEEDS_2);
         }

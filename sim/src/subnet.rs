@@ -4,11 +4,12 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use ibscope_common::counter::Counter;
-use ibscope_common::mad::{Address, Class, Mad, Route, method};
+use ibscope_common::mad::{Address, Class, Mad, Received, Route, method};
 use ibscope_common::topology::{PortState, Topology};
 use ibscope_common::{Guid, Lid, PortId};
 
 use crate::counters::PortCounts;
+use crate::locks::Locks;
 use crate::pma::PmaModel;
 use crate::sa::Administrator;
 
@@ -17,6 +18,8 @@ use crate::sa::Administrator;
 pub struct Statistics {
     pub smps: u64,
     pub pma_queries: u64,
+    pub tables: u64,
+    pub m_key_violations: u64,
     /// Sets that reached a device, other than the SA.
     pub sets: u64,
     /// Those that the SA delivered, and the responses to them.
@@ -51,6 +54,7 @@ pub struct Subnet {
     /// Those that answer as master.
     pub masters: Vec<PortId>,
     pub administrator: Administrator,
+    pub locks: Locks,
     pub manager_started: Duration,
     pub latency: Duration,
     pub loss: f64,
@@ -158,9 +162,9 @@ impl Subnet {
     }
 
     /// The answer to a MAD that reached `at`, unless it or its answer is lost.
-    pub fn answer(&mut self, from: PortId, at: PortId, to: &Address, mad: &Mad) -> Option<Mad> {
+    pub fn answer(&mut self, from: PortId, at: PortId, to: &Address, mad: &Mad) -> Option<Received> {
         let (behaviour, class) = (self.behaviour(at.guid), mad.class()?);
-        if behaviour.silent || self.random.f64() < self.loss / 2.0 {
+        if behaviour.silent || self.random.f64() < self.loss / 2.0 || !self.lets_in(from, at, to, mad) {
             return None;
         }
         if class.is_smp() && self.random.f64() < behaviour.vl15_loss {
@@ -170,8 +174,8 @@ impl Subnet {
         self.statistics.sets += u64::from(mad.method == method::SET && class != Class::Administration);
         let answer = match class {
             Class::Administration => self.answer_sa(from, at, mad),
-            Class::Performance => self.answer_pma(at, to, mad),
-            Class::LidRoutedSmp | Class::DirectedSmp => self.answer_smp(at, mad),
+            Class::Performance => self.answer_pma(at, to, mad).map(Received::Mad),
+            Class::LidRoutedSmp | Class::DirectedSmp => self.answer_smp(at, mad).map(Received::Mad),
         };
         answer.filter(|_| self.random.f64() >= self.loss / 2.0)
     }

@@ -13,6 +13,7 @@ use crate::engine::Shared;
 use crate::monitor::{Monitor, Tallies};
 use crate::names::End;
 use crate::notify::NotifierStatus;
+use crate::poll::Source;
 use crate::store::TierUse;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -41,6 +42,11 @@ pub struct FabricStatus {
     /// Why the local port cannot be used, while it cannot.
     pub error: Option<String>,
     pub discovered: Option<Timestamp>,
+    /// Why the last discovery failed, if the counters can still be read.
+    pub discovery_error: Option<String>,
+    pub source: Source,
+    /// Active ports whose peer the SA does not show.
+    pub hidden_peers: usize,
     pub switches: usize,
     pub adapters: usize,
     pub routers: usize,
@@ -198,6 +204,9 @@ pub fn fabric(monitor: &Monitor) -> FabricStatus {
     FabricStatus {
         error: monitor.fabric_error.clone(),
         discovered: monitor.discovered,
+        discovery_error: monitor.discovery_error.clone(),
+        source: monitor.source,
+        hidden_peers: monitor.hidden_peers,
         switches: nodes(NodeKind::Switch),
         adapters: nodes(NodeKind::Adapter),
         routers: nodes(NodeKind::Router),

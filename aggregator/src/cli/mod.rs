@@ -25,7 +25,7 @@ use jiff::Timestamp;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::api::client::{Client, Query};
-use crate::serve::{Aggregator, LocalPort};
+use crate::serve::Aggregator;
 use crate::settings::{ServeFlags, Settings};
 use crate::{demo, socket, time};
 
@@ -174,9 +174,7 @@ fn serve(load: impl Fn() -> Result<Settings, FileError> + Send + Sync + 'static)
     daemon::start_logging(settings.log_level);
     on_runtime(async {
         let (stop, hangups) = (daemon::stop_on_signal()?, signal(SignalKind::hangup())?);
-        let umad = settings.open_port()?;
-        let port = LocalPort { name: umad.port().to_string(), transport: Box::new(umad), simulated: false };
-        let aggregator = Aggregator::open(settings.clone(), port)?;
+        let aggregator = Aggregator::open(settings.clone(), settings.open_port()?)?;
         tokio::spawn(crate::serve::reload_on(hangups, aggregator.shared.clone(), settings, load));
         aggregator.run(stop).await
     })

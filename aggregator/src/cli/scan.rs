@@ -1,4 +1,3 @@
-use ibscope_common::mad::Client;
 use serde::Serialize;
 
 use super::output::{self, Format};
@@ -32,8 +31,7 @@ struct Scan {
 
 pub fn run(arguments: &Arguments, mut settings: Settings) -> anyhow::Result<Verdict> {
     arguments.fabric.apply(&mut settings);
-    let policy = settings.policy()?;
-    let (monitor, now) = crate::scan::scan(Client::new(Box::new(settings.open_port()?), settings.limits()), policy)?;
+    let (monitor, now) = crate::scan::scan(&settings)?;
     let selection = monitor.select(&arguments.selectors.selectors)?;
     let mut problems = diagnose::examine(&monitor, now).into_problems();
     problems.retain(|problem| selection.concerns(problem.involved()));

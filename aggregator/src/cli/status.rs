@@ -5,6 +5,7 @@ use ibscope_common::text::printable;
 use super::output;
 use crate::api::client::{Client, Query};
 use crate::api::status::{AgentsStatus, FabricStatus, ProblemCounts, Status, StoreStatus, SweepStatus, TrapsStatus};
+use crate::poll::Source;
 use crate::store::TierUse;
 use crate::time;
 use crate::units::{counted, scaled, word};
@@ -62,7 +63,14 @@ pub fn describe_fabric(fabric: &FabricStatus) -> String {
     let nodes = [(fabric.switches, "switch"), (fabric.adapters, "adapter")].into_iter().chain(rare);
     let nodes: Vec<String> = nodes.map(|(count, noun)| counted(count, noun)).collect();
     let down = if fabric.links_down > 0 { format!(", {} down", fabric.links_down) } else { String::new() };
-    format!("{}; {} up{down}", nodes.join(", "), counted(fabric.links_up, "link"))
+    let source = if fabric.source == Source::Smp { String::new() } else { format!("; {}", fabric.source) };
+    let hidden = output::or_empty((fabric.hidden_peers > 0).then(|| {
+        format!(
+            "; the SA hides what is on {}, as it does for other partitions",
+            counted(fabric.hidden_peers, "active port")
+        )
+    }));
+    format!("{}; {} up{down}{source}{hidden}", nodes.join(", "), counted(fabric.links_up, "link"))
 }
 
 fn describe_sweep(sweep: &SweepStatus) -> String {
@@ -135,6 +143,7 @@ fn warnings(status: &Status) -> Vec<String> {
         (some_of(agents.missing.iter().cloned()), some_of(traps.watched.iter().map(ToString::to_string)));
     let warnings = [
         fabric.error.as_ref().map(|error| format!("cannot reach the fabric: {error}")),
+        fabric.discovery_error.as_ref().map(|error| format!("the last discovery failed: {error}")),
         store.error.as_ref().map(|error| format!("cannot write the store: {error}")),
         (sweep.count > 0 && fabric.error.is_none() && fabric.manager.is_none())
             .then(|| "no subnet manager answers".to_owned()),

@@ -29,6 +29,7 @@ pub fn examine(findings: &mut Findings) {
     let loss = examine_loss(findings);
     let mut silences = gather(findings, loss);
     let swept = findings.monitor.sweeps.last.as_ref().map_or(0, |sweep| sweep.devices);
+    examine_membership(findings, &mut silences);
     if silences.len() > 3.max(swept / 2) {
         let summary = format!("{} of {swept} devices do not answer", silences.len().min(swept));
         let patience = findings.confirmation();
@@ -57,6 +58,27 @@ pub fn examine(findings: &mut Findings) {
             .after(patience)
             .action("Check the node, and its driver or firmware. A wrong M_Key or P_Key looks the same");
     }
+}
+
+/// Two limited members of a partition cannot talk to each other.
+fn examine_membership(findings: &mut Findings, silences: &mut BTreeMap<PortId, Silence>) {
+    let monitor = findings.monitor;
+    let Some(pkey) = monitor.sweeps.last.as_ref().and_then(|sweep| sweep.limited_in) else { return };
+    let is_unread = |port: &PortId| monitor.troubles.get(port).is_some_and(|unread| unread.silent_sweeps > 0);
+    let unread = silences.extract_if(.., |port, silence| is_unread(port) && !silence.ignores_smps);
+    let unread: Vec<PortId> = unread.map(|(port, _)| port).collect();
+    if unread.is_empty() {
+        return;
+    }
+    let (count, patience) = (counted(unread.len(), "device"), findings.confirmation());
+    let summary = format!("This host is only a limited member of the partition {pkey:#06x}, and cannot read {count}");
+    findings
+        .add(ProblemKind::MadLoss, Severity::Critical, &[], summary)
+        .keyed("membership")
+        .evidence(["A limited member gets no answer from other limited members".to_owned()])
+        .affected(unread)
+        .after(patience)
+        .action("Make this host's port a full member in the subnet manager's partitions, or set `pkey` to a partition in which it is");
 }
 
 /// Returns the share of MADs that are lost, if it is too high and not just a few devices' doing.
@@ -97,7 +119,7 @@ fn gather(findings: &Findings, loss: Option<f64>) -> BTreeMap<PortId, Silence> {
     };
     for (&holder, unread) in monitor.troubles.iter().filter(|(holder, _)| subnet.is_reachable(**holder)) {
         let what = match unread.trouble {
-            Trouble::Moved => continue,
+            Trouble::Moved | Trouble::Unconfirmed => continue,
             Trouble::Slow => "answers too slowly for all its ports to be read",
             Trouble::Failed(_) if unread.silent_sweeps == 0 => "does not answer about the counters of all its ports",
             Trouble::Failed(_) => "does not answer counter queries",

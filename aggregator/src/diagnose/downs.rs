@@ -115,7 +115,8 @@ fn is_links_own(monitor: &Monitor, link: LinkId, spell: &Spell, is_up: bool, now
         return Some(true);
     }
     let is_overdue = now.since(spell.first) > monitor.policy.rules.reboot_grace;
-    let mut is_known = is_up && link.iter().any(|&end| monitor.subnet.surveyed_at(end) >= Some(spell.last));
+    let mut is_known =
+        is_up && link.iter().any(|&end| monitor.subnet.surveyed_at(end) >= Some(spell.last + monitor.survey_lag()));
     for end in link {
         match presence::of(monitor, end.guid, now) {
             Presence::Rebooting => return Some(false),

@@ -2,6 +2,7 @@
 //! that lost MADs says nothing of what it did not reach.
 
 use std::collections::{BTreeSet, HashSet};
+use std::time::Duration;
 
 use ibscope_common::topology::{Node, PortState};
 use ibscope_common::{Guid, PortId};
@@ -9,7 +10,10 @@ use ibscope_common::{Guid, PortId};
 use super::reach::Reach;
 use super::{Link, LinkId, Outline, Subnet, link_id};
 use crate::clock::Now;
-use crate::poll::Survey;
+use crate::poll::{Source, Survey};
+
+/// The SA may still show a link that an SMP has found down this lately.
+const LONGEST_MANAGER_SWEEP: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Default)]
 pub struct Changes {
@@ -30,7 +34,7 @@ impl Subnet {
     pub fn merge(&mut self, mut survey: Survey, now: Now) -> Changes {
         let started = now.steady_at(survey.started);
         let mut changes = Changes::default();
-        changes.contradicted = self.drop_possible_twins(&mut survey);
+        changes.contradicted = self.drop_possible_twins(&mut survey) || survey.found_a_switch;
         let mut read = Vec::new();
         for (guid, node) in survey.topology.nodes {
             self.incomplete.remove(&guid);
@@ -43,7 +47,14 @@ impl Subnet {
         self.incomplete.extend(survey.incomplete);
         let is_outdated =
             |link: &LinkId| link.iter().any(|end| self.read_in.get(end).is_some_and(|&later| later > started));
-        let found: Vec<LinkId> = survey.links.into_iter().filter(|link| !is_outdated(link)).collect();
+        let is_a_memory = |id: &LinkId| {
+            let has_just_gone = |link: &Link| !link.up && started.since(link.changed) < LONGEST_MANAGER_SWEEP;
+            survey.source == Source::SaAndSmp
+                && survey.origin.is_some()
+                && self.links.get(id).is_some_and(has_just_gone)
+        };
+        let found: Vec<LinkId> =
+            survey.links.into_iter().filter(|link| !is_outdated(link) && !is_a_memory(link)).collect();
         let lost: Vec<LinkId> =
             (read.iter().filter(|&&port| self.port(port).is_some_and(|port| !port.state.has_link())))
                 .filter_map(|&port| Some(link_id(port, self.peer(port)?)))

@@ -59,6 +59,7 @@ impl Monitor {
             Trouble::Failed(MadError::Timeout) if readout.snapshots.is_empty() => self.look_around(holder),
             // The fault is on our side, and `fabric_error` tells of it.
             Trouble::Failed(MadError::Transport(_)) => return,
+            Trouble::Unconfirmed => return,
             _ => {}
         }
         let earlier = self.troubles.get(&holder).map_or(0, |unread| unread.silent_sweeps);

@@ -41,7 +41,7 @@ use crate::links::Subnet;
 use crate::name_map::NameMap;
 use crate::names::Names;
 use crate::notify::{Failure, Group, Notifiers, Outbox, Silences};
-use crate::poll::{Job, Report};
+use crate::poll::{Job, Report, Source};
 use crate::selector::{Selection, SelectorError};
 
 /// Intervals without a usable reading from a port's agent after which the sweep reads the port.
@@ -106,6 +106,11 @@ pub struct Monitor {
     pub fabric_error: Option<String>,
     pub store_trouble: StoreTrouble,
     pub discovered: Option<Timestamp>,
+    /// Why the last discovery failed, if the counters can still be read.
+    pub discovery_error: Option<String>,
+    pub source: Source,
+    /// Active ports whose peer the SA does not show.
+    pub hidden_peers: usize,
     connections: HashMap<String, Connection>,
     connection_names: HashMap<Connection, String>,
     /// Until when each port is left to its agent.

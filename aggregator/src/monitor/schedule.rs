@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::Duration;
 
 use ibscope_common::counter::CounterSet;
+use ibscope_common::mad::MadError;
 use ibscope_common::{Guid, PortId};
 
 use super::{Action, Monitor};
 use crate::clock::{Now, Steady};
 use crate::event::EventKind;
 use crate::links::LinkId;
-use crate::poll::{Job, SweepSummary, Target};
+use crate::poll::{Candidate, Job, SweepSummary, Target};
 
-const RETRY_DISCOVERY_AFTER: Duration = Duration::from_secs(5);
 const FIRST_DOUBT_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, Default)]
@@ -64,6 +64,8 @@ pub struct Schedule {
     pub looking: HashSet<Guid>,
     /// Links that have just come up, with when to look whether they are active, and the wait after that.
     pub follow_ups: BTreeMap<LinkId, (Steady, Duration)>,
+    /// Ports to ask the SA about again: when, once that is set, and how often it has been.
+    pub second_looks: BTreeMap<PortId, (Option<Steady>, usize)>,
 }
 
 impl Schedule {
@@ -83,10 +85,10 @@ impl Schedule {
         (self.is_counting, self.is_sweeping) = (false, false);
     }
 
-    pub fn discovery_ended(&mut self, succeeded: bool, every: Duration, now: Steady) {
+    pub fn discovery_ended(&mut self, succeeded: bool, wait: Duration, now: Steady) {
         self.has_doubts |= self.is_settling_doubts && !succeeded;
         (self.is_discovering, self.is_settling_doubts, self.last_discovery) = (false, false, now);
-        self.next_discovery = now + if succeeded { every } else { every.min(RETRY_DISCOVERY_AFTER) };
+        self.next_discovery = now + wait;
     }
 
     fn start_discovery(&mut self, now: Steady) -> bool {
@@ -146,8 +148,11 @@ impl Monitor {
             self.sweeps.last.as_ref().and_then(|sweep| sweep.manager.clone().ok()?).filter(|ours| ours.is_master);
         let ours = ours.and_then(|ours| self.subnet.holder_of(ours.lid));
         let others = self.subnet.manager_ports().iter().filter(|&&port| Some(port) != ours).take(MAX_MANAGERS);
-        let others: Vec<_> = others.filter_map(|&port| Some((port, self.subnet.path_to(port)?.clone()))).collect();
-        self.other_masters.retain(|master| others.iter().any(|(port, _)| port == master));
+        let candidate = |&port: &PortId| {
+            Some(Candidate { port, port_guid: self.subnet.port(port)?.guid, path: self.subnet.path_to(port)?.clone() })
+        };
+        let others: Vec<_> = others.filter_map(candidate).collect();
+        self.other_masters.retain(|master| others.iter().any(|other| other.port == *master));
         if !others.is_empty() && !std::mem::replace(&mut self.schedule.is_asking_managers, true) {
             self.actions.push(Action::Poll(Job::AskManagers(others)));
         }
@@ -173,6 +178,10 @@ impl Monitor {
     pub(super) fn swept(&mut self, summary: SweepSummary, now: Now) {
         self.schedule.counter_job_ended();
         self.fabric_error = summary.manager.as_ref().err().map(ToString::to_string);
+        // The subnet may have been given an M_Key.
+        if summary.manager == Err(MadError::Timeout) {
+            self.schedule.doubt_addresses();
+        }
         if let (true, Ok(Some(manager))) = (summary.manager_changed, &summary.manager) {
             self.schedule.doubt_addresses();
             let port = self.subnet.holder_of(manager.lid);

@@ -3,22 +3,43 @@
 use std::time::Duration;
 
 use ibscope_common::PortId;
-use ibscope_common::mad::MadError;
 
 use super::{Action, Monitor};
 use crate::clock::{Now, Steady};
 use crate::diagnose::Witness;
 use crate::event::EventKind;
 use crate::links::LinkId;
-use crate::poll::{Focus, Job, Survey};
+use crate::poll::{DiscoveryError, Focus, Job, Source, Survey};
 
 const FIRST_FOLLOW_UP: Duration = Duration::from_millis(500);
+const RETRY_DISCOVERY_AFTER: Duration = Duration::from_secs(5);
+/// Whole tables are costly to the SA.
+const RETRY_TABLES_AFTER: Duration = Duration::from_secs(60);
+/// The SA shows a change only once the manager has swept, so it is asked again after each of these.
+const SECOND_LOOKS: [Duration; 4] =
+    [Duration::from_secs(1), Duration::from_secs(3), Duration::from_secs(9), Duration::from_secs(27)];
 
 impl Monitor {
-    pub(super) fn discovered(&mut self, result: Result<Survey, MadError>, now: Now) {
-        self.schedule.discovery_ended(result.is_ok(), self.policy.discover_every, now.steady);
-        self.fabric_error = result.as_ref().err().map(ToString::to_string);
+    pub(super) fn discovered(&mut self, result: Result<Survey, DiscoveryError>, now: Now) {
+        let wait = match result {
+            Ok(_) => Duration::MAX,
+            Err(DiscoveryError::CutShort(_) | DiscoveryError::SaFailed(..)) => RETRY_TABLES_AFTER,
+            Err(_) => RETRY_DISCOVERY_AFTER,
+        };
+        self.schedule.discovery_ended(result.is_ok(), wait.min(self.policy.discover_every), now.steady);
+        let error = result.as_ref().err().map(ToString::to_string);
+        if self.discovered.is_none()
+            || matches!(result, Ok(_) | Err(DiscoveryError::Port(_) | DiscoveryError::SmpsIgnored))
+        {
+            (self.fabric_error, self.discovery_error) = (error, None);
+        } else {
+            self.discovery_error = error;
+        }
         if let Ok(survey) = result {
+            if survey.source != self.source {
+                tracing::info!("the topology now comes {}", survey.source);
+            }
+            (self.source, self.hidden_peers) = (survey.source, survey.hidden);
             self.discovered = Some(now.time());
             self.unsaved.outline = true;
             self.take_in(survey, now);
@@ -111,6 +132,37 @@ impl Monitor {
 
     /// Only a switch, or our own adapter, can be asked about a port whose link may be down.
     pub(super) fn look_at_port(&mut self, port: PortId, probe: bool) {
+        self.look_once(port, probe);
+        if self.source != Source::Smp {
+            self.schedule.second_looks.insert(port, (None, 0));
+        }
+    }
+
+    /// How long after a change a survey can be trusted to show it.
+    pub fn survey_lag(&self) -> Duration {
+        if self.source == Source::Sa {
+            SECOND_LOOKS[..3].iter().sum::<Duration>() - SECOND_LOOKS[0]
+        } else {
+            Duration::ZERO
+        }
+    }
+
+    fn take_second_looks(&mut self, now: Now) {
+        let mut due_ports = Vec::new();
+        self.schedule.second_looks.retain(|&port, (due, taken)| {
+            if due.take_if(|due| *due <= now.steady).is_some() {
+                due_ports.push(port);
+                *taken += 1;
+            }
+            *due = due.or(SECOND_LOOKS.get(*taken).map(|&wait| now.steady + wait));
+            due.is_some()
+        });
+        for port in due_ports {
+            self.look_once(port, !self.subnet.link_at(port).is_some_and(|link| link.up));
+        }
+    }
+
+    fn look_once(&mut self, port: PortId, probe: bool) {
         if self.subnet.is_switch(port.guid) || self.subnet.outline().origin == Some(port) {
             *self.schedule.looks.entry(port.guid).or_default().entry(port.port).or_default() |= probe;
         }
@@ -150,7 +202,7 @@ impl Monitor {
             subnet.duplicate_lids().values().flatten().filter_map(|holder| subnet.cabled_ports(holder.guid).next());
         let ports =
             unsettled.chain(subnet.mute_ports().iter().copied()).chain(incomplete).chain(sharing.map(|(_, far)| far));
-        ports.collect::<Vec<_>>().into_iter().for_each(|port| self.look_at_port(port, true));
+        ports.collect::<Vec<_>>().into_iter().for_each(|port| self.look_once(port, true));
     }
 
     fn follow_up_on_new_links(&mut self, now: Now) {
@@ -167,11 +219,14 @@ impl Monitor {
 
     pub(super) fn start_looks(&mut self, now: Now) {
         self.follow_up_on_new_links(now);
+        self.take_second_looks(now);
         for (switch, ports) in std::mem::take(&mut self.schedule.looks) {
             let first = PortId::new(switch, ports.keys().next().copied().unwrap_or(0));
             let Some(path) = self.subnet.path_to(first).cloned() else { continue };
             if self.schedule.looking.insert(switch) {
-                self.actions.push(Action::Poll(Job::Survey(Focus { switch, path, ports }, self.subnet.hints())));
+                let port_guid = self.subnet.port(self.subnet.holder(first)).map_or(switch, |port| port.guid);
+                self.actions
+                    .push(Action::Poll(Job::Survey(Focus { switch, port_guid, path, ports }, self.subnet.hints())));
             } else {
                 self.schedule.looks.insert(switch, ports);
             }

@@ -7,8 +7,8 @@ use ibscope_common::mad::smp::PortInfoExtended;
 use ibscope_common::mad::{Client, MadError, method};
 use ibscope_common::pma::Pma;
 
-use super::Target;
-use super::sweep::confirm_lid;
+use super::lids::Lids;
+use super::{Access, Target};
 
 /// Few, because nothing waits for this, and a look after a trap must not wait behind it.
 const DEVICES_AT_ONCE: usize = 3;
@@ -26,11 +26,12 @@ pub struct Details {
     pub tick: Option<u8>,
 }
 
-pub async fn read_all(client: &Client, targets: Vec<DetailTarget>, report: impl AsyncFn(Details)) {
+pub async fn read_all(client: &Client, access: &Access, targets: Vec<DetailTarget>, report: impl AsyncFn(Details)) {
+    let lids = Lids::of(client, access, targets.iter().map(|wanted| wanted.target.lid)).await;
     let each = async |wanted: DetailTarget| {
         let mut details = Details { holder: wanted.target.holder, blocks: Vec::new(), tick: None };
         // What was read before a failure is kept, and the rest waits for the next time.
-        let _ = read(client, &wanted, &mut details).await;
+        let _ = read(client, access, &lids, &wanted, &mut details).await;
         if !details.blocks.is_empty() || details.tick.is_some() {
             report(details).await;
         }
@@ -38,24 +39,32 @@ pub async fn read_all(client: &Client, targets: Vec<DetailTarget>, report: impl 
     stream::iter(targets).for_each_concurrent(DEVICES_AT_ONCE, each).await;
 }
 
-async fn read(client: &Client, wanted: &DetailTarget, details: &mut Details) -> Result<(), MadError> {
+async fn read(
+    client: &Client,
+    access: &Access,
+    lids: &Lids,
+    wanted: &DetailTarget,
+    details: &mut Details,
+) -> Result<(), MadError> {
     let target = &wanted.target;
     let mut pma = Pma::new(target.holder.guid, client.at_lid(target.lid));
     pma.learn_capabilities(client).await?;
     // Some drivers answer any attribute that they do not know with other data.
     let has_fec = pma.capabilities.is_some_and(|capabilities| capabilities.mask & Capabilities::FEC != 0);
-    if !(has_fec || wanted.wants_tick) || confirm_lid(client, target).await.is_err() {
+    if !(has_fec || wanted.wants_tick) {
         return Ok(());
     }
+    let Ok(port_guid) = lids.confirm(client, target).await else { return Ok(()) };
     if let (true, Some(&port)) = (wanted.wants_tick, target.ports.first()) {
         let request = PortSamplesControl { operation: 0, port, tick: 0 };
         details.tick =
             client.ask(method::GET, pma.device, &pma.address, 0, &request).await.ok().map(|answer| answer.value.tick);
     }
-    for &port in target.ports.iter().filter(|_| has_fec) {
-        let Some(fec) = client.get::<PortInfoExtended>(pma.device, &pma.address, port.into()).await?.fec() else {
-            continue;
-        };
+    // Only an SMP tells which layout the FEC counters have.
+    let Some(by_smp) = access.keyed(pma.address.clone(), port_guid).filter(|_| has_fec) else { return Ok(()) };
+    for &port in &target.ports {
+        let mode = client.get::<PortInfoExtended>(pma.device, &by_smp, port.into()).await;
+        let Some(fec) = mode.inspect_err(|_| access.doubt_key(port_guid))?.fec() else { continue };
         let answer =
             client.ask(method::GET, pma.device, &pma.address, 0, &PortExtendedSpeedsCounters::of(port)).await?;
         details.blocks.extend((answer.value.port == port).then(|| (port, answer.value.blocks(fec))));

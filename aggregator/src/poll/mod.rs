@@ -1,7 +1,10 @@
 //! All that the aggregator asks of the fabric. The monitor decides what to ask, as [`Job`]s.
 
+mod access;
+mod administrator;
 mod backoff;
 mod details;
+mod lids;
 mod manager;
 mod survey;
 mod sweep;
@@ -11,14 +14,16 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
+pub use access::{Access, Discovery, Source};
 pub use details::{DetailTarget, Details};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use ibscope_common::PortId;
-use ibscope_common::mad::{Client, DirectedPath, Loss, MadError, Traps};
+use ibscope_common::mad::{Client, Loss, MadError, Traps};
 use ibscope_common::subscription::{SubscribeError, Subscription};
-pub use manager::Manager;
-pub use survey::{Duplicate, Focus, Hints, Survey};
+use lids::Lids;
+pub use manager::{Candidate, Manager};
+pub use survey::{DiscoveryError, Duplicate, Focus, Hints, Survey};
 use sweep::Sweeper;
 pub use sweep::{Readout, Target, Trouble};
 use tokio::sync::{Mutex, mpsc};
@@ -40,13 +45,12 @@ pub enum Job {
     /// Reads and clears between sweeps. Each LID is checked first.
     Errands(Vec<Target>),
     Details(Vec<DetailTarget>),
-    /// Ports on which a subnet manager runs, and the way to each.
-    AskManagers(Vec<(PortId, DirectedPath)>),
+    AskManagers(Vec<Candidate>),
 }
 
 #[derive(Debug)]
 pub enum Report {
-    Discovered(Result<Survey, MadError>),
+    Discovered(Result<Survey, DiscoveryError>),
     Surveyed(Focus, Option<Survey>),
     Read(Readout),
     /// After the readouts of a sweep.
@@ -73,6 +77,8 @@ pub struct SweepSummary {
     pub manager: Result<Option<Manager>, MadError>,
     /// Another manager has taken over, or ours has restarted: any LID may have moved.
     pub manager_changed: bool,
+    /// The partition in which counters are read, if our port is only a limited member of it.
+    pub limited_in: Option<u16>,
 }
 
 /// For a progress bar on another thread.
@@ -86,6 +92,7 @@ pub struct Progress {
 pub struct Poller {
     pub client: Client,
     pub progress: Arc<Progress>,
+    access: Access,
     /// Locked for a whole job, so that one port's readings never overlap.
     sweeper: Mutex<Sweeper>,
     /// `None` until the first look.
@@ -94,9 +101,10 @@ pub struct Poller {
 }
 
 impl Poller {
-    pub fn new(client: Client, interval: Duration) -> Self {
+    pub fn new(client: Client, access: Access, interval: Duration) -> Self {
         Self {
             client,
+            access,
             progress: Arc::default(),
             sweeper: Mutex::new(Sweeper::new(interval)),
             manager: RefCell::default(),
@@ -125,7 +133,11 @@ impl Poller {
     /// Keeps up a subscription to all traps, and reports them. It never ends.
     pub async fn listen(&self, report: &impl AsyncFn(Report)) {
         let client = &self.client;
-        let terms = async || manager::subscription_terms(client).await;
+        // The first discovery reads the keys.
+        while self.access.source().is_none() {
+            client.sleep_until(client.now() + PAUSE_AFTER_TRAPS).await;
+        }
+        let terms = async || manager::subscription_terms(client, &self.access).await;
         let on_change = async |result| report(Report::Subscribed(result)).await;
         let forward = async {
             loop {
@@ -144,46 +156,53 @@ impl Poller {
     }
 
     pub async fn perform(&self, job: Job, report: &impl AsyncFn(Report)) {
-        let client = &self.client;
+        let (client, access) = (&self.client, &self.access);
         let last = match job {
-            Job::Discover(hints) => {
-                client.refresh_addressing();
-                Report::Discovered(survey::discover(client, &hints, &self.progress).await)
-            }
+            Job::Discover(hints) => Report::Discovered(survey::discover(client, access, &hints, &self.progress).await),
             Job::Survey(focus, hints) => {
-                let found = survey::examine(client, &focus, &hints, &self.progress).await;
+                let found = survey::examine(client, access, &focus, &hints, &self.progress).await;
                 Report::Surveyed(focus, found)
             }
             Job::Sweep { targets, confirm } => Report::Swept(self.sweep(targets, confirm, report).await),
             Job::Errands(targets) => {
                 let report = async |readout| report(Report::Read(readout)).await;
-                self.sweeper.lock().await.visit_all(client, targets, true, &self.progress, report).await;
+                let lids = Lids::of(client, access, targets.iter().map(|target| target.lid)).await;
+                self.sweeper.lock().await.visit_all(client, targets, Some(&lids), &self.progress, report).await;
                 Report::ErrandsDone
             }
             Job::Details(targets) => {
-                details::read_all(client, targets, async |details| report(Report::Detailed(details)).await).await;
+                details::read_all(client, access, targets, async |details| report(Report::Detailed(details)).await)
+                    .await;
                 Report::DetailsDone
             }
-            Job::AskManagers(ports) => Report::Masters(manager::masters_among(client, ports).await),
+            Job::AskManagers(ports) => Report::Masters(manager::masters_among(client, access, ports).await),
         };
         report(last).await;
     }
 
-    async fn sweep(&self, targets: Vec<Target>, confirm: bool, report: &impl AsyncFn(Report)) -> SweepSummary {
+    async fn sweep(&self, mut targets: Vec<Target>, confirm: bool, report: &impl AsyncFn(Report)) -> SweepSummary {
         let client = &self.client;
         let mut sweeper = self.sweeper.lock().await;
         let (started, sent_before) = (client.now(), client.sent());
-        let manager = manager::find(client).await;
+        let membership = access::check_membership(client);
+        if membership.is_err() {
+            targets.clear();
+        }
+        let manager = membership.clone().and(manager::find(client, &self.access).await);
         let current = manager.clone().unwrap_or_default();
         let previous = self.manager.replace(Some(current));
         let manager_changed = previous.zip(current).is_some_and(|(previous, current)| !current.continues(previous));
         if manager_changed {
-            client.refresh_addressing();
+            client.forget_redirects();
         }
+        let lids = match confirm || manager_changed {
+            true => Some(Lids::of(client, &self.access, targets.iter().map(|target| target.lid)).await),
+            false => None,
+        };
         let report = async |readout| report(Report::Read(readout)).await;
         sweeper.forget_all_but(&targets);
         let devices = targets.len();
-        let ports_read = sweeper.visit_all(client, targets, confirm || manager_changed, &self.progress, report).await;
+        let ports_read = sweeper.visit_all(client, targets, lids.as_ref(), &self.progress, report).await;
         SweepSummary {
             started,
             duration: client.now() - started,
@@ -193,6 +212,7 @@ impl Poller {
             loss: client.take_loss(),
             manager,
             manager_changed,
+            limited_in: membership.is_ok_and(|own| own.is_some_and(|own| !own.is_full)).then(|| client.pkey() & 0x7FFF),
         }
     }
 }

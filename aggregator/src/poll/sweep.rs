@@ -9,13 +9,13 @@ use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use ibscope_common::counter::CounterSet;
 use ibscope_common::mad::perf::Capabilities;
-use ibscope_common::mad::smp::NodeInfo;
 use ibscope_common::mad::{Client, MadError};
 use ibscope_common::pma::{Pma, Snapshot};
 use ibscope_common::{Lid, PortId};
 
 use super::Progress;
 use super::backoff::Backoff;
+use super::lids::Lids;
 
 /// Timeouts in a row after which the rest of a device's ports are not waited for.
 const STRIKES: u32 = 2;
@@ -46,6 +46,8 @@ pub enum Trouble {
     Failed(MadError),
     /// Another port answers at the LID.
     Moved,
+    /// The SA does not say whose the LID is, so it was not asked.
+    Unconfirmed,
     /// It answers, but too slowly to be read whole within an interval.
     Slow,
 }
@@ -81,7 +83,7 @@ impl Sweeper {
         &mut self,
         client: &Client,
         targets: Vec<Target>,
-        confirm: bool,
+        confirm: Option<&Lids>,
         progress: &Progress,
         report: impl AsyncFn(Readout),
     ) -> usize {
@@ -111,15 +113,6 @@ impl Sweeper {
     }
 }
 
-/// A PMA's answer carries no GUID, so only the node can say whose a LID is.
-pub(super) async fn confirm_lid(client: &Client, target: &Target) -> Result<(), Trouble> {
-    let info: NodeInfo =
-        client.get(target.holder.guid, &client.at_lid(target.lid), 0).await.map_err(Trouble::Failed)?;
-    let is_holder =
-        info.guid() == target.holder.guid && (target.holder.port == 0 || target.holder.port == info.local_port);
-    if is_holder { Ok(()) } else { Err(Trouble::Moved) }
-}
-
 async fn prepare(client: &Client, target: &Target, memory: &mut Memory) -> Pma {
     let mut pma = Pma { capabilities: memory.capabilities, ..Pma::new(target.holder.guid, client.at_lid(target.lid)) };
     if pma.capabilities.is_none() && !memory.silence.is_failing() && memory.asking_capabilities.is_due(client.now()) {
@@ -131,15 +124,22 @@ async fn prepare(client: &Client, target: &Target, memory: &mut Memory) -> Pma {
     pma
 }
 
-async fn visit(client: &Client, target: &Target, memory: &mut Memory, confirm: bool, interval: Duration) -> Readout {
-    let mut readout = Readout { holder: target.holder, snapshots: Vec::new(), confirmed: confirm, trouble: None };
-    if confirm {
-        readout.trouble = confirm_lid(client, target).await.err();
+async fn visit(
+    client: &Client,
+    target: &Target,
+    memory: &mut Memory,
+    confirm: Option<&Lids>,
+    interval: Duration,
+) -> Readout {
+    let mut readout =
+        Readout { holder: target.holder, snapshots: Vec::new(), confirmed: confirm.is_some(), trouble: None };
+    if let Some(lids) = confirm {
+        readout.trouble = lids.confirm(client, target).await.err();
     }
     if readout.trouble.is_none() {
         let pma = prepare(client, target, memory).await;
         (readout.snapshots, readout.trouble) = read_ports(client, &pma, &target.ports, memory, interval).await;
-        for &(port, counters) in target.clears.iter().filter(|_| confirm) {
+        for &(port, counters) in target.clears.iter().filter(|_| confirm.is_some()) {
             let snapshots = pma.clear(client, port, counters).await;
             let Ok(snapshots) = snapshots else { break };
             readout.snapshots.extend(snapshots.into_iter().map(|snapshot| (port, snapshot)));

@@ -1,5 +1,6 @@
 use std::fmt;
 
+use super::Key;
 use crate::Lid;
 
 /// Where a MAD goes, and the keys that it needs to be let in.
@@ -10,13 +11,17 @@ pub struct Address {
     /// The destination queue pair of anything but an SMP.
     pub queue_pair: u32,
     pub pkey_index: u16,
+    /// The GID to put in a global route header. An answer must have one if its request did.
+    pub gid: Option<[u8; 16]>,
     /// Sent in SMPs only.
-    pub m_key: MKey,
+    pub m_key: Key,
+    /// Sent to the subnet administrator only.
+    pub sa_key: Key,
 }
 
 impl Address {
     pub fn new(route: Route, pkey_index: u16) -> Self {
-        Self { route, service_level: 0, queue_pair: 1, pkey_index, m_key: MKey::default() }
+        Self { route, service_level: 0, queue_pair: 1, pkey_index, gid: None, m_key: Key::NONE, sa_key: Key::NONE }
     }
 }
 
@@ -48,15 +53,5 @@ impl fmt::Display for DirectedPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("0")?;
         self.0.iter().try_for_each(|port| write!(f, ",{port}"))
-    }
-}
-
-/// A management key. It has no printable form, so that it cannot reach a log.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct MKey(pub u64);
-
-impl fmt::Debug for MKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("MKey(hidden)")
     }
 }

@@ -6,15 +6,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
-use super::scheduler::{Scheduler, Ticket};
+use super::sa::{self, Query};
+use super::scheduler::{Outcome, Scheduler, Ticket};
 use super::{
-    Address, Attribute, DirectedPath, Limits, Loss, Mad, MadError, Route, Transport, TransportError, Traps, method,
+    Address, Attribute, DEFAULT_PKEY, DirectedPath, Key, Keys, Limits, Loss, Mad, MadError, Membership, Route,
+    Standing, Transport, TransportError, Traps, method, status,
 };
 use crate::{Guid, Lid};
 
 /// The transport cannot be interrupted, so this is how late a wake from another thread may be seen.
 const LONGEST_WAIT: Duration = Duration::from_millis(10);
-const DEFAULT_PKEY: u16 = 0xFFFF;
 
 /// A pipelined MAD client for one thread.
 ///
@@ -22,7 +23,13 @@ const DEFAULT_PKEY: u16 = 0xFFFF;
 /// client sends them as fast as its [`Limits`] allow.
 pub struct Client {
     scheduler: RefCell<Scheduler>,
-    pkey_index: Cell<u16>,
+    /// The partition in which counters are read.
+    pkey: u16,
+    membership: Cell<Option<Membership>>,
+    /// Of the default partition, where the subnet administrator is.
+    default_index: Cell<u16>,
+    m_key: Cell<Key>,
+    sa_key: Cell<Key>,
     sleepers: RefCell<Vec<(Duration, Waker)>>,
 }
 
@@ -35,25 +42,66 @@ pub struct Answer<A> {
 
 impl Client {
     pub fn new(transport: Box<dyn Transport>, limits: Limits) -> Self {
-        let scheduler = RefCell::new(Scheduler::new(transport, limits));
-        let client = Self { scheduler, pkey_index: Cell::new(0), sleepers: RefCell::default() };
-        client.refresh_addressing();
+        Self::in_partition(transport, limits, DEFAULT_PKEY)
+    }
+
+    pub fn in_partition(transport: Box<dyn Transport>, limits: Limits, pkey: u16) -> Self {
+        let client = Self {
+            scheduler: RefCell::new(Scheduler::new(transport, limits)),
+            pkey,
+            membership: Cell::default(),
+            default_index: Cell::default(),
+            m_key: Cell::default(),
+            sa_key: Cell::default(),
+            sleepers: RefCell::default(),
+        };
+        client.refresh_membership();
         client
     }
 
-    /// Looks again at what a subnet manager may have changed.
-    pub fn refresh_addressing(&self) {
-        let mut scheduler = self.scheduler.borrow_mut();
-        scheduler.forget_redirects();
-        self.pkey_index.set(scheduler.transport.pkey_index(DEFAULT_PKEY).unwrap_or(0));
+    pub fn use_keys(&self, keys: &Keys) {
+        self.m_key.set(keys.subnet);
+        self.sa_key.set(keys.administrator);
+    }
+
+    pub fn pkey(&self) -> u16 {
+        self.pkey
+    }
+
+    /// Looks again at the P_Key table, which the subnet manager may rewrite at any time.
+    pub fn refresh_membership(&self) -> Option<Membership> {
+        let transport = &self.scheduler.borrow().transport;
+        let own = transport.membership(self.pkey);
+        let default = if self.pkey == DEFAULT_PKEY { own } else { transport.membership(DEFAULT_PKEY).or(own) };
+        self.membership.set(own);
+        self.default_index.set(default.map_or(0, |default| default.index));
+        own
+    }
+
+    /// Redirects are LIDs too, and move with them.
+    pub fn forget_redirects(&self) {
+        self.scheduler.borrow_mut().forget_redirects();
+    }
+
+    pub fn standing(&self) -> Option<Standing> {
+        self.scheduler.borrow().transport.standing()
     }
 
     pub fn at_lid(&self, lid: Lid) -> Address {
-        Address::new(Route::Lid(lid), self.pkey_index.get())
+        self.by(Route::Lid(lid))
     }
 
     pub fn along(&self, path: DirectedPath) -> Address {
-        Address::new(Route::Directed(path), self.pkey_index.get())
+        self.by(Route::Directed(path))
+    }
+
+    fn by(&self, route: Route) -> Address {
+        let pkey_index = self.membership.get().map_or(0, |membership| membership.index);
+        Address { m_key: self.m_key.get(), ..Address::new(route, pkey_index) }
+    }
+
+    pub fn at_administrator(&self, lid: Lid, service_level: u8) -> Address {
+        Address { service_level, sa_key: self.sa_key.get(), ..Address::new(Route::Lid(lid), self.default_index.get()) }
     }
 
     pub fn now(&self) -> Duration {
@@ -101,14 +149,27 @@ impl Client {
         modifier: u32,
         data: &A,
     ) -> Result<Answer<A>, MadError> {
-        let ticket = self.scheduler.borrow_mut().submit(device, to.clone(), Mad::request(method, to, modifier, data));
-        let claim = Claim { client: self, ticket };
-        let outcome = poll_fn(|context| {
+        let outcome = self.exchange(device, to, Mad::request(method, to, modifier, data), false).await;
+        Ok(Answer { value: outcome.result?.get(), sent: outcome.sent, received: outcome.finished })
+    }
+
+    /// The subnet administrator's records that match. `device` is whose limit it counts against.
+    pub async fn table<R: Attribute>(&self, device: Guid, to: &Address, query: &Query<R>) -> Result<Vec<R>, MadError> {
+        let outcome = self.exchange(device, to, Mad::table_request(to, query), query.is_large).await;
+        match outcome.result {
+            Ok(answer) => sa::records(&outcome.records, 8 * usize::from(answer.sa_header().stride.get())),
+            Err(MadError::Status(status::NO_RECORDS)) => Ok(Vec::new()),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn exchange(&self, device: Guid, to: &Address, request: Mad, is_large: bool) -> Box<Outcome> {
+        let ticket = self.scheduler.borrow_mut().submit(device, to.clone(), request, is_large);
+        let _claim = Claim { client: self, ticket };
+        poll_fn(|context| {
             self.scheduler.borrow_mut().collect(ticket, context.waker()).map_or(Poll::Pending, Poll::Ready)
         })
-        .await;
-        drop(claim);
-        Ok(Answer { value: outcome.result?.get(), sent: outcome.sent, received: outcome.finished })
+        .await
     }
 
     /// Waits until the transport's clock reads `time`.

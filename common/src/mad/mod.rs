@@ -3,20 +3,27 @@
 mod address;
 mod client;
 mod inbox;
+mod keys;
 mod losses;
 pub mod notice;
 mod packet;
 pub mod perf;
+pub mod sa;
 mod scheduler;
 pub mod smp;
+mod split;
 mod transport;
 mod umad;
 
-pub use address::{Address, DirectedPath, MKey, Route};
+pub use address::{Address, DirectedPath, Route};
 pub use client::{Answer, Client};
 pub use inbox::Traps;
+pub use keys::{Key, KeyFiles, Keys};
 pub use losses::Loss;
 pub use packet::{Attribute, Class, Mad, method, status};
 pub use scheduler::{Limits, MadError};
-pub use transport::{Received, Transport, TransportError};
+pub use split::open_port;
+pub use transport::{DEFAULT_PKEY, Membership, Received, Standing, Transport, TransportError};
+#[doc(hidden)]
+pub use umad::unframe;
 pub use umad::{OpenError, PortChoice, Umad};

@@ -1,15 +1,18 @@
 use zerocopy::byteorder::big_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-use super::{Address, Route};
+use super::sa::Query;
+use super::{Address, Key, Route};
 use crate::Lid;
 
 pub mod method {
     pub const GET: u8 = 0x01;
     pub const SET: u8 = 0x02;
     pub const REPORT: u8 = 0x06;
+    pub const GET_TABLE: u8 = 0x12;
     pub const GET_RESPONSE: u8 = 0x81;
     pub const REPORT_RESPONSE: u8 = 0x86;
+    pub const GET_TABLE_RESPONSE: u8 = 0x92;
 }
 
 pub mod status {
@@ -17,6 +20,7 @@ pub mod status {
     pub const REDIRECT: u16 = 0x02;
     pub const UNSUPPORTED_ATTRIBUTE: u16 = 0x0C;
     pub const BAD_FIELD: u16 = 0x1C;
+    pub const NO_RECORDS: u16 = 0x300;
     /// Not an error: it marks a directed-route SMP that is on its way back.
     pub const RETURNING: u16 = 0x8000;
 }
@@ -39,7 +43,7 @@ impl Class {
     }
 
     fn data_offset(self) -> usize {
-        if self == Self::Administration { 56 } else { 64 }
+        if self == Self::Administration { Mad::SA_HEADER_SIZE } else { 64 }
     }
 
     pub fn is_smp(self) -> bool {
@@ -77,10 +81,25 @@ pub struct Mad {
     data: [u8; 192],
 }
 
+/// What an SA MAD has where an SMP has its key and route.
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct SaHeader {
+    /// The kernel's business.
+    rmpp: [u8; 12],
+    pub key: U64,
+    /// In words of eight bytes.
+    pub stride: U16,
+    reserved: U16,
+    pub mask: U64,
+}
+
 const PATH_AT: usize = 64;
+const SA_HEADER_AT: usize = 24;
 
 impl Mad {
     pub const SIZE: usize = 256;
+    pub const SA_HEADER_SIZE: usize = SA_HEADER_AT + size_of::<SaHeader>();
 
     pub fn request<A: Attribute>(method: u8, to: &Address, modifier: u32, data: &A) -> Self {
         let mut mad = Self::new_zeroed();
@@ -101,14 +120,39 @@ impl Mad {
                 mad.data[PATH_AT + 1..][..path.hops().len()].copy_from_slice(path.hops());
             }
         }
+        if A::CLASS == Class::Administration {
+            mad.set_sa_header(&SaHeader { key: to.sa_key.0.into(), ..SaHeader::new_zeroed() });
+        }
         mad.attribute.set(A::ID);
         mad
+    }
+
+    pub fn table_request<R: Attribute>(to: &Address, query: &Query<R>) -> Self {
+        let mut mad = Self::request(method::GET_TABLE, to, 0, &query.like);
+        mad.set_sa_header(&SaHeader { mask: query.mask.into(), ..mad.sa_header() });
+        mad
+    }
+
+    pub fn sa_header(&self) -> SaHeader {
+        self.read_at(SA_HEADER_AT)
+    }
+
+    pub fn set_sa_header(&mut self, header: &SaHeader) {
+        self.as_mut_bytes()[SA_HEADER_AT..Self::SA_HEADER_SIZE].copy_from_slice(header.as_bytes());
+    }
+
+    pub fn m_key(&self) -> Key {
+        Key(self.m_key.get())
     }
 
     /// The start of an answer to this request.
     pub fn response(&self, status: u16) -> Self {
         let mut response = self.clone();
-        response.method = if self.method == method::REPORT { method::REPORT_RESPONSE } else { method::GET_RESPONSE };
+        response.method = match self.method {
+            method::REPORT => method::REPORT_RESPONSE,
+            method::GET_TABLE => method::GET_TABLE_RESPONSE,
+            _ => method::GET_RESPONSE,
+        };
         let returning = if self.class() == Some(Class::DirectedSmp) { status::RETURNING } else { 0 };
         response.status.set(status | returning);
         response
@@ -148,9 +192,13 @@ impl Mad {
     }
 
     pub fn get<A: Attribute>(&self) -> A {
-        let mut attribute = A::new_zeroed();
-        attribute.as_mut_bytes().copy_from_slice(&self.as_bytes()[A::CLASS.data_offset()..][..size_of::<A>()]);
-        attribute
+        self.read_at(A::CLASS.data_offset())
+    }
+
+    fn read_at<T: FromBytes + IntoBytes>(&self, offset: usize) -> T {
+        let mut value = T::new_zeroed();
+        value.as_mut_bytes().copy_from_slice(&self.as_bytes()[offset..][..size_of::<T>()]);
+        value
     }
 
     pub fn put<A: Attribute>(&mut self, attribute: &A) {
@@ -161,13 +209,13 @@ impl Mad {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::mad::DirectedPath;
     use crate::mad::smp::PortInfo;
-    use crate::mad::{DirectedPath, MKey};
 
     #[test]
     fn a_directed_smp_has_its_key_and_path_where_the_specification_puts_them() {
         let path = DirectedPath::default().then(1).and_then(|path| path.then(19)).unwrap();
-        let to = Address { m_key: MKey(0x1122_3344_5566_7788), ..Address::new(Route::Directed(path), 0) };
+        let to = Address { m_key: Key(0x1122_3344_5566_7788), ..Address::new(Route::Directed(path), 0) };
         let mut mad = Mad::request(method::GET, &to, 7, &PortInfo::new_zeroed());
         mad.set_transaction(0xAABB_CCDD);
         let bytes = mad.as_bytes();

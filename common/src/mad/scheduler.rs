@@ -49,6 +49,8 @@ pub enum MadError {
     BadRedirect,
     #[error("answered for another attribute or port")]
     WrongAnswer,
+    #[error("the table was cut short")]
+    CutShort,
     #[error(transparent)]
     Transport(#[from] TransportError),
 }
@@ -58,6 +60,8 @@ const DEADLINE_GRACE: Duration = Duration::from_millis(50);
 const REOPEN_EVERY: Duration = Duration::from_secs(1);
 /// How far sending may run ahead of a rate cap, since `poll` sleeps in whole milliseconds.
 const RATE_BURST: Duration = Duration::from_millis(2);
+/// The kernel's timer runs on while it gathers the segments.
+const LARGE_TABLE_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REDIRECTS: u8 = 2;
 const GSI_QKEY: u32 = 0x8001_0000;
 
@@ -65,6 +69,8 @@ pub(super) type Ticket = u64;
 
 pub(super) struct Outcome {
     pub result: Result<Mad, MadError>,
+    /// Those of a table.
+    pub records: Vec<u8>,
     pub sent: Duration,
     pub finished: Duration,
 }
@@ -74,6 +80,7 @@ struct Request {
     device: Guid,
     to: Address,
     mad: Mad,
+    is_large: bool,
     attempt: u32,
     /// Tries with a short timeout that have failed, and whether this is one.
     quick_tries: (u32, bool),
@@ -151,7 +158,7 @@ impl Scheduler {
         }
     }
 
-    pub fn submit(&mut self, device: Guid, to: Address, mad: Mad) -> Ticket {
+    pub fn submit(&mut self, device: Guid, to: Address, mad: Mad, is_large: bool) -> Ticket {
         self.next_ticket += 1;
         let ticket = self.next_ticket;
         self.slots.insert(ticket, Slot::Waiting(None));
@@ -161,6 +168,7 @@ impl Scheduler {
             device,
             to,
             mad,
+            is_large,
             attempt: 0,
             quick_tries: (0, false),
             redirects: 0,
@@ -250,7 +258,9 @@ impl Scheduler {
         let may_hurry = request.attempt == 0 && self.limits.retries > 0 && request.is_counter_query();
         let quick =
             self.losses.quick_timeout(request.quick_tries.0).filter(|&quick| may_hurry && quick < self.limits.timeout);
-        let timeout = quick.unwrap_or(self.limits.timeout * (1 << request.attempt.min(4)));
+        let usual =
+            if request.is_large { LARGE_TABLE_TIMEOUT } else { self.limits.timeout * (1 << request.attempt.min(4)) };
+        let timeout = quick.unwrap_or(usual);
         request.quick_tries.1 = quick.is_some();
         let redirected = Self::redirect_key(&request).and_then(|key| self.redirects.get(&key));
         if let Err(error) = self.transport.send(redirected.unwrap_or(&request.to), &request.mad, timeout) {
@@ -285,7 +295,12 @@ impl Scheduler {
             }
             Received::Mad(mad) if mad.method == method::GET_RESPONSE => {
                 if let Some(request) = self.land(mad.transaction()) {
-                    self.judge(request, mad);
+                    self.judge(request, mad, Vec::new());
+                }
+            }
+            Received::Table(mad, records) => {
+                if let Some(request) = self.land(mad.transaction()) {
+                    self.judge(request, mad, records);
                 }
             }
             Received::Mad(_) => {}
@@ -299,14 +314,14 @@ impl Scheduler {
         }
     }
 
-    fn judge(&mut self, request: Box<Request>, answer: Mad) {
+    fn judge(&mut self, request: Box<Request>, answer: Mad, records: Vec<u8>) {
         if answer.status() == 0 {
             let round_trip =
                 if request.is_counter_query() { self.transport.now() - request.sent } else { Duration::ZERO };
             self.losses.note_answer(request.device, request.attempt + request.quick_tries.0, round_trip);
         }
         match answer.status() {
-            0 if answer.attribute == request.mad.attribute => self.finish(&request, Ok(answer)),
+            0 if answer.attribute == request.mad.attribute => self.finish(&request, Ok((answer, records))),
             0 => self.finish(&request, Err(MadError::WrongAnswer)),
             status::BUSY => self.retry(request, MadError::Status(status::BUSY)),
             status::REDIRECT => self.redirect(request, &answer.get()),
@@ -329,19 +344,19 @@ impl Scheduler {
         let Some(key) = key else {
             return self.finish(&request, Err(MadError::BadRedirect));
         };
+        let membership = self.transport.membership(target.redirect_pkey.get());
         let to = Address {
             route: Route::Lid(lid),
             service_level: (target.redirect_route.get() >> 20) as u8 & 15,
             queue_pair: (target.redirect_queue_pair.get() & 0xFF_FFFF).max(1),
-            pkey_index: self.transport.pkey_index(target.redirect_pkey.get()).unwrap_or(request.to.pkey_index),
-            m_key: request.to.m_key,
+            pkey_index: membership.map_or(request.to.pkey_index, |membership| membership.index),
+            ..request.to.clone()
         };
         self.redirects.insert(key, to);
         request.redirects += 1;
         self.lanes[request.lane()].ready.push_back(request);
     }
 
-    /// Redirects are LIDs too, and move with them.
     pub fn forget_redirects(&mut self) {
         self.redirects.clear();
     }
@@ -365,9 +380,12 @@ impl Scheduler {
         self.retry(request, MadError::Timeout);
     }
 
-    /// A Set is never repeated: only its answer may have been lost.
+    /// A Set is never repeated: only its answer may have been lost. Nor is what may have overloaded the SA.
     fn retry(&mut self, mut request: Box<Request>, error: MadError) {
-        if request.mad.method != method::GET || request.attempt >= self.limits.retries {
+        if !matches!(request.mad.method, method::GET | method::GET_TABLE)
+            || request.is_large
+            || request.attempt >= self.limits.retries
+        {
             return self.finish(&request, Err(error));
         }
         request.attempt += 1;
@@ -385,10 +403,11 @@ impl Scheduler {
         }
     }
 
-    fn finish(&mut self, request: &Request, result: Result<Mad, MadError>) {
+    fn finish(&mut self, request: &Request, result: Result<(Mad, Vec<u8>), MadError>) {
         self.finished += 1;
         if let Some(slot) = self.slots.get_mut(&request.ticket) {
-            let outcome = Outcome { result, sent: request.sent, finished: self.transport.now() };
+            let (result, records) = result.map_or_else(|error| (Err(error), Vec::new()), |(mad, all)| (Ok(mad), all));
+            let outcome = Outcome { result, records, sent: request.sent, finished: self.transport.now() };
             if let Slot::Waiting(Some(waker)) = std::mem::replace(slot, Slot::Done(Box::new(outcome))) {
                 waker.wake();
             }

@@ -24,7 +24,7 @@ smp_attribute!(SmInfo, 0x0020);
 smp_attribute!(PortInfoExtended, 0x0033);
 smp_attribute!(MellanoxPortInfo, 0xFF90);
 
-#[derive(FromBytes, IntoBytes, Immutable)]
+#[derive(Clone, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct NodeDescription(pub [u8; 64]);
 
@@ -116,6 +116,11 @@ impl PortInfo {
 
     pub fn lmc(&self) -> u8 {
         self.protection_and_lmc & 7
+    }
+
+    /// From protection level 2 on, even a Get needs the M_Key.
+    pub fn refuses_gets_without_key(&self) -> bool {
+        self.protection_and_lmc >> 6 >= 2
     }
 
     pub fn sm_service_level(&self) -> u8 {

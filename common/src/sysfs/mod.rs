@@ -42,6 +42,19 @@ impl Sysfs {
         names.into_iter().map(|name| DeviceFiles { path: self.devices_path().join(&name), name }).collect()
     }
 
+    pub fn ports(&self) -> Vec<PortFiles> {
+        self.devices().iter().flat_map(|device| device.ports().unwrap_or_default()).collect()
+    }
+
+    /// The ports of a planarized port's SMI device, one for each plane, the active ones first.
+    pub(crate) fn planes_of(&self, port: &PortFiles) -> Vec<PortFiles> {
+        let Some(guid) = port.leaves_smps_to_another_device().then(|| port.guid()).flatten() else { return Vec::new() };
+        let mut planes = self.ports();
+        planes.retain(|plane| plane.guid() == Some(guid) && !plane.leaves_smps_to_another_device());
+        planes.sort_by_cached_key(|plane| std::cmp::Reverse(plane.state()));
+        planes
+    }
+
     /// The name of the port's file in `/dev/infiniband`. The numbers follow no order.
     pub(crate) fn umad_name(&self, port: &PortFiles) -> Option<String> {
         let class = self.root.join("class/infiniband_mad");
@@ -64,7 +77,7 @@ impl Sysfs {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DeviceFiles {
     name: String,
     path: PathBuf,

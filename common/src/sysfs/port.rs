@@ -19,7 +19,7 @@ const RETRANSMISSION_COUNTERS: [&str; 10] = [
     "roce_adp_retrans",
 ];
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PortFiles {
     device: DeviceFiles,
     number: u8,
@@ -83,15 +83,8 @@ impl PortFiles {
         RETRANSMISSION_COUNTERS.into_iter().filter_map(value).collect()
     }
 
-    /// The index of `pkey` with full membership, or failing that with limited membership.
-    pub(crate) fn pkey_index(&self, pkey: u16) -> Option<u16> {
-        const FULL: u16 = 0x8000;
-        if pkey & !FULL == 0 {
-            return None;
-        }
-        let table = || (0..=u16::MAX).map_while(|index| Some((index, self.hex(&format!("pkeys/{index}"))?)));
-        let find = |wanted| table().find(|&(_, entry)| entry == wanted).map(|(index, _)| index);
-        find(pkey | FULL).or_else(|| find(pkey & !FULL))
+    pub(crate) fn pkeys(&self) -> impl Iterator<Item = u16> {
+        (0..=u16::MAX).map_while(|index| self.hex(&format!("pkeys/{index}")))
     }
 
     fn hex(&self, file: &str) -> Option<u16> {
@@ -118,6 +111,7 @@ fn parse_rate(text: &str) -> Option<Rate> {
 
 #[cfg(test)]
 mod tests {
+    use crate::mad::Membership;
     use crate::sysfs::Sysfs;
 
     #[test]
@@ -129,6 +123,7 @@ mod tests {
             std::fs::write(table.join(index.to_string()), pkey).unwrap();
         }
         let port = Sysfs::new(root.path()).devices()[0].port(1);
-        assert_eq!([0xFFFF, 0x8002, 0x8003, 0].map(|pkey| port.pkey_index(pkey)), [Some(2), Some(3), None, None]);
+        let find = |pkey| Membership::find(pkey, port.pkeys()).map(|found| (found.index, found.is_full));
+        assert_eq!([0x7FFF, 0x8002, 0x8003, 0].map(find), [Some((2, true)), Some((3, false)), None, None]);
     }
 }

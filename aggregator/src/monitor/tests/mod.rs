@@ -7,6 +7,7 @@ mod discovery;
 mod faults;
 mod formats;
 mod lifecycle;
+mod locked_down;
 mod naming;
 mod notifying;
 mod outages;

@@ -9,7 +9,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use ibscope_common::PortId;
 use ibscope_common::counter::{Counter, CounterSet};
-use ibscope_common::mad::{Client, Limits};
+use ibscope_common::mad::Transport;
 use ibscope_common::pma::{Purpose, Snapshot};
 use ibscope_common::sysfs::Pcie;
 use ibscope_common::topology::{PortState, Topology};
@@ -114,9 +114,12 @@ impl Rig {
     }
 
     pub fn on(fabric: Fabric, policy: Policy) -> Self {
-        let client = Client::new(Box::new(fabric.attach(host(HEAD))), Limits::default());
+        Self::through(Box::new(fabric.attach(host(HEAD))), &Settings::default(), fabric, policy)
+    }
+
+    pub fn through(port: Box<dyn Transport>, settings: &Settings, fabric: Fabric, policy: Policy) -> Self {
         Self {
-            poller: Rc::new(Poller::new(client, policy.interval)),
+            poller: Rc::new(settings.poller(port, policy.interval)),
             clock: Clock::resume(None, BootId(1), fabric.now(), wall(fabric.now())),
             monitor: Monitor::new(policy, BootId(1)),
             fabric,

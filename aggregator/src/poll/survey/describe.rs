@@ -14,17 +14,12 @@ const STRIKES: u32 = 3;
 /// The node with those of `ports` that could be read. Its description is empty if that could not.
 pub async fn describe(client: &Client, to: &Address, info: &NodeInfo, ports: impl Iterator<Item = u8>) -> Node {
     let description = client.get::<NodeDescription>(info.guid(), to, 0).await;
-    let kind = info.kind().unwrap_or(NodeKind::Adapter);
-    let mut node = Node::new(kind, description.as_ref().map_or(&[][..], NodeDescription::bytes), info.port_count);
-    (node.system_guid, node.vendor_id, node.device_id) =
-        (Guid(info.system_guid.get()), info.vendor(), info.device_id.get());
-    node.recognise_aggregation();
-
+    let mut node = node_of(info, description.as_ref().map_or(&[][..], NodeDescription::bytes));
     let reader = PortReader { client, to, info, strikes: Cell::new(0) };
     // The masks that say which speed fields are valid are in port 0 of a switch.
     let management = if node.is_switch() { reader.port_info(0, false).await } else { None };
     if let Some(management) = &management {
-        node.ports.insert(0, Port { rate: None, ..reader.port(management, management) });
+        node.ports.insert(0, port_of(info, 0, management, management));
     } else if node.is_switch() {
         return node;
     }
@@ -32,6 +27,26 @@ pub async fn describe(client: &Client, to: &Address, info: &NodeInfo, ports: imp
     let read: Vec<_> = reads.buffer_unordered(client.limits().per_device as usize).collect().await;
     node.ports.extend(read.into_iter().flatten());
     node
+}
+
+/// Without its ports.
+pub fn node_of(info: &NodeInfo, description: &[u8]) -> Node {
+    let mut node = Node::new(info.kind().unwrap_or(NodeKind::Adapter), description, info.port_count);
+    (node.system_guid, node.vendor_id, node.device_id) =
+        (Guid(info.system_guid.get()), info.vendor(), info.device_id.get());
+    node.recognise_aggregation();
+    node
+}
+
+/// `holder` is port 0 on a switch, and the port itself elsewhere.
+pub fn port_of(node: &NodeInfo, number: u8, info: &PortInfo, holder: &PortInfo) -> Port {
+    let mut port = Port::new(Guid(node.port_guid.get()), info.state());
+    port.rate = info.rate(holder).filter(|_| number != 0 && info.state().has_link());
+    port.ability = info.ability(holder);
+    if number == 0 || node.kind() != Some(NodeKind::Switch) {
+        (port.lid, port.lmc, port.runs_a_manager) = (info.lid(), info.lmc(), info.runs_a_manager());
+    }
+    port
 }
 
 struct PortReader<'a> {
@@ -44,11 +59,11 @@ struct PortReader<'a> {
 impl PortReader<'_> {
     async fn read(&self, number: u8, management: Option<&PortInfo>) -> Option<Port> {
         let mut info = self.port_info(number, management.is_some_and(PortInfo::has_extended_speeds)).await?;
-        let mut port = self.port(&info, management.unwrap_or(&info));
+        let mut port = port_of(self.info, number, &info, management.unwrap_or(&info));
         let looks_like_qdr = |port: &Port| port.rate.is_some_and(|rate| rate.speed == Speed::Qdr);
         if management.is_none() && looks_like_qdr(&port) && info.has_extended_speeds() {
             info = self.port_info(number, true).await?;
-            port = self.port(&info, &info);
+            port = port_of(self.info, number, &info, &info);
         }
         if looks_like_qdr(&port) && MellanoxPortInfo::is_offered_by(self.info.vendor(), self.info.device_id.get()) {
             match self.client.get::<MellanoxPortInfo>(self.info.guid(), self.to, number.into()).await {
@@ -59,9 +74,6 @@ impl PortReader<'_> {
                 Err(MadError::Timeout) => port.rate = None,
                 _ => {}
             }
-        }
-        if management.is_some() {
-            (port.lid, port.lmc, port.runs_a_manager) = Default::default();
         }
         Some(port)
     }
@@ -75,18 +87,5 @@ impl PortReader<'_> {
         let answer = self.client.get(self.info.guid(), self.to, modifier).await;
         self.strikes.set(if matches!(answer, Err(MadError::Timeout)) { self.strikes.get() + 1 } else { 0 });
         answer.ok()
-    }
-
-    fn port(&self, info: &PortInfo, holder: &PortInfo) -> Port {
-        let rate = info.rate(holder).filter(|_| info.state().has_link());
-        let (ability, runs_a_manager) = (info.ability(holder), info.runs_a_manager());
-        Port {
-            lid: info.lid(),
-            lmc: info.lmc(),
-            rate,
-            ability,
-            runs_a_manager,
-            ..Port::new(Guid(self.info.port_guid.get()), info.state())
-        }
     }
 }

@@ -1,7 +1,10 @@
-//! Finding out by directed route what is cabled to what. It needs no LIDs and no subnet manager.
+//! Finding out what is cabled to what: by directed route, which needs no LIDs and no subnet
+//! manager, or else from the subnet administrator.
 
 mod describe;
 mod explorer;
+mod records;
+mod tables;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
@@ -13,7 +16,7 @@ use ibscope_common::topology::{NodeKind, Topology};
 use ibscope_common::{Guid, PortId};
 use serde::{Deserialize, Serialize};
 
-use super::Progress;
+use super::{Access, Progress, Source, access};
 
 /// What is already known, and saves MADs.
 #[derive(Debug, Default)]
@@ -28,6 +31,7 @@ pub struct Hints {
 #[derive(Clone, Debug)]
 pub struct Focus {
     pub switch: Guid,
+    pub port_guid: Guid,
     pub path: DirectedPath,
     /// Each port, and whether to ask what is behind it if it has a link.
     pub ports: BTreeMap<u8, bool>,
@@ -49,6 +53,33 @@ pub struct Survey {
     /// Nodes that answered, but not about all their ports.
     pub incomplete: Vec<Guid>,
     pub duplicates: Vec<Duplicate>,
+    pub source: Source,
+    /// Active ports whose peer the SA does not show.
+    pub hidden: usize,
+    /// A switch has turned up, and what is behind it was not looked at.
+    pub found_a_switch: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DiscoveryError {
+    #[error("the local port does not answer SMPs; if the subnet has an M_Key, set m_key_file")]
+    SmpsIgnored,
+    #[error(transparent)]
+    Port(MadError),
+    #[error("{0}")]
+    Keys(String),
+    #[error("the subnet administrator does not answer; it also ignores a wrong SA key, and some require one")]
+    SaSilent,
+    #[error("the subnet administrator's table of {0} was cut short; discovery by SMP does not need it")]
+    CutShort(&'static str),
+    #[error("the subnet administrator did not give its table of {0}: {1}")]
+    SaFailed(&'static str, MadError),
+}
+
+impl From<MadError> for DiscoveryError {
+    fn from(error: MadError) -> Self {
+        if error == MadError::Timeout { Self::SmpsIgnored } else { Self::Port(error) }
+    }
 }
 
 /// A second node with a GUID that was already found.
@@ -61,7 +92,21 @@ pub struct Duplicate {
     pub first_behind: Option<PortId>,
 }
 
-pub async fn discover(client: &Client, hints: &Hints, progress: &Progress) -> Result<Survey, MadError> {
+pub async fn discover(
+    client: &Client,
+    access: &Access,
+    hints: &Hints,
+    progress: &Progress,
+) -> Result<Survey, DiscoveryError> {
+    client.forget_redirects();
+    access::check_membership(client)?;
+    match access.prepare(client).await.map_err(DiscoveryError::Keys)? {
+        Source::Smp => Ok(walk(client, hints, progress).await?),
+        source => Ok(Survey { source, ..tables::discover(client, access).await? }),
+    }
+}
+
+async fn walk(client: &Client, hints: &Hints, progress: &Progress) -> Result<Survey, MadError> {
     let explorer = Explorer::new(client, hints, progress, true);
     let path = DirectedPath::default();
     let info: NodeInfo = client.get(Guid::default(), &client.along(path.clone()), 0).await?;
@@ -73,7 +118,17 @@ pub async fn discover(client: &Client, hints: &Hints, progress: &Progress) -> Re
 }
 
 /// `None` if the path no longer leads to the switch.
-pub async fn examine(client: &Client, focus: &Focus, hints: &Hints, progress: &Progress) -> Option<Survey> {
+pub async fn examine(
+    client: &Client,
+    access: &Access,
+    focus: &Focus,
+    hints: &Hints,
+    progress: &Progress,
+) -> Option<Survey> {
+    if let Some(source) = access.source().filter(|&source| source != Source::Smp) {
+        let found = tables::examine(client, access, focus, hints).await?;
+        return Some(Survey { focus: Some(focus.switch), source, ..found });
+    }
     let explorer = Explorer::new(client, hints, progress, false);
     let info = client.get::<NodeInfo>(focus.switch, &client.along(focus.path.clone()), 0).await.ok();
     let info = info.filter(|info| info.guid() == focus.switch)?;

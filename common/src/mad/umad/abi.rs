@@ -15,7 +15,10 @@ const REGISTER_AGENT2: u32 = 4;
 /// The header ends before `pkey_index`, which is then taken as 0.
 const OLD_HEADER: usize = 56;
 const NEW_HEADER: usize = size_of::<Header>();
-pub const MAX_FRAME: usize = NEW_HEADER + Mad::SIZE;
+/// Enough for anything but a table.
+pub const USUAL_FRAME: usize = NEW_HEADER + Mad::SIZE;
+/// The ports of the largest subnet take a quarter of this.
+const MAX_FRAME: usize = 64 << 20;
 
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -30,7 +33,12 @@ struct Header {
     lid: U16,
     service_level: u8,
     path_bits: u8,
-    global_route: [u8; 24],
+    has_global_route: u8,
+    gid_index: u8,
+    hop_limit: u8,
+    traffic_class: u8,
+    gid: [u8; 16],
+    flow_label: U32,
     pkey_index: u16,
     reserved: [u8; 6],
 }
@@ -77,7 +85,10 @@ impl Registration {
         let mut registration = Self { header_size: NEW_HEADER, agents: Vec::new(), is_listening: false };
         for &class in classes {
             let agent = match registration.register(descriptor, class, 0) {
-                Err(error) if registration.agents.is_empty() && error.raw_os_error() == Some(libc::EINVAL) => {
+                Err(error)
+                    if registration.agents.is_empty()
+                        && matches!(error.raw_os_error(), Some(libc::EINVAL | libc::ENOTTY)) =>
+                {
                     registration.header_size = OLD_HEADER;
                     registration.register(descriptor, class, 0)
                 }
@@ -98,14 +109,18 @@ impl Registration {
     }
 
     fn register(&self, descriptor: &Descriptor, class: Class, methods: u64) -> io::Result<u32> {
+        // With this the kernel gathers a table's segments, and acknowledges them.
+        let rmpp_version = u8::from(class == Class::Administration && methods == 0);
         let (queue_pair, class_version, class) = (u8::from(!class.is_smp()), class.version(), class as u8);
         if self.header_size == OLD_HEADER {
             let methods = zerocopy::transmute!([methods, 0]);
-            let mut request = OldRequest { queue_pair, class, class_version, methods, ..OldRequest::new_zeroed() };
+            let mut request =
+                OldRequest { queue_pair, class, class_version, methods, rmpp_version, ..OldRequest::new_zeroed() };
             descriptor.umad_ioctl(REGISTER_AGENT, &mut request).map(|()| request.agent)
         } else {
             let (queue_pair, methods) = (queue_pair.into(), [methods, 0]);
-            let mut request = NewRequest { queue_pair, class, class_version, methods, ..NewRequest::new_zeroed() };
+            let mut request =
+                NewRequest { queue_pair, class, class_version, methods, rmpp_version, ..NewRequest::new_zeroed() };
             descriptor.umad_ioctl(REGISTER_AGENT2, &mut request).map(|()| request.agent)
         }
     }
@@ -117,6 +132,9 @@ impl Registration {
             Route::Lid(lid) => lid,
             Route::Directed(_) => Lid::PERMISSIVE,
         };
+        if self.header_size == OLD_HEADER && to.pkey_index != 0 && !class.is_smp() {
+            return Err(io::Error::other("this kernel can only use the P_Key at index 0"));
+        }
         let header = Header {
             agent,
             // With 0 the kernel does not wait, and would discard an answer.
@@ -125,25 +143,45 @@ impl Registration {
             lid: lid.0.into(),
             service_level: to.service_level,
             pkey_index: to.pkey_index,
+            has_global_route: to.gid.is_some().into(),
+            hop_limit: to.gid.map_or(0, |_| u8::MAX),
+            gid: to.gid.unwrap_or_default(),
             ..Header::new_zeroed()
         };
         Ok([&header.as_bytes()[..self.header_size], mad.as_bytes()].concat())
     }
 
     pub fn unframe(&self, frame: &[u8]) -> Option<Received> {
-        let (start, body) = frame.split_at_checked(self.header_size)?;
-        let (mut header, mad) = (Header::new_zeroed(), Mad::from_received(body));
-        header.as_mut_bytes()[..start.len()].copy_from_slice(start);
-        if header.status != 0 {
-            return Some(Received::Unanswered(mad));
+        unframe(frame, self.header_size)
+    }
+}
+
+/// The room that a frame needs, from the header that the kernel gives with ENOSPC.
+pub fn room_for(start: &[u8]) -> Option<usize> {
+    let (header, _) = Header::read_from_prefix(start).ok()?;
+    Some(header.length as usize).filter(|&length| length <= MAX_FRAME)
+}
+
+pub fn unframe(frame: &[u8], header_size: usize) -> Option<Received> {
+    let (start, body) = frame.split_at_checked(header_size.min(NEW_HEADER))?;
+    let (mut header, mad) = (Header::new_zeroed(), Mad::from_received(body));
+    header.as_mut_bytes()[..start.len()].copy_from_slice(start);
+    match (mad.class(), mad.method) {
+        _ if header.status != 0 => Some(Received::Unanswered(mad)),
+        (Some(Class::Administration), method::REPORT) => {
+            let sender = Address {
+                service_level: header.service_level,
+                queue_pair: header.queue_pair.get(),
+                gid: (header.has_global_route != 0).then_some(header.gid),
+                ..Address::new(Route::Lid(Lid(header.lid.get())), header.pkey_index)
+            };
+            Some(Received::Report(sender, mad))
         }
-        if mad.method == method::REPORT && mad.class() == Some(Class::Administration) {
-            let sender = Address::new(Route::Lid(Lid(header.lid.get())), header.pkey_index);
-            let sender = Address { service_level: header.service_level, queue_pair: header.queue_pair.get(), ..sender };
-            return Some(Received::Report(sender, mad));
+        (Some(Class::Administration), method::GET_TABLE_RESPONSE) => {
+            Some(Received::Table(mad, body.get(Mad::SA_HEADER_SIZE..)?.to_vec()))
         }
         // An SA's answer may end with its data, where any other would read as zeros.
-        (body.len() >= Mad::SIZE || mad.class() == Some(Class::Administration)).then_some(Received::Mad(mad))
+        (class, _) => (body.len() >= Mad::SIZE || class == Some(Class::Administration)).then_some(Received::Mad(mad)),
     }
 }
 

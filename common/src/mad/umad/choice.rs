@@ -10,12 +10,13 @@ pub struct PortChoice {
 }
 
 impl PortChoice {
-    pub(super) fn find(&self, sysfs: &Sysfs) -> Result<PortFiles, OpenError> {
-        let devices = sysfs.devices();
-        if devices.is_empty() {
+    pub fn find(&self, sysfs: &Sysfs) -> Result<PortFiles, OpenError> {
+        if sysfs.devices().is_empty() {
             return Err(OpenError::NoDevice(sysfs.devices_path()));
         }
-        let all: Vec<PortFiles> = devices.iter().flat_map(|device| device.ports().unwrap_or_default()).collect();
+        let mut all = sysfs.ports();
+        let planes: Vec<PortFiles> = all.iter().flat_map(|port| sysfs.planes_of(port)).collect();
+        all.retain(|port| !planes.contains(port));
         let wanted = |port: &&PortFiles| {
             self.device.as_ref().is_none_or(|name| name == port.device().name())
                 && self.port.is_none_or(|number| number == port.number())
@@ -47,7 +48,7 @@ fn describe(ports: &[PortFiles]) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::mad::{Class, Umad};
+    use crate::mad::{Umad, open_port};
 
     fn host(ports: &[(&str, u8, &str, &str)]) -> tempfile::TempDir {
         let root = tempfile::tempdir().unwrap();
@@ -83,7 +84,9 @@ mod tests {
     #[test]
     fn each_missing_piece_names_its_fix() {
         let open = |root: &tempfile::TempDir| {
-            Umad::open(&Sysfs::new(root.path()), &PortChoice::default(), &Class::ALL).err().unwrap().to_string()
+            let sysfs = Sysfs::new(root.path());
+            let opened = open_port(&sysfs, &PortChoice::default(), |port, classes| Umad::open(&sysfs, port, classes));
+            opened.err().unwrap().to_string()
         };
         assert!(open(&host(&[])).contains("load its driver"));
         let root = host(&[("mlx5_0", 1, "InfiniBand", "4: ACTIVE")]);

@@ -8,12 +8,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use abi::Registration;
+pub use abi::unframe;
 pub use choice::PortChoice;
 
-use super::{Address, Class, Mad, Received, Transport, TransportError};
+use super::{Address, Class, Mad, Membership, Received, Standing, Transport, TransportError};
 use crate::Guid;
 use crate::sys::{Descriptor, Readiness};
 use crate::sysfs::{PortFiles, Sysfs};
+use crate::topology::PortState;
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -31,7 +33,7 @@ pub enum OpenError {
     NoModule(String),
     #[error("{} does not exist: have udev create it, or pass it into this container", .0.display())]
     NoDeviceFile(PathBuf),
-    #[error("no permission to open {}: run as root, or give this user read and write access with a udev rule", .0.display())]
+    #[error("no permission to open {}: run as root, or as a member of the group that the udev rule names, ibscope-umad", .0.display())]
     Permission(PathBuf),
     #[error("cannot use {}: {cause}", path.display())]
     Other { path: PathBuf, cause: io::Error },
@@ -42,20 +44,23 @@ pub struct Umad {
     port: PortFiles,
     /// A device may come back under another name, and another card may take this one's.
     node_guid: Option<Guid>,
+    /// An adapter and its SMI device have the same GUID.
+    is_planarized: bool,
     classes: Vec<Class>,
     open: Option<(Descriptor, Registration)>,
 }
 
 impl Umad {
-    /// Opens the chosen port for requests of `classes`.
-    pub fn open(sysfs: &Sysfs, choice: &PortChoice, classes: &[Class]) -> Result<Self, OpenError> {
-        let port = choice.find(sysfs)?;
-        let open = Some(open_device(sysfs, &port, classes)?);
-        Ok(Self { sysfs: sysfs.clone(), node_guid: port.device().node_guid(), port, classes: classes.to_vec(), open })
-    }
-
-    pub fn port(&self) -> &PortFiles {
-        &self.port
+    /// Opens a port for requests of `classes`.
+    pub fn open(sysfs: &Sysfs, port: &PortFiles, classes: &[Class]) -> Result<Self, OpenError> {
+        Ok(Self {
+            open: Some(open_device(sysfs, port, classes)?),
+            sysfs: sysfs.clone(),
+            port: port.clone(),
+            node_guid: port.device().node_guid(),
+            is_planarized: port.leaves_smps_to_another_device(),
+            classes: classes.to_vec(),
+        })
     }
 
     /// Closes the descriptor, which the driver waits for before it can finish a removal.
@@ -108,9 +113,16 @@ impl Transport for Umad {
             Readiness::Broken => return Err(self.lose()),
             Readiness::Readable => {}
         }
-        let mut frame = [0; abi::MAX_FRAME];
-        match descriptor.read(&mut frame) {
-            Ok(length) => Ok(registration.unframe(&frame[..length.min(frame.len())])),
+        let mut usual = [0; abi::USUAL_FRAME];
+        let read = |frame: &mut [u8]| {
+            descriptor.read(frame).map(|length| registration.unframe(&frame[..length.min(frame.len())]))
+        };
+        let received = read(&mut usual).or_else(|error| match (error.raw_os_error(), abi::room_for(&usual)) {
+            (Some(libc::ENOSPC), Some(room)) => read(&mut vec![0; room]),
+            _ => Err(error),
+        });
+        match received {
+            Ok(received) => Ok(received),
             Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => Ok(None),
             // Whatever could not be read would stay first in the queue for ever.
             Err(_) => Err(self.lose()),
@@ -135,6 +147,7 @@ impl Transport for Umad {
         let same = devices.find(|device| match self.node_guid {
             Some(guid) => {
                 device.node_guid() == Some(guid)
+                    && device.port(self.port.number()).leaves_smps_to_another_device() == self.is_planarized
                     && device.port_numbers().is_ok_and(|ports| ports.contains(&self.port.number()))
             }
             None => device.name() == self.port.device().name(),
@@ -146,8 +159,13 @@ impl Transport for Umad {
         Ok(())
     }
 
-    fn pkey_index(&self, pkey: u16) -> Option<u16> {
-        self.port.pkey_index(pkey)
+    fn membership(&self, pkey: u16) -> Option<Membership> {
+        Membership::find(pkey, self.port.pkeys())
+    }
+
+    fn standing(&self) -> Option<Standing> {
+        let (manager, service_level) = self.port.manager().filter(|_| self.port.state() == Some(PortState::Active))?;
+        Some(Standing { port_guid: self.port.guid()?, lid: self.port.lid()?, manager, service_level })
     }
 
     fn now(&self) -> Duration {

@@ -20,7 +20,8 @@ const NO_LIGHT_SWEEPS: &str = "sweep_interval 0\n";
 /// Both counter attributes of each port in the file, 64 in flight, and nothing done with the answers.
 pub fn bare_loop(ports: &Path) {
     let ports: Vec<(u16, u8)> = serde_json::from_slice(&std::fs::read(ports).unwrap()).unwrap();
-    let mut umad = Umad::open(&Sysfs::new("/sys"), &PortChoice::default(), &[Class::Performance]).unwrap();
+    let sysfs = Sysfs::new("/sys");
+    let mut umad = Umad::open(&sysfs, &PortChoice::default().find(&sysfs).unwrap(), &[Class::Performance]).unwrap();
     let requests = ports.iter().flat_map(|&(lid, port)| {
         let to = Address::new(Route::Lid(Lid(lid)), 0);
         let narrow = Mad::request(method::GET, &to, 0, &PortCounters::selecting(port, CounterSet::NONE));

@@ -1,0 +1,99 @@
+//! Making a survey of the SA's records, which name each other by LID.
+
+use std::collections::{HashMap, HashSet};
+
+use ibscope_common::mad::sa::{LinkRecord, NodeRecord, PortInfoRecord};
+use ibscope_common::topology::{NodeKind, PortState};
+use ibscope_common::{Guid, Lid, PortId};
+
+use super::describe::{node_of, port_of};
+use super::{DiscoveryError, Survey};
+use crate::links::link_id;
+
+#[derive(Default)]
+pub struct Records {
+    pub nodes: Vec<NodeRecord>,
+    pub ports: Vec<PortInfoRecord>,
+    pub links: Vec<LinkRecord>,
+}
+
+fn holder(record: &NodeRecord) -> PortId {
+    let is_switch = record.info.kind() == Some(NodeKind::Switch);
+    PortId::new(record.info.guid(), if is_switch { 0 } else { record.info.local_port })
+}
+
+impl Records {
+    /// The tables are not read at one instant. This leaves out each LID that has not got the same
+    /// one owner in `later`, the node table read once more.
+    pub fn drop_unsteady(&mut self, later: &[NodeRecord]) {
+        let mut owners: HashMap<u16, [Vec<PortId>; 2]> = HashMap::new();
+        for (time, records) in [&self.nodes[..], later].into_iter().enumerate() {
+            records.iter().for_each(|record| owners.entry(record.lid.get()).or_default()[time].push(holder(record)));
+        }
+        let is_unsteady = |lid: u16| {
+            !Lid(lid).is_unicast()
+                || owners.get(&lid).is_some_and(|[before, after]| before.len() != 1 || before != after)
+        };
+        self.nodes.retain(|record| !is_unsteady(record.lid.get()));
+        self.links.retain(|link| !link.ends().iter().any(|(lid, _)| is_unsteady(lid.0)));
+    }
+
+    /// Nothing marks a table that was cut between two records, but whole ones account for each other.
+    /// Returns the port that has `own_guid`.
+    pub fn check_whole(&self, own_guid: Guid) -> Result<PortId, DiscoveryError> {
+        let lids: HashSet<Lid> = self.nodes.iter().map(|record| Lid(record.lid.get())).collect();
+        let ports: HashSet<(Lid, u8)> = self.ports.iter().map(|record| (Lid(record.lid.get()), record.port)).collect();
+        let links: HashSet<[(Lid, u8); 2]> = self.links.iter().map(|link| link.ends()).collect();
+        let own = self.nodes.iter().find(|record| record.info.port_guid.get() == own_guid.0);
+        let own = own.filter(|_| links.iter().flatten().all(|(lid, _)| lids.contains(lid)));
+        let own = own.ok_or(DiscoveryError::CutShort("nodes"))?;
+        let has_own = links.iter().any(|[(lid, _), _]| lid.0 == own.lid.get());
+        if !has_own || !links.iter().all(|&[near, far]| links.contains(&[far, near])) {
+            return Err(DiscoveryError::CutShort("links"));
+        }
+        if !links.iter().flatten().all(|end| ports.contains(end)) {
+            return Err(DiscoveryError::CutShort("ports"));
+        }
+        Ok(holder(own))
+    }
+
+    pub fn survey(&self) -> Survey {
+        let mut survey = Survey::default();
+        let ports: HashMap<_, _> =
+            self.ports.iter().map(|record| ((record.lid.get(), record.port), &record.info)).collect();
+        let mut ids = HashMap::new();
+        for record in self.nodes.iter().filter(|record| record.info.kind().is_some()) {
+            let (lid, own) = (record.lid.get(), holder(record));
+            let Some(own_info) = ports.get(&(lid, own.port)) else { continue };
+            let node = survey.topology.nodes.entry(own.guid);
+            let node = node.or_insert_with(|| node_of(&record.info, record.description.bytes()));
+            for number in own.port..=if node.is_switch() { node.port_count } else { own.port } {
+                if let Some(info) = ports.get(&(lid, number)) {
+                    node.ports.insert(number, port_of(&record.info, number, info, own_info));
+                    ids.extend((number != 0).then_some(((Lid(lid), number), PortId::new(own.guid, number))));
+                }
+            }
+        }
+        let mut unpaired: HashSet<PortId> = ids
+            .values()
+            .copied()
+            .filter(|&id| survey.topology.port(id).is_some_and(|port| port.state.has_link()))
+            .collect();
+        for link in &self.links {
+            if let [Some(&near), Some(&far)] = link.ends().map(|end| ids.get(&end).filter(|id| unpaired.contains(id)))
+                && near != far
+            {
+                unpaired.remove(&near);
+                unpaired.remove(&far);
+                survey.links.push(link_id(near, far));
+            }
+        }
+        survey.links.sort_unstable();
+        let is_hiding = |id: &&PortId| {
+            survey.topology.nodes[&id.guid].is_switch()
+                && survey.topology.port(**id).is_some_and(|port| port.state == PortState::Active)
+        };
+        survey.hidden = unpaired.iter().filter(is_hiding).count();
+        survey
+    }
+}

@@ -1,0 +1,101 @@
+//! Surveys through the subnet administrator. Its tables show what the manager saw in its last sweep.
+
+use std::collections::BTreeSet;
+
+use ibscope_common::mad::sa::{LinkRecord, NodeRecord, PortInfoRecord, Query};
+use ibscope_common::mad::smp::NodeInfo;
+use ibscope_common::mad::{Attribute, Client, MadError};
+use ibscope_common::topology::{Node, Topology};
+use ibscope_common::{Lid, PortId};
+
+use super::describe::describe;
+use super::records::Records;
+use super::{DiscoveryError, Focus, Hints, Survey};
+use crate::poll::{Access, manager};
+
+async fn table<R: Attribute>(
+    client: &Client,
+    access: &Access,
+    name: &'static str,
+    query: Query<R>,
+) -> Result<Vec<R>, DiscoveryError> {
+    access.administrator.table(client, &query).await.map_err(|error| match error {
+        MadError::Timeout => DiscoveryError::SaSilent,
+        MadError::CutShort => DiscoveryError::CutShort(name),
+        MadError::Transport(_) => DiscoveryError::Port(error),
+        other => DiscoveryError::SaFailed(name, other),
+    })
+}
+
+pub async fn discover(client: &Client, access: &Access) -> Result<Survey, DiscoveryError> {
+    let (started, own) = (client.now(), manager::own_standing(client, access).await?);
+    // A small query shows a silent SA much sooner.
+    table(client, access, "nodes", NodeRecord::at(own.lid)).await?;
+    let mut records = Records {
+        nodes: table(client, access, "nodes", Query::all()).await?,
+        links: table(client, access, "links", Query::all()).await?,
+        ports: table(client, access, "ports", PortInfoRecord::all()).await?,
+    };
+    records.drop_unsteady(&table(client, access, "nodes", Query::all()).await?);
+    Ok(Survey { started, origin: Some(records.check_whole(own.port_guid)?), ..records.survey() })
+}
+
+/// `None` if the switch has left the subnet. An SA that does not answer has seen nothing.
+pub async fn examine(client: &Client, access: &Access, focus: &Focus, hints: &Hints) -> Option<Survey> {
+    let started = client.now();
+    let live = read_by_smp(client, access, focus).await;
+    let is_probed = |number: u8| {
+        let has_link = |node: &Node| node.ports.get(&number).is_some_and(|port| port.state.has_link());
+        focus.ports.get(&number) == Some(&true) && live.as_ref().is_none_or(has_link)
+    };
+    let mut survey = Survey::default();
+    if live.is_none() || focus.ports.keys().any(|&number| is_probed(number)) {
+        match surroundings(client, access, focus, is_probed).await {
+            Ok(records) if records.nodes.is_empty() && live.is_none() => return None,
+            Ok(records) => survey = records.survey(),
+            Err(_) => {}
+        }
+    }
+    // Of a neighbour only the port on the link is of use, as when it is probed.
+    let Topology { nodes } = &mut survey.topology;
+    for (&guid, node) in nodes.iter_mut() {
+        let is_linked = |number| survey.links.iter().flatten().any(|&end| end == PortId::new(guid, number));
+        node.ports.retain(|&number, _| {
+            number == 0 || is_linked(number) || (guid == focus.switch && focus.ports.contains_key(&number))
+        });
+        survey.found_a_switch |= node.is_switch() && !hints.switches.contains(&guid);
+    }
+    nodes.extend(live.map(|node| (focus.switch, node)));
+    Some(Survey { started, ..survey })
+}
+
+/// The ports as they are now, where the SA shows them as they were.
+async fn read_by_smp(client: &Client, access: &Access, focus: &Focus) -> Option<Node> {
+    let to = access.keyed(client.along(focus.path.clone()), focus.port_guid)?;
+    let info = client.get::<NodeInfo>(focus.switch, &to, 0).await.inspect_err(|_| access.doubt_key(focus.port_guid));
+    let info = info.ok().filter(|info| info.guid() == focus.switch)?;
+    Some(describe(client, &to, &info, focus.ports.keys().copied()).await)
+}
+
+async fn surroundings(
+    client: &Client,
+    access: &Access,
+    focus: &Focus,
+    is_probed: impl Fn(u8) -> bool,
+) -> Result<Records, MadError> {
+    let sa = &access.administrator;
+    let mut records =
+        Records { nodes: sa.table(client, &NodeRecord::of_port(focus.port_guid)).await?, ..Records::default() };
+    let Some(lid) = records.nodes.first().map(|record| Lid(record.lid.get())) else { return Ok(records) };
+    records.ports = sa.table(client, &PortInfoRecord::at(lid)).await?;
+    if records.ports.iter().any(|record| is_probed(record.port) && record.info.state().has_link()) {
+        records.links = sa.table(client, &LinkRecord::from(lid)).await?;
+        records.links.retain(|link| is_probed(link.from_port));
+    }
+    let neighbours: BTreeSet<Lid> = records.links.iter().map(|link| Lid(link.to_lid.get())).collect();
+    for neighbour in neighbours.into_iter().filter(|&other| other != lid && other.is_unicast()) {
+        records.nodes.extend(sa.table(client, &NodeRecord::at(neighbour)).await?);
+        records.ports.extend(sa.table(client, &PortInfoRecord::at(neighbour)).await?);
+    }
+    Ok(records)
+}
