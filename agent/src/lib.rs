@@ -1,7 +1,9 @@
 //! The daemon on compute nodes: it samples the local ports and streams them to the aggregator.
 //!
 //! One thread samples, since sysfs and umad block. It fills the outbox, which the uplink empties.
+//! A host on several subnets has all three for each aggregator.
 
+mod feed;
 mod listener;
 mod local_port;
 pub mod once;
@@ -11,27 +13,21 @@ mod ports;
 mod sampler;
 pub mod settings;
 mod spool;
+mod tls;
 mod uplink;
 
-use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::sync::Arc;
 
-use anyhow::Context;
-use ibscope_certs::Credentials;
+use anyhow::ensure;
+use feed::Feed;
+use futures_util::future::join_all;
 use ibscope_common::daemon;
 use ibscope_common::mad::{Class, Transport, Umad};
+use ibscope_common::supervisor;
 use ibscope_common::sysfs::{PortFiles, Sysfs};
 use ibscope_common::wire::BootId;
-use outbox::SharedOutbox;
-use ports::Ports;
-use sampler::{Command, Sampler};
 use settings::Settings;
-use spool::Spool;
 use tokio_util::sync::CancellationToken;
-use uplink::Uplink;
-
-/// How long a stopping agent waits for its last batch to be acknowledged before it spools it.
-const LAST_ACKNOWLEDGEMENT: Duration = Duration::from_secs(2);
 
 /// Opens the MAD device of a port, for some classes.
 pub type Opener = Arc<dyn Fn(&PortFiles, &[Class]) -> Result<Box<dyn Transport>, String> + Send + Sync>;
@@ -55,35 +51,17 @@ impl Host {
 
 /// Runs the agent until `stop` is cancelled.
 pub async fn run(settings: Settings, host: Host, stop: CancellationToken) -> anyhow::Result<()> {
-    let aggregator = settings.aggregator.clone().context("no aggregator is set: give --aggregator HOST:PORT")?;
-    let credentials = Credentials::load(&settings.certs)?;
-    let name = credentials.name().context("the certificate has no DNS name to call this agent by")?;
-    let spool = Spool::new(settings.state_dir.join(format!("{name}.spool")));
-    let outbox = Arc::new(SharedOutbox::open(spool, host.boot, (settings.spool_megabytes as usize) << 20)?);
-
-    let (commands, received) = mpsc::sync_channel(sampler::COMMAND_QUEUE);
-    let uplink = Uplink::new(aggregator, &credentials, &host, outbox.clone(), commands.clone(), stop.clone())?;
-    let sampling = tokio::task::spawn_blocking({
-        let (outbox, commands) = (outbox.clone(), commands.clone());
-        let listen = settings.subscribe.then(|| (host.open.clone(), commands));
-        move || Sampler::new(Ports::new(&settings, host.open), outbox, listen).run(&received)
+    let aggregators = &settings.aggregator.0;
+    ensure!(!aggregators.is_empty(), "no aggregator is set: give --aggregator HOST:PORT");
+    let stop = stop.child_token();
+    let feeds = aggregators.iter().map(|aggregator| Feed::open(aggregator, &settings, &host, &stop));
+    let feeds: Vec<Feed> = feeds.collect::<anyhow::Result<_>>()?;
+    let supervising = supervisor::attend(feeds.iter().map(|feed| feed.pulse.clone()).collect(), stop.clone());
+    let running = feeds.into_iter().map(async |feed| {
+        let _stop_the_others = stop.drop_guard_ref();
+        feed.run(settings.clone(), host.open.clone(), &stop).await
     });
-
-    let done = CancellationToken::new();
-    let wind_down = async {
-        let _finish_uplink = done.drop_guard_ref();
-        tokio::pin!(sampling);
-        tokio::select! {
-            ended = &mut sampling => return ended,
-            () = stop.cancelled() => {}
-        }
-        tokio::task::spawn_blocking(move || commands.send(Command::Stop)).await.map(drop)?;
-        sampling.await?;
-        let _ = tokio::time::timeout(LAST_ACKNOWLEDGEMENT, outbox.delivered_or_cut_off()).await;
-        Ok(())
-    };
-    let ((), sampled) = tokio::join!(uplink.run(&done), wind_down);
-    tokio::task::spawn_blocking(move || outbox.spill()).await?;
+    let (ended, ()) = tokio::join!(join_all(running), supervising);
     tracing::info!("stopped");
-    sampled.context("the sampler failed")
+    ended.into_iter().collect()
 }

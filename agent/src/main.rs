@@ -2,10 +2,11 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use ibscope_agent::settings::{self, Flags, Settings};
 use ibscope_agent::{Host, once};
 use ibscope_common::daemon::{self, LevelFilter};
+use ibscope_common::manual::Describe;
 use ibscope_common::sysfs::Sysfs;
 
 /// Reads this node's InfiniBand ports and streams them to the ibscope aggregator.
@@ -34,6 +35,8 @@ enum Command {
     /// Check a settings file, or print the default one
     #[command(subcommand)]
     Config(Config),
+    #[command(flatten)]
+    Describe(Describe),
 }
 
 #[derive(Subcommand)]
@@ -63,6 +66,7 @@ fn run(arguments: Arguments) -> anyhow::Result<()> {
             Settings::load(Some(&file), &arguments.flags)?;
             return Ok(writeln!(out, "{} is valid", file.display())?);
         }
+        Some(Command::Describe(describe)) => return Ok(describe.run(Arguments::command())?),
         None => {}
     }
     let settings = Settings::load(arguments.config.as_deref(), &arguments.flags)?;

@@ -23,6 +23,8 @@ struct Entry {
     precious: bool,
 }
 
+type PortBrief = (PortId, Option<PortState>, Option<Lid>);
+
 struct Outbox {
     entries: VecDeque<Entry>,
     bytes: usize,
@@ -36,7 +38,7 @@ struct Outbox {
     /// The boot of the newest entry, and its readings.
     newest: (BootId, Vec<PortReading>),
     /// As the newest inventory has them.
-    states: Option<Vec<(PortId, Option<PortState>, Option<Lid>)>>,
+    states: Option<Vec<PortBrief>>,
 }
 
 fn has_fallen(before: &Reading, after: &Reading) -> bool {
@@ -76,7 +78,7 @@ impl Outbox {
     fn thin(&mut self) {
         let before = self.entries.len();
         let Some(middle) = self.entries.get(before / 2).map(|entry| entry.place) else { return };
-        let mut keep = false;
+        let mut keep = true;
         self.entries.retain(|entry| {
             entry.place >= middle || entry.precious || {
                 keep = !keep;

@@ -1,11 +1,12 @@
 //! The thread that reads the ports: on the aggregator's interval, when one changes, and when asked.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender};
 use std::time::Duration;
 
 use ibscope_common::counter::CounterSet;
+use ibscope_common::supervisor::Pulse;
 use ibscope_common::topology::PortState;
 use ibscope_common::wire::{self, Access, HostPort, PortReading};
 use ibscope_common::{Lid, PortId, uptime};
@@ -32,6 +33,7 @@ pub enum Command {
     Read { trap: Option<u16> },
     Connected { interval: Duration },
     Clear { port: PortId, counters: CounterSet },
+    Ignore(HashSet<PortId>),
     Stop,
 }
 
@@ -44,17 +46,28 @@ pub struct Sampler {
     /// What a listener needs, if the agent is set to subscribe.
     listen: Option<(Opener, SyncSender<Command>)>,
     listeners: HashMap<PortId, Listener>,
+    /// Ports that are not on the aggregator's subnet.
+    ignored: HashSet<PortId>,
 }
 
 impl Sampler {
     pub fn new(ports: Ports, outbox: Arc<SharedOutbox>, listen: Option<(Opener, SyncSender<Command>)>) -> Self {
-        Self { ports, outbox, inventory: None, inventory_due: Duration::ZERO, listen, listeners: HashMap::new() }
+        Self {
+            ports,
+            outbox,
+            inventory: None,
+            inventory_due: Duration::ZERO,
+            listen,
+            listeners: HashMap::new(),
+            ignored: HashSet::new(),
+        }
     }
 
-    pub fn run(mut self, commands: &Receiver<Command>) {
+    pub fn run(mut self, commands: &Receiver<Command>, pulse: &Pulse) {
         let (mut interval, mut due, mut next_watch) = (FIRST_INTERVAL, uptime(), uptime());
         let (mut is_asked, mut next_out_of_turn) = (false, uptime());
         loop {
+            pulse.beat();
             if uptime() >= next_watch {
                 is_asked |= self.watched().any(LocalPort::has_changed);
                 next_watch = uptime() + WATCH_EVERY;
@@ -79,6 +92,12 @@ impl Sampler {
                 }
                 Ok(Command::Connected { interval: given }) => {
                     (interval, due, self.inventory) = (given, uptime(), None);
+                    self.ignored.clear();
+                }
+                Ok(Command::Ignore(ports)) => {
+                    is_asked |= !self.ignored.is_subset(&ports);
+                    self.ignored = ports;
+                    self.update_listeners();
                 }
                 Ok(Command::Clear { port, counters }) => self.clear(port, counters),
                 // A reboot may follow, and zero what has been counted since the last sample.
@@ -88,7 +107,7 @@ impl Sampler {
     }
 
     fn watched(&self) -> impl Iterator<Item = &LocalPort> {
-        self.ports.all().iter().filter(|port| port.id().is_some()).take(MAX_WATCHED)
+        self.ports.all().iter().filter(|port| port.id().is_some_and(|id| !self.ignored.contains(&id))).take(MAX_WATCHED)
     }
 
     /// A listener renews its subscription by itself, so it is ended only when its device has gone.
@@ -105,7 +124,11 @@ impl Sampler {
 
     fn sample(&mut self) {
         self.ports.refresh();
-        let read = self.ports.read(|port| port.id().is_some()).into_iter().take(wire::MAX_PORTS);
+        let read = self
+            .ports
+            .read(|port| port.id().is_some_and(|id| !self.ignored.contains(&id)))
+            .into_iter()
+            .take(wire::MAX_PORTS);
         let read = read.filter(|(.., snapshot)| !snapshot.reading.present().is_empty());
         let mut readings: Vec<PortReading> = read
             .filter_map(|(port, access, snapshot)| Some(PortReading { port: port.id()?, access, snapshot }))
@@ -175,7 +198,8 @@ mod tests {
         let (settings, filled, own_commands) =
             (Settings { sysfs: root.path().to_owned(), ..Settings::default() }, outbox.clone(), commands.clone());
         let sampler = std::thread::spawn(move || {
-            Sampler::new(Ports::new(&settings, open.clone()), filled, Some((open, own_commands))).run(&received);
+            Sampler::new(Ports::new(&settings, open.clone()), filled, Some((open, own_commands)))
+                .run(&received, &Pulse::default());
         });
         let batch = async |place| -> Batch {
             tokio::time::timeout(Duration::from_secs(120), outbox.next(place)).await.unwrap().1

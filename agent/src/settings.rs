@@ -18,7 +18,7 @@ settings_through! {
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    pub aggregator: Option<HostAndPort>,
+    pub aggregator: Aggregators,
     pub certs: PathBuf,
     pub state_dir: PathBuf,
     #[serde(with = "spool_megabytes")]
@@ -34,7 +34,7 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         Self {
-            aggregator: None,
+            aggregator: Aggregators::default(),
             certs: "/etc/ibscope/agent-certs".into(),
             state_dir: daemon::default_state_dir("ibscope-agent"),
             spool_megabytes: 32,
@@ -47,6 +47,41 @@ impl Default for Settings {
     }
 }
 
+/// One for each subnet that the host is on.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(try_from = "Typed")]
+pub struct Aggregators(pub Vec<HostAndPort>);
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "write \"HOST:PORT\", or a list of them")]
+enum Typed {
+    One(String),
+    Several(Vec<String>),
+}
+
+impl TryFrom<Typed> for Aggregators {
+    type Error = String;
+
+    fn try_from(typed: Typed) -> Result<Self, String> {
+        const MAX_AGGREGATORS: usize = 16;
+        let list = match typed {
+            Typed::One(list) => list,
+            Typed::Several(each) => each.join(","),
+        };
+        let mut all = Vec::new();
+        for item in list.split(',') {
+            let address = HostAndPort::try_from(item.trim().to_owned())?;
+            if all.contains(&address) {
+                return Err(format!("{address} is listed twice"));
+            } else if all.len() == MAX_AGGREGATORS {
+                return Err(format!("there are more aggregators than the limit of {MAX_AGGREGATORS}"));
+            }
+            all.push(address);
+        }
+        Ok(Self(all))
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub enum CounterSource {
@@ -56,9 +91,9 @@ pub enum CounterSource {
 
 #[derive(clap::Args)]
 pub struct Flags {
-    /// The aggregator's address
-    #[arg(long, env = "IBSCOPE_AGGREGATOR", value_name = "HOST:PORT", value_parser = |typed: &str| HostAndPort::try_from(typed.to_owned()))]
-    aggregator: Option<HostAndPort>,
+    /// The aggregator's address, or one for each subnet with commas between
+    #[arg(long, env = "IBSCOPE_AGGREGATOR", value_name = "HOST:PORT", value_parser = |typed: &str| Aggregators::try_from(Typed::One(typed.to_owned())))]
+    aggregator: Option<Aggregators>,
     /// This agent's folder from `ibscope certs issue`
     #[arg(long, env = "IBSCOPE_CERTS", value_name = "DIR")]
     certs: Option<PathBuf>,
@@ -102,5 +137,14 @@ mod tests {
     fn the_sample_file_shows_the_defaults() {
         let defaults = Settings { state_dir: "/var/lib/ibscope-agent".into(), ..Settings::default() };
         assert_eq!(settings::parse::<Settings>(&settings::uncomment(SAMPLE)).unwrap(), defaults);
+    }
+
+    #[test]
+    fn aggregators_are_one_or_several_and_each_once() {
+        let count =
+            |value| settings::parse::<Settings>(&format!("aggregator = {value}")).map(|read| read.aggregator.0.len());
+        assert_eq!(["'a'", "'a, b:9'", "['a', '[::1]:9']"].map(count), [Ok(1), Ok(2), Ok(2)]);
+        assert_eq!(count("['a', 'a:7473']").unwrap_err().cause, "a:7473 is listed twice");
+        assert!(count("7473").unwrap_err().cause.contains("HOST:PORT"));
     }
 }

@@ -1,8 +1,8 @@
 //! The QUIC connection to the aggregator, made again whenever it is lost.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::sync::Arc;
 use std::sync::mpsc::SyncSender;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
@@ -10,7 +10,6 @@ use ibscope_certs::Credentials;
 use ibscope_common::text::printable;
 use ibscope_common::uptime;
 use ibscope_common::wire::{self, AgentMessage, AggregatorMessage, Close};
-use quinn::crypto::rustls::QuicClientConfig;
 use quinn::{Connection, ConnectionError, Endpoint, RecvStream, SendStream};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -19,19 +18,20 @@ use crate::Host;
 use crate::outbox::SharedOutbox;
 use crate::sampler::Command;
 use crate::settings::HostAndPort;
+use crate::tls::Tls;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const WELCOME_TIMEOUT: Duration = Duration::from_secs(30);
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 /// A connection that lasts this long was a success, and the back-off starts again after it.
 const STEADY_AFTER: Duration = Duration::from_secs(10);
+const LOOK_FOR_RENEWAL_EVERY: Duration = Duration::from_secs(2);
 const FASTEST_INTERVAL: Duration = Duration::from_millis(100);
 const SLOWEST_INTERVAL: Duration = Duration::from_secs(86_400);
 
 pub struct Uplink {
     aggregator: HostAndPort,
-    server_name: String,
-    config: quinn::ClientConfig,
+    tls: Mutex<Tls>,
     hello: AgentMessage,
     outbox: Arc<SharedOutbox>,
     commands: SyncSender<Command>,
@@ -45,19 +45,16 @@ pub struct Uplink {
 impl Uplink {
     pub fn new(
         aggregator: HostAndPort,
-        credentials: &Credentials,
+        credentials: Credentials,
         host: &Host,
         outbox: Arc<SharedOutbox>,
         commands: SyncSender<Command>,
         stopping: CancellationToken,
     ) -> anyhow::Result<Self> {
-        let mut config = quinn::ClientConfig::new(Arc::new(QuicClientConfig::try_from(credentials.client_config()?)?));
-        config.transport_config(wire::transport_config(0));
         let software = env!("CARGO_PKG_VERSION").to_owned();
         Ok(Self {
-            server_name: credentials.aggregator_name().unwrap_or_else(|| aggregator.host.clone()),
             aggregator,
-            config,
+            tls: Mutex::new(Tls::new(credentials)?),
             hello: AgentMessage::Hello { software, host_name: host.name.clone(), boot: host.boot },
             outbox,
             commands,
@@ -78,8 +75,11 @@ impl Uplink {
                     let reason = connection.close_reason();
                     connection.close(Close::Stopping.into(), b"the agent is closing the connection");
                     let _ = timeout(Duration::from_secs(1), endpoint.wait_idle()).await;
-                    let Some(Err(error)) = ended else { return };
-                    reason.map_or(error, explain)
+                    match ended {
+                        Some(Err(error)) => reason.map_or(error, explain),
+                        Some(Ok(())) => continue,
+                        None => return,
+                    }
                 }
                 Err(error) => error,
             };
@@ -104,14 +104,23 @@ impl Uplink {
         let address = *addresses.get(attempt % addresses.len().max(1)).context("its name has no address")?;
         let any: IpAddr = if address.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
         let endpoint = Endpoint::client(SocketAddr::new(any, 0)).context("cannot open a UDP socket")?;
-        let connecting = endpoint.connect_with(self.config.clone(), address, &self.server_name)?;
+        let connecting = {
+            let mut tls = self.tls();
+            tls.renew();
+            let name = tls.credentials.aggregator_name().unwrap_or(&self.aggregator.host);
+            endpoint.connect_with(tls.config.clone(), address, name)?
+        };
         let answer = timeout(CONNECT_TIMEOUT, connecting).await;
         let connection = answer
             .map_err(|_| anyhow!("no answer; is `ibscope serve` running with --certs, and the UDP port open?"))?;
         Ok((endpoint, connection.map_err(explain)?))
     }
 
-    /// Ends only by failing.
+    fn tls(&self) -> MutexGuard<'_, Tls> {
+        self.tls.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Ends by failing, or for the aggregator to be shown a new certificate.
     async fn converse(&mut self, connection: &Connection) -> anyhow::Result<()> {
         let (mut send, mut receive) = connection.open_bi().await?;
         send.write_all(&[&wire::VERSION.to_be_bytes()[..], &wire::frame(&self.hello)].concat()).await?;
@@ -124,7 +133,10 @@ impl Uplink {
         self.last_failure.clear();
         self.command(Command::Connected { interval });
         tracing::info!("connected to {}; sampling every {interval:?}", self.aggregator);
-        tokio::try_join!(self.send_batches(&mut send), self.obey(&mut receive)).map(drop)
+        tokio::select! {
+            ended = self.send_batches(&mut send) => ended,
+            ended = self.obey(&mut receive) => ended,
+        }
     }
 
     async fn send_batches(&self, send: &mut SendStream) -> anyhow::Result<()> {
@@ -148,14 +160,22 @@ impl Uplink {
     }
 
     async fn obey(&self, receive: &mut RecvStream) -> anyhow::Result<()> {
+        let mut next_look = uptime();
         loop {
             match wire::read_message(receive).await? {
                 AggregatorMessage::Stored { batch, clock } => {
                     self.outbox.set_clock(clock, uptime());
                     self.outbox.acknowledge(batch);
+                    if uptime() >= next_look {
+                        next_look = uptime() + LOOK_FOR_RENEWAL_EVERY;
+                        if self.tls().renew() {
+                            return Ok(());
+                        }
+                    }
                 }
                 AggregatorMessage::Clear { port, counters } => self.command(Command::Clear { port, counters }),
                 AggregatorMessage::Read { trap } => self.command(Command::Read { trap }),
+                AggregatorMessage::Ignore { ports } => self.command(Command::Ignore(ports.into_iter().collect())),
                 AggregatorMessage::Welcome { .. } => bail!("it sent a second welcome"),
             }
         }
@@ -175,6 +195,9 @@ fn explain(error: ConnectionError) -> anyhow::Error {
             anyhow!("it refused this agent: {}", printable(close.reason))
         }
         ConnectionError::ApplicationClosed(close) => anyhow!("{}", printable(close.reason)),
+        ConnectionError::ConnectionClosed(close) if wire::is_outdated_certificate(close.error_code) => {
+            anyhow!("this agent's certificate has expired or been revoked: get another with `ibscope certs issue`")
+        }
         ConnectionError::ConnectionClosed(close) if wire::is_tls_alert(close.error_code) => {
             anyhow!("it refused this agent's certificate ({}): {SAME_CA}", printable(close.reason))
         }

@@ -33,6 +33,8 @@ pub struct Agent {
     pub left: Option<Steady>,
     /// When it came back with a new boot id.
     pub booted: Option<Steady>,
+    /// In seconds since 1970.
+    pub certificate_expires: Option<i64>,
 }
 
 impl Agent {

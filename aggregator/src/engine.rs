@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use ibscope_common::PortId;
 use ibscope_common::counter::CounterSet;
+use ibscope_common::supervisor::Pulse;
 use ibscope_common::wire::BatchId;
 use jiff::Timestamp;
 use tokio::sync::{Notify, mpsc, watch};
@@ -41,6 +42,7 @@ pub enum Order {
     Acknowledge(BatchId),
     Clear(PortId, CounterSet),
     Read(Option<u16>),
+    Ignore(Vec<PortId>),
 }
 
 /// What the engine shares with the API and the agents' connections.
@@ -132,9 +134,10 @@ impl Engine {
     }
 
     /// Returns the store, so that its lock outlasts whoever still reads the archive.
-    pub fn run(mut self, mut messages: mpsc::Receiver<Message>) -> Store {
+    pub fn run(mut self, mut messages: mpsc::Receiver<Message>, pulse: &Pulse) -> Store {
         let (mut received, mut stopping) = (Vec::new(), false);
         while !stopping && messages.blocking_recv_many(&mut received, MESSAGES_AT_ONCE) > 0 {
+            pulse.beat();
             stopping = received.iter().any(|message| matches!(message, Message::Stop));
             let (agents, messages) = (&mut self.agents, received.drain(..));
             let actions = step(&self.shared, |monitor, now| {
@@ -160,6 +163,7 @@ impl Engine {
             Action::Replace(connection) => return drop(self.agents.remove(&connection)),
             Action::Notify(group) => return drop(tokio::spawn(notify(group, self.shared.engine.clone()))),
             Action::Read(connection, trap) => (connection, Order::Read(trap)),
+            Action::Ignore(connection, ports) => (connection, Order::Ignore(ports)),
             Action::Acknowledge(connection, batch) => (connection, Order::Acknowledge(batch)),
             Action::Clear(connection, port, counters) => (connection, Order::Clear(port, counters)),
         };

@@ -7,21 +7,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use ibscope_certs::Credentials;
+use ibscope_certs::{Credentials, Identity, Trust};
 use ibscope_common::text::printable;
 use ibscope_common::wire::{self, AgentMessage, AggregatorMessage, Close, WireError};
-use quinn::crypto::rustls::QuicServerConfig;
 use quinn::rustls::pki_types::CertificateDer;
 use quinn::{ConnectionError, Endpoint, EndpointConfig, Incoming, RecvStream, SendStream};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
 
 use crate::engine::{Message, Order, Shared};
+use crate::gate::Gate;
 use crate::monitor::{Connection, Delivery, Greeting, Input};
 
 /// More than a subnet has LIDs.
 const MAX_CONNECTIONS: usize = 50_000;
-/// Handshakes that wait their turn. Past this an agent is ignored, and tries again.
-const MAX_WAITING_HANDSHAKES: usize = 4_096;
 /// Past this an agent is turned away at once. Serving all would make each too slow to finish.
 const MAX_HANDSHAKES: usize = 256;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -31,24 +29,20 @@ const HELLO_TIMEOUT: Duration = Duration::from_secs(15);
 /// An order for each port of a host, and acknowledgements.
 const ORDER_QUEUE: usize = wire::MAX_PORTS + 64;
 
-pub fn listen(address: SocketAddr, credentials: &Credentials) -> anyhow::Result<Endpoint> {
-    let mut server =
-        quinn::ServerConfig::with_crypto(Arc::new(QuicServerConfig::try_from(credentials.server_config()?)?));
-    server
-        .transport_config(wire::transport_config(1))
-        .max_incoming(MAX_WAITING_HANDSHAKES)
-        .incoming_buffer_size(16 << 10);
+pub fn listen(address: SocketAddr, credentials: Credentials) -> anyhow::Result<(Endpoint, Arc<Gate>)> {
     let mut config = EndpointConfig::new(Arc::new(credentials.reset_key()));
+    let (gate, server) = Gate::new(credentials)?;
     // The default ids carry a secret that a restart loses, and then get no reset.
     config.cid_generator(|| Box::new(quinn_proto::RandomConnectionIdGenerator::new(8)));
     UdpSocket::bind(address)
         .and_then(|socket| socket2::SockRef::from(&socket).set_recv_buffer_size(RECEIVE_BUFFER_BYTES).map(|()| socket))
         .and_then(|socket| Endpoint::new(config, Some(server), socket, Arc::new(quinn::TokioRuntime)))
+        .map(|endpoint| (endpoint, Arc::new(gate)))
         .with_context(|| format!("cannot listen for agents on {address}"))
 }
 
 /// Runs until the endpoint is closed.
-pub async fn accept(endpoint: Endpoint, shared: Arc<Shared>, engine: mpsc::Sender<Message>) {
+pub async fn accept(endpoint: Endpoint, gate: Arc<Gate>, shared: Arc<Shared>) {
     let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));
     for number in 0.. {
         let Some(incoming) = endpoint.accept().await else { return };
@@ -59,7 +53,7 @@ pub async fn accept(endpoint: Endpoint, shared: Arc<Shared>, engine: mpsc::Sende
             // That costs no signature, and an agent that has given up meanwhile does not come again.
             let _ = incoming.retry();
         } else if let Ok(turn) = handshakes.clone().try_acquire_owned() {
-            let peer = Peer { id: Connection(number), shared: shared.clone(), engine: engine.clone() };
+            let peer = Peer { id: Connection(number), shared: shared.clone(), gate: gate.clone() };
             tokio::spawn(peer.serve(Box::new(incoming), turn));
         } else {
             incoming.refuse();
@@ -79,19 +73,33 @@ impl From<WireError> for Ending {
     }
 }
 
+/// A revocation ends a connection that is already open, too.
+async fn until_distrusted(chain: &[CertificateDer<'_>], trust: &mut watch::Receiver<Trust>) -> Ending {
+    while trust.changed().await.is_ok() {
+        let latest = trust.borrow_and_update().clone();
+        if let Err(error) = latest.check(chain) {
+            return Ending::Refused(format!("its certificate is no longer trusted ({error})"));
+        }
+    }
+    Ending::Lost
+}
+
 struct Peer {
     id: Connection,
     shared: Arc<Shared>,
-    engine: mpsc::Sender<Message>,
+    gate: Arc<Gate>,
 }
 
 impl Peer {
     async fn serve(self, incoming: Box<Incoming>, turn: OwnedSemaphorePermit) {
-        let address = incoming.remote_address();
+        let (address, mut trust) = (incoming.remote_address(), self.gate.trust.subscribe());
         let handshake = tokio::time::timeout(HANDSHAKE_TIMEOUT, Box::pin(incoming.into_future())).await;
         drop(turn);
         let connection = match handshake.unwrap_or(Err(ConnectionError::TimedOut)) {
             Ok(connection) => connection,
+            Err(ConnectionError::TransportError(error)) if wire::is_outdated_certificate(error.code) => {
+                return self.shared.refuse(format!("{address}: its certificate has expired or been revoked"));
+            }
             Err(ConnectionError::TransportError(error)) if wire::is_tls_alert(error.code) => {
                 return self
                     .shared
@@ -105,12 +113,16 @@ impl Peer {
             Err(error) => return tracing::debug!("no handshake with {address}: {}", printable(error.to_string())),
         };
         let chain = connection.peer_identity().and_then(|identity| identity.downcast::<Vec<CertificateDer>>().ok());
-        let name = chain.and_then(|chain| ibscope_certs::agent_name(chain.first()?));
-        let Err(ending) = match &name {
-            Some(name) => self.converse(name, &connection).await,
-            None => Err(Ending::Refused("its certificate has no DNS name".to_owned())),
+        let chain = chain.unwrap_or_default();
+        let identity = chain.first().and_then(Identity::of);
+        let Err(ending) = match &identity {
+            Some(identity) => tokio::select! {
+                ending = self.converse(identity, &connection) => ending,
+                ending = until_distrusted(&chain, &mut trust) => Err(ending),
+            },
+            None => Err(Ending::Refused("its certificate cannot be read".to_owned())),
         };
-        let name = name.unwrap_or_default();
+        let name = identity.and_then(|identity| identity.name).unwrap_or_default();
         match ending {
             Ending::Refused(cause) => {
                 connection.close(Close::Refused.into(), cause.as_bytes());
@@ -121,10 +133,10 @@ impl Peer {
             }
             Ending::Lost => tracing::debug!("{name} has disconnected"),
         }
-        let _ = self.engine.send(Message::Input(Input::Disconnected(self.id))).await;
+        let _ = self.shared.engine.send(Message::Input(Input::Disconnected(self.id))).await;
     }
 
-    async fn converse(&self, name: &str, connection: &quinn::Connection) -> Result<Infallible, Ending> {
+    async fn converse(&self, identity: &Identity, connection: &quinn::Connection) -> Result<Infallible, Ending> {
         let opening = async {
             let (send, mut receive) = connection.accept_bi().await.map_err(|_| Ending::Lost)?;
             wire::read_version(&mut receive).await?;
@@ -135,9 +147,10 @@ impl Peer {
         let AgentMessage::Hello { software, host_name, boot } = first else {
             return Err(Ending::Refused("its first message was no hello".to_owned()));
         };
+        let name = self.gate.name(identity, &host_name).map_err(Ending::Refused)?;
         tracing::debug!("{name} has connected from {}", connection.remote_address());
         let (orders, ordered) = mpsc::channel(ORDER_QUEUE);
-        let greeting = Greeting { name: name.to_owned(), host_name, software, boot };
+        let greeting = Greeting { name, host_name, software, boot, certificate_expires: Some(identity.expires) };
         self.tell(Message::Connected(self.id, greeting, orders)).await?;
         tokio::select! {
             ending = self.send_orders(&mut send, ordered) => ending,
@@ -158,6 +171,7 @@ impl Peer {
                 Order::Acknowledge(batch) => AggregatorMessage::Stored { batch, clock: clock() },
                 Order::Clear(port, counters) => AggregatorMessage::Clear { port, counters },
                 Order::Read(trap) => AggregatorMessage::Read { trap },
+                Order::Ignore(ports) => AggregatorMessage::Ignore { ports },
             };
         }
     }
@@ -187,6 +201,6 @@ impl Peer {
     }
 
     async fn tell(&self, message: Message) -> Result<(), Ending> {
-        self.engine.send(message).await.map_err(|_| Ending::Lost)
+        self.shared.engine.send(message).await.map_err(|_| Ending::Lost)
     }
 }

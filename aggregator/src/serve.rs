@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use ibscope_certs::Credentials;
 use ibscope_common::mad::Transport;
+use ibscope_common::supervisor::{self, Pulse};
 use ibscope_common::text::{FileError, printable};
 use ibscope_common::wire::Close;
 use ibscope_common::{daemon, uptime};
@@ -17,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::clock::Clock;
 use crate::engine::{Engine, Message, Shared};
+use crate::gate::Gate;
 use crate::monitor::{Input, Monitor};
 use crate::settings::Settings;
 use crate::store::Store;
@@ -42,7 +44,7 @@ pub struct Aggregator {
     transport: Box<dyn Transport + Send>,
     store: Store,
     messages: mpsc::Receiver<Message>,
-    agents: Option<quinn::Endpoint>,
+    agents: Option<(quinn::Endpoint, Arc<Gate>)>,
     api: (tokio::net::UnixListener, socket::Bound),
 }
 
@@ -56,13 +58,13 @@ impl Aggregator {
             .restore(records)
             .with_context(|| format!("the store in {} is damaged", settings.state_dir.display()))?;
         let clock = Clock::resume(written, daemon::boot_id()?, uptime(), Timestamp::now());
-        let agents = credentials.map(|credentials| ingest::listen(settings.listen, &credentials)).transpose()?;
+        let agents = credentials.map(|credentials| ingest::listen(settings.listen, credentials)).transpose()?;
         if agents.is_some() {
             monitor.wait_for_replay(clock.now());
         }
         let socket_path = settings.socket.clone().map_or_else(socket::for_daemon, Ok)?;
         let api = socket::bind(&socket_path)?;
-        let listen = agents.as_ref().map(quinn::Endpoint::local_addr).transpose()?;
+        let listen = agents.as_ref().map(|(endpoint, _)| endpoint.local_addr()).transpose()?;
         tracing::info!("watching the fabric from {}; the API is on {}", port.name, socket_path.display());
         match listen {
             Some(address) => tracing::info!("listening for agents on {address}"),
@@ -97,20 +99,25 @@ impl Aggregator {
         // If either thread ends, the other is of no use.
         let stop = stop.child_token();
         let (engine_guard, poller_guard) = (stop.clone().drop_guard(), stop.clone().drop_guard());
-        let engine = spawn_blocking(move || (engine.run(messages), engine_guard).0);
+        let (engine_pulse, poller_pulse) = (Pulse::default(), Pulse::default());
+        let supervising =
+            tokio::spawn(supervisor::attend(vec![engine_pulse.clone(), poller_pulse.clone()], stop.clone()));
+        let engine = spawn_blocking(move || (engine.run(messages, &engine_pulse), engine_guard).0);
         let reports = to_engine.clone();
         let poller = spawn_blocking(move || {
             let _guard = poller_guard;
             let poller = settings.poller(transport, settings.interval);
-            poller.serve(jobs, settings.traps, async |report| {
+            poller.serve(jobs, settings.traps, &poller_pulse, async |report| {
                 drop(reports.send(Message::Input(Input::Fabric(Box::new(report)))).await)
             });
         });
         let sealing = tokio::spawn(seal(shared.clone(), stop.clone()));
         let serving = tokio::spawn(api::serve(listener, shared.clone()));
-        if let Some(endpoint) = agents.clone() {
-            tokio::spawn(ingest::accept(endpoint, shared, to_engine.clone()));
-        }
+        let agents = agents.map(|(endpoint, gate)| {
+            tokio::spawn(gate.clone().follow_folder(endpoint.clone(), shared.clone()));
+            tokio::spawn(ingest::accept(endpoint.clone(), gate, shared));
+            endpoint
+        });
 
         while stop.run_until_cancelled(tokio::time::sleep(TICK)).await.is_some() {
             // A full queue wakes the engine just as well.
@@ -120,7 +127,7 @@ impl Aggregator {
         serving.abort();
         agents.iter().for_each(|endpoint| endpoint.close(Close::Stopping.into(), b"the aggregator is stopping"));
         let _ = to_engine.send(Message::Stop).await;
-        let (store, polled, _) = tokio::join!(engine, poller, sealing);
+        let (store, polled, ..) = tokio::join!(engine, poller, sealing, supervising);
         if let Some(endpoint) = agents {
             let _ = tokio::time::timeout(Duration::from_secs(1), endpoint.wait_idle()).await;
         }

@@ -7,9 +7,10 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
-use ibscope_common::user_id;
+use ibscope_common::{daemon, user_id};
 use tokio::net::UnixListener;
 
+const SYSTEM_FOLDER: &str = "/run/ibscope";
 const SYSTEM: &str = "/run/ibscope/ibscope.sock";
 
 fn user_folder() -> PathBuf {
@@ -36,7 +37,7 @@ fn in_user_folder(name: &str) -> anyhow::Result<PathBuf> {
 }
 
 pub fn for_daemon() -> anyhow::Result<PathBuf> {
-    if user_id() == 0 { Ok(SYSTEM.into()) } else { in_user_folder("ibscope.sock") }
+    if daemon::may_use(Path::new(SYSTEM_FOLDER)) { Ok(SYSTEM.into()) } else { in_user_folder("ibscope.sock") }
 }
 
 pub fn for_demo() -> anyhow::Result<PathBuf> {

@@ -4,19 +4,16 @@
 //! it, which holds nothing of the CA but its certificate.
 
 mod authority;
+mod files;
+mod identity;
+mod revocation;
 mod tls;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-pub use authority::{Authority, init};
-pub use tls::{Credentials, agent_name, install_provider};
-
-const CA_CERTIFICATE: &str = "ca.crt";
-const CA_KEY: &str = "ca.key";
-const CERTIFICATE: &str = "node.crt";
-const KEY: &str = "node.key";
-/// The name in the aggregator's certificate, so that agents may reach it by any address.
-const AGGREGATOR_NAME: &str = "aggregator-name";
+pub use authority::{Authority, Role, adopt, init};
+pub use identity::Identity;
+pub use tls::{Credentials, Trust, install_provider};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -26,20 +23,15 @@ pub enum Error {
     Missing(PathBuf),
     #[error("{0:?} is not a host name, which has letters, digits, '-', '_' and '.', and is not just a number")]
     BadName(String),
+    #[error("this CA has issued no certificate for {0}")]
+    NotIssued(String),
+    #[error(
+        "the host list is past the limit of {} bytes; write it with ranges, as in node[001-512]",
+        identity::MAX_HOST_LIST_BYTES
+    )]
+    LongHostList,
     #[error("{}: {cause}", path.display())]
     File { path: PathBuf, cause: String },
     #[error("cannot make a certificate: {0}")]
     Signing(#[from] rcgen::Error),
-}
-
-/// For `map_err`: names the file or folder that a failure concerns.
-fn about<E: ToString>(path: &Path) -> impl FnOnce(E) -> Error {
-    move |cause| Error::File { path: path.to_owned(), cause: cause.to_string() }
-}
-
-fn read(path: &Path) -> Result<String, Error> {
-    std::fs::read_to_string(path).map_err(|error| match error.kind() {
-        std::io::ErrorKind::NotFound => Error::Missing(path.to_owned()),
-        _ => about(path)(error),
-    })
 }

@@ -1,65 +1,124 @@
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ring::hmac;
 use rustls::crypto::CryptoProvider;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
 use rustls::server::WebPkiClientVerifier;
+use rustls::server::danger::ClientCertVerifier;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 
-use crate::{AGGREGATOR_NAME, CA_CERTIFICATE, CERTIFICATE, Error, KEY, about, read};
+use crate::files::{self, AGGREGATOR_NAME, CA_CERTIFICATE, CERTIFICATE, KEY, REVOCATIONS, about, sections};
+use crate::{Error, Identity};
 
 const ALPN: &[u8] = b"ibscope";
 
+/// What a daemon's folder holds.
+#[derive(PartialEq)]
+struct Contents {
+    authorities: String,
+    certificate: String,
+    key: String,
+    revocations: Option<String>,
+    aggregator_name: Option<String>,
+}
+
+impl Contents {
+    fn read(folder: &Path) -> Result<Self, Error> {
+        Ok(Self {
+            authorities: files::read(&folder.join(CA_CERTIFICATE))?,
+            certificate: files::read(&folder.join(CERTIFICATE))?,
+            key: files::read(&folder.join(KEY))?,
+            revocations: files::read_if_there(&folder.join(REVOCATIONS))?,
+            aggregator_name: files::read_if_there(&folder.join(AGGREGATOR_NAME))?,
+        })
+    }
+}
+
 /// One daemon's certificate and key, and the CA that it trusts.
 pub struct Credentials {
+    pub identity: Identity,
+    /// When the last of the CAs does, in seconds since 1970.
+    pub authority_expires: Option<i64>,
     folder: PathBuf,
+    contents: Contents,
     roots: Arc<RootCertStore>,
     chain: Vec<CertificateDer<'static>>,
     key: PrivateKeyDer<'static>,
 }
 
+/// Which agents an aggregator lets in.
+#[derive(Clone)]
+pub struct Trust(Arc<dyn ClientCertVerifier>);
+
+impl Trust {
+    pub fn check(&self, chain: &[CertificateDer<'_>]) -> Result<(), rustls::Error> {
+        let (own, rest) = chain.split_first().ok_or(rustls::Error::NoCertificatesPresented)?;
+        self.0.verify_client_cert(own, rest, UnixTime::now()).map(drop)
+    }
+}
+
 impl Credentials {
     pub fn load(folder: &Path) -> Result<Self, Error> {
-        let (ca_path, key_path) = (folder.join(CA_CERTIFICATE), folder.join(KEY));
-        let mut roots = RootCertStore::empty();
-        for certificate in certificates(&ca_path)? {
-            roots.add(certificate).map_err(about(&ca_path))?;
-        }
+        Self::parse(folder, Contents::read(folder)?)
+    }
+
+    /// The folder's new credentials, if it has changed.
+    pub fn reload(&self) -> Result<Option<Self>, Error> {
+        let contents = Contents::read(&self.folder)?;
+        (contents != self.contents).then(|| Self::parse(&self.folder, contents)).transpose()
+    }
+
+    fn parse(folder: &Path, contents: Contents) -> Result<Self, Error> {
+        let [ca_path, path, key_path] = [CA_CERTIFICATE, CERTIFICATE, KEY].map(|name| folder.join(name));
+        let (mut roots, authorities) =
+            (RootCertStore::empty(), sections(&contents.authorities, &ca_path, "certificate")?);
+        let authority_expires = authorities.iter().filter_map(Identity::of).map(|ca| ca.expires).max();
+        authorities.into_iter().try_for_each(|ca| roots.add(ca)).map_err(about(&ca_path))?;
+        let chain = sections(&contents.certificate, &path, "certificate")?;
         Ok(Self {
+            identity: Identity::of(&chain[0]).ok_or_else(|| about(&path)("its certificate is damaged"))?,
+            key: sections(&contents.key, &key_path, "key without a password")?.swap_remove(0),
             folder: folder.to_owned(),
             roots: Arc::new(roots),
-            chain: certificates(&folder.join(CERTIFICATE))?,
-            key: PrivateKeyDer::from_pem_slice(read(&key_path)?.as_bytes()).map_err(about(&key_path))?,
+            authority_expires,
+            chain,
+            contents,
         })
     }
 
-    /// The name in this daemon's own certificate.
-    pub fn name(&self) -> Option<String> {
-        agent_name(self.chain.first()?)
+    /// What to warn of, if more than its owner can read the key.
+    pub fn exposure(&self) -> Option<String> {
+        let path = self.folder.join(KEY);
+        let is_exposed = std::fs::metadata(&path).ok()?.permissions().mode() & 0o077 != 0;
+        is_exposed.then(|| format!("other users can read {}; give it mode 0600", path.display()))
     }
 
     /// The name that the aggregator's certificate must have, if the folder says.
-    pub fn aggregator_name(&self) -> Option<String> {
-        read(&self.folder.join(AGGREGATOR_NAME)).ok().map(|name| name.trim().to_owned())
+    pub fn aggregator_name(&self) -> Option<&str> {
+        self.contents.aggregator_name.as_deref().map(str::trim)
     }
 
-    /// TLS 1.3, for clients with a certificate of our CA only.
-    pub fn server_config(&self) -> Result<ServerConfig, Error> {
+    /// TLS 1.3, for clients with a certificate of our CA that is not revoked.
+    pub fn server_config(&self) -> Result<(ServerConfig, Trust), Error> {
+        let path = self.folder.join(REVOCATIONS);
+        let lists = self.contents.revocations.as_ref().map(|text| sections(text, &path, "revocation list"));
         let verifier = WebPkiClientVerifier::builder_with_provider(self.roots.clone(), provider())
+            .with_crls(lists.transpose()?.unwrap_or_default())
+            .allow_unknown_revocation_status()
             .build()
-            .map_err(about(&self.folder))?;
+            .map_err(about(&path))?;
         let mut config = ServerConfig::builder_with_provider(provider())
             .with_protocol_versions(&[&rustls::version::TLS13])
             .map_err(about(&self.folder))?
-            .with_client_cert_verifier(verifier)
+            .with_client_cert_verifier(verifier.clone())
             .with_single_cert(self.chain.clone(), self.key.clone_key())
             .map_err(about(&self.folder))?;
         config.alpn_protocols = vec![ALPN.to_vec()];
         // A resumed session would skip the check of the agent's certificate.
         config.send_tls13_tickets = 0;
-        Ok(config)
+        Ok((config, Trust(verifier)))
     }
 
     pub fn client_config(&self) -> Result<ClientConfig, Error> {
@@ -92,16 +151,4 @@ fn provider() -> Arc<CryptoProvider> {
 /// For libraries that take the process's default.
 pub fn install_provider() {
     let _already_there = CryptoProvider::install_default(Arc::unwrap_or_clone(provider()));
-}
-
-fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
-    let parsed: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(read(path)?.as_bytes()).collect();
-    let found = parsed.map_err(about(path))?;
-    if found.is_empty() { Err(about(path)("it holds no PEM certificate")) } else { Ok(found) }
-}
-
-/// Who an agent is: the first DNS name in its verified certificate.
-pub fn agent_name(certificate: &CertificateDer<'_>) -> Option<String> {
-    let parsed = webpki::EndEntityCert::try_from(certificate).ok()?;
-    parsed.valid_dns_names().next().map(str::to_owned)
 }

@@ -1,29 +1,16 @@
 //! What both daemons do as processes: log, keep state, and stop when told to.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
-pub use tracing::level_filters::LevelFilter;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
+pub use crate::logging::{LevelFilter, start_logging};
 use crate::text::printable;
 use crate::wire::BootId;
-
-/// Logs to standard error. Libraries stay quiet unless they have an error of their own.
-pub fn start_logging(level: LevelFilter) {
-    let filter = Targets::new().with_default(LevelFilter::ERROR.min(level)).with_target("ibscope", level);
-    let format = tracing_subscriber::fmt::layer()
-        .with_writer(io::stderr)
-        .with_ansi(io::stderr().is_terminal())
-        .with_target(false)
-        // Reporting a failed write would panic when standard error is a full disk.
-        .log_internal_errors(false);
-    tracing_subscriber::registry().with(format).with(filter).init();
-}
 
 /// A token that SIGTERM or SIGINT cancels. Call it inside the runtime.
 pub fn stop_on_signal() -> io::Result<CancellationToken> {
@@ -55,10 +42,16 @@ fn kernel_value(name: &str) -> io::Result<String> {
 
 /// Where `program` keeps its state unless told otherwise.
 pub fn default_state_dir(program: &str) -> PathBuf {
-    match std::env::home_dir().filter(|_| crate::user_id() != 0) {
+    let system = Path::new("/var/lib").join(program);
+    match std::env::home_dir().filter(|_| !may_use(&system)) {
         Some(home) => home.join(".local/state").join(program),
-        None => Path::new("/var/lib").join(program),
+        None => system,
     }
+}
+
+/// Whether a folder of the system is for us: we are root, or systemd has made it for our user.
+pub fn may_use(folder: &Path) -> bool {
+    crate::user_id() == 0 || std::fs::metadata(folder).is_ok_and(|found| found.uid() == crate::user_id())
 }
 
 /// Prints a failure with its causes, and gives the exit status for it. A reader that has gone

@@ -4,11 +4,14 @@ pub mod codec;
 pub mod counter;
 pub mod daemon;
 mod ids;
+mod logging;
 pub mod mad;
+pub mod manual;
 pub mod pma;
 mod rate;
 pub mod settings;
 pub mod subscription;
+pub mod supervisor;
 #[allow(unsafe_code)]
 mod sys;
 pub mod sysfs;
@@ -18,4 +21,6 @@ pub mod wire;
 
 pub use ids::{Guid, Lid, PortId};
 pub use rate::{Ability, Rate, Speed, Width};
+#[doc(hidden)]
+pub use sys::{Descriptor, Readiness};
 pub use sys::{free_bytes, kill_process_group, uptime, user_id};

@@ -33,8 +33,20 @@ pub fn agent() -> Command {
     command
 }
 
-pub(crate) fn rig_root() -> PathBuf {
-    profile_folder().parent().unwrap().join("rigs/root")
+pub fn probe() -> Command {
+    isolated(&profile_folder().join("probe"))
+}
+
+pub fn target() -> PathBuf {
+    profile_folder().parent().unwrap().to_owned()
+}
+
+pub fn checkout() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+pub fn rig_root() -> PathBuf {
+    target().join("rigs/root")
 }
 
 pub fn rig_libraries() -> PathBuf {
@@ -104,6 +116,12 @@ impl Process {
 
     pub fn input(&self) -> &ChildStdin {
         self.child.stdin.as_ref().unwrap()
+    }
+
+    /// And waits for the program to end, as it must then.
+    pub fn close_input(&mut self) {
+        self.child.stdin.take();
+        let _ = self.child.wait();
     }
 
     /// All that it has printed.

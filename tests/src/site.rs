@@ -19,8 +19,13 @@ pub struct Site {
 }
 
 impl Site {
+    /// With no certificates yet.
+    pub fn on(ibsim: Ibsim) -> Self {
+        Self { ibsim, address: OnceLock::new() }
+    }
+
     pub fn healthy() -> Self {
-        let site = Self { ibsim: Ibsim::start(&topology::healthy(), &host(1), ""), address: OnceLock::new() };
+        let site = Self::on(Ibsim::start(&topology::healthy(), &host(1), ""));
         run(ibscope().args(["certs", "init", "--name", "head", "--dir"]).arg(site.certs())).success();
         run(ibscope().args(["certs", "issue", "node[1-8]", "--dir"]).arg(site.certs())).success();
         site

@@ -82,6 +82,8 @@ pub struct SweepStatus {
 pub struct AgentsStatus {
     pub listen: Option<SocketAddr>,
     pub connected: usize,
+    /// Of those that are connected.
+    pub names: Vec<String>,
     /// Those that have been connected, and are not now.
     pub missing: Vec<String>,
     /// Ports that are left to agents.
@@ -140,7 +142,7 @@ pub fn of(shared: &Shared) -> Status {
     let store = store(shared);
     let (health, monitor, now) = (shared.health().clone(), shared.monitor(), shared.clock.now());
     let agents = monitor.agents.all();
-    let missing: Vec<String> = agents.keys().filter(|name| !monitor.is_connected(name)).cloned().collect();
+    let (names, missing): (Vec<String>, _) = agents.keys().cloned().partition(|name| monitor.is_connected(name));
     Status {
         version: env!("CARGO_PKG_VERSION").to_owned(),
         simulated: shared.simulated,
@@ -150,7 +152,8 @@ pub fn of(shared: &Shared) -> Status {
         sweep: sweep(&monitor),
         agents: AgentsStatus {
             listen: shared.listen,
-            connected: agents.len() - missing.len(),
+            connected: names.len(),
+            names,
             missing,
             ports: monitor.agents.claimed_ports().filter(|port| monitor.is_held_by_agent(port.id, now)).count(),
             refused: health.refused,

@@ -18,8 +18,9 @@ mod store;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use ibscope_common::daemon;
+use ibscope_common::manual::Describe;
 use ibscope_common::text::FileError;
 use jiff::Timestamp;
 use tokio::signal::unix::{SignalKind, signal};
@@ -75,12 +76,14 @@ enum Command {
     Notify(notify::Command),
     /// Back up, restore or check the store
     Store(store::Arguments),
-    /// Make certificates for the aggregator and its agents
+    /// Make, renew and revoke the certificates of the aggregator and its agents
     #[command(subcommand)]
     Certs(certs::Command),
     /// Check a settings file, or print the default one
     #[command(subcommand)]
     Config(config::Command),
+    #[command(flatten)]
+    Describe(Describe),
 }
 
 /// How a command that did its work ends.
@@ -161,6 +164,7 @@ fn run(arguments: Arguments) -> anyhow::Result<Verdict> {
         Command::Events(arguments) => events::run(&arguments, &client()?)?,
         Command::Certs(command) => certs::run(command)?,
         Command::Config(command) => config::run(command, config)?,
+        Command::Describe(describe) => describe.run(Arguments::command())?,
     }
     Ok(Verdict::Fine)
 }

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use ibscope_agent::Host;
-use ibscope_agent::settings::{HostAndPort, Settings};
-use ibscope_certs::Authority;
+use ibscope_agent::settings::{Aggregators, HostAndPort, Settings};
+use ibscope_certs::{Authority, Role};
 use ibscope_common::text::printable;
 use ibscope_common::topology::NodeKind;
 use ibscope_common::wire::BootId;
@@ -48,8 +48,11 @@ impl Hosts {
         for (name, adapters) in adapters.into_iter().take(MAX_AGENTS) {
             let home = folder.join("hosts").join(&name);
             let settings = Settings {
-                aggregator: Some(HostAndPort { host: aggregator.ip().to_string(), port: aggregator.port() }),
-                certs: authority.issue(&name)?,
+                aggregator: Aggregators(vec![HostAndPort {
+                    host: aggregator.ip().to_string(),
+                    port: aggregator.port(),
+                }]),
+                certs: authority.issue(&name, Role::Agent)?,
                 state_dir: home.join("state"),
                 sysfs: home.join("sys"),
                 ..Settings::default()

@@ -7,6 +7,7 @@
 mod answers;
 mod availability;
 mod bit_errors;
+mod certificates;
 mod downs;
 mod evidence;
 mod findings;
@@ -21,6 +22,7 @@ mod storage;
 mod thresholds;
 mod tracker;
 
+pub use certificates::OwnCertificates;
 pub use downs::{Downs, Witness, judge as judge_downs};
 pub use evidence::{Evidence, PHYSICAL, Signal};
 use findings::Findings;
@@ -46,13 +48,15 @@ pub fn examine(monitor: &Monitor, now: Now) -> Pass {
     rates::examine(&mut findings);
     load::examine(&mut findings);
     thresholds::examine(&mut findings);
+    certificates::examine(&mut findings);
     storage::examine(&mut findings);
     findings.finish()
 }
 
 /// What can be told while the fabric cannot be seen.
-pub fn examine_store(monitor: &Monitor, now: Now) -> Pass {
+pub fn examine_self(monitor: &Monitor, now: Now) -> Pass {
     let mut findings = Findings::new(monitor, now);
+    certificates::examine(&mut findings);
     storage::examine(&mut findings);
     findings.finish()
 }

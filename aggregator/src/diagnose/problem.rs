@@ -28,6 +28,7 @@ pub enum ProblemKind {
     RivalClaim,
     Saturated,
     Store,
+    Certificate,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]

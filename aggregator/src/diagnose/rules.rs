@@ -19,6 +19,7 @@ const STANDARD_FILE: &str = "/etc/infiniband-diags/error_thresholds";
 
 settings_through! {
     span: Duration = |typed| duration_in(typed, Duration::from_secs(1)..=720 * HOUR);
+    notice: Duration = |typed| duration_in(typed, HOUR..=87_600 * HOUR);
     count: u32 = |typed| number_in(typed, 1..=1_000_000_000);
     intervals: u32 = |typed| number_in(typed, 1..=1_000);
     percent: f64 = |typed| between(typed, 0.1, 100.0);
@@ -62,6 +63,8 @@ pub struct Rules {
     pub hold_intervals: u32,
     #[serde(with = "span")]
     pub quiet: Duration,
+    #[serde(with = "notice")]
+    pub certificate_warning: Duration,
     /// The site's own, from the settings and from `error_thresholds`.
     #[serde(skip)]
     pub thresholds: Thresholds,
@@ -85,6 +88,7 @@ impl Default for Rules {
             confirm_intervals: 3,
             hold_intervals: 3,
             quiet: 30 * MINUTE,
+            certificate_warning: 60 * 24 * HOUR,
             thresholds: Thresholds::default(),
         }
     }
@@ -160,7 +164,7 @@ impl Thresholds {
     }
 
     /// Lines of `Name=count`. As in ibqueryerrors, the last line for a counter wins.
-    fn parse(source: &str) -> Result<Self, Mistake> {
+    pub fn parse(source: &str) -> Result<Self, Mistake> {
         let uncommented =
             text::numbered_lines(source).map(|(number, line)| (number, line.split('#').next().unwrap_or_default()));
         let thresholds = uncommented.filter(|(_, line)| !line.is_empty()).map(|(number, line)| {

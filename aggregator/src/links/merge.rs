@@ -33,8 +33,8 @@ pub struct Changes {
 impl Subnet {
     pub fn merge(&mut self, mut survey: Survey, now: Now) -> Changes {
         let started = now.steady_at(survey.started);
-        let mut changes = Changes::default();
-        changes.contradicted = self.drop_possible_twins(&mut survey) || survey.found_a_switch;
+        let contradicted = self.drop_possible_twins(&mut survey) || survey.found_a_switch;
+        let mut changes = Changes { contradicted, ..Changes::default() };
         let mut read = Vec::new();
         for (guid, node) in survey.topology.nodes {
             self.incomplete.remove(&guid);
@@ -49,9 +49,7 @@ impl Subnet {
             |link: &LinkId| link.iter().any(|end| self.read_in.get(end).is_some_and(|&later| later > started));
         let is_a_memory = |id: &LinkId| {
             let has_just_gone = |link: &Link| !link.up && started.since(link.changed) < LONGEST_MANAGER_SWEEP;
-            survey.source == Source::SaAndSmp
-                && survey.origin.is_some()
-                && self.links.get(id).is_some_and(has_just_gone)
+            survey.source == Source::SaAndSmp && !survey.is_live && self.links.get(id).is_some_and(has_just_gone)
         };
         let found: Vec<LinkId> =
             survey.links.into_iter().filter(|link| !is_outdated(link) && !is_a_memory(link)).collect();

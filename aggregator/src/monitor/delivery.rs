@@ -33,6 +33,7 @@ pub struct Greeting {
     pub host_name: String,
     pub software: String,
     pub boot: BootId,
+    pub certificate_expires: Option<i64>,
 }
 
 pub struct Delivery {
@@ -52,7 +53,7 @@ impl Monitor {
         self.connection_names.insert(connection, name.clone());
         let agent = self.agents.entry(&name);
         (agent.host_name, agent.software) = (tame(&greeting.host_name), tame(&greeting.software));
-        (agent.heard, agent.left) = (now.steady, None);
+        (agent.heard, agent.left, agent.certificate_expires) = (now.steady, None, greeting.certificate_expires);
         if agent.boot.replace(greeting.boot).is_some_and(|earlier| earlier != greeting.boot) {
             agent.booted = Some(now.steady);
             self.record_event(
@@ -98,6 +99,7 @@ impl Monitor {
     }
 
     pub(super) fn disconnected(&mut self, connection: Connection) {
+        self.ignored.remove(&connection);
         if let Some(name) = self.connection_names.remove(&connection) {
             self.connections.remove(&name);
         }
@@ -140,7 +142,18 @@ impl Monitor {
                 self.troubles.remove(&port);
             }
         }
+        self.tell_what_to_ignore(connection, &name);
         self.unsaved.agents.insert(name);
+    }
+
+    /// The host's other ports are another aggregator's, or have never had a cable.
+    fn tell_what_to_ignore(&mut self, connection: Connection, name: &str) {
+        let ports = self.agents.all().get(name).into_iter().flat_map(|agent| &agent.inventory).map(|port| port.id);
+        let foreign: Vec<PortId> = ports.filter(|&port| self.subnet.peer(port).is_none()).collect();
+        if self.discovered.is_some() && foreign != self.ignored.get(&connection).map_or(&[][..], Vec::as_slice) {
+            self.actions.push(Action::Ignore(connection, foreign.clone()));
+            self.ignored.insert(connection, foreign);
+        }
     }
 
     fn take_inventory(&mut self, name: &str, inventory: Vec<HostPort>) {
@@ -159,11 +172,9 @@ impl Monitor {
         agent.set_inventory(inventory);
     }
 
-    /// Only the ports of an adapter of this subnet that no other agent has reported.
+    /// Only ports that are cabled to this subnet, of an adapter that no other agent has reported.
     fn may_report(&mut self, name: &str, port: PortId) -> bool {
-        let is_adapter_port = (self.subnet.node(port.guid))
-            .is_some_and(|node| node.kind == NodeKind::Adapter && (1..=node.port_count).contains(&port.port));
-        if !is_adapter_port {
+        if self.subnet.kind(port.guid) != Some(NodeKind::Adapter) || self.subnet.peer(port).is_none() {
             return false;
         }
         let claim = self.agents.claim(name, port.guid);

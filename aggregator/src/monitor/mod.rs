@@ -34,7 +34,7 @@ pub use schedule::SweepStatus;
 
 use crate::agents::Agents;
 use crate::clock::{Now, Steady};
-use crate::diagnose::{Downs, Evidence, Excuses, Rules, StoreTrouble, Tracker};
+use crate::diagnose::{Downs, Evidence, Excuses, OwnCertificates, Rules, StoreTrouble, Tracker};
 use crate::event::{Event, EventKind};
 use crate::ledger::Ledger;
 use crate::links::Subnet;
@@ -80,6 +80,8 @@ pub enum Action {
     Clear(Connection, PortId, CounterSet),
     /// Because of this trap, or else a link.
     Read(Connection, Option<u16>),
+    /// These ports of the agent are not cabled to this subnet.
+    Ignore(Connection, Vec<PortId>),
     Notify(Group),
     /// A newer connection has the same certificate.
     Replace(Connection),
@@ -105,6 +107,7 @@ pub struct Monitor {
     /// Why the local port cannot be used, while it cannot.
     pub fabric_error: Option<String>,
     pub store_trouble: StoreTrouble,
+    pub certificates: Option<OwnCertificates>,
     pub discovered: Option<Timestamp>,
     /// Why the last discovery failed, if the counters can still be read.
     pub discovery_error: Option<String>,
@@ -113,6 +116,8 @@ pub struct Monitor {
     pub hidden_peers: usize,
     connections: HashMap<String, Connection>,
     connection_names: HashMap<Connection, String>,
+    /// The ports that each agent has been told to ignore.
+    ignored: HashMap<Connection, Vec<PortId>>,
     /// Until when each port is left to its agent.
     held: HashMap<PortId, Steady>,
     /// The agents that are to read out of turn, or were lately.

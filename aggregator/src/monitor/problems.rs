@@ -45,7 +45,7 @@ impl Monitor {
         if self.sweeps.count == 0 || self.fabric_error.is_some() {
             // Nothing can be seen, which is not the same as nothing being wrong.
             self.problems.hold_until(now.steady + self.freshness());
-            let changes = self.problems.update(diagnose::examine_store(self, now), Duration::MAX, |_| true, now);
+            let changes = self.problems.update(diagnose::examine_self(self, now), Duration::MAX, |_| true, now);
             self.record_changes(changes, now);
         } else {
             self.judge_downs(now);

@@ -21,9 +21,10 @@ use futures_util::stream::FuturesUnordered;
 use ibscope_common::PortId;
 use ibscope_common::mad::{Client, Loss, MadError, Traps};
 use ibscope_common::subscription::{SubscribeError, Subscription};
+use ibscope_common::supervisor::Pulse;
 use lids::Lids;
 pub use manager::{Candidate, Manager};
-pub use survey::{DiscoveryError, Duplicate, Focus, Hints, Survey};
+pub use survey::{DiscoveryError, Duplicate, Focus, Hints, Records, Survey};
 use sweep::Sweeper;
 pub use sweep::{Readout, Target, Trouble};
 use tokio::sync::{Mutex, mpsc};
@@ -113,11 +114,16 @@ impl Poller {
     }
 
     /// Performs jobs side by side until their channel closes.
-    pub fn serve(&self, mut jobs: mpsc::Receiver<Job>, with_traps: bool, report: impl AsyncFn(Report)) {
+    pub fn serve(&self, mut jobs: mpsc::Receiver<Job>, with_traps: bool, pulse: &Pulse, report: impl AsyncFn(Report)) {
         self.client.run(async {
             let (mut running, mut listening) = (FuturesUnordered::new(), std::pin::pin!(self.listen(&report)));
+            let mut next_beat = self.client.now();
             loop {
                 tokio::select! {
+                    () = self.client.sleep_until(next_beat) => {
+                        pulse.beat();
+                        next_beat = self.client.now() + Pulse::EVERY;
+                    }
                     job = jobs.recv() => match job {
                         Some(job) => running.push(self.perform(job, &report)),
                         None => return,

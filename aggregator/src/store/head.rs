@@ -13,6 +13,8 @@ use super::tier::{EVENTS, shard_of};
 use super::{Commit, Record, StoreError, at, damaged, decode, table};
 use crate::sample::Sample;
 
+type KeyAndValue = (Vec<u8>, Vec<u8>);
+
 pub const HEADS: &str = "heads";
 const POSITION: &[u8] = b"p";
 pub const RECORDS: &[u8] = b"r";
@@ -135,7 +137,7 @@ pub fn records(db: &Db) -> Result<Vec<Record>, StoreError> {
 }
 
 /// With their whole keys.
-pub fn all_but_samples(db: &Db) -> Result<Vec<(Vec<u8>, Vec<u8>)>, StoreError> {
+pub fn all_but_samples(db: &Db) -> Result<Vec<KeyAndValue>, StoreError> {
     let of = |kind| db.scan(kind, &[]).map(move |entry| entry.map(|(key, value)| ([kind, &key].concat(), value)));
     [EVENTS, POSITION, RECORDS].into_iter().flat_map(of).collect()
 }

@@ -5,7 +5,7 @@
 //! copied into the tiers of the archive, and then it is deleted.
 
 mod archive;
-mod backup;
+pub mod backup;
 mod checkpoint;
 mod db;
 mod events;
@@ -15,7 +15,7 @@ mod read;
 mod retention;
 mod seal;
 mod shelf;
-mod table;
+pub mod table;
 #[cfg(test)]
 mod tests;
 mod tier;

@@ -102,9 +102,11 @@ impl Archive {
     }
 }
 
+type HeadKeys = Vec<Vec<u8>>;
+
 impl<F: FnMut(&Sample)> Reader<'_, F> {
     /// The tier's Db, and the heads that it has of this day, if it has any.
-    fn open(&self, tier: Tier, day: Day) -> Result<Option<(Arc<Db>, Vec<Vec<u8>>)>, StoreError> {
+    fn open(&self, tier: Tier, day: Day) -> Result<Option<(Arc<Db>, HeadKeys)>, StoreError> {
         let Some(db) = self.archive.shelf.open_existing(&tier.path(&self.archive.path, day))? else { return Ok(None) };
         let mut heads: Vec<Vec<u8>> =
             db.scan(&day.key(MARKS, &[]), &[]).map(|mark| Ok(mark?.0)).collect::<Result<_, _>>()?;

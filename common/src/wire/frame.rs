@@ -76,3 +76,10 @@ pub fn transport_config(incoming_streams: u8) -> Arc<quinn::TransportConfig> {
 pub fn is_tls_alert(code: quinn::TransportErrorCode) -> bool {
     u64::from(code) >> 8 == 1
 }
+
+pub fn is_outdated_certificate(code: quinn::TransportErrorCode) -> bool {
+    use quinn::rustls::AlertDescription::{CertificateExpired, CertificateRevoked};
+    [CertificateExpired, CertificateRevoked]
+        .into_iter()
+        .any(|alert| code == quinn::TransportErrorCode::crypto(alert.into()))
+}

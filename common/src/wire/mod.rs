@@ -9,7 +9,8 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 pub use frame::{
-    DECODE_LIMIT, MAX_FRAME_BYTES, WireError, frame, is_tls_alert, read_message, read_version, transport_config,
+    DECODE_LIMIT, MAX_FRAME_BYTES, WireError, frame, is_outdated_certificate, is_tls_alert, read_message, read_version,
+    transport_config,
 };
 use serde::{Deserialize, Serialize};
 
@@ -65,6 +66,8 @@ pub enum AggregatorMessage {
     Clear { port: PortId, counters: CounterSet },
     /// Read all ports now, because of this trap or else a change on one of their links.
     Read { trap: Option<u16> },
+    /// These ports are not cabled to this subnet. Do not read them for it, until another such list comes.
+    Ignore { ports: Vec<PortId> },
 }
 
 /// The kernel's id for one boot of a host. Uptimes compare only within one boot.

@@ -120,7 +120,7 @@ fn record_the_store() {
 #[ignore = "writes the fixtures, which must not change once they are released"]
 async fn record_the_agent_stream() {
     let site = Site::healthy();
-    let tls = QuicServerConfig::try_from(Credentials::load(&site.certs()).unwrap().server_config().unwrap()).unwrap();
+    let tls = QuicServerConfig::try_from(Credentials::load(&site.certs()).unwrap().server_config().unwrap().0).unwrap();
     let endpoint =
         quinn::Endpoint::server(quinn::ServerConfig::with_crypto(Arc::new(tls)), "127.0.0.1:0".parse().unwrap())
             .unwrap();

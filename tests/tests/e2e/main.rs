@@ -1,6 +1,8 @@
 //! The real binaries, as separate processes.
 
+mod administrator;
 mod agents;
+mod certificates;
 mod command_line;
 mod corpus;
 mod counting;
@@ -15,4 +17,5 @@ mod outages;
 mod problems;
 mod refusals;
 mod store;
+mod subnets;
 mod traps;

@@ -305,7 +305,7 @@ impl Kind {
             }
             Self::HostCrash => {
                 let script = on_host.expecting(ProblemKind::HostDown, &edge(number), false);
-                boot(script.then(0, move |rig| drop(rig.kill_agent(&agent(number)))), number, random)
+                boot(script.then(0, move |rig| _ = rig.kill_agent(&agent(number))), number, random)
             }
             Self::SwitchDown => {
                 let (links, switch) = some_switch(random, true);

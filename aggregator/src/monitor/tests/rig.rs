@@ -217,7 +217,13 @@ impl Rig {
     pub fn start_agent(&mut self, name: &str, port: PortId, boot: u128, access: Access) {
         self.connections += 1;
         let (connection, boot) = (Connection(self.connections), BootId(boot));
-        let greeting = Greeting { name: name.to_owned(), host_name: name.to_owned(), software: "1".to_owned(), boot };
+        let greeting = Greeting {
+            name: name.to_owned(),
+            host_name: name.to_owned(),
+            software: "1".to_owned(),
+            boot,
+            certificate_expires: None,
+        };
         self.handle(Input::Connected(connection, greeting));
         let agent = Agent {
             connection,

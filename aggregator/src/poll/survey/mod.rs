@@ -14,6 +14,7 @@ use ibscope_common::mad::smp::NodeInfo;
 use ibscope_common::mad::{Client, DirectedPath, MadError};
 use ibscope_common::topology::{NodeKind, Topology};
 use ibscope_common::{Guid, PortId};
+pub use records::Records;
 use serde::{Deserialize, Serialize};
 
 use super::{Access, Progress, Source, access};
@@ -54,6 +55,8 @@ pub struct Survey {
     pub incomplete: Vec<Guid>,
     pub duplicates: Vec<Duplicate>,
     pub source: Source,
+    /// Though it comes from the SA, the ports that it looked at were read by SMP.
+    pub is_live: bool,
     /// Active ports whose peer the SA does not show.
     pub hidden: usize,
     /// A switch has turned up, and what is behind it was not looked at.

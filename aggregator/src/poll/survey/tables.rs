@@ -65,6 +65,7 @@ pub async fn examine(client: &Client, access: &Access, focus: &Focus, hints: &Hi
         });
         survey.found_a_switch |= node.is_switch() && !hints.switches.contains(&guid);
     }
+    survey.is_live = live.is_some();
     nodes.extend(live.map(|node| (focus.switch, node)));
     Some(Survey { started, ..survey })
 }

@@ -1,5 +1,8 @@
 //! For the benchmarks, which need an aggregator on a simulated fabric and a store with a long past.
 
+pub mod decoders;
+mod specimens;
+
 use std::time::Duration;
 
 use ibscope_common::counter::{CounterSet, Values};

@@ -1,0 +1,246 @@
+//! Every decoder of outside bytes, in one shape for the property tests and for the fuzzer.
+//!
+//! Each takes any bytes, says whether it accepted them, and asserts what must hold of what it
+//! accepts. Where one stands for several formats, the first byte picks among them.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use futures_util::FutureExt;
+use ibscope_agent::outbox::{SharedOutbox, Spool};
+use ibscope_certs::Identity;
+use ibscope_common::counter::CounterSet;
+use ibscope_common::mad::notice::Notice;
+use ibscope_common::mad::perf::{Capabilities, Fec, PortCounters, PortCountersExtended, PortExtendedSpeedsCounters};
+use ibscope_common::mad::smp::{NodeDescription, PortInfo, PortInfoExtended};
+use ibscope_common::mad::{self, Keys, Received, Traps, sa};
+use ibscope_common::text::{Mistake, printable};
+use ibscope_common::topology::Topology;
+use ibscope_common::wire::{self, AgentMessage, AggregatorMessage, BootId};
+use ibscope_common::{Guid, codec, settings};
+use zerocopy::FromBytes;
+
+use super::specimens::{self, NOW};
+use crate::diagnose::Thresholds;
+use crate::event::Event;
+use crate::monitor::{Connection, Delivery, Greeting, Input, Monitor};
+use crate::name_map::NameMap;
+use crate::poll::{Records, Report};
+use crate::settings::Settings;
+use crate::store::{self, Record, backup, table};
+use crate::time;
+
+pub struct Decoder {
+    pub name: &'static str,
+    pub accepts: fn(&[u8]) -> bool,
+    /// Inputs that it accepts, to be changed into others.
+    pub specimens: fn() -> Vec<Vec<u8>>,
+}
+
+pub const ALL: [Decoder; 8] = [
+    Decoder { name: "mad", accepts: mad, specimens: specimens::mads },
+    Decoder { name: "notice", accepts: notice, specimens: specimens::notices },
+    Decoder { name: "wire", accepts: frames, specimens: specimens::streams },
+    Decoder { name: "chunk", accepts: chunk, specimens: specimens::chunks },
+    Decoder { name: "stored", accepts: stored, specimens: specimens::stored },
+    Decoder { name: "topology", accepts: topology, specimens: specimens::topologies },
+    Decoder { name: "selector", accepts: selector, specimens: specimens::selectors },
+    Decoder { name: "file", accepts: file, specimens: specimens::files },
+];
+
+fn mad(input: &[u8]) -> bool {
+    let Some((kind, bytes)) = input.split_first() else { return false };
+    if kind % 3 == 2 {
+        return tables(bytes).is_some();
+    }
+    match mad::unframe(bytes, [56, 64][usize::from(kind % 3)]) {
+        Some(Received::Table(mad, records)) => {
+            let stride = 8 * usize::from(mad.sa_header().stride.get());
+            let found = sa::records::<sa::NodeRecord>(&records, stride);
+            found.inspect(|found| assert!(size_of_val(&found[..]) <= records.len())).is_ok()
+        }
+        Some(Received::Mad(mad) | Received::Unanswered(mad) | Received::Report(_, mad)) => {
+            let (port, capabilities) = (mad.get::<PortInfo>(), Capabilities::from(&mad.get()));
+            let _ = (port.state(), port.rate(&port), port.ability(&port).best(), mad.get::<PortInfoExtended>().fec());
+            let _ = [Fec::FireCode, Fec::ReedSolomon].map(|fec| mad.get::<PortExtendedSpeedsCounters>().blocks(fec));
+            assert!(mad.hops().len() <= 63 && !mad.get::<NodeDescription>().bytes().contains(&0));
+            let narrow = mad.get::<PortCounters>().values(capabilities.narrow());
+            assert!(narrow.iter().all(|(counter, value)| Some(value) <= counter.narrow_max()));
+            assert_eq!(PortCounters::holding(1, &narrow).values(capabilities.narrow()), narrow);
+            let wide = mad.get::<PortCountersExtended>().values(CounterSet::ALL);
+            assert_eq!(PortCountersExtended::holding(1, &wide).values(CounterSet::ALL), wide);
+            true
+        }
+        None => false,
+    }
+}
+
+/// How many nodes and links there are, then those, and then the ports.
+fn tables(bytes: &[u8]) -> Option<()> {
+    let ([nodes, links], rest) = bytes.split_first_chunk()?;
+    let (nodes, rest) = rest.split_at_checked(112 * usize::from(*nodes))?;
+    let (links, ports) = rest.split_at_checked(8 * usize::from(*links))?;
+    let (nodes, links) = (sa::records(nodes, 112).ok()?, sa::records(links, 8).ok()?);
+    let mut records = Records { nodes, links, ports: sa::records(ports, 72).ok()? };
+    records.drop_unsteady(&records.nodes.clone());
+    let (survey, mut ends) = (records.survey(), HashSet::new());
+    for &end in survey.links.iter().flatten() {
+        assert!(ends.insert(end) && survey.topology.port(end).is_some(), "a port has one cable, and is known");
+    }
+    let origin = records.check_whole(Guid(records.nodes.first()?.info.port_guid.get())).ok()?;
+    let survey = crate::poll::Survey { origin: Some(origin), ..survey };
+    digest(specimens::monitor(), [Input::Fabric(Box::new(Report::Discovered(Ok(survey))))]);
+    Some(())
+}
+
+/// Whatever comes in, the monitor goes on, and what it tells people is plain text.
+fn digest(mut monitor: Monitor, inputs: impl IntoIterator<Item = Input>) {
+    inputs.into_iter().for_each(|input| monitor.handle(input, NOW));
+    monitor.act(NOW);
+    let problems = crate::diagnose::examine(&monitor, NOW).into_problems();
+    let events = monitor.commit(false, NOW).events.iter().map(|event| &event.summary);
+    events.chain(problems.iter().map(|problem| &problem.summary)).for_each(|text| assert_eq!(*text, printable(text)));
+}
+
+fn notice(bytes: &[u8]) -> bool {
+    let Some(trap) = Notice::read_from_prefix(bytes).ok().and_then(|(notice, _)| notice.trap()) else { return false };
+    assert_eq!(trap.number.to_be_bytes(), bytes[4..6]);
+    let traps = Traps { counted: vec![(trap, 1)], dropped: 0 };
+    digest(specimens::monitor(), [Input::Fabric(Box::new(Report::Trapped(traps)))]);
+    true
+}
+
+fn frames(mut stream: &[u8]) -> bool {
+    if let Some(Ok(order)) = wire::read_message::<AggregatorMessage>(&mut &stream[..]).now_or_never() {
+        assert_eq!(
+            codec::decode::<AggregatorMessage, { wire::DECODE_LIMIT }>(&codec::encode(&order)).ok(),
+            Some(order)
+        );
+    }
+    let (connection, mut inputs) = (Connection(1), Vec::new());
+    while !stream.is_empty() {
+        inputs.push(match wire::read_message(&mut stream).now_or_never() {
+            Some(Ok(AgentMessage::Hello { software, host_name, boot })) => {
+                let name = "node".to_owned();
+                Input::Connected(connection, Greeting { name, host_name, software, boot, certificate_expires: None })
+            }
+            Some(Ok(AgentMessage::Batch { sent, offset, batch })) => {
+                Input::Delivered(connection, Box::new(Delivery { batch, sent, offset, arrived: NOW.steady }))
+            }
+            Some(Ok(AgentMessage::Goodbye)) => Input::Goodbye(connection),
+            _ => return false,
+        });
+    }
+    digest(specimens::monitor(), inputs);
+    true
+}
+
+fn chunk(bytes: &[u8]) -> bool {
+    // A few bytes may rightly stand for millions of equal rows, which would only slow the search.
+    const ROWS_TRIED: usize = 2_000;
+    let unpack = |bytes: &[u8]| {
+        let mut samples = Vec::new();
+        table::unpack(bytes, |_| true, |sample| samples.push(sample)).ok().map(|()| samples)
+    };
+    let is_short = codec::take::<usize, 16>(&mut &bytes[..]).is_ok_and(|rows| rows <= ROWS_TRIED);
+    let Some(samples) = is_short.then(|| unpack(bytes)).flatten() else { return false };
+    assert_eq!(unpack(&table::pack(&samples)), Some(samples));
+    true
+}
+
+fn stored(input: &[u8]) -> bool {
+    match input {
+        [0, length, rest @ ..] => rest.split_at_checked(usize::from(*length)).is_some_and(|(key, value)| {
+            let records = [specimens::records(), &[Record { key: key.to_vec(), value: Some(value.to_vec()) }]].concat();
+            Monitor::new(Default::default(), BootId(1)).restore(records).is_ok()
+        }),
+        [1, bytes @ ..] => store::decode::<Event>(bytes).is_ok(),
+        [2, bytes @ ..] => store::decode::<backup::Entry>(bytes).is_ok(),
+        [3, bytes @ ..] => backup::read(bytes, Path::new("backup"), |_| Ok(())).is_ok(),
+        [4, bytes @ ..] => {
+            let file = tempfile::NamedTempFile::new().expect("there is a folder for temporary files");
+            std::fs::write(&file, bytes).expect("there is room in it");
+            SharedOutbox::open(Spool::new(file.path().to_owned()), BootId(1), 1 << 20).is_ok()
+        }
+        _ => false,
+    }
+}
+
+/// A mistake is on a line that the file has.
+fn is_read<T>(source: &str, parse: fn(&str) -> Result<T, Mistake>) -> Option<T> {
+    let lines = 1..=1 + source.matches(['\n', '\r']).count();
+    parse(source).inspect_err(|mistake| assert!(mistake.line.is_none_or(|line| lines.contains(&line)))).ok()
+}
+
+fn topology(bytes: &[u8]) -> bool {
+    let Some(topology) = is_read(&String::from_utf8_lossy(bytes), Topology::parse) else { return false };
+    for (id, peer) in topology.ports().filter_map(|(id, port)| Some((id, port.peer?))) {
+        assert_eq!(topology.port(peer).and_then(|far| far.peer), Some(id), "a cable has two ends");
+    }
+    true
+}
+
+fn selector(bytes: &[u8]) -> bool {
+    let (typed, monitor) = (String::from_utf8_lossy(bytes).into_owned(), specimens::monitor());
+    let is_time = time::parse_local(&typed).is_ok() | time::parse_step(&typed).is_ok();
+    let [Ok(once), twice] = [1, 2].map(|times| monitor.select(&vec![typed.clone(); times])) else { return is_time };
+    assert!(twice.is_err() || twice.is_ok_and(|twice| codec::encode(&twice) == codec::encode(&once)));
+    true
+}
+
+fn file(input: &[u8]) -> bool {
+    let Some((kind, bytes)) = input.split_first() else { return false };
+    let source = &String::from_utf8_lossy(bytes);
+    match kind % 6 {
+        0 => is_read(source, NameMap::parse).is_some(),
+        1 => is_read(source, Thresholds::parse).is_some(),
+        2 => is_read(source, Keys::parse).is_some(),
+        3 => is_read(source, settings::parse::<Settings>).is_some(),
+        4 => is_read(source, settings::parse::<ibscope_agent::settings::Settings>).is_some(),
+        _ => Identity::of(&bytes.into()).is_some(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::Index;
+    use proptest::test_runner::{Config, RngSeed, TestRunner};
+
+    use super::*;
+
+    const CASES: u32 = 2_000;
+
+    /// Where, how many bytes to take out, and what to put in.
+    fn change() -> impl Strategy<Value = (Index, Option<usize>, Vec<u8>)> {
+        let byte = prop_oneof![any::<u8>(), prop::sample::select(&b"\0\x01\x7f\x80\xfb\xfd\xff\n\"[],-/0 9"[..])];
+        (
+            any::<Index>(),
+            prop::option::weighted(0.3, prop_oneof![0..12usize, Just(usize::MAX)]),
+            prop::collection::vec(byte, 0..9),
+        )
+    }
+
+    #[test]
+    fn each_decoder_takes_its_specimens_and_keeps_its_promises_on_changed_ones() {
+        for Decoder { name, accepts, specimens } in ALL {
+            let (specimens, outcomes) = (specimens(), std::cell::RefCell::new(HashSet::new()));
+            for (number, specimen) in specimens.iter().enumerate() {
+                assert!(accepts(specimen), "{name} refuses specimen {number}");
+            }
+            let config =
+                Config { cases: CASES, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
+            let inputs = (prop::sample::select(specimens), prop::collection::vec(change(), 1..5));
+            let result = TestRunner::new(config).run(&inputs, |(mut bytes, changes)| {
+                for (at, removed, added) in changes {
+                    let at = at.index(bytes.len() + 1);
+                    bytes.splice(at..at.saturating_add(removed.unwrap_or(added.len())).min(bytes.len()), added);
+                }
+                outcomes.borrow_mut().insert(accepts(&bytes));
+                Ok(())
+            });
+            result.unwrap_or_else(|failure| panic!("{name}: {failure}"));
+            assert_eq!(outcomes.into_inner().len(), 2, "{name} should take some changed inputs, and refuse others");
+        }
+    }
+}

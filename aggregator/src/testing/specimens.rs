@@ -1,0 +1,203 @@
+//! Good inputs for each decoder, from a simulated fabric of one switch and two hosts.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use ibscope_common::counter::Counter;
+use ibscope_common::mad::notice::Notice;
+use ibscope_common::mad::perf::PortCounters;
+use ibscope_common::mad::sa::{LinkRecord, NodeRecord, PortInfoRecord, Query};
+use ibscope_common::mad::smp::PortInfo;
+use ibscope_common::mad::{Address, Mad, Received, Route, Transport, method};
+use ibscope_common::pma::{Purpose, Snapshot};
+use ibscope_common::topology::PortState;
+use ibscope_common::wire::{self, Access, AgentMessage, Batch, BatchId, BootId, ClockOffset, HostPort, PortReading};
+use ibscope_common::{Lid, codec, settings};
+use ibscope_sim::{Fabric, FatTree, Time};
+use jiff::Timestamp;
+use zerocopy::{FromZeros, IntoBytes};
+
+use crate::clock::{Now, Steady};
+use crate::event::{Event, EventKind};
+use crate::monitor::{Action, Input, Monitor, Policy};
+use crate::sample::Sample;
+use crate::settings::{SAMPLE, Settings};
+use crate::store::backup::Entry;
+use crate::store::{Record, table};
+
+pub const NOW: Now =
+    Now { uptime: Duration::from_secs(2_000), steady: Steady(2_000_000_000), wall: Timestamp::UNIX_EPOCH };
+
+fn fabric() -> Fabric {
+    Fabric::new(FatTree { spines: 0, leaves: 1, hosts_per_leaf: 2 }.topology(), FatTree::host(1), Time::Virtual, 1)
+}
+
+fn new_monitor() -> Monitor {
+    let Settings { interval, discover_every, sweep, .. } = Settings::default();
+    Monitor::new(Policy { interval, discover_every, swept_kinds: sweep, clears: true, ..Policy::default() }, BootId(1))
+}
+
+/// What is stored after a discovery and a sweep.
+pub fn records() -> &'static [Record] {
+    static RECORDS: LazyLock<Vec<Record>> = LazyLock::new(|| {
+        let poller = Settings::default().poller(Box::new(fabric().attach(FatTree::host(1))), Duration::from_secs(10));
+        let mut monitor = new_monitor();
+        while monitor.sweeps.count == 0 {
+            for action in monitor.act(NOW) {
+                let reports = if let Action::Poll(job) = action { poller.complete(job) } else { Vec::new() };
+                reports.into_iter().for_each(|report| monitor.handle(Input::Fabric(Box::new(report)), NOW));
+            }
+        }
+        monitor.commit(true, NOW).records.into_iter().filter(|record| record.value.is_some()).collect()
+    });
+    &RECORDS
+}
+
+pub fn monitor() -> Monitor {
+    let mut monitor = new_monitor();
+    monitor.restore(records().to_vec()).expect("it reads what it wrote");
+    monitor.discovered = Some(NOW.wall);
+    monitor
+}
+
+pub fn mads() -> Vec<Vec<u8>> {
+    let (fabric, head) = (fabric(), FatTree::host(1));
+    let to = Address::new(Route::Lid(fabric.port(head).map(|port| port.lid).unwrap_or_default()), 0);
+    let ask = |request: Mad| {
+        let mut port = fabric.attach(head);
+        match port.send(&to, &request, Duration::from_secs(1)).and_then(|()| port.receive(Duration::from_secs(1))) {
+            Ok(Some(Received::Table(mad, records))) => [&mad.as_bytes()[..Mad::SA_HEADER_SIZE], &records].concat(),
+            Ok(Some(Received::Mad(mad))) => mad.as_bytes().to_vec(),
+            _ => Vec::new(),
+        }
+    };
+    let tables = [
+        ask(Mad::table_request(&to, &Query::<NodeRecord>::all())),
+        ask(Mad::table_request(&to, &Query::<LinkRecord>::all())),
+        ask(Mad::table_request(&to, &PortInfoRecord::all())),
+    ];
+    let [nodes, links, ports] = tables.each_ref().map(|table| &table[Mad::SA_HEADER_SIZE..]);
+    let mut all = vec![[&[2, (nodes.len() / 112) as u8, (links.len() / 8) as u8], nodes, links, ports].concat()];
+    for body in [
+        &tables[0],
+        &ask(Mad::request(method::GET, &to, 0, &PortInfo::new_zeroed())),
+        &ask(Mad::request(method::GET, &to, 0, &PortCounters::holding(1, &Default::default()))),
+    ] {
+        all.extend([(0, 56), (1, 64)].map(|(kind, header)| [&[kind][..], &vec![0; header], body].concat()));
+    }
+    all
+}
+
+pub fn notices() -> Vec<Vec<u8>> {
+    let numbers = [64, 65, 66, 67, 128, 129, 130, 131, 144, 145, 256, 257, 258, 259];
+    numbers.map(|number| Notice::new(number, Lid(1), &[0, 1, 0, 2, 1, 1]).as_bytes().to_vec()).into()
+}
+
+pub fn streams() -> Vec<Vec<u8>> {
+    let (fabric, port, boot) = (fabric(), FatTree::host(2), BootId(7));
+    let offset = ClockOffset { micros: 1_900_000_000, measured: Duration::from_secs(50) };
+    let mut stream = wire::frame(&AgentMessage::Hello { software: "1".to_owned(), host_name: "node".to_owned(), boot });
+    for sequence in [70, 80, 90] {
+        [Counter::SymbolErrors, Counter::XmitData].into_iter().for_each(|counter| fabric.count(port, counter, 20_000));
+        let time = Duration::from_secs(sequence);
+        let snapshot =
+            Snapshot { started: time, finished: time, purpose: Purpose::Sample, reading: fabric.reading(port) };
+        let host_port = HostPort {
+            id: port,
+            device: "mlx5_0".to_owned(),
+            state: Some(PortState::Active),
+            lid: Some(Lid(3)),
+            rate: fabric.port(port).and_then(|port| port.rate),
+            firmware: Some("20.1".to_owned()),
+            model: None,
+            board: None,
+            pcie: None,
+            addresses: vec![[192, 0, 2, 1].into()],
+            retransmissions: vec![("out_of_sequence".to_owned(), 1)],
+        };
+        let batch = Batch {
+            id: BatchId { run: 1, sequence },
+            boot,
+            offset: Some(offset),
+            dropped: 0,
+            inventory: (sequence == 70).then(|| vec![host_port]),
+            readings: vec![PortReading { port, access: Access::Umad, snapshot }],
+        };
+        stream.extend(wire::frame(&AgentMessage::Batch { sent: time, offset, batch }));
+    }
+    vec![[stream, wire::frame(&AgentMessage::Goodbye)].concat()]
+}
+
+pub fn chunks() -> Vec<Vec<u8>> {
+    let sample = |number: u64| Sample {
+        end: 10_000 * number as i64,
+        milliseconds: 9_990 + number % 20,
+        increments: [(Counter::XmitData, number.pow(7)), (Counter::SymbolErrors, number % 3)].into_iter().collect(),
+        ..Sample::empty(FatTree::host(1 + number as u16 % 2))
+    };
+    [0, 1, 40].map(|rows| table::pack(&(0..rows).map(sample).collect::<Vec<_>>())).into()
+}
+
+pub fn stored() -> Vec<Vec<u8>> {
+    let record = |Record { key, value }: &Record| {
+        [&[0, key.len() as u8], &key[..], value.as_deref().unwrap_or_default()].concat()
+    };
+    let event =
+        Event::new(EventKind::LinkDown, NOW.wall, vec![monitor().names.end(FatTree::host(1))], "down".to_owned());
+    let framed =
+        |body: &[u8]| [&(body.len() as u32).to_be_bytes(), &crc32fast::hash(body).to_be_bytes(), body].concat();
+    let others = [
+        [&[1], &codec::encode(&event)[..]].concat(),
+        [&[2], &codec::encode(&Entry::End)[..]].concat(),
+        [&b"\x03ibscope backup\n\0\0\0\x01"[..], &framed(&codec::encode(&Entry::End))].concat(),
+        [&b"\x04ibscope spool\n\0\x01"[..], &framed(b"")].concat(),
+    ];
+    records().iter().map(record).chain(others).collect()
+}
+
+pub fn topologies() -> Vec<Vec<u8>> {
+    let plain = "vendid=0x2c9\ndevid=0xd2f0\nsysimgguid=0x10\nswitchguid=0x10(10)\n\
+        Switch\t8 \"S-0000000000000010\"\t# \"leaf\" enhanced port 0 lid 1 lmc 0\n\
+        [1]\t\"H-0000000000000020\"[1](21)\t# \"node HCA-1\" lid 2 4xHDR\n\n\
+        caguid=0x20\nCa\t1 \"H-0000000000000020\"\t# \"node HCA-1\"\n\
+        [1](21)\t\"S-0000000000000010\"[1]\t# lid 2 lmc 0 \"leaf\" lid 1 4xHDR\n";
+    vec![plain.into()]
+}
+
+pub fn selectors() -> Vec<Vec<u8>> {
+    let guid = FatTree::host(1).to_string();
+    ["leaf01/2", "node[001-002]", "node00?,lea*", "lid:1", &guid, "2h", "02:47", "2026-01-02T03:04:05Z"]
+        .map(Vec::from)
+        .into()
+}
+
+pub fn files() -> Vec<Vec<u8>> {
+    let notifier = "[[notify]]\ncommand = ['true']\nproblems = ['link_down']\nselect = ['leaf*']\n";
+    let texts = [
+        (0, "# racks\n0x1 \"leaf #1\"\n0x2 spine\n".to_owned()),
+        (1, "SymbolErrorCounter=10\nPortXmitDiscards=0x20 # why\n".to_owned()),
+        (2, "0x1 0xa\n\n0x2 0xb\n".to_owned()),
+        (2, "m_key 0xa\n".to_owned()),
+        (3, settings::uncomment(SAMPLE) + "xmit_discards = '10 in 1m'\n" + notifier),
+        (4, settings::uncomment(ibscope_agent::settings::SAMPLE) + "aggregator = ['a', '[::1]:9']\n"),
+    ];
+    texts
+        .into_iter()
+        .map(|(kind, text)| [&[kind], text.as_bytes()].concat())
+        .chain([[&[5], &certificate()[..]].concat()])
+        .collect()
+}
+
+/// That of an image, which has the most in it.
+fn certificate() -> Vec<u8> {
+    use quinn::rustls::pki_types::CertificateDer;
+    use quinn::rustls::pki_types::pem::PemObject;
+    let make = || -> anyhow::Result<Vec<u8>> {
+        let folder = tempfile::tempdir()?;
+        ibscope_certs::init(folder.path(), "head")?;
+        let image =
+            ibscope_certs::Authority::open(folder.path())?.issue("image", ibscope_certs::Role::Image("n[1-9]"))?;
+        Ok(CertificateDer::from_pem_file(image.join("node.crt"))?.to_vec())
+    };
+    make().expect("there is a folder for temporary files")
+}
