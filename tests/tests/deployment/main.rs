@@ -1,0 +1,27 @@
+//! Packages, the playbook and a real kernel. These need root, and take turns: each fills the machine.
+
+mod host;
+mod installing;
+mod kernel;
+mod playbook;
+
+use std::path::Path;
+use std::process::Command;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use ibscope_tests::{checkout, rig_libraries, rig_root, run};
+
+fn turn() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    assert_eq!(ibscope_common::user_id(), 0, "these tests boot machines of their own, which takes root");
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The real command, but without optimisation unless IBSCOPE_PROFILE says otherwise.
+fn build_packages(folder: &Path, release: u32) {
+    let mut build = Command::new(checkout().join("packaging/build"));
+    build.env("IBSCOPE_PROFILE", std::env::var("IBSCOPE_PROFILE").unwrap_or_else(|_| "quick".to_owned()));
+    build.env("PATH", format!("{}:{}", std::env::var("PATH").unwrap(), rig_root().join("usr/bin").display()));
+    build.env("LD_LIBRARY_PATH", rig_libraries()).env("RPM_CONFIGDIR", rig_root().join("usr/lib/rpm"));
+    run(build.env("IBSCOPE_RELEASE", release.to_string()).arg(folder)).success();
+}

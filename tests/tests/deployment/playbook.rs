@@ -1,0 +1,158 @@
+//! The playbook, for real, on three hosts. The head node runs both daemons.
+
+use std::path::Path;
+use std::process::Command;
+
+use ibscope_tests::topology::host;
+use ibscope_tests::{Finished, checkout, run, target, wait_until};
+use serde_json::{Value, json};
+
+use crate::host::Host;
+
+const INVENTORY: &str = r#"
+all:
+  vars:
+    ansible_become: false
+    ansible_ssh_transfer_method: piped
+ibscope_aggregators:
+  hosts:
+    head:
+  vars:
+    ibscope_aggregator_secrets:
+      m_key: "0xfeedbeef"
+    ibscope_aggregator_settings:
+      interval: 1s
+      traps: false
+      m_key_file: /etc/ibscope/secrets/m_key
+      rules: {off: [hot_link]}
+      thresholds: {xmit_discards: off, rcv_errors: 5}
+      notify:
+        - command: [echo, "a \"quoted\" wörd"]
+ibscope_agents:
+  hosts:
+    head:
+    node[3:4]:
+"#;
+
+fn ansible(program: &str, folder: &Path) -> Command {
+    let (tools, mut command) = (target().join("rigs/ansible"), Command::new("python3"));
+    command.arg(tools.join("bin").join(program)).current_dir(checkout().join("ansible"));
+    command.env("PYTHONPATH", &tools).env("ANSIBLE_HOME", folder.join("ansible")).env("XDG_CACHE_HOME", folder);
+    command.env("PATH", format!("{}:{}", tools.join("bin").display(), std::env::var("PATH").unwrap()));
+    command.env("LC_ALL", "C.UTF-8").env("ANSIBLE_PYTHON_INTERPRETER", "auto_silent");
+    command
+}
+
+#[test]
+fn ansible_lint_finds_nothing_and_the_example_inventory_is_valid() {
+    let (_turn, folder) = (crate::turn(), tempfile::tempdir().unwrap());
+    let copy = folder.path().join("copy");
+    run(Command::new("cp").arg("-r").arg(checkout().join("ansible")).arg(&copy)).success();
+    run(ansible("ansible-lint", folder.path()).current_dir(copy).args(["--offline", "--strict"])).success();
+    let listed =
+        run(ansible("ansible-inventory", folder.path()).args(["--list", "-i", "inventory.example.yml"])).json();
+    assert_eq!(listed["ibscope_agents"]["hosts"].as_array().unwrap().len(), 17);
+}
+
+#[test]
+fn it_deploys_changes_nothing_the_second_time_and_then_renews_upgrades_and_removes() {
+    let (_turn, folder) = (crate::turn(), tempfile::tempdir().unwrap());
+    let (folder, packages) = (folder.path(), folder.path().join("packages"));
+    crate::build_packages(&packages, 1);
+    std::fs::write(folder.join("inventory.yml"), INVENTORY).unwrap();
+    let hosts = ["head", "node3", "node4"].map(|name| Host::boot(folder, name));
+    let [head, node3, node4] = &hosts;
+    head.wire_to(node3, 3);
+    head.start_fabric();
+    for (service, node) in [("ibscope", 2), ("ibscope-agent", 5)] {
+        let on_ibsim = format!(
+            "[Service]\nWorkingDirectory=/tmp\nEnvironment=SIM_HOST={} LD_PRELOAD=/usr/lib/x86_64-linux-gnu/umad2sim/libumad2sim.so\nWatchdogSec=8",
+            host(node)
+        );
+        head.sh(&format!(
+            "cd /etc/systemd/system; mkdir {service}.service.d; echo '{on_ibsim}' >{service}.service.d/ibsim.conf"
+        ));
+    }
+    let play = |words: &str| -> Finished {
+        let mut play = ansible("ansible-playbook", folder);
+        play.env("ANSIBLE_SSH_EXECUTABLE", checkout().join("tests/machines/enter")).env("IBSCOPE_HOSTS", folder);
+        play.env("ANSIBLE_PIPELINING", "1").arg("-i").arg(folder.join("inventory.yml"));
+        run(play.arg("-e").arg(format!("ibscope_daemon_packages={}", packages.display())).args(words.split(' ')))
+    };
+    let status = || serde_json::from_str::<Value>(&head.sh("ibscope status --json")).unwrap();
+    let processes = || hosts.each_ref().map(|host| host.sh("systemctl show -P MainPID ibscope ibscope-agent"));
+
+    // One host has no wire yet.
+    let first = play("deploy.yml -v -e ibscope_agent_connect_seconds=10");
+    assert!(
+        first.out.contains("node4 has not connected to head") && first.out.matches("failed=0").count() == 2,
+        "{}",
+        first.out
+    );
+    assert!(
+        !first.out.contains("feedbeef")
+            && !first.out.contains("PRIVATE KEY")
+            && !first.out.contains("LS0tLS1CRUdJTiBQ")
+    );
+    head.wire_to(node4, 4);
+    let before = processes();
+    let second = play("deploy.yml").success();
+    assert_eq!(second.matches("changed=0").count(), 3, "{second}");
+    assert_eq!(status()["agents"]["names"], json!(["head", "node3", "node4"]));
+    wait_until("the head node's own port", || status()["agents"]["ports"] == 1);
+
+    let ca_key = head.sh("sed -n 3p /etc/ibscope/ca/ca.key");
+    for node in [node3, node4] {
+        assert_eq!(
+            node.try_to(&format!("grep -rlF -e '{ca_key}' /etc /root /tmp /var/cache /var/lib /var/tmp")).out,
+            ""
+        );
+        assert_eq!(node.sh("stat -c '%U %a' /etc/ibscope/agent-certs/node.key"), "ibscope-agent 600");
+        assert_eq!(
+            node.sh("ps -C ibscope-agent -o user:20=,ni=,supgrp:40= | xargs"),
+            "ibscope-agent 15 ibscope-umad,ibscope-agent"
+        );
+    }
+    assert_ne!(
+        head.try_to("setpriv --reuid ibscope --regid ibscope --init-groups cat /etc/ibscope/ca/ca.key").code,
+        Some(0)
+    );
+    assert!(
+        node4.sh("journalctl -u ibscope-agent -p warning..warning -o cat").contains("\nnot connected to head:7473")
+    );
+
+    let refused = play("deploy.yml --limit node3 -e {\"ibscope_agent_settings\":{\"loglevel\":\"warn\"}}");
+    assert!(refused.code != Some(0) && refused.out.contains("nearest valid key is `log_level`"), "{}", refused.out);
+    node3.sh("ibscope-agent config check");
+
+    play("deploy.yml -e ibscope_daemon_renew=true").success();
+    for host in &hosts {
+        wait_until("the renewal", || host.sh("journalctl -u ibscope-agent").contains("using the new certificates"));
+    }
+    wait_until("the aggregator's", || head.sh("journalctl -u ibscope").contains("using the new certificates"));
+    assert_eq!(processes(), before, "nothing has restarted, not even by its watchdog");
+
+    crate::build_packages(&packages, 2);
+    play("deploy.yml").success();
+    assert!(processes().iter().zip(&before).all(|(now, before)| now != before));
+    assert!(hosts.iter().all(|host| host.sh("dpkg-query -W ibscope-agent").ends_with("-2")));
+
+    let hung = head.sh("systemctl show -P MainPID ibscope-agent");
+    head.sh(&format!("kill -STOP {hung}"));
+    wait_until("the watchdog", || head.sh("journalctl -u ibscope-agent").contains("Watchdog timeout"));
+    head.sh(&format!("kill -KILL {hung} || true"));
+
+    node3.sh("cp -r /etc/ibscope/agent-certs /root/kept; cp /usr/bin/ibscope-agent /root");
+    play("remove.yml --limit node3").success();
+    node3.sh("systemd-run --unit kept /root/ibscope-agent --aggregator head --certs /root/kept");
+    wait_until("its refusal", || node3.sh("journalctl -u kept").contains("been revoked"));
+    play("remove.yml").success();
+    for host in &hosts {
+        assert_eq!(
+            host.sh("find /usr /etc -path '*ibscope*' -type f ! -path '/etc/ibscope/ca/*' ! -name ibsim.conf"),
+            ""
+        );
+        assert_ne!(host.try_to("systemctl is-active ibscope ibscope-agent").code, Some(0));
+    }
+    head.sh("test -f /etc/ibscope/ca/ca.key; test -d /var/lib/ibscope/heads");
+}
