@@ -35,7 +35,7 @@ fn the_deb_and_the_rpm_install_programs_that_run_the_demo_and_scan_a_fabric() {
             let verified = machine.try_to(&format!("systemd-analyze verify --man=no {name}.service"));
             assert_eq!((verified.code, verified.err.as_str()), (Some(0), ""));
             // The score that docs/deployment.md gives, in tenths.
-            machine.sh(&format!("systemd-analyze security --threshold=20 {name}.service"));
+            machine.sh(&format!("systemd-analyze security --threshold=18 {name}.service"));
         }
         machine.sh(&format!("{remove} ibscope ibscope-agent"));
         assert_eq!(machine.sh("find /usr /etc -name '*ibscope*' ! -type d"), "");

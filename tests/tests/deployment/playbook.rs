@@ -109,8 +109,8 @@ fn it_deploys_changes_nothing_the_second_time_and_then_renews_upgrades_and_remov
         );
         assert_eq!(node.sh("stat -c '%U %a' /etc/ibscope/agent-certs/node.key"), "ibscope-agent 600");
         assert_eq!(
-            node.sh("ps -C ibscope-agent -o user:20=,ni=,supgrp:40= | xargs"),
-            "ibscope-agent 15 ibscope-umad,ibscope-agent"
+            node.sh("ps -C ibscope-agent -o user:20=,ni=,supgrp:40= | tr , ' ' | xargs -n 1 | sort | xargs"),
+            "15 ibscope-agent ibscope-agent ibscope-umad"
         );
     }
     assert_ne!(

@@ -1,0 +1,12 @@
+---
+- name: Remove the daemon
+  ansible.builtin.import_role:
+    name: ibscope_daemon
+    tasks_from: remove
+  vars:
+    ibscope_daemon_name: ibscope-agent
+
+- name: Revoke its certificates
+  ansible.builtin.import_role:
+    name: ibscope_daemon
+    tasks_from: revoke

@@ -1,0 +1,3 @@
+---
+ibscope_aggregator_settings: {}
+ibscope_aggregator_secrets: {}

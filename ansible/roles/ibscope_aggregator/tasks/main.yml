@@ -1,0 +1,15 @@
+---
+- name: Deploy the daemon
+  ansible.builtin.import_role:
+    name: ibscope_daemon
+  vars:
+    ibscope_daemon_name: ibscope
+    ibscope_daemon_settings: "{{ {'certs': '/etc/ibscope/certs'} | combine(ibscope_aggregator_settings) }}"
+
+- name: Wait for it to discover the fabric
+  ansible.builtin.command: ibscope status --json
+  register: ibscope_aggregator_status
+  until: ibscope_aggregator_status.rc == 0 and (ibscope_aggregator_status.stdout | from_json).fabric.discovered is string
+  retries: 60
+  delay: 2
+  changed_when: false
