@@ -76,6 +76,11 @@ impl LocalPort {
         self.with_pma(None, |client, pma, port| client.run(pma.clear(client, port, counters))).unwrap_or_default()
     }
 
+    pub fn reset(&mut self) -> Vec<Snapshot> {
+        self.with_pma(None, |client, pma, port| client.run(pma.reset(client, port, CounterSet::ALL)))
+            .unwrap_or_default()
+    }
+
     fn with_pma<T, E: ToString>(
         &mut self,
         open: Option<&Opener>,

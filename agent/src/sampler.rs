@@ -6,6 +6,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender};
 use std::time::Duration;
 
 use ibscope_common::counter::CounterSet;
+use ibscope_common::pma::Snapshot;
 use ibscope_common::supervisor::Pulse;
 use ibscope_common::topology::PortState;
 use ibscope_common::wire::{self, Access, HostPort, PortReading};
@@ -33,6 +34,7 @@ pub enum Command {
     Read { trap: Option<u16> },
     Connected { interval: Duration },
     Clear { port: PortId, counters: CounterSet },
+    Reset { port: PortId },
     Ignore(HashSet<PortId>),
     Stop,
 }
@@ -99,7 +101,8 @@ impl Sampler {
                     self.ignored = ports;
                     self.update_listeners();
                 }
-                Ok(Command::Clear { port, counters }) => self.clear(port, counters),
+                Ok(Command::Clear { port, counters }) => self.clear(port, |found| found.clear(counters)),
+                Ok(Command::Reset { port }) => self.clear(port, LocalPort::reset),
                 // A reboot may follow, and zero what has been counted since the last sample.
                 Ok(Command::Stop) | Err(RecvTimeoutError::Disconnected) => return self.sample(),
             }
@@ -159,8 +162,8 @@ impl Sampler {
         inventory
     }
 
-    fn clear(&mut self, port: PortId, counters: CounterSet) {
-        let snapshots = self.ports.find(port).map(|found| found.clear(counters)).unwrap_or_default();
+    fn clear(&mut self, port: PortId, how: impl FnOnce(&mut LocalPort) -> Vec<Snapshot>) {
+        let snapshots = self.ports.find(port).map(how).unwrap_or_default();
         let readings = snapshots.into_iter().map(|snapshot| PortReading { port, access: Access::Umad, snapshot });
         self.outbox.push(None, readings.collect());
     }

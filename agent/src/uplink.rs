@@ -174,6 +174,7 @@ impl Uplink {
                     }
                 }
                 AggregatorMessage::Clear { port, counters } => self.command(Command::Clear { port, counters }),
+                AggregatorMessage::Reset { port } => self.command(Command::Reset { port }),
                 AggregatorMessage::Read { trap } => self.command(Command::Read { trap }),
                 AggregatorMessage::Ignore { ports } => self.command(Command::Ignore(ports.into_iter().collect())),
                 AggregatorMessage::Welcome { .. } => bail!("it sent a second welcome"),

@@ -23,4 +23,4 @@ pub use ids::{Guid, Lid, PortId};
 pub use rate::{Ability, Rate, Speed, Width};
 #[doc(hidden)]
 pub use sys::{Descriptor, Readiness};
-pub use sys::{free_bytes, kill_process_group, uptime, user_id};
+pub use sys::{free_bytes, kill_process_group, uptime, user_id, user_name};

@@ -111,6 +111,23 @@ impl Pma {
         Ok([before].into_iter().chain(after).collect())
     }
 
+    /// As `clear`, but for an operator: it clears both twins of each of `wanted` that has counted.
+    pub async fn reset(&self, client: &Client, port: u8, wanted: CounterSet) -> Result<Vec<Snapshot>, MadError> {
+        let mut before = self.read(client, port).await?;
+        let [narrow, wide] = [&before.reading.narrow, &before.reading.wide].map(|twin| twin.nonzero() & wanted);
+        before.purpose = Purpose::BeforeClear(narrow | wide);
+        if !narrow.is_empty() {
+            let _ = self.narrow(client, method::SET, port, narrow).await;
+        }
+        if !wide.is_empty() {
+            let _ = client
+                .ask(method::SET, self.device, &self.address, 0, &PortCountersExtended::selecting(port, wide))
+                .await;
+        }
+        let after = self.read(client, port).await.map(|after| Snapshot { purpose: Purpose::AfterClear, ..after });
+        Ok([before].into_iter().chain(after).collect())
+    }
+
     async fn narrow(
         &self,
         client: &Client,

@@ -25,6 +25,16 @@ pub fn user_id() -> u32 {
     unsafe { libc::geteuid() }
 }
 
+/// From the system's user database, which need not be a file.
+pub fn user_name(id: u32) -> Option<String> {
+    let (mut entry, mut text, mut found) = (std::mem::MaybeUninit::uninit(), vec![0; 16_384], std::ptr::null_mut());
+    // SAFETY: `entry`, `text` and `found` are valid for writes of their sizes.
+    unsafe { libc::getpwuid_r(id, entry.as_mut_ptr(), text.as_mut_ptr(), text.len(), &raw mut found) };
+    // SAFETY: unless it is null, `found` points at `entry`, whose name is a C string in `text`.
+    let name = unsafe { std::ffi::CStr::from_ptr(found.as_ref()?.pw_name) };
+    Some(crate::text::printable(name.to_bytes()))
+}
+
 /// The room that an ordinary user has left on the file system of `path`.
 pub fn free_bytes(path: &Path) -> io::Result<u64> {
     let path = CString::new(path.as_os_str().as_bytes())?;

@@ -43,6 +43,7 @@ impl Fabric {
             statistics: Statistics::default(),
             virtual_now: (time == Time::Virtual).then_some(Duration::from_secs(1_000)),
             routes: None,
+            wrong_routes: HashMap::new(),
         };
         subnet.assign_lids();
         Self(Arc::new(Mutex::new(subnet)))
@@ -151,29 +152,14 @@ impl Fabric {
     /// Puts both ends of `port`'s cable in `state`. Each counts it if the link goes down, and each
     /// that is a switch sends a trap.
     pub fn set_link(&self, port: PortId, state: PortState) {
-        self.set_links(&[port], state);
+        self.subnet().set_links(&[port], state);
     }
 
     /// As when the node loses power, or gets it back.
     pub fn set_links_of(&self, node: Guid, state: PortState) {
         let ports = self.subnet().topology.nodes.get(&node).map(|node| node.ports.clone()).unwrap_or_default();
         let cabled = ports.iter().filter(|(_, port)| port.peer.is_some());
-        self.set_links(&cabled.map(|(&number, _)| PortId::new(node, number)).collect::<Vec<_>>(), state);
-    }
-
-    fn set_links(&self, ports: &[PortId], state: PortState) {
-        let (mut subnet, mut changed) = (self.subnet(), Vec::new());
-        subnet.keep_stale_view();
-        for &port in ports {
-            let had_link = subnet.peer(port).is_some();
-            for end in [Some(port), subnet.topology.port(port).and_then(|port| port.peer)].into_iter().flatten() {
-                subnet.counts(end).count(Counter::LinkDowned, (had_link && !state.has_link()).into());
-                subnet.topology.port_mut(end).into_iter().for_each(|end| end.state = state);
-                changed.extend((had_link != state.has_link()).then_some(end));
-            }
-        }
-        subnet.routes = None;
-        changed.into_iter().for_each(|end| subnet.trap_link_change(end));
+        self.subnet().set_links(&cabled.map(|(&number, _)| PortId::new(node, number)).collect::<Vec<_>>(), state);
     }
 
     /// The link goes down and comes back this often, too fast for anything to see it down.

@@ -5,6 +5,8 @@
 mod counters;
 mod fabric;
 mod fat_tree;
+mod forwarding;
+mod links;
 mod locks;
 mod pma;
 mod port;

@@ -79,6 +79,9 @@ impl Subnet {
             }
             PortCountersExtended::ID if model == PmaModel::MuteExtended => return None,
             PortCountersExtended::ID if model != PmaModel::Old => {
+                if request.method == method::SET && model != PmaModel::RefusesClears {
+                    counts.clear(CounterSet::NONE, request.get::<PortCountersExtended>().selected());
+                }
                 let live = if matches!(model, PmaModel::DeadWideErrors | PmaModel::RefusesClears) {
                     CounterSet::TRAFFIC
                 } else {

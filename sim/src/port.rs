@@ -83,7 +83,7 @@ impl Transport for SimPort {
         self.smps += usize::from(is_smp);
         let at_node = *self.at_nodes.entry(node).and_modify(|count| *count += 1).or_insert(1);
 
-        if mad.method == method::GET_TABLE {
+        if mad.class() == Some(Class::Administration) && mad.method != method::SET {
             return Ok(());
         }
         let statistics = &mut subnet.statistics;

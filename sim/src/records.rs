@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
+use ibscope_common::mad::forwarding::{MulticastRecord, PathRecord, UnicastBlock, UnicastRecord};
 use ibscope_common::mad::sa::{BY_LID, LinkRecord, NodeRecord, PortInfoRecord, SmInfoRecord};
-use ibscope_common::mad::{Attribute, Mad, Received, status};
+use ibscope_common::mad::{Attribute, DEFAULT_PKEY, Mad, Received, status};
 use ibscope_common::topology::{Port, PortState, Topology};
 use ibscope_common::{Guid, Lid, PortId};
 use zerocopy::FromZeros;
@@ -15,6 +16,9 @@ impl Subnet {
     pub fn answer_table(&mut self, from: PortId, request: &Mad) -> Received {
         self.statistics.tables += 1;
         self.note_sweeps();
+        if request.attribute.get() == UnicastRecord::ID {
+            return self.answer_unicast(request);
+        }
         let view = self.administrator.stale_view.as_ref().map_or(&self.topology, |(_, view)| view);
         let mask = request.sa_header().mask.get();
         let (like, wanted_lid) = (request.get::<NodeRecord>(), Lid(request.get::<NodeRecord>().lid.get()));
@@ -69,8 +73,35 @@ impl Subnet {
                     record
                 }),
             ),
+            PathRecord::ID => {
+                let mut record: PathRecord = request.get();
+                // An MTU of 4,096 bytes, and 200 Gb/s.
+                (record.pkey, record.mtu, record.rate) = (DEFAULT_PKEY.into(), 5, 17);
+                self.table(request, [record].into_iter())
+            }
+            MulticastRecord::ID => self.table(request, std::iter::empty::<MulticastRecord>()),
             _ => Received::Table(request.response(status::UNSUPPORTED_ATTRIBUTE), Vec::new()),
         }
+    }
+
+    fn answer_unicast(&mut self, request: &Mad) -> Received {
+        let (asked, is_one) =
+            (request.get::<UnicastRecord>(), request.sa_header().mask.get() & UnicastRecord::BY_BLOCK != 0);
+        let switch = self
+            .topology
+            .ports()
+            .find(|(id, port)| id.port == 0 && port.lid.0 == asked.lid.get())
+            .map(|(id, _)| id.guid);
+        let numbers =
+            (0..=self.highest_lid() / UnicastBlock::LIDS).filter(|&number| !is_one || number == asked.number.get());
+        let records: Vec<UnicastRecord> = numbers
+            .filter_map(|number| {
+                let mut record: UnicastRecord = request.get();
+                (record.number, record.block) = (number.into(), self.unicast_block(switch?, number));
+                Some(record)
+            })
+            .collect();
+        self.table(request, records.into_iter())
     }
 
     fn table<R: Attribute>(&self, request: &Mad, records: impl Iterator<Item = R>) -> Received {

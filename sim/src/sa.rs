@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::time::Duration;
 
 use ibscope_common::mad::notice::{InformInfo, Notice, Trap};
+use ibscope_common::mad::sa::SaInfo;
 use ibscope_common::mad::{Address, Attribute, Mad, Received, Route, method, status};
 use ibscope_common::topology::Topology;
 use ibscope_common::{Lid, PortId};
@@ -56,6 +57,11 @@ impl Subnet {
     pub fn answer_sa(&mut self, from: PortId, at: PortId, request: &Mad) -> Option<Received> {
         (at == self.manager && self.masters.contains(&at)).then(|| match request.method {
             method::GET_TABLE => self.answer_table(from, request),
+            method::GET if request.attribute.get() == SaInfo::ID => {
+                let mut info: SaInfo = request.get();
+                info.capabilities.set(1 << 8);
+                Received::Mad(reply(request, &info))
+            }
             _ => Received::Mad(self.answer_subscription(from, request)),
         })
     }

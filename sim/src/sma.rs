@@ -1,6 +1,9 @@
 //! The subnet management agent of every simulated node.
 
-use ibscope_common::mad::smp::{MellanoxPortInfo, NodeDescription, NodeInfo, PortInfo, PortInfoExtended, SmInfo};
+use ibscope_common::mad::forwarding::{SwitchInfo, UnicastBlock};
+use ibscope_common::mad::smp::{
+    MellanoxPortInfo, NodeDescription, NodeInfo, PartitionBlock, PortInfo, PortInfoExtended, SmInfo,
+};
 use ibscope_common::mad::{Attribute, Mad, status};
 use ibscope_common::topology::{Node, NodeKind, Port, PortState};
 use ibscope_common::{PortId, Speed};
@@ -19,7 +22,18 @@ pub fn description(node: &Node) -> NodeDescription {
 }
 
 impl Subnet {
-    pub fn answer_smp(&self, at: PortId, request: &Mad) -> Option<Mad> {
+    pub fn answer_smp(&mut self, at: PortId, request: &Mad) -> Option<Mad> {
+        match request.attribute.get() {
+            UnicastBlock::ID => {
+                return Some(reply(request, &self.unicast_block(at.guid, request.modifier.get() as u16)));
+            }
+            SwitchInfo::ID => {
+                let mut info = SwitchInfo::new_zeroed();
+                info.unicast_top.set(self.highest_lid());
+                return Some(reply(request, &info));
+            }
+            _ => {}
+        }
         let node = self.topology.nodes.get(&at.guid)?;
         let number = match request.modifier.get() as u8 {
             0 if !node.is_switch() => at.port,
@@ -36,6 +50,10 @@ impl Subnet {
                 let mut info = MellanoxPortInfo::new_zeroed();
                 info.speed_active = u8::from(port.rate.is_some_and(|rate| rate.speed == Speed::Fdr10));
                 reply(request, &info)
+            }
+            PartitionBlock::ID => {
+                let entry = |index| self.pkeys(at.guid).get(index).copied().unwrap_or(0);
+                reply(request, &PartitionBlock(std::array::from_fn(|index: usize| entry(index).into())))
             }
             PortInfoExtended::ID => {
                 let is_fast = port.rate.is_some_and(|rate| rate.speed >= Speed::Edr);
@@ -72,6 +90,7 @@ impl Subnet {
         info.node_guid.set(guid.0);
         info.port_guid.set(node.ports.get(&node.lid_holder(at.port)).map_or(guid, |port| port.guid).0);
         info.device_id.set(node.device_id);
+        info.partition_capacity.set(32);
         info.local_port = at.port;
         info.vendor_id.copy_from_slice(&node.vendor_id.to_be_bytes()[1..]);
         info

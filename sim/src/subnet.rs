@@ -64,10 +64,14 @@ pub struct Subnet {
     pub virtual_now: Option<Duration>,
     /// Derived from the topology, and dropped whenever that changes.
     pub routes: Option<Routes>,
+    pub wrong_routes: HashMap<(Guid, Lid), u8>,
 }
 
 pub struct Routes {
-    owners: HashMap<Lid, PortId>,
+    pub owners: HashMap<Lid, PortId>,
+    pub highest_lid: u16,
+    /// From every switch to each that has been asked about.
+    pub distances: HashMap<Guid, HashMap<Guid, u32>>,
     /// Switches that can reach each other share a number.
     islands: HashMap<Guid, usize>,
 }
@@ -144,8 +148,9 @@ impl Subnet {
         Some(at)
     }
 
-    fn find_routes(&self) -> Routes {
-        let owners = self.topology.ports().flat_map(|(id, port)| port.lids().map(move |lid| (lid, id))).collect();
+    pub fn find_routes(&self) -> Routes {
+        let owners: HashMap<Lid, PortId> =
+            self.topology.ports().flat_map(|(id, port)| port.lids().map(move |lid| (lid, id))).collect();
         let mut islands = HashMap::new();
         for (island, &first) in self.topology.nodes.keys().enumerate() {
             let mut pending = vec![first];
@@ -158,7 +163,7 @@ impl Subnet {
                 pending.extend(active.filter_map(|port| Some(port.peer?.guid)));
             }
         }
-        Routes { owners, islands }
+        Routes { highest_lid: owners.keys().max().map_or(0, |lid| lid.0), owners, islands, distances: HashMap::new() }
     }
 
     /// The answer to a MAD that reached `at`, unless it or its answer is lost.
@@ -175,6 +180,10 @@ impl Subnet {
         let answer = match class {
             Class::Administration => self.answer_sa(from, at, mad),
             Class::Performance => self.answer_pma(at, to, mad).map(Received::Mad),
+            Class::LidRoutedSmp | Class::DirectedSmp if mad.method == method::SET => {
+                self.change_port(PortId::new(at.guid, mad.modifier.get() as u8), &mad.get());
+                self.answer_smp(at, mad).map(Received::Mad)
+            }
             Class::LidRoutedSmp | Class::DirectedSmp => self.answer_smp(at, mad).map(Received::Mad),
         };
         answer.filter(|_| self.random.f64() >= self.loss / 2.0)

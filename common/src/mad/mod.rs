@@ -2,12 +2,14 @@
 
 mod address;
 mod client;
+pub mod forwarding;
 mod inbox;
 mod keys;
 mod losses;
 pub mod notice;
 mod packet;
 pub mod perf;
+pub mod port_change;
 pub mod sa;
 mod scheduler;
 pub mod smp;

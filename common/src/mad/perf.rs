@@ -190,6 +190,24 @@ impl PortCountersExtended {
         valid.iter().map(|counter| (counter, self.counters[Self::slot(counter)].get())).collect()
     }
 
+    /// For a Set, which clears them.
+    pub fn selecting(port: u8, counters: CounterSet) -> Self {
+        let bits = counters.iter().fold(0u64, |bits, counter| bits | Self::select_bit(counter));
+        let [_, _, selects @ ..] = bits.to_be_bytes();
+        Self { port, selects, ..Self::new_zeroed() }
+    }
+
+    pub fn selected(&self) -> CounterSet {
+        let bits = self.selects.iter().fold(0u64, |bits, &byte| bits << 8 | u64::from(byte));
+        Counter::all().filter(|&counter| bits & Self::select_bit(counter) != 0).collect()
+    }
+
+    /// CounterSelect has the first eight, and stands before the 32 bits of CounterSelect2.
+    fn select_bit(counter: Counter) -> u64 {
+        let slot = Self::slot(counter);
+        1 << slot.checked_sub(8).unwrap_or(32 + slot)
+    }
+
     /// The order is that of `Counter`, except that XmitWait comes last but one.
     fn slot(counter: Counter) -> usize {
         match counter {
@@ -198,6 +216,40 @@ impl PortCountersExtended {
             _ if counter.is_traffic() => counter as usize,
             _ => counter as usize - 1,
         }
+    }
+}
+
+/// The causes of `rcv_errors` and `rcv_switch_relay_errors`, which not every PMA keeps.
+pub type ReceiveDetails = Causes<0x0015>;
+/// The same of `xmit_discards`.
+pub type DiscardDetails = Causes<0x0016>;
+
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Causes<const ID: u16> {
+    reserved: u8,
+    pub port: u8,
+    select: U16,
+    counts: [U16; 6],
+}
+
+impl<const ID: u16> Attribute for Causes<ID> {
+    const ID: u16 = ID;
+    const CLASS: Class = Class::Performance;
+}
+
+impl<const ID: u16> Causes<ID> {
+    pub fn of(port: u8) -> Self {
+        Self { port, ..Self::new_zeroed() }
+    }
+
+    pub fn named(&self) -> impl Iterator<Item = (&'static str, u16)> + use<ID> {
+        let names: &[&str] = if ID == ReceiveDetails::ID {
+            &["local_physical", "malformed_packet", "buffer_overrun", "dlid_mapping", "vl_mapping", "looping"]
+        } else {
+            &["inactive", "neighbor_mtu", "switch_lifetime", "head_of_queue_lifetime"]
+        };
+        names.iter().copied().zip(self.counts.map(U16::get))
     }
 }
 

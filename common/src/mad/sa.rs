@@ -1,6 +1,6 @@
 //! The subnet administrator's records: the fabric as the subnet manager last saw it.
 
-use zerocopy::byteorder::big_endian::U16;
+use zerocopy::byteorder::big_endian::{U16, U32};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use super::smp::{NodeDescription, NodeInfo, PortInfo, SmInfo};
@@ -16,6 +16,7 @@ macro_rules! record {
     };
 }
 
+record!(SaInfo, 0x0001);
 record!(NodeRecord, 0x0011);
 record!(PortInfoRecord, 0x0012);
 record!(SmInfoRecord, 0x0018);
@@ -37,10 +38,40 @@ impl<R: FromZeros> Query<R> {
         Self { like: R::new_zeroed(), mask: 0, is_large: true }
     }
 
-    fn matching(mask: u64, fill: impl FnOnce(&mut R)) -> Self {
+    pub(super) fn matching(mask: u64, fill: impl FnOnce(&mut R)) -> Self {
         let mut like = R::new_zeroed();
         fill(&mut like);
         Self { like, mask, is_large: false }
+    }
+}
+
+/// The start of the SA's ClassPortInfo.
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct SaInfo {
+    versions: [u8; 2],
+    pub capabilities: U16,
+    capabilities_2_and_time: U32,
+}
+
+impl SaInfo {
+    pub fn capability_names(&self) -> Vec<&'static str> {
+        let first =
+            [(8, "optional_records"), (9, "multicast"), (10, "multipath"), (11, "reinit"), (13, "port_mask_match")];
+        let second = [
+            (1, "qos"),
+            (3, "multicast_top"),
+            (4, "hierarchy"),
+            (5, "alias_guids"),
+            (7, "extended_speeds"),
+            (13, "2x"),
+            (15, "hdr"),
+            (17, "ndr"),
+        ];
+        let masks =
+            [(&first[..], u32::from(self.capabilities.get())), (&second, self.capabilities_2_and_time.get() >> 5)];
+        let set = masks.into_iter().flat_map(|(names, mask)| names.iter().filter(move |(bit, _)| mask >> bit & 1 == 1));
+        set.map(|&(_, name)| name).collect()
     }
 }
 

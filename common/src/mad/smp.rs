@@ -1,4 +1,4 @@
-//! Subnet management attributes. ibscope only ever reads them.
+//! Subnet management attributes.
 
 use zerocopy::byteorder::big_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -20,6 +20,7 @@ macro_rules! smp_attribute {
 smp_attribute!(NodeDescription, 0x0010);
 smp_attribute!(NodeInfo, 0x0011);
 smp_attribute!(PortInfo, 0x0015);
+smp_attribute!(PartitionBlock, 0x0016);
 smp_attribute!(SmInfo, 0x0020);
 smp_attribute!(PortInfoExtended, 0x0033);
 smp_attribute!(MellanoxPortInfo, 0xFF90);
@@ -44,7 +45,7 @@ pub struct NodeInfo {
     pub system_guid: U64,
     pub node_guid: U64,
     pub port_guid: U64,
-    partition_capacity: U16,
+    pub partition_capacity: U16,
     pub device_id: U16,
     revision: U32,
     /// The port by which the request came in.
@@ -146,7 +147,7 @@ impl PortInfo {
         self.capabilities.get() & Self::HAS_EXTENDED_SPEEDS != 0
     }
 
-    fn has_extended_speeds_2(&self) -> bool {
+    pub(super) fn has_extended_speeds_2(&self) -> bool {
         self.capabilities.get() & Self::HAS_CAPABILITIES_2 != 0
             && self.capabilities_2.get() & Self::HAS_EXTENDED_SPEEDS_2 != 0
     }
@@ -184,6 +185,11 @@ fn lookup<T: Copy>(table: &[(u8, T)], code: u8) -> Option<T> {
     table.iter().find(|(bit, _)| *bit == code).map(|&(_, value)| value)
 }
 
+/// 32 P_Keys. The modifier is a switch's port in its high half, and the block's number.
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct PartitionBlock(pub [U16; 32]);
+
 /// The vendor attribute that tells FDR10 from QDR.
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -219,6 +225,16 @@ impl SmInfo {
 
     pub fn is_master(&self) -> bool {
         self.priority_and_state & 15 == Self::MASTER
+    }
+
+    pub fn state_name(&self) -> &'static str {
+        ["inactive", "discovering", "standby", "master"]
+            .get(usize::from(self.priority_and_state & 15))
+            .unwrap_or(&"unknown")
+    }
+
+    pub fn priority(&self) -> u8 {
+        self.priority_and_state >> 4
     }
 }
 

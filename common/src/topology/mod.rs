@@ -1,5 +1,6 @@
 //! The nodes of a subnet and how they are cabled.
 
+mod export;
 mod ibnetdiscover;
 
 use std::collections::BTreeMap;

@@ -68,6 +68,8 @@ pub enum AggregatorMessage {
     Read { trap: Option<u16> },
     /// These ports are not cabled to this subnet. Do not read them for it, until another such list comes.
     Ignore { ports: Vec<PortId> },
+    /// Read, clear every counter however little it holds, and read back.
+    Reset { port: PortId },
 }
 
 /// The kernel's id for one boot of a host. Uptimes compare only within one boot.

@@ -72,6 +72,7 @@ fn the_aggregator_sends_the_bytes_of_version_1() {
         (AggregatorMessage::Clear { port: PORT, counters: Counter::XmitWait.into() }, "02fda0bff90003c9020001fb0001"),
         (AggregatorMessage::Read { trap: Some(144) }, "030190"),
         (AggregatorMessage::Ignore { ports: vec![PORT] }, "0401fda0bff90003c9020001"),
+        (AggregatorMessage::Reset { port: PORT }, "05fda0bff90003c9020001"),
     ] {
         assert_eq!(hex(&codec::encode(&message)), golden);
     }
