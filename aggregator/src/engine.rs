@@ -15,7 +15,7 @@ use tokio::sync::{Notify, mpsc, watch};
 use crate::clock::{Clock, Now, Steady};
 use crate::monitor::{Action, Connection, Greeting, Input, Monitor};
 use crate::notify::Group;
-use crate::poll::Job;
+use crate::poll::{Inquiry, Job, Poller};
 use crate::store::{Archive, Store};
 
 /// Batches from all agents share one sync in this time.
@@ -43,21 +43,27 @@ pub enum Order {
     Clear(PortId, CounterSet),
     Read(Option<u16>),
     Ignore(Vec<PortId>),
+    Reset(PortId),
 }
 
 /// What the engine shares with the API and the agents' connections.
 pub struct Shared {
     pub monitor: RwLock<Monitor>,
     pub engine: mpsc::Sender<Message>,
+    /// The poller ends when the engine lets go of it.
+    pub poller: mpsc::WeakSender<Job>,
     pub archive: Arc<Archive>,
     pub clock: Clock,
     pub interval: Duration,
+    pub keep_events: Duration,
     pub wants_traps: bool,
     pub started: Timestamp,
     pub simulated: bool,
     pub local_port: String,
     pub listen: Option<SocketAddr>,
     pub health: Mutex<Health>,
+    /// Held by whoever changes a port.
+    pub changing_ports: Mutex<()>,
     /// The id of the newest event.
     pub last_event: watch::Sender<u64>,
     /// A head is ready to be sealed.
@@ -101,6 +107,17 @@ impl Shared {
         let (answer, answered) = tokio::sync::oneshot::channel();
         let operation = Box::new(move |monitor: &mut Monitor, now| drop(answer.send(change(monitor, now))));
         self.engine.blocking_send(Message::Operate(operation)).map_err(|_| Stopping)?;
+        answered.blocking_recv().map_err(|_| Stopping)
+    }
+
+    /// Blocks until the poller has done the work. The monitor must not be locked meanwhile.
+    pub fn inquire<T: Send + 'static>(
+        &self,
+        work: impl AsyncFnOnce(&Poller) -> T + Send + Sync + 'static,
+    ) -> Result<T, Stopping> {
+        let (answer, answered) = tokio::sync::oneshot::channel();
+        let inquiry = Inquiry(Box::new(move |poller| Box::pin(async move { drop(answer.send(work(poller).await)) })));
+        self.poller.upgrade().ok_or(Stopping)?.blocking_send(Job::Inquire(inquiry)).map_err(|_| Stopping)?;
         answered.blocking_recv().map_err(|_| Stopping)
     }
 
@@ -163,6 +180,7 @@ impl Engine {
             Action::Replace(connection) => return drop(self.agents.remove(&connection)),
             Action::Notify(group) => return drop(tokio::spawn(notify(group, self.shared.engine.clone()))),
             Action::Read(connection, trap) => (connection, Order::Read(trap)),
+            Action::Reset(connection, port) => (connection, Order::Reset(port)),
             Action::Ignore(connection, ports) => (connection, Order::Ignore(ports)),
             Action::Acknowledge(connection, batch) => (connection, Order::Acknowledge(batch)),
             Action::Clear(connection, port, counters) => (connection, Order::Clear(port, counters)),

@@ -58,6 +58,8 @@ pub enum EventKind {
     ProblemResolved,
     Forgotten,
     SilenceChanged,
+    PortChanged,
+    CountersReset,
     /// Only sent, by `ibscope notify test`.
     #[value(skip)]
     Test,

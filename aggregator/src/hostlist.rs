@@ -2,6 +2,8 @@
 //!
 //! The crates for this either drop the zero padding or expand without a limit.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 /// Twenty times the hosts that one subnet can address.
 const MAX_HOSTS: usize = 1_000_000;
 const MAX_NAME_BYTES: usize = 255;
@@ -20,6 +22,41 @@ pub fn expand(list: &str) -> Result<Vec<String>, HostListError> {
         hosts.extend(expand_item(item, room).map_err(|cause| HostListError { list: list.to_owned(), cause })?);
     }
     Ok(hosts)
+}
+
+/// The shortest list of this form that names each once, as `scontrol show hostlist` would.
+pub fn compress(names: impl IntoIterator<Item = String>) -> String {
+    let mut groups: BTreeMap<(String, String), BTreeSet<(usize, u32)>> = BTreeMap::new();
+    let mut items = BTreeSet::new();
+    for name in names {
+        let suffix = name.trim_end_matches(|last: char| !last.is_ascii_digit());
+        let stem = suffix.trim_end_matches(|last: char| last.is_ascii_digit());
+        match suffix[stem.len()..].parse() {
+            Ok(number) if !name.contains([' ', '[', ']', ',']) => {
+                let key = (stem.to_owned(), name[suffix.len()..].to_owned());
+                groups.entry(key).or_default().insert((suffix.len() - stem.len(), number));
+            }
+            _ => drop(items.insert(name)),
+        }
+    }
+    for ((stem, rest), numbers) in groups {
+        let numbers: Vec<(usize, u32)> = numbers.into_iter().collect();
+        let shown = |&(width, number): &(usize, u32)| format!("{number:0width$}");
+        let follows = |&(width, number): &(usize, u32), next: &(usize, u32)| {
+            number.checked_add(1).is_some_and(|after| shown(&(width, after)) == shown(next))
+        };
+        let range = |run: &[(usize, u32)]| match run {
+            [first, .., last] => format!("{}-{}", shown(first), shown(last)),
+            _ => run.iter().map(shown).collect(),
+        };
+        let ranges = numbers.chunk_by(follows).map(range).collect::<Vec<_>>().join(",");
+        items.insert(if numbers.len() == 1 {
+            format!("{stem}{ranges}{rest}")
+        } else {
+            format!("{stem}[{ranges}]{rest}")
+        });
+    }
+    Vec::from_iter(items).join(",")
 }
 
 /// The items between the commas that are outside brackets.
@@ -71,6 +108,13 @@ fn number(digits: &str) -> Result<u32, String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_compressed_list_expands_to_the_same_hosts() {
+        for list in ["gpu[008-010,012]-ib,login,node[8-11,13]", "n[1,01-02]", "r1n[1-2],r2n7", "x99999999999"] {
+            assert_eq!(compress(expand(list).unwrap().into_iter().rev().chain(expand(list).unwrap())), list);
+        }
+    }
 
     #[test]
     fn padding_lists_and_several_brackets_expand_as_in_slurm() {

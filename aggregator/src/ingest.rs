@@ -171,6 +171,7 @@ impl Peer {
                 Order::Acknowledge(batch) => AggregatorMessage::Stored { batch, clock: clock() },
                 Order::Clear(port, counters) => AggregatorMessage::Clear { port, counters },
                 Order::Read(trap) => AggregatorMessage::Read { trap },
+                Order::Reset(port) => AggregatorMessage::Reset { port },
                 Order::Ignore(ports) => AggregatorMessage::Ignore { ports },
             };
         }

@@ -94,6 +94,14 @@ impl Names {
         self.nodes.iter().map(|(&guid, naming)| (guid, naming))
     }
 
+    /// A node's name, and what else a selector may call it.
+    pub fn all_of(&self, node: Guid) -> (String, Vec<String>) {
+        (
+            self.end(PortId::new(node, 0)).name,
+            self.nodes.get(&node).map(|naming| naming.aliases.clone()).unwrap_or_default(),
+        )
+    }
+
     /// The name of an adapter's host, or else of the adapter.
     pub fn host(&self, adapter: Guid) -> String {
         let host = self.nodes.get(&adapter).and_then(|naming| naming.host.clone());
@@ -112,7 +120,7 @@ impl Names {
     }
 }
 
-fn name_node(guid: Guid, node: &Node, agents: &Agents, map: &NameMap) -> Naming {
+pub fn name_node(guid: Guid, node: &Node, agents: &Agents, map: &NameMap) -> Naming {
     let agent = agents.owner(guid);
     let by_agent = agent.map(|(host, agent)| match agent.inventory.iter().find(|port| port.id.guid == guid) {
         Some(port) => format!("{host} {}", port.device),

@@ -43,6 +43,7 @@ pub fn scan(settings: &Settings) -> anyhow::Result<(Monitor, Now)> {
         perform(&mut monitor, |_| true);
     }
     perform(&mut monitor, |job| matches!(job, Job::AskManagers(_) | Job::Details(_)));
+    monitor.compare_with_plan(now());
     drop(working);
     let _ = drawing.join();
     if let Some(error) = &monitor.fabric_error {

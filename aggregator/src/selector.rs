@@ -61,6 +61,11 @@ impl Selection {
         Ok(Self(Some(selected)))
     }
 
+    /// Each node that was named, with its port if that was. Nothing if all is selected.
+    pub fn named(&self) -> impl Iterator<Item = (Guid, Option<u8>)> {
+        self.0.iter().flatten().copied()
+    }
+
     /// What has no ends concerns the whole fabric, and is selected only with all of it.
     pub fn concerns<'a>(&self, ends: impl IntoIterator<Item = &'a End>) -> bool {
         self.0.is_none() || ends.into_iter().any(|end| self.contains(end.id()))
@@ -142,14 +147,15 @@ impl Resolver<'_> {
 
     fn nodes(&mut self, typed: &str) -> Result<Found, SelectorError> {
         let lower = typed.to_lowercase();
-        if let Some(digits) = lower.strip_prefix("lid:") {
-            let parsed = digits.strip_prefix("0x").map_or_else(|| digits.parse(), |hex| u16::from_str_radix(hex, 16));
-            let lid = Lid(parsed.map_err(|_| SelectorError::BadLid(typed.to_owned()))?);
+        if lower.starts_with("lid:") {
+            let lid = lid_in(typed).ok_or_else(|| SelectorError::BadLid(typed.to_owned()))?;
             return Ok(self.subnet.holders_of(lid).map(whole_or_port).collect());
         }
         if let Ok(address) = typed.parse::<IpAddr>() {
             let ports = self.agents.claimed_ports().filter(|port| port.addresses.contains(&address));
-            return Ok(ports.map(|port| whole_or_port(port.id)).collect());
+            let found: Found = ports.map(|port| whole_or_port(port.id)).collect();
+            let neighbour = self.subnet.neighbours.get(&address).and_then(|&guid| self.subnet.port_with_guid(guid));
+            return Ok(if found.is_empty() { neighbour.map(whole_or_port).into_iter().collect() } else { found });
         }
         let mut found = typed.parse().map(|guid| self.with_guid(guid)).unwrap_or_default();
         for name in hostlist::expand(&lower)? {
@@ -177,6 +183,12 @@ impl Resolver<'_> {
             self.subnet.nodes().iter().flat_map(|(&node, facts)| facts.ports.iter().map(move |port| (node, port)));
         ports.filter(|(_, (_, port))| port.guid == guid).map(|(node, (&number, _))| (node, Some(number))).collect()
     }
+}
+
+pub fn lid_in(typed: &str) -> Option<Lid> {
+    let lower = typed.trim().to_lowercase();
+    let digits = lower.strip_prefix("lid:")?;
+    digits.strip_prefix("0x").map_or_else(|| digits.parse(), |hex| u16::from_str_radix(hex, 16)).ok().map(Lid)
 }
 
 fn split_port(typed: &str) -> Option<(&str, u8)> {

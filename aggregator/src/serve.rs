@@ -20,9 +20,10 @@ use crate::clock::Clock;
 use crate::engine::{Engine, Message, Shared};
 use crate::gate::Gate;
 use crate::monitor::{Input, Monitor};
+use crate::poll::Job;
 use crate::settings::Settings;
 use crate::store::Store;
-use crate::{api, ingest, socket};
+use crate::{api, ingest, neighbours, socket};
 
 const TICK: Duration = Duration::from_millis(50);
 const ENGINE_QUEUE: usize = 8_192;
@@ -44,6 +45,7 @@ pub struct Aggregator {
     transport: Box<dyn Transport + Send>,
     store: Store,
     messages: mpsc::Receiver<Message>,
+    jobs: (mpsc::Sender<Job>, mpsc::Receiver<Job>),
     agents: Option<(quinn::Endpoint, Arc<Gate>)>,
     api: (tokio::net::UnixListener, socket::Bound),
 }
@@ -71,29 +73,41 @@ impl Aggregator {
             None => tracing::info!("running with no agents, since no certificates are set"),
         }
         let (engine, messages) = mpsc::channel(ENGINE_QUEUE);
+        let jobs = mpsc::channel(JOB_QUEUE);
         let shared = Shared {
             engine,
+            poller: jobs.0.downgrade(),
             last_event: watch::Sender::new(monitor.last_event()),
             monitor: monitor.into(),
             archive: store.archive(),
             clock,
             interval: settings.interval,
+            keep_events: settings.keep_events,
             wants_traps: settings.traps,
             started: clock.now().time(),
             simulated: port.simulated,
             local_port: port.name,
             listen,
             health: Default::default(),
+            changing_ports: Default::default(),
             head_finished: Default::default(),
         };
-        Ok(Self { shared: Arc::new(shared), settings, transport: port.transport, store, messages, agents, api })
+        Ok(Self { shared: Arc::new(shared), settings, transport: port.transport, store, messages, jobs, agents, api })
     }
 
     /// Runs until `stop` is cancelled, and stores what it has before it returns.
     pub async fn run(self, stop: CancellationToken) -> anyhow::Result<()> {
-        let Self { shared, settings, transport, store, messages, agents, api: (listener, _bound) } = self;
+        let Self {
+            shared,
+            settings,
+            transport,
+            store,
+            messages,
+            jobs: (to_poller, jobs),
+            agents,
+            api: (listener, _bound),
+        } = self;
         let to_engine = shared.engine.clone();
-        let (to_poller, jobs) = mpsc::channel(JOB_QUEUE);
         let engine = Engine::new(shared.clone(), store, to_poller);
 
         // If either thread ends, the other is of no use.
@@ -113,6 +127,9 @@ impl Aggregator {
         });
         let sealing = tokio::spawn(seal(shared.clone(), stop.clone()));
         let serving = tokio::spawn(api::serve(listener, shared.clone()));
+        if !shared.simulated {
+            tokio::spawn(neighbours::follow(shared.clone()));
+        }
         let agents = agents.map(|(endpoint, gate)| {
             tokio::spawn(gate.clone().follow_folder(endpoint.clone(), shared.clone()));
             tokio::spawn(ingest::accept(endpoint.clone(), gate, shared));

@@ -1,5 +1,6 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytesize::ByteSize;
@@ -13,6 +14,7 @@ use ibscope_common::{override_settings, settings_through, wire};
 use serde::Deserialize;
 use serde::de::IntoDeserializer;
 
+use crate::cabling::Cabling;
 use crate::diagnose::{Rules, Thresholds};
 use crate::monitor::Policy;
 use crate::name_map::NameMap;
@@ -64,6 +66,7 @@ pub struct Settings {
     pub m_key_file: Option<PathBuf>,
     pub sa_key_file: Option<PathBuf>,
     pub node_name_map: Option<PathBuf>,
+    pub plan: Option<PathBuf>,
     pub certs: Option<PathBuf>,
     pub listen: SocketAddr,
     pub socket: Option<PathBuf>,
@@ -120,6 +123,7 @@ impl Default for Settings {
             m_key_file: None,
             sa_key_file: None,
             node_name_map: None,
+            plan: None,
             certs: None,
             listen: (Ipv4Addr::UNSPECIFIED, wire::DEFAULT_PORT).into(),
             socket: None,
@@ -160,12 +164,14 @@ impl Settings {
                 mistake: Mistake { line: None, cause: cause.to_owned() },
             });
         }
+        let name_map = NameMap::load(self.node_name_map.as_deref())?;
         Ok(Policy {
             interval: self.interval,
             discover_every: self.discover_every,
             swept_kinds: self.sweep.clone(),
             clears: self.clear == Clear::Auto,
-            name_map: NameMap::load(self.node_name_map.as_deref())?,
+            plan: self.plan.as_deref().map(|path| Cabling::read(path, &name_map)).transpose()?.map(Arc::new),
+            name_map,
             mad_retries: self.mad_retries,
             one_pass: false,
             rules: Rules {
@@ -178,8 +184,8 @@ impl Settings {
 
     /// Whether `new` differs in more than what a reload takes.
     pub fn needs_restart_for(&self, new: &Self) -> bool {
-        let Self { rules, thresholds, notify, node_name_map, error_thresholds, .. } = self.clone();
-        *self != Self { rules, thresholds, notify, node_name_map, error_thresholds, ..new.clone() }
+        let Self { rules, thresholds, notify, node_name_map, plan, error_thresholds, .. } = self.clone();
+        *self != Self { rules, thresholds, notify, node_name_map, plan, error_thresholds, ..new.clone() }
     }
 
     fn key_files(&self) -> KeyFiles {
@@ -265,6 +271,9 @@ pub struct FabricFlags {
     /// A file with lines of GUID "name"
     #[arg(long, env = "IBSCOPE_NODE_NAME_MAP", value_name = "FILE")]
     node_name_map: Option<PathBuf>,
+    /// A cabling plan, whose differences are problems: output of ibnetdiscover, or a sheet in CSV
+    #[arg(long, env = "IBSCOPE_PLAN", value_name = "FILE")]
+    plan: Option<PathBuf>,
     /// A file with lines of Counter=count, as ibqueryerrors takes
     #[arg(long, env = "IBSCOPE_ERROR_THRESHOLDS", value_name = "FILE")]
     error_thresholds: Option<PathBuf>,
@@ -297,7 +306,7 @@ pub struct FabricFlags {
 impl FabricFlags {
     pub fn apply(&self, settings: &mut Settings) {
         override_settings!(settings, self, ca, port, node_name_map, error_thresholds, sweep, sysfs);
-        override_settings!(settings, self, discovery, pkey, m_key_file, sa_key_file);
+        override_settings!(settings, self, plan, discovery, pkey, m_key_file, sa_key_file);
         override_settings!(
             settings,
             self,

@@ -35,6 +35,15 @@ impl Ibsim {
         ibsim
     }
 
+    /// On a capture, with OpenSM on the node that it was taken from.
+    pub fn of_capture(text: &str) -> Self {
+        Self::start(text, &format!("H-{}", &text.split_once("Initiated from node ").unwrap().1[..16]), "")
+    }
+
+    pub fn manager_node(&self) -> &str {
+        &self.manager_node
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }

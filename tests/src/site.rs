@@ -53,6 +53,16 @@ impl Site {
         self.await_first_sweep(Process::start(self.serve_command().args(arguments)))
     }
 
+    /// An aggregator with no agents beside OpenSM, which any topology allows.
+    pub fn serve_alone(&self, arguments: &[&str]) -> Process {
+        let mut command = self.ibsim.on(self.ibsim.manager_node(), ibscope());
+        command.args(["serve", "--socket", "api.sock", "--state-dir", "state"]).args(arguments);
+        let aggregator = Process::start(&mut command);
+        aggregator.wait_for_log("watching the fabric");
+        wait_until("the first sweep", || self.status()["sweep"]["count"].as_u64() > Some(0));
+        aggregator
+    }
+
     /// An aggregator that gets its traps: ibsim hands Reports only to a client that poses as an SM.
     pub fn listen(&self, arguments: &[&str]) -> Process {
         let aggregator =
@@ -113,7 +123,7 @@ impl Site {
 
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = ibscope();
-        command.args(arguments).arg("--socket").arg(self.ibsim.path("api.sock"));
+        command.current_dir(self.ibsim.path("")).args(arguments).args(["--socket", "api.sock"]);
         command
     }
 

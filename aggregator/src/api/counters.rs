@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::clock::Now;
 use crate::ledger::Account;
-use crate::monitor::Monitor;
+use crate::monitor::{LastReset, Monitor};
 use crate::names::End;
 use crate::selector::Selection;
 use crate::store::{Archive, Grain, SampleQuery, StoreError, Window};
@@ -36,6 +36,8 @@ pub struct PortView {
     pub saturated: Vec<Counter>,
     /// The totals that may have missed counts.
     pub lower_bounds: Vec<Counter>,
+    /// When its hardware counters were last zeroed, if that was seen.
+    pub last_reset: Option<LastReset>,
     /// What the stored samples add up to, when a time was asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub increase: Option<BTreeMap<Counter, u64>>,
@@ -72,7 +74,7 @@ fn in_named_units(values: &Values) -> BTreeMap<Counter, u64> {
     values.iter().map(|(counter, count)| (counter, counter.in_named_units(count))).collect()
 }
 
-fn view(monitor: &Monitor, port: PortId, account: &Account, now: Now) -> PortView {
+pub(super) fn view(monitor: &Monitor, port: PortId, account: &Account, now: Now) -> PortView {
     let (totals, access) = (in_named_units(&account.totals()), account.reader().access());
     let overflowed = totals.iter().filter(|(_, total)| **total == u64::MAX).map(|(&counter, _)| counter).collect();
     PortView {
@@ -83,6 +85,7 @@ fn view(monitor: &Monitor, port: PortId, account: &Account, now: Now) -> PortVie
         totals,
         saturated: account.saturated().iter().collect(),
         lower_bounds: (account.lower_bounds() | overflowed).iter().collect(),
+        last_reset: monitor.interventions.resets.get(&port).copied(),
         increase: None,
         agent: agent_view(monitor, port, access),
     }

@@ -74,8 +74,10 @@ pub fn of(monitor: &Monitor, selection: &Selection, now: Now) -> Vec<LinkView> {
 }
 
 fn views(monitor: &Monitor, links: &[LinkId], selection: &Selection, now: Now) -> Vec<LinkView> {
-    let mut views: Vec<LinkView> =
-        links.iter().map(|id| view(monitor, *id, &monitor.subnet.links()[id], selection, now)).collect();
+    let mut views: Vec<LinkView> = links
+        .iter()
+        .map(|id| view(monitor, shown_ends(monitor, *id, selection), &monitor.subnet.links()[id], now))
+        .collect();
     views.sort_by(|one, other| one.ends[0].order(&other.ends[0]).then(other.since.cmp(&one.since)));
     views
 }
@@ -152,8 +154,13 @@ pub fn state(monitor: &Monitor, id: LinkId, link: &Link) -> LinkState {
     if link.up && id.iter().any(|&end| monitor.subnet.is_reachable(end)) { LinkState::Up } else { LinkState::Down }
 }
 
-fn view(monitor: &Monitor, id: LinkId, link: &Link, selection: &Selection, now: Now) -> LinkView {
-    let ends = shown_ends(monitor, id, selection);
+/// The present link of a port, with that port first.
+pub(super) fn at(monitor: &Monitor, port: PortId, now: Now) -> Option<LinkView> {
+    Some(view(monitor, [port, monitor.subnet.peer(port)?], monitor.subnet.link_at(port)?, now))
+}
+
+fn view(monitor: &Monitor, ends: [PortId; 2], link: &Link, now: Now) -> LinkView {
+    let id = link_id(ends[0], ends[1]);
     let state = state(monitor, id, link);
     let sent = [(ends[0], ends[1]), (ends[1], ends[0])]
         .map(|(from, to)| monitor.traffic(from, to, now).filter(|_| state == LinkState::Up));

@@ -1,14 +1,19 @@
 //! The one query API: HTTP with JSON under `/api/v1`. `docs/commands.md` describes it.
 
+pub mod certify;
 pub mod client;
 pub mod counters;
+pub mod hardware;
 pub mod history;
 pub mod links;
 mod operating;
 mod parameters;
+pub mod routes;
 mod server;
+pub mod show;
 pub mod status;
 mod store;
+pub mod topology;
 mod usage;
 
 pub use server::serve;

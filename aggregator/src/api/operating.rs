@@ -8,21 +8,14 @@ use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
 
-use super::parameters::{Failure, Parameters};
+use super::parameters::{Failure, Parameters, bad_request};
 use super::server::{Answer, answer};
 use crate::engine::Shared;
 use crate::notify::{self, Silence};
 
-fn bad_request(cause: impl ToString) -> Failure {
-    Failure(StatusCode::BAD_REQUEST, cause.to_string())
-}
-
 pub async fn forget(State(shared): State<Arc<Shared>>, mut parameters: Parameters) -> Answer {
-    let selectors = parameters.all("select");
+    let selectors = parameters.selectors("select")?;
     parameters.finish()?;
-    if selectors.is_empty() {
-        return Err(bad_request("there is nothing to forget without `select`"));
-    }
     answer(move || shared.operate(move |monitor, now| Ok(monitor.forget(&monitor.select(&selectors)?, now)))?).await
 }
 

@@ -16,6 +16,10 @@ use crate::time;
 
 pub struct Failure(pub StatusCode, pub String);
 
+pub fn bad_request(cause: impl ToString) -> Failure {
+    Failure(StatusCode::BAD_REQUEST, cause.to_string())
+}
+
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
         (self.0, Json(ErrorBody { error: self.1 })).into_response()
@@ -69,6 +73,15 @@ impl Parameters {
         parse: impl Fn(&str) -> Result<T, E>,
     ) -> Result<Option<T>, Failure> {
         Ok(self.each(name, parse)?.pop())
+    }
+
+    pub fn flag(&mut self, name: &str) -> Result<bool, Failure> {
+        Ok(self.one(name, str::parse)?.unwrap_or(false))
+    }
+
+    /// At least one, where none would mean the whole fabric.
+    pub fn selectors(&mut self, name: &str) -> Result<Vec<String>, Failure> {
+        Some(self.all(name)).filter(|all| !all.is_empty()).ok_or_else(|| bad_request(format!("`{name}` is missing")))
     }
 
     /// `None` if neither `since` nor `until` is given.

@@ -38,6 +38,14 @@ pub async fn serve(listener: UnixListener, shared: Arc<Shared>) {
         .route("/links", get(links))
         .route("/counters", get(counters))
         .route("/history", get(history))
+        .route("/show", get(super::show::show))
+        .route("/route", get(super::routes::route))
+        .route("/affected", get(super::routes::affected))
+        .route("/forwarding", get(super::routes::forwarding))
+        .route("/topology", get(super::topology::topology))
+        .route("/certify", get(super::certify::certify))
+        .route("/reset", post(super::hardware::reset))
+        .route("/port", post(super::hardware::port))
         .route("/store/backup", get(super::store::backup))
         .route("/store/verify", post(super::store::verify))
         .route("/events", get(events))
@@ -51,7 +59,9 @@ pub async fn serve(listener: UnixListener, shared: Arc<Shared>) {
     };
     let app =
         Router::new().nest(PREFIX, routes).fallback(unknown).layer(middleware::map_response(mark)).with_state(shared);
-    if let Err(error) = axum::serve(listener, app).await {
+    if let Err(error) =
+        axum::serve(listener, app.into_make_service_with_connect_info::<super::hardware::Caller>()).await
+    {
         tracing::error!("the API has stopped: {error}");
     }
 }

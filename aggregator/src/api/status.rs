@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use ibscope_common::topology::NodeKind;
-use ibscope_common::{Guid, Lid};
+use ibscope_common::{Guid, Lid, PortId};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -54,6 +54,13 @@ pub struct FabricStatus {
     pub links_up: usize,
     pub links_down: usize,
     pub manager: Option<ManagerStatus>,
+    /// The other ports on which a subnet manager runs.
+    pub other_managers: Vec<OtherManagerStatus>,
+    pub sa_capabilities: Option<Vec<String>>,
+    /// The first discovery ever.
+    pub first_discovered: Option<Timestamp>,
+    /// The ports that were disabled through ibscope.
+    pub disabled: Vec<End>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -61,6 +68,15 @@ pub struct ManagerStatus {
     pub lid: Lid,
     pub port_guid: Guid,
     pub end: Option<End>,
+    pub priority: u8,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct OtherManagerStatus {
+    pub end: End,
+    /// As in `standby`, if it says.
+    pub state: Option<String>,
+    pub priority: Option<u8>,
 }
 
 /// All but `count` and `interval_seconds` are of the last sweep.
@@ -202,9 +218,23 @@ pub fn fabric(monitor: &Monitor) -> FabricStatus {
         monitor.sweeps.last.as_ref().and_then(|sweep| sweep.manager.clone().ok()?).map(|manager| ManagerStatus {
             lid: manager.lid,
             port_guid: manager.port_guid,
+            priority: manager.priority,
             end: subnet.holder_of(manager.lid).map(|holder| monitor.names.end(holder)),
         });
+    let ours = manager.as_ref().and_then(|manager| manager.end.as_ref()).map(End::id);
+    let other = |&port: &PortId| {
+        let said = monitor.other_managers.iter().find(|other| other.port == port);
+        let (state, priority) = said.map(|said| (said.state.to_owned(), said.priority)).unzip();
+        OtherManagerStatus { end: monitor.names.end(port), state, priority }
+    };
     FabricStatus {
+        other_managers: subnet.manager_ports().iter().filter(|&&port| Some(port) != ours).map(other).collect(),
+        sa_capabilities: monitor
+            .sa_capabilities
+            .as_ref()
+            .map(|names| names.iter().map(|&name| name.to_owned()).collect()),
+        first_discovered: monitor.began,
+        disabled: monitor.interventions.holds.keys().map(|&port| monitor.names.end(port)).collect(),
         error: monitor.fabric_error.clone(),
         discovered: monitor.discovered,
         discovery_error: monitor.discovery_error.clone(),

@@ -26,6 +26,10 @@ fn rounded_share(share: f64) -> Option<f64> {
 }
 
 impl Rated {
+    pub fn bytes(self) -> Option<f64> {
+        (self.seconds > 0.0).then(|| self.bytes.round())
+    }
+
     pub fn per_second(self) -> Option<f64> {
         (self.seconds > 0.0).then(|| (self.bytes / self.seconds).round())
     }
@@ -49,6 +53,8 @@ pub struct EndUsage {
     /// `None` if nothing was read.
     pub counts: Option<Values>,
     pub inexact: CounterSet,
+    /// The time that the counts cover.
+    pub milliseconds: u64,
     rated: [Rated; 3],
 }
 
@@ -56,6 +62,7 @@ impl EndUsage {
     pub fn count(&mut self, sample: &Sample) {
         self.counts.get_or_insert_default().add_all(&sample.increments);
         self.inexact |= sample.inexact;
+        self.milliseconds = self.milliseconds.saturating_add(sample.milliseconds);
     }
 
     /// Takes in `part` of a sample's time, at the sample's rates.

@@ -2,7 +2,7 @@ use ibscope_common::counter::Counter;
 use jiff::Timestamp;
 
 use super::output::{self, Format, cells, headings, or_empty};
-use super::{Selectors, Span};
+use super::{Selectors, Span, perfmgr};
 use crate::api::client::Client;
 use crate::api::counters::PortView;
 use crate::units::{rough_duration, scaled, word};
@@ -21,6 +21,9 @@ pub struct Arguments {
     span: Span,
     #[command(flatten)]
     format: Format,
+    /// Print the totals as OpenSM's `perfmgr dump_counters` does
+    #[arg(long = "format", value_name = "LAYOUT", conflicts_with_all = ["json", "csv", "counters", "since", "until"])]
+    layout: Option<perfmgr::Layout>,
 }
 
 pub fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
@@ -28,6 +31,9 @@ pub fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
     query.extend(arguments.span.query());
     let mut ports: Vec<PortView> = client.get("counters", &query)?;
     output::note_if_simulated(client);
+    if let Some(layout) = arguments.layout {
+        return Ok(output::print(&perfmgr::dump(&ports, layout, &client.get("status", &Vec::new())?))?);
+    }
     let chosen = if arguments.counters.is_empty() { Counter::all().collect() } else { arguments.counters.clone() };
     for port in &mut ports {
         [Some(&mut port.totals), port.increase.as_mut()]
@@ -56,11 +62,11 @@ fn marked(port: &PortView, counter: Counter, show: impl Fn(u64) -> String) -> St
     value(port, counter).map_or("-".to_owned(), |value| format!("{before}{}{after}", show(value)))
 }
 
-fn exact(port: &PortView, counter: Counter) -> String {
+pub(super) fn exact(port: &PortView, counter: Counter) -> String {
     marked(port, counter, |value| value.to_string())
 }
 
-fn age(port: &PortView) -> String {
+pub(super) fn age(port: &PortView) -> String {
     rough_duration(Timestamp::now().duration_since(port.time).try_into().unwrap_or_default()) + " ago"
 }
 

@@ -16,7 +16,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
-    let query = arguments.selectors.iter().map(|selector| ("select", selector.clone())).collect();
+    let query = super::selecting(&arguments.selectors);
     let forgotten: Forgotten = client.send(Method::POST, "forget", &query, String::new())?;
     output::note_if_simulated(client);
     if arguments.json {

@@ -1,3 +1,5 @@
+use ibscope_common::{Speed, Width};
+
 use super::output::{self, Format, cells, headings, or_empty};
 use super::{Selectors, Span};
 use crate::api::client::Client;
@@ -59,8 +61,7 @@ pub fn table(links: &[&LinkView], with_traffic: bool) -> String {
     let headings: Vec<&str> =
         ["END A", "END B", "STATE", "RATE"].into_iter().chain(traffic_headings).chain(["ERRORS"]).collect();
     let rows = links.iter().map(|link| {
-        let rate = link.width.zip(link.speed).map_or("?".to_owned(), |(width, speed)| format!("{width} {speed}"));
-        let mut row = cells([&link.ends[0], &link.ends[1], &state(link), &rate]);
+        let mut row = cells([&link.ends[0], &link.ends[1], &state(link), &rate(link.width, link.speed)]);
         row.extend(
             (0..2).filter(|_| with_traffic).map(|end| traffic(link.bytes_per_second[end], link.utilisation[end])),
         );
@@ -80,7 +81,11 @@ pub fn table(links: &[&LinkView], with_traffic: bool) -> String {
     output::table(&headings, rows)
 }
 
-fn state(link: &LinkView) -> String {
+pub fn rate(width: Option<Width>, speed: Option<Speed>) -> String {
+    width.zip(speed).map_or("?".to_owned(), |(width, speed)| format!("{width} {speed}"))
+}
+
+pub fn state(link: &LinkView) -> String {
     match link {
         LinkView { retired: true, .. } => "retired".to_owned(),
         LinkView { unreachable: true, .. } => "unreachable".to_owned(),

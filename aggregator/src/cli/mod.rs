@@ -1,19 +1,27 @@
 //! The command line. Each query has a file that asks the API and shows the answer.
 
+mod certify;
 mod certs;
 mod config;
 mod counters;
+mod diff;
 pub(crate) mod events;
 mod forget;
+mod hardware;
 mod history;
 pub(crate) mod links;
 mod notify;
 pub(crate) mod output;
+mod perfmgr;
 pub(crate) mod problems;
+mod routes;
 mod scan;
+mod show;
 mod silence;
 pub(crate) mod status;
 mod store;
+mod topology;
+mod watch;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -33,7 +41,7 @@ use crate::{demo, socket, time};
 /// Tells which InfiniBand cable is bad, in which direction, and since when.
 ///
 /// Settings come from flags, then IBSCOPE_* variables, then the settings file.
-/// Exit status: 0 fine, 1 problems found, 2 failure.
+/// Exit status: 0 fine, 1 problems or differences found, 2 failure.
 #[derive(Parser)]
 #[command(name = "ibscope", version)]
 struct Arguments {
@@ -67,6 +75,23 @@ enum Command {
     History(history::Arguments),
     /// List what has happened
     Events(events::Arguments),
+    /// Show all about a host, switch, port or link
+    Show(show::Arguments),
+    /// Follow the switches' tables from one port to another
+    Route(routes::RouteArguments),
+    /// List the hosts that are routed over a link, and those that would be cut off without it
+    Affected(routes::AffectedArguments),
+    /// Export the fabric as ibnetdiscover does or for Graphviz, or list a switch's routes
+    Topology(topology::Arguments),
+    /// Compare the fabric with a plan or with its past, or compare two files
+    Diff(diff::Arguments),
+    /// Say of each link whether it has proved itself since a bring-up or a repair
+    Certify(certify::Arguments),
+    /// Clear hardware counters; totals are kept
+    Reset(hardware::Order),
+    /// Disable, enable or retrain a switch's port
+    #[command(subcommand)]
+    Port(hardware::PortCommand),
     /// Mute the notifications of some ports or kinds for a time
     Silence(silence::Arguments),
     /// Retire what was removed for good, and close its problems
@@ -102,8 +127,12 @@ struct Selectors {
 
 impl Selectors {
     fn query(&self) -> Query {
-        self.selectors.iter().map(|selector| ("select", selector.clone())).collect()
+        selecting(&self.selectors)
     }
+}
+
+fn selecting(selectors: &[String]) -> Query {
+    selectors.iter().map(|selector| ("select", selector.clone())).collect()
 }
 
 #[derive(clap::Args)]
@@ -153,6 +182,14 @@ fn run(arguments: Arguments) -> anyhow::Result<Verdict> {
             })?;
         }
         Command::Problems(arguments) => return problems::run(&arguments, &client()?),
+        Command::Route(arguments) => return routes::route(&arguments, &client()?),
+        Command::Diff(arguments) => return diff::run(&arguments, client, &settings()?),
+        Command::Certify(arguments) => return certify::run(&arguments, &client()?),
+        Command::Show(arguments) => show::run(&arguments, &client()?)?,
+        Command::Affected(arguments) => routes::affected(&arguments, &client()?)?,
+        Command::Topology(arguments) => topology::run(&arguments, &client()?)?,
+        Command::Reset(order) => hardware::reset(&order, &client()?)?,
+        Command::Port(command) => hardware::port(&command, &client()?)?,
         Command::Silence(arguments) => silence::run(&arguments, &client()?)?,
         Command::Forget(arguments) => forget::run(&arguments, &client()?)?,
         Command::Notify(command) => notify::run(command, client, || Ok(settings()?))?,

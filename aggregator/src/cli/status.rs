@@ -47,7 +47,22 @@ pub fn describe(status: &Status) -> String {
     }
     if let Some(manager) = &status.fabric.manager {
         let place = manager.end.as_ref().map_or_else(|| manager.port_guid.to_string(), ToString::to_string);
-        lines.insert(2, ("Manager", format!("{place}, LID {}", manager.lid)));
+        let others =
+            status.fabric.other_managers.iter().take(NAMES_SHOWN).map(|other| match (&other.state, other.priority) {
+                (Some(state), Some(priority)) => format!("; {state} on {}, priority {priority}", other.end),
+                _ => format!("; one that does not say its state on {}", other.end),
+            });
+        let master = format!("master on {place}, LID {}, priority {}", manager.lid, manager.priority);
+        lines.insert(2, ("Manager", [master].into_iter().chain(others).collect()));
+        if let Some(names) = &status.fabric.sa_capabilities {
+            lines.insert(
+                3,
+                ("SA", if names.is_empty() { "no optional capability".to_owned() } else { names.join(", ") }),
+            );
+        }
+    }
+    if !status.fabric.disabled.is_empty() {
+        lines.push(("Disabled", some_of(status.fabric.disabled.iter().map(ToString::to_string))));
     }
     lines.extend(warnings(status).into_iter().map(|warning| ("Warning", warning)));
     lines.iter().map(|(label, text)| format!("{label:<10}{text}\n")).collect()

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use ibscope_common::counter::Counter;
 use ibscope_common::topology::PortState;
 use ibscope_common::{Guid, PortId};
 
@@ -40,6 +41,11 @@ pub fn examine(findings: &mut Findings) {
     let (subnet, names) = (findings.subnet, &findings.monitor.names);
     let (mut at_switches, mut at_hosts) = (BTreeMap::<Guid, Vec<Down>>::new(), BTreeMap::<Guid, Vec<Down>>::new());
     for (ends, link) in subnet.unusual_links().filter(|&(ends, link)| !link.up && !subnet.is_internal(ends)) {
+        if findings.monitor.interventions.account_for(ends, findings.now.steady) {
+            findings.explained.insert(ends);
+            findings.account_for(&ends, &[Counter::XmitDiscards, Counter::LinkErrorRecovery]);
+            continue;
+        }
         let [mut near, mut far] = findings.monitor.switch_first(ends);
         if !subnet.is_reachable(near) {
             (near, far) = (far, near);

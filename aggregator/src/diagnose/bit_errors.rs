@@ -7,7 +7,7 @@ use ibscope_common::{PortId, Rate, Speed};
 
 use super::findings::Findings;
 use super::series::Counted;
-use super::{PHYSICAL, ProblemKind, Severity, Signal};
+use super::{PHYSICAL, ProblemKind, Rules, Severity, Signal};
 use crate::units::{counted, rough_duration};
 
 /// For a scan, which knows no times. As in the `error_thresholds` that comes with ibqueryerrors.
@@ -76,6 +76,14 @@ fn label(signal: Signal) -> &'static str {
     }
 }
 
+fn limit(rules: &Rules, rate: Rate) -> f64 {
+    if rate.speed >= Speed::Hdr { rules.bit_error_rate_from_hdr } else { rules.bit_error_rate }
+}
+
+pub fn allowed_errors(rules: &Rules, rate: Rate, span: std::time::Duration) -> f64 {
+    limit(rules, rate) * bits(rate, span)
+}
+
 fn examine_rate(findings: &mut Findings, port: PortId, downstream: Vec<PortId>) {
     let (rules, now, window) = (findings.rules, findings.now.steady, findings.rules.bit_error_window);
     let Some((peer, rate)) = findings.subnet.peer(port).zip(findings.subnet.link_at(port).and_then(|link| link.rate))
@@ -89,8 +97,7 @@ fn examine_rate(findings: &mut Findings, port: PortId, downstream: Vec<PortId>) 
     let Some(&(signal, errors)) = seen.iter().max_by_key(|(_, errors)| errors.count) else { return };
     let last = seen.iter().map(|(_, errors)| errors.to).max().unwrap_or(errors.to);
 
-    let limit = if rate.speed >= Speed::Hdr { rules.bit_error_rate_from_hdr } else { rules.bit_error_rate };
-    let allowed = limit * bits(rate, window);
+    let (limit, allowed) = (limit(rules, rate), allowed_errors(rules, rate, window));
     let lately =
         findings.monitor.evidence.after(port, signal, now - window / 2).map_or(0.0, |half| half.within(window / 2));
     let is_rising = lately >= FEWEST_RISING.max(allowed / 10.0)

@@ -114,6 +114,9 @@ fn is_links_own(monitor: &Monitor, link: LinkId, spell: &Spell, is_up: bool, now
     if spell.total() - spell.judged >= MORE_THAN_A_REBOOT {
         return Some(true);
     }
+    if monitor.interventions.account_for(link, now) {
+        return Some(false);
+    }
     let is_overdue = now.since(spell.first) > monitor.policy.rules.reboot_grace;
     let mut is_known =
         is_up && link.iter().any(|&end| monitor.subnet.surveyed_at(end) >= Some(spell.last + monitor.survey_lag()));

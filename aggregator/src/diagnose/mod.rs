@@ -13,6 +13,7 @@ mod evidence;
 mod findings;
 mod identity;
 mod load;
+mod plan;
 mod presence;
 mod problem;
 mod rates;
@@ -22,6 +23,7 @@ mod storage;
 mod thresholds;
 mod tracker;
 
+pub use bit_errors::allowed_errors;
 pub use certificates::OwnCertificates;
 pub use downs::{Downs, Witness, judge as judge_downs};
 pub use evidence::{Evidence, PHYSICAL, Signal};
@@ -46,6 +48,7 @@ pub fn examine(monitor: &Monitor, now: Now) -> Pass {
     identity::examine(&mut findings);
     bit_errors::examine(&mut findings);
     rates::examine(&mut findings);
+    plan::examine(&mut findings);
     load::examine(&mut findings);
     thresholds::examine(&mut findings);
     certificates::examine(&mut findings);

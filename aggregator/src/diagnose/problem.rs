@@ -29,6 +29,7 @@ pub enum ProblemKind {
     Saturated,
     Store,
     Certificate,
+    Miscabled,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]

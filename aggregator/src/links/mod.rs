@@ -2,11 +2,14 @@
 //!
 //! It does no I/O, and takes time as an argument.
 
+mod cuts;
 mod merge;
+mod past;
 mod reach;
 mod spells;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use ibscope_common::mad::DirectedPath;
@@ -19,7 +22,7 @@ use spells::Spell;
 pub use spells::Spells;
 
 use crate::clock::{Now, Steady};
-use crate::poll::{Duplicate, Hints, Target};
+use crate::poll::{Duplicate, Hints, Place, Target};
 
 /// The two ports of a link, the lesser first.
 pub type LinkId = [PortId; 2];
@@ -86,6 +89,8 @@ pub struct Subnet {
     /// The start of the survey that last read each port, so that a slower one cannot undo it.
     read_in: HashMap<PortId, Steady>,
     reach: Reach,
+    /// The port GUID at each IPoIB address that this host has talked to.
+    pub neighbours: HashMap<IpAddr, Guid>,
 }
 
 impl Subnet {
@@ -291,7 +296,18 @@ impl Subnet {
     pub fn target(&self, holder: PortId, ports: Vec<u8>) -> Option<Target> {
         let port = self.port(holder).filter(|port| holder.port == 0 || port.state == PortState::Active)?;
         let usable = port.lid.is_unicast() && self.is_reachable(holder) && !self.is_ambiguous(holder);
-        usable.then_some(Target { holder, lid: port.lid, ports, clears: Vec::new() })
+        usable.then_some(Target::new(holder, port.lid, ports))
+    }
+
+    /// Of the switch or adapter port that answers for `port`.
+    pub fn place(&self, port: PortId) -> Option<Place> {
+        let (holder, own) = (self.holder(port), self.port(self.holder(port))?);
+        Some(Place { holder, port_guid: own.guid, lid: own.lid, path: self.path_to(holder)?.clone() })
+    }
+
+    /// Whatever rate the link has next is meant.
+    pub fn forget_best_rate(&mut self, id: LinkId) {
+        self.links.entry(id).and_modify(|link| link.best = None);
     }
 
     /// The ports worth reading at a holder. A link that is down still counts its retries.

@@ -26,7 +26,7 @@ pub struct Reach {
 
 impl Reach {
     pub fn of(subnet: &Subnet) -> Self {
-        let paths = shortest_paths(subnet);
+        let paths = shortest_paths(subnet, &[]);
         let mut owners: HashMap<Lid, PortId> = HashMap::with_capacity(paths.len());
         let mut duplicate_lids: BTreeMap<Lid, Vec<PortId>> = BTreeMap::new();
         let mut sharing_lids = HashSet::new();
@@ -70,7 +70,8 @@ impl Reach {
     }
 }
 
-fn shortest_paths(subnet: &Subnet) -> BTreeMap<PortId, DirectedPath> {
+/// Over the links that are up, but for those at the `avoided` ports.
+pub(super) fn shortest_paths(subnet: &Subnet, avoided: &[PortId]) -> BTreeMap<PortId, DirectedPath> {
     let mut paths: BTreeMap<_, _> =
         subnet.outline.origin.map(|origin| (origin, DirectedPath::default())).into_iter().collect();
     let mut pending: VecDeque<PortId> = paths.keys().copied().collect();
@@ -80,6 +81,8 @@ fn shortest_paths(subnet: &Subnet) -> BTreeMap<PortId, DirectedPath> {
         for (near, far) in exits {
             let next = subnet.holder(far);
             if !paths.contains_key(&next)
+                && !avoided.contains(&near)
+                && !avoided.contains(&far)
                 && subnet.link_at(near).is_some_and(|link| link.up)
                 && let Some(path) = path.then(near.port)
             {

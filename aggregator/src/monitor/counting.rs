@@ -85,6 +85,7 @@ impl Monitor {
             }
             Outcome::Applied(applied) => {
                 self.unsaved.accounts.insert(port.guid);
+                self.note_clear(port, snapshot.purpose, &applied, now.wall_at(stamp.latest));
                 self.follow_up(port, stamp, applied, now);
                 if CounterSet::ERRORS.iter().any(|counter| snapshot.reading.is_saturated(counter)) {
                     self.evidence.saturated.insert(port);

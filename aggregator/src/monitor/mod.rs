@@ -5,9 +5,11 @@
 mod counting;
 mod delivery;
 mod details;
+mod interventions;
 mod journal;
 mod loads;
 mod operating;
+mod plan;
 mod problems;
 mod records;
 mod schedule;
@@ -18,6 +20,7 @@ mod tests;
 mod traps;
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use counting::{Tallies, Unread};
@@ -26,6 +29,7 @@ use ibscope_common::PortId;
 use ibscope_common::counter::CounterSet;
 use ibscope_common::topology::NodeKind;
 use ibscope_common::wire::{BatchId, BootId};
+pub use interventions::{Hold, Interventions, LastReset, ResetState};
 use jiff::Timestamp;
 pub use operating::Forgotten;
 use records::Unsaved;
@@ -33,6 +37,7 @@ use schedule::Schedule;
 pub use schedule::SweepStatus;
 
 use crate::agents::Agents;
+use crate::cabling::Cabling;
 use crate::clock::{Now, Steady};
 use crate::diagnose::{Downs, Evidence, Excuses, OwnCertificates, Rules, StoreTrouble, Tracker};
 use crate::event::{Event, EventKind};
@@ -41,7 +46,7 @@ use crate::links::Subnet;
 use crate::name_map::NameMap;
 use crate::names::Names;
 use crate::notify::{Failure, Group, Notifiers, Outbox, Silences};
-use crate::poll::{Job, Report, Source};
+use crate::poll::{Job, OtherManager, Report, Source};
 use crate::selector::{Selection, SelectorError};
 
 /// Intervals without a usable reading from a port's agent after which the sweep reads the port.
@@ -59,6 +64,7 @@ pub struct Policy {
     /// For a scan, which has totals and no rates.
     pub one_pass: bool,
     pub name_map: NameMap,
+    pub plan: Option<Arc<Cabling>>,
     pub rules: Rules,
     pub notifiers: Notifiers,
 }
@@ -78,6 +84,7 @@ pub enum Action {
     Poll(Job),
     Acknowledge(Connection, BatchId),
     Clear(Connection, PortId, CounterSet),
+    Reset(Connection, PortId),
     /// Because of this trap, or else a link.
     Read(Connection, Option<u16>),
     /// These ports of the agent are not cabled to this subnet.
@@ -122,8 +129,13 @@ pub struct Monitor {
     held: HashMap<PortId, Steady>,
     /// The agents that are to read out of turn, or were lately.
     asks: BTreeMap<String, delivery::Ask>,
-    /// Masters beside the one that our port names.
-    other_masters: Vec<PortId>,
+    /// Beside the one that our port names.
+    pub other_managers: Vec<OtherManager>,
+    pub sa_capabilities: Option<Vec<&'static str>>,
+    /// The first discovery ever.
+    pub began: Option<Timestamp>,
+    pub interventions: Interventions,
+    pub plan: plan::PlanState,
     loads: loads::Loads,
     details: details::DetailState,
     downs: Downs,
@@ -157,7 +169,8 @@ impl Monitor {
                 Report::ErrandsDone => self.schedule.counter_job_ended(),
                 Report::Detailed(details) => self.detailed(details, now),
                 Report::DetailsDone => self.details.is_reading = false,
-                Report::Masters(masters) => (self.other_masters, self.schedule.is_asking_managers) = (masters, false),
+                Report::Managers(others) => (self.other_managers, self.schedule.is_asking_managers) = (others, false),
+                Report::AdministratorCapabilities(names) => self.sa_capabilities = names,
                 Report::Subscribed(result) => self.subscribed(result),
                 Report::Trapped(traps) => self.trapped(traps, now),
             },
@@ -216,6 +229,7 @@ impl Monitor {
 
     fn refresh_names(&mut self) {
         if std::mem::take(&mut self.names_are_stale) {
+            self.plan.is_stale = true;
             self.names = Names::of(&self.subnet, &self.agents, &self.policy.name_map);
             let resolve = |selectors: &[String]| Selection::resolve(selectors, &self.subnet, &self.names, &self.agents);
             self.outbox.resolve_selectors(|selectors| Selection::resolve_leniently(selectors, resolve));

@@ -111,13 +111,13 @@ impl Monitor {
         (self.unsaved.silences, self.unsaved.is_urgent) = (true, true);
     }
 
-    /// Takes the rules, names and notifiers of `new`. The rest of it needs a restart.
+    /// Takes the rules, names, plan and notifiers of `new`. The rest of it needs a restart.
     pub fn reload(&mut self, new: Policy, now: Now) {
         let turned_off = self.problems.close("its rule was turned off", |problem| !new.rules.is_on(problem.kind));
         self.record_changes(turned_off, now);
         self.outbox.configure(&new.notifiers);
         (self.policy.rules, self.policy.name_map, self.policy.notifiers) = (new.rules, new.name_map, new.notifiers);
-        self.names_are_stale = true;
+        (self.policy.plan, self.names_are_stale) = (new.plan, true);
         self.refresh_names();
     }
 

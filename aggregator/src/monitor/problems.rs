@@ -49,6 +49,7 @@ impl Monitor {
             self.record_changes(changes, now);
         } else {
             self.judge_downs(now);
+            self.compare_with_plan(now);
             let mut pass = diagnose::examine(self, now);
             self.passes.earliest = now.steady + PAUSE_FOR_EACH_FINDING * pass.found.len() as u32;
             pass.accounted_for.iter().for_each(|&(port, signal)| self.evidence.forget(port, |kept| kept == signal));
@@ -69,6 +70,7 @@ impl Monitor {
             self.passes.next_tidying = now.steady + TIDY_EVERY;
             self.evidence.expire(&self.policy.rules, now.steady);
             self.excuses.expire(now.steady);
+            self.interventions.expire(now.steady);
             self.unsaved.evidence.append(&mut self.evidence.changed);
             self.unsaved.silences |= self.silences.expire(now.wall);
         }
@@ -144,7 +146,8 @@ impl Monitor {
         // With our own link down, nothing answers.
         self.subnet.reachable_holders().find(|&holder| holder != origin)?;
         let ours = self.sweeps.last.as_ref()?.manager.clone().ok()?.filter(|manager| manager.is_master);
-        let mut masters = self.other_masters.clone();
+        let mut masters: Vec<PortId> =
+            self.other_managers.iter().filter(|other| other.is_master).map(|other| other.port).collect();
         masters.extend(
             ours.map(|manager| self.subnet.holder_of(manager.lid).unwrap_or(PortId::new(manager.port_guid, 0))),
         );

@@ -7,9 +7,10 @@ use ibscope_common::codec::{self, DecodeError};
 use ibscope_common::counter::CounterSet;
 use ibscope_common::wire::{Access, BatchId, BootId};
 use ibscope_common::{Guid, PortId};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Connection, HANDOVER_INTERVALS, Monitor, Tallies};
+use super::{Action, Connection, HANDOVER_INTERVALS, Interventions, Monitor, Tallies};
 use crate::clock::Now;
 use crate::event::Event;
 use crate::ledger::{Account, Reader};
@@ -39,6 +40,9 @@ enum Key {
     Silences,
     /// A notifier's name, and a place in its queue.
     Notification(String, u64),
+    Began,
+    Hold(PortId),
+    Reset(PortId),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -59,6 +63,8 @@ pub struct Unsaved {
     pub problems: BTreeSet<String>,
     pub evidence: BTreeSet<PortId>,
     pub silences: bool,
+    pub holds: BTreeSet<PortId>,
+    pub resets: BTreeSet<PortId>,
     samples: Vec<Sample>,
     /// There are so many ports that nearly every sample is the only one of its port.
     cannot_be_thinned: bool,
@@ -100,6 +106,7 @@ impl Monitor {
         let records = nodes.len() + links.len() + accounts.len() + agents.len() + problems.len() + evidence.len();
         *outline
             || *silences
+            || !self.unsaved.holds.is_empty()
             || self.unsaved.sweep.is_some()
             || records + events.len() + self.outbox.changed.len() + self.unsaved.acknowledgements.len() > 0
     }
@@ -122,7 +129,19 @@ impl Monitor {
             vec![record(&Key::Progress, Some(Progress { boot: self.boot, now, next_event: self.next_event }))];
         if whole || unsaved.outline {
             records.push(record(&Key::Outline, Some(subnet.outline())));
+            records.push(record(&Key::Began, self.began.map(Timestamp::as_millisecond)));
         }
+        let Interventions { holds, resets, .. } = &self.interventions;
+        records.extend(
+            keys(whole, holds.keys(), &unsaved.holds)
+                .into_iter()
+                .map(|port| record(&Key::Hold(*port), holds.get(port))),
+        );
+        records.extend(
+            keys(whole, resets.keys(), &unsaved.resets)
+                .into_iter()
+                .map(|port| record(&Key::Reset(*port), resets.get(port))),
+        );
         for &guid in keys(whole, subnet.nodes().keys(), &unsaved.nodes) {
             records.push(record(&Key::Node(guid), subnet.node(guid)));
         }
@@ -195,6 +214,9 @@ impl Monitor {
                 Key::Agent(name) => self.agents.restore(name, decode(value)?),
                 Key::Problem(_) => self.problems.restore(decode(value)?),
                 Key::Evidence(port) => self.evidence.restore(port, decode(value)?),
+                Key::Began => self.began = Timestamp::from_millisecond(decode(value)?).ok(),
+                Key::Hold(port) => drop(self.interventions.holds.insert(port, decode(value)?)),
+                Key::Reset(port) => drop(self.interventions.resets.insert(port, decode(value)?)),
                 Key::Silences => self.silences = decode(value)?,
                 Key::Notification(name, number) => self.outbox.restore(name, number, decode(value)?),
             }

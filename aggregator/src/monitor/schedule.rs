@@ -11,7 +11,7 @@ use super::{Action, Monitor};
 use crate::clock::{Now, Steady};
 use crate::event::EventKind;
 use crate::links::LinkId;
-use crate::poll::{Candidate, Job, SweepSummary, Target};
+use crate::poll::{Job, SweepSummary, Target};
 
 const FIRST_DOUBT_WAIT: Duration = Duration::from_secs(1);
 
@@ -38,6 +38,7 @@ impl SweepStatus {
 struct Errand {
     reads: BTreeSet<u8>,
     clears: BTreeMap<u8, CounterSet>,
+    resets: BTreeMap<u8, CounterSet>,
 }
 
 #[derive(Default)]
@@ -55,6 +56,8 @@ pub struct Schedule {
     is_counting: bool,
     pub is_sweeping: bool,
     pub is_asking_managers: bool,
+    /// Since the last discovery, which a change of manager brings.
+    has_asked_administrator: bool,
     /// Errands get a turn after each sweep, even when the next is overdue.
     errands_are_next: bool,
     next_sweep: Steady,
@@ -81,11 +84,16 @@ impl Schedule {
         self.errands.entry(holder).or_default().clears.insert(port, counters);
     }
 
+    pub fn reset(&mut self, holder: PortId, port: u8, counters: CounterSet) {
+        self.errands.entry(holder).or_default().resets.insert(port, counters);
+    }
+
     pub fn counter_job_ended(&mut self) {
         (self.is_counting, self.is_sweeping) = (false, false);
     }
 
     pub fn discovery_ended(&mut self, succeeded: bool, wait: Duration, now: Steady) {
+        self.has_asked_administrator &= !succeeded;
         self.has_doubts |= self.is_settling_doubts && !succeeded;
         (self.is_discovering, self.is_settling_doubts, self.last_discovery) = (false, false, now);
         self.next_discovery = now + wait;
@@ -122,7 +130,11 @@ impl Monitor {
             (schedule.is_counting, schedule.errands_are_next) = (true, false);
             let targets = std::mem::take(&mut schedule.errands).into_iter().filter_map(|(holder, errand)| {
                 let target = self.subnet.target(holder, errand.reads.into_iter().collect())?;
-                Some(Target { clears: errand.clears.into_iter().collect(), ..target })
+                Some(Target {
+                    clears: errand.clears.into_iter().collect(),
+                    resets: errand.resets.into_iter().collect(),
+                    ..target
+                })
             });
             self.actions.push(Action::Poll(Job::Errands(targets.collect())));
         } else if sweep_is_due {
@@ -148,11 +160,8 @@ impl Monitor {
             self.sweeps.last.as_ref().and_then(|sweep| sweep.manager.clone().ok()?).filter(|ours| ours.is_master);
         let ours = ours.and_then(|ours| self.subnet.holder_of(ours.lid));
         let others = self.subnet.manager_ports().iter().filter(|&&port| Some(port) != ours).take(MAX_MANAGERS);
-        let candidate = |&port: &PortId| {
-            Some(Candidate { port, port_guid: self.subnet.port(port)?.guid, path: self.subnet.path_to(port)?.clone() })
-        };
-        let others: Vec<_> = others.filter_map(candidate).collect();
-        self.other_masters.retain(|master| others.iter().any(|other| other.port == *master));
+        let others: Vec<_> = others.filter_map(|&port| self.subnet.place(port)).collect();
+        self.other_managers.retain(|known| others.iter().any(|other| other.holder == known.port));
         if !others.is_empty() && !std::mem::replace(&mut self.schedule.is_asking_managers, true) {
             self.actions.push(Action::Poll(Job::AskManagers(others)));
         }
@@ -188,6 +197,10 @@ impl Monitor {
             let place = port.map_or_else(|| format!("LID {}", manager.lid), |port| self.named(&[port]));
             let summary = format!("The subnet manager has started or changed; it is on {place}");
             self.record_event(EventKind::SmChanged, port.as_slice(), summary, now);
+        }
+        let has_manager = matches!(summary.manager, Ok(Some(_))) && !self.policy.one_pass;
+        if has_manager && !std::mem::replace(&mut self.schedule.has_asked_administrator, true) {
+            self.actions.push(Action::Poll(Job::AskAdministrator));
         }
         self.sweeps.count += 1;
         self.sweeps.ports_missed = self.sweeps.ports_wanted.saturating_sub(summary.ports_read);

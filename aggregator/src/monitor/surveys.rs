@@ -41,6 +41,7 @@ impl Monitor {
             }
             (self.source, self.hidden_peers) = (survey.source, survey.hidden);
             self.discovered = Some(now.time());
+            self.began = self.began.or(self.discovered);
             self.unsaved.outline = true;
             self.take_in(survey, now);
         }
@@ -73,6 +74,7 @@ impl Monitor {
         }
         self.names_are_stale |= changes.renamed;
         self.refresh_names();
+        self.plan.is_stale |= !changes.links.is_empty();
         self.unsaved.nodes.extend(changes.nodes);
         self.unsaved.links.extend(changes.links);
         for &link in &changes.retrained {
@@ -98,6 +100,7 @@ impl Monitor {
         self.passes.hurry(now.steady);
         link.into_iter().for_each(|end| self.ask_agent(end, None));
         if is_up {
+            self.end_outdated_holds(link, now);
             self.schedule.follow_ups.insert(link, (now.steady + FIRST_FOLLOW_UP, 2 * FIRST_FOLLOW_UP));
             return;
         }

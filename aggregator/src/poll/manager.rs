@@ -1,19 +1,20 @@
 //! Which subnet manager is in charge, so that a change of LIDs can be expected, and who else claims to be.
 
 use futures_util::future::join_all;
-use ibscope_common::mad::sa::SmInfoRecord;
+use ibscope_common::mad::sa::{SaInfo, SmInfoRecord};
 use ibscope_common::mad::smp::{PortInfo, SmInfo};
 use ibscope_common::mad::{Client, DirectedPath, MadError, Standing, TransportError};
 use ibscope_common::subscription::{SubscribeError, Terms};
 use ibscope_common::{Guid, Lid, PortId};
 
-use super::{Access, Source};
+use super::{Access, Place, Source};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Manager {
     pub lid: Lid,
     pub port_guid: Guid,
     pub is_master: bool,
+    pub priority: u8,
     activity: u32,
     /// The LID that it gave our port.
     own_lid: Lid,
@@ -23,7 +24,8 @@ impl Manager {
     /// Whether this is still the `earlier` one, without a restart.
     pub fn continues(self, earlier: Option<Self>) -> bool {
         earlier.is_some_and(|earlier| {
-            self.activity >= earlier.activity && self == Self { activity: self.activity, ..earlier }
+            self.activity >= earlier.activity
+                && self == Self { activity: self.activity, priority: self.priority, ..earlier }
         })
     }
 }
@@ -44,6 +46,7 @@ pub async fn find(client: &Client, access: &Access) -> Result<Option<Manager>, M
         lid: own.manager,
         port_guid: Guid(info.port_guid.get()),
         is_master: info.is_master(),
+        priority: info.priority(),
         activity: info.activity.get(),
         own_lid: own.lid,
     }))
@@ -64,19 +67,31 @@ pub async fn subscription_terms(client: &Client, access: &Access) -> Result<Term
     Ok(Terms { manager: own.manager, service_level: own.service_level, issuer: None })
 }
 
-/// A port on which a subnet manager runs.
-#[derive(Debug)]
-pub struct Candidate {
+#[derive(Clone, Copy, Debug)]
+pub struct OtherManager {
     pub port: PortId,
-    pub port_guid: Guid,
-    pub path: DirectedPath,
+    pub is_master: bool,
+    pub state: &'static str,
+    pub priority: u8,
 }
 
-/// Those that answer as master. They are asked by directed route: rival masters fight over LIDs.
-pub async fn masters_among(client: &Client, access: &Access, candidates: Vec<Candidate>) -> Vec<PortId> {
-    let asked = candidates.into_iter().map(async |Candidate { port, port_guid, path }| {
-        let answer = client.get::<SmInfo>(port.guid, &access.keyed(client.along(path), port_guid)?, 0).await;
-        answer.inspect_err(|_| access.doubt_key(port_guid)).ok().filter(SmInfo::is_master).map(|_| port)
+/// Those that answer. They are asked by directed route: rival masters fight over LIDs.
+pub async fn ask_others(client: &Client, access: &Access, places: Vec<Place>) -> Vec<OtherManager> {
+    let asked = places.into_iter().map(async |Place { holder, port_guid, path, .. }| {
+        let answer = client.get::<SmInfo>(holder.guid, &access.keyed(client.along(path), port_guid)?, 0).await;
+        let info = answer.inspect_err(|_| access.doubt_key(port_guid)).ok()?;
+        Some(OtherManager {
+            port: holder,
+            is_master: info.is_master(),
+            state: info.state_name(),
+            priority: info.priority(),
+        })
     });
     join_all(asked).await.into_iter().flatten().collect()
+}
+
+pub async fn sa_capabilities(client: &Client, access: &Access) -> Option<Vec<&'static str>> {
+    let own = own_standing(client, access).await.ok()?;
+    let to = client.at_administrator(own.manager, own.service_level);
+    Some(client.get::<SaInfo>(Guid::default(), &to, 0).await.ok()?.capability_names())
 }

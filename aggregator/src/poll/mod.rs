@@ -4,6 +4,7 @@ mod access;
 mod administrator;
 mod backoff;
 mod details;
+mod inquiry;
 mod lids;
 mod manager;
 mod survey;
@@ -18,12 +19,12 @@ pub use access::{Access, Discovery, Source};
 pub use details::{DetailTarget, Details};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use ibscope_common::PortId;
 use ibscope_common::mad::{Client, Loss, MadError, Traps};
 use ibscope_common::subscription::{SubscribeError, Subscription};
 use ibscope_common::supervisor::Pulse;
+pub use inquiry::{Inquiry, Place, PortFacts};
 use lids::Lids;
-pub use manager::{Candidate, Manager};
+pub use manager::{Manager, OtherManager};
 pub use survey::{DiscoveryError, Duplicate, Focus, Hints, Records, Survey};
 use sweep::Sweeper;
 pub use sweep::{Readout, Target, Trouble};
@@ -46,7 +47,10 @@ pub enum Job {
     /// Reads and clears between sweeps. Each LID is checked first.
     Errands(Vec<Target>),
     Details(Vec<DetailTarget>),
-    AskManagers(Vec<Candidate>),
+    /// Ports on which a subnet manager runs.
+    AskManagers(Vec<Place>),
+    AskAdministrator,
+    Inquire(Inquiry),
 }
 
 #[derive(Debug)]
@@ -59,7 +63,8 @@ pub enum Report {
     ErrandsDone,
     Detailed(Details),
     DetailsDone,
-    Masters(Vec<PortId>),
+    Managers(Vec<OtherManager>),
+    AdministratorCapabilities(Option<Vec<&'static str>>),
     Subscribed(Result<(), SubscribeError>),
     Trapped(Traps),
 }
@@ -99,6 +104,8 @@ pub struct Poller {
     /// `None` until the first look.
     manager: RefCell<Option<Option<Manager>>>,
     subscription: Subscription,
+    /// One inquiry at a time, however many operators ask.
+    inquiring: Mutex<()>,
 }
 
 impl Poller {
@@ -110,6 +117,7 @@ impl Poller {
             sweeper: Mutex::new(Sweeper::new(interval)),
             manager: RefCell::default(),
             subscription: Subscription::default(),
+            inquiring: Mutex::default(),
         }
     }
 
@@ -181,7 +189,9 @@ impl Poller {
                     .await;
                 Report::DetailsDone
             }
-            Job::AskManagers(ports) => Report::Masters(manager::masters_among(client, access, ports).await),
+            Job::AskManagers(ports) => Report::Managers(manager::ask_others(client, access, ports).await),
+            Job::AskAdministrator => Report::AdministratorCapabilities(manager::sa_capabilities(client, access).await),
+            Job::Inquire(inquiry) => return inquiry.make(self).await,
         };
         report(last).await;
     }

@@ -29,6 +29,14 @@ pub struct Target {
     /// To read.
     pub ports: Vec<u8>,
     pub clears: Vec<(u8, CounterSet)>,
+    /// What an operator wants cleared, however little it holds.
+    pub resets: Vec<(u8, CounterSet)>,
+}
+
+impl Target {
+    pub fn new(holder: PortId, lid: Lid, ports: Vec<u8>) -> Self {
+        Self { holder, lid, ports, clears: Vec::new(), resets: Vec::new() }
+    }
 }
 
 #[derive(Debug)]
@@ -139,8 +147,14 @@ async fn visit(
     if readout.trouble.is_none() {
         let pma = prepare(client, target, memory).await;
         (readout.snapshots, readout.trouble) = read_ports(client, &pma, &target.ports, memory, interval).await;
-        for &(port, counters) in target.clears.iter().filter(|_| confirm.is_some()) {
-            let snapshots = pma.clear(client, port, counters).await;
+        let orders =
+            target.clears.iter().map(|order| (order, false)).chain(target.resets.iter().map(|order| (order, true)));
+        for (&(port, counters), is_reset) in orders.filter(|_| confirm.is_some()) {
+            let snapshots = if is_reset {
+                pma.reset(client, port, counters).await
+            } else {
+                pma.clear(client, port, counters).await
+            };
             let Ok(snapshots) = snapshots else { break };
             readout.snapshots.extend(snapshots.into_iter().map(|snapshot| (port, snapshot)));
         }

@@ -10,6 +10,7 @@ use futures_util::FutureExt;
 use ibscope_agent::outbox::{SharedOutbox, Spool};
 use ibscope_certs::Identity;
 use ibscope_common::counter::CounterSet;
+use ibscope_common::mad::forwarding::{MulticastRecord, PathRecord, SwitchInfo};
 use ibscope_common::mad::notice::Notice;
 use ibscope_common::mad::perf::{Capabilities, Fec, PortCounters, PortCountersExtended, PortExtendedSpeedsCounters};
 use ibscope_common::mad::smp::{NodeDescription, PortInfo, PortInfoExtended};
@@ -21,6 +22,7 @@ use ibscope_common::{Guid, codec, settings};
 use zerocopy::FromBytes;
 
 use super::specimens::{self, NOW};
+use crate::cabling::{self, Cabling};
 use crate::diagnose::Thresholds;
 use crate::event::Event;
 use crate::monitor::{Connection, Delivery, Greeting, Input, Monitor};
@@ -63,6 +65,12 @@ fn mad(input: &[u8]) -> bool {
             let (port, capabilities) = (mad.get::<PortInfo>(), Capabilities::from(&mad.get()));
             let _ = (port.state(), port.rate(&port), port.ability(&port).best(), mad.get::<PortInfoExtended>().fec());
             let _ = [Fec::FireCode, Fec::ReedSolomon].map(|fec| mad.get::<PortExtendedSpeedsCounters>().blocks(fec));
+            let (path, switch) = (mad.get::<PathRecord>(), mad.get::<SwitchInfo>());
+            let _ = (path.mtu_bytes(), path.gigabits_per_second(), mad.get::<sa::SaInfo>().capability_names());
+            assert!(
+                switch.multicast_blocks() <= 512
+                    && mad.get::<MulticastRecord>().entries().all(|(lid, _)| !lid.is_unicast())
+            );
             assert!(mad.hops().len() <= 63 && !mad.get::<NodeDescription>().bytes().contains(&0));
             let narrow = mad.get::<PortCounters>().values(capabilities.narrow());
             assert!(narrow.iter().all(|(counter, value)| Some(value) <= counter.narrow_max()));
@@ -173,7 +181,13 @@ fn is_read<T>(source: &str, parse: fn(&str) -> Result<T, Mistake>) -> Option<T> 
 }
 
 fn topology(bytes: &[u8]) -> bool {
-    let Some(topology) = is_read(&String::from_utf8_lossy(bytes), Topology::parse) else { return false };
+    let source = &String::from_utf8_lossy(bytes);
+    let Some(cabling) = is_read(source, |source| Cabling::parse(source, &NameMap::default())) else { return false };
+    let monitor = specimens::monitor();
+    let _ = cabling::compare(&cabling, &Cabling::of(&monitor.subnet.topology_now(), |node| monitor.names.all_of(node)));
+    let Ok(topology) = Topology::parse(source) else { return true };
+    let again = Topology::parse(&topology.to_ibnetdiscover(None)).expect("what we write, we read");
+    assert!(again.links().eq(topology.links()));
     for (id, peer) in topology.ports().filter_map(|(id, port)| Some((id, port.peer?))) {
         assert_eq!(topology.port(peer).and_then(|far| far.peer), Some(id), "a cable has two ends");
     }
@@ -191,12 +205,13 @@ fn selector(bytes: &[u8]) -> bool {
 fn file(input: &[u8]) -> bool {
     let Some((kind, bytes)) = input.split_first() else { return false };
     let source = &String::from_utf8_lossy(bytes);
-    match kind % 6 {
+    match kind % 7 {
         0 => is_read(source, NameMap::parse).is_some(),
         1 => is_read(source, Thresholds::parse).is_some(),
         2 => is_read(source, Keys::parse).is_some(),
         3 => is_read(source, settings::parse::<Settings>).is_some(),
         4 => is_read(source, settings::parse::<ibscope_agent::settings::Settings>).is_some(),
+        6 => !crate::neighbours::parse(source).is_empty(),
         _ => Identity::of(&bytes.into()).is_some(),
     }
 }

@@ -39,8 +39,7 @@ impl Sweep {
 
     /// Takes each LID's holder and ports. Returns how many ports were read, and when the last of them was.
     pub fn run(&self, devices: &[(PortId, ibscope_common::Lid, Vec<u8>)]) -> (usize, Duration) {
-        let targets =
-            devices.iter().cloned().map(|(holder, lid, ports)| Target { holder, lid, ports, clears: Vec::new() });
+        let targets = devices.iter().cloned().map(|(holder, lid, ports)| Target::new(holder, lid, ports));
         let started = self.0.client.now();
         let reports = self.0.complete(Job::Sweep { targets: targets.collect(), confirm: false });
         let readouts =

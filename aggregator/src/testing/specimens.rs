@@ -161,7 +161,8 @@ pub fn topologies() -> Vec<Vec<u8>> {
         [1]\t\"H-0000000000000020\"[1](21)\t# \"node HCA-1\" lid 2 4xHDR\n\n\
         caguid=0x20\nCa\t1 \"H-0000000000000020\"\t# \"node HCA-1\"\n\
         [1](21)\t\"S-0000000000000010\"[1]\t# lid 2 lmc 0 \"leaf\" lid 1 4xHDR\n";
-    vec![plain.into()]
+    let sheet = "Rack 7\nSwitch;Port;Host;Port;Rate\nleaf01;1;node001;HCA-1/1;4xHDR\n\"leaf01\";P2;0x20;1;HDR100\n";
+    vec![plain.into(), sheet.into(), "CA 2 1 0x21 4x HDR - SW 1 1 0x10 ( 'node HCA-1' - 'leaf' )\n".into()]
 }
 
 pub fn selectors() -> Vec<Vec<u8>> {
@@ -177,6 +178,7 @@ pub fn files() -> Vec<Vec<u8>> {
         (0, "# racks\n0x1 \"leaf #1\"\n0x2 spine\n".to_owned()),
         (1, "SymbolErrorCounter=10\nPortXmitDiscards=0x20 # why\n".to_owned()),
         (2, "0x1 0xa\n\n0x2 0xb\n".to_owned()),
+        (6, format!("192.0.2.1 dev ib0 lladdr {}01 STALE\n", "00:".repeat(19))),
         (2, "m_key 0xa\n".to_owned()),
         (3, settings::uncomment(SAMPLE) + "xmit_discards = '10 in 1m'\n" + notifier),
         (4, settings::uncomment(ibscope_agent::settings::SAMPLE) + "aggregator = ['a', '[::1]:9']\n"),

@@ -1,16 +1,36 @@
 //! Captures from real clusters. These tests are ignored unless IBSCOPE_TEST_CORPUS names them.
 
 use ibscope_common::topology::{NodeKind, Topology};
-use ibscope_tests::{Ibsim, corpus};
+use ibscope_tests::{Ibsim, Site, corpus, ibscope, run};
 use serde_json::json;
 
+use crate::cabling;
 use crate::discovery::scan_like_ibnetdiscover;
 use crate::hosts::once;
+use crate::routes::Judge;
+
+fn simulate(file: &str) -> Ibsim {
+    Ibsim::of_capture(&std::fs::read_to_string(corpus(&format!("topologies/{file}"))).unwrap())
+}
 
 fn scan(file: &str, links: usize) -> serde_json::Value {
-    let text = std::fs::read_to_string(corpus(&format!("topologies/{file}"))).unwrap();
-    let node = format!("H-{}", &text.split_once("Initiated from node ").unwrap().1[..16]);
-    scan_like_ibnetdiscover(&Ibsim::start(&text, &node, ""), &node, links)
+    let ibsim = simulate(file);
+    scan_like_ibnetdiscover(&ibsim, ibsim.manager_node(), links)
+}
+
+#[test]
+#[ignore = "needs the corpus"]
+fn routes_exports_and_plans_hold_on_real_fabrics() {
+    for file in ["loginoff.topo", "topograph.topo"] {
+        let site = Site::on(simulate(file));
+        let _aggregator = site.serve_alone(&[]);
+        let judge = Judge::of(&site);
+        judge.check_routes(200);
+        judge.check_affected(40);
+        judge.check_tables();
+        cabling::check_export(&site);
+        cabling::check_plan(&site);
+    }
 }
 
 #[test]
@@ -32,17 +52,19 @@ fn the_smaller_fabrics_are_scanned_as_ibnetdiscover_finds_them() {
 #[test]
 #[ignore = "needs the corpus"]
 fn every_topology_file_is_read() {
-    for (file, switches, links) in [
-        ("topologies/selene-compute.topo", 666, Some(12_852)),
-        ("topologies/ufm-small.topo", 2, Some(16)),
-        ("topologies/topograph.topo", 40, Some(1_114)),
-        ("topologies/loginoff.topo", 8, Some(192)),
+    for (file, switches, adapters_and_links) in [
+        ("topologies/selene-compute.topo", 666, Some((4_341, 12_852))),
+        ("topologies/ufm-small.topo", 2, Some((13, 16))),
+        ("topologies/topograph.topo", 40, Some((582, 1_114))),
+        ("topologies/loginoff.topo", 8, Some((144, 192))),
         ("topologies/ibtopotool-3.topo", 2, None),
         ("ports/plafrim2-subnet0.out", 7, None),
     ] {
         let topology = Topology::read(&corpus(file)).unwrap();
         assert_eq!(topology.nodes.values().filter(|node| node.kind == NodeKind::Switch).count(), switches, "{file}");
-        assert!(links.is_none_or(|links| topology.links().count() == links), "{file}");
+        let counts = (topology.nodes.len() - switches, topology.links().count());
+        assert!(adapters_and_links.is_none_or(|expected| counts == expected), "{file}: {counts:?}");
+        run(ibscope().arg("diff").args([corpus(file), corpus(file)])).success();
     }
 }
 

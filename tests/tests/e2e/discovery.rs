@@ -6,10 +6,10 @@ use regex_lite::Regex;
 use serde_json::Value;
 
 /// Both directions of every link, as `GUID/PORT GUID/PORT RATE`.
-type Links = BTreeSet<String>;
+pub type Links = BTreeSet<String>;
 
 /// Read without the product's parser, which would share its mistakes.
-fn found_by_ibnetdiscover(printed: &str) -> Links {
+pub fn found_by_ibnetdiscover(printed: &str) -> Links {
     let node = Regex::new(r#"^(?:Switch|Ca|Rt)\s+\d+ ".-(\w+)""#).unwrap();
     let link = Regex::new(r#"^\[(\d+)\][^"]*".-(\w+)"\[(\d+)\].* (\d+x\w+)$"#).unwrap();
     let (mut links, mut guid) = (Links::new(), String::new());

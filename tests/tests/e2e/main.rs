@@ -2,6 +2,7 @@
 
 mod administrator;
 mod agents;
+mod cabling;
 mod certificates;
 mod command_line;
 mod corpus;
@@ -9,13 +10,16 @@ mod counting;
 mod demo;
 mod discovery;
 mod fixtures;
+mod hardware;
 mod history;
 mod hosts;
 mod kills;
+mod looking_up;
 mod notifications;
 mod outages;
 mod problems;
 mod refusals;
+mod routes;
 mod store;
 mod subnets;
 mod traps;

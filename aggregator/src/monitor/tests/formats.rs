@@ -2,6 +2,7 @@ use std::fmt::Write;
 
 use ibscope_common::codec;
 use ibscope_common::counter::Counter;
+use ibscope_common::mad::port_change::PortChange;
 use ibscope_common::topology::PortState;
 use ibscope_common::wire::Access;
 use ibscope_sim::FatTree;
@@ -34,7 +35,10 @@ fn small_history() -> Rig {
     rig.monitor.silence(silence, rig.monitor.select(&["node2".to_owned()]).unwrap(), rig.now()).unwrap();
     rig.fabric.count(host(2), Counter::RcvErrors, 300);
     rig.fabric.set_link(leaf(1, 3), PortState::Down);
+    rig.monitor.order_resets("root", &[leaf(1, 1)], rig.now());
     rig.run(seconds(15));
+    rig.monitor.note_change_by("root", leaf(1, 9), (PortChange::Disable, "disabled"), rig.now());
+    rig.save();
     rig
 }
 
@@ -58,6 +62,8 @@ fn what_version_1_stored_is_read_and_is_stored_again_as_the_same_bytes() {
         monitor.problems.ranked().iter().map(|problem| (word(problem.kind), problem.silenced.is_some())).collect();
     assert_eq!(problems, [("link_down".to_owned(), false), ("bit_errors".to_owned(), true)]);
     assert_eq!((monitor.outbox.status()[0].waiting, monitor.evidence.all().len()), (1, 1));
+
+    assert_eq!((monitor.interventions.holds.len(), monitor.interventions.resets.len()), (1, 1));
 
     let mut again = monitor.commit(true, written).records;
     again.retain(|record| record.value.is_some());

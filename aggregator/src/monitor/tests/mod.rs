@@ -6,6 +6,7 @@ mod counting;
 mod discovery;
 mod faults;
 mod formats;
+mod inquiries;
 mod lifecycle;
 mod locked_down;
 mod naming;

@@ -198,6 +198,10 @@ impl Rig {
         });
     }
 
+    pub fn inquire<T>(&self, work: impl AsyncFnOnce(&Poller) -> T) -> T {
+        self.poller.client.run(work(&self.poller))
+    }
+
     pub fn save(&mut self) {
         if !self.store_works || !self.monitor.has_unsaved() {
             return;

@@ -1,0 +1,272 @@
+//! The routes that change the hardware. They need to know who asks, so only the Unix socket can serve them.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::extract::connect_info::Connected;
+use axum::extract::{ConnectInfo, State};
+use axum::http::StatusCode;
+use axum::serve::IncomingStream;
+use ibscope_common::counter::CounterSet;
+use ibscope_common::mad::port_change::PortChange;
+use ibscope_common::{PortId, Speed, user_name};
+use serde::{Deserialize, Serialize};
+use tokio::net::UnixListener;
+
+use super::parameters::{Failure, Parameters, bad_request};
+use super::routes::Hosts;
+use super::server::{Answer, answer};
+use crate::agents::tame;
+use crate::engine::Shared;
+use crate::monitor::{Monitor, ResetState};
+use crate::names::End;
+use crate::units::counted;
+
+const MAX_PORTS_CHANGED: usize = 256;
+/// With no port finishing, beyond the sweep that may be under way.
+const RESET_PATIENCE: Duration = Duration::from_secs(5);
+
+/// The user at the other end of the socket, as the kernel tells it.
+#[derive(Clone, Copy)]
+pub struct Caller(Option<u32>);
+
+impl Connected<IncomingStream<'_, UnixListener>> for Caller {
+    fn connect_info(stream: IncomingStream<'_, UnixListener>) -> Self {
+        Self(stream.io().peer_cred().ok().map(|peer| peer.uid()))
+    }
+}
+
+impl Caller {
+    /// Only root is believed about who ran sudo.
+    fn name(self, sudo_user: Option<&String>) -> String {
+        let name = self
+            .0
+            .map_or_else(|| "An unknown user".to_owned(), |id| user_name(id).unwrap_or_else(|| format!("User {id}")));
+        match sudo_user.filter(|_| self.0 == Some(0)) {
+            Some(person) => format!("{} (as {name})", tame(person)),
+            None => name,
+        }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Intervention {
+    pub dry_run: bool,
+    pub ports: Vec<PortOutcome>,
+    /// What else it does.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PortOutcome {
+    #[serde(flatten)]
+    pub end: End,
+    pub peer: Option<End>,
+    /// Or would be, in a dry run.
+    pub changed: bool,
+    pub error: Option<String>,
+}
+
+fn outcome(monitor: &Monitor, port: PortId, result: Result<bool, String>) -> PortOutcome {
+    let (end, peer) = (monitor.names.end(port), monitor.subnet.peer(port).map(|peer| monitor.names.end(peer)));
+    PortOutcome { end, peer, changed: result == Ok(true), error: result.err() }
+}
+
+pub async fn reset(
+    State(shared): State<Arc<Shared>>,
+    ConnectInfo(caller): ConnectInfo<Caller>,
+    mut parameters: Parameters,
+) -> Answer {
+    let (selectors, dry_run, sudo_user) =
+        (parameters.selectors("select")?, parameters.flag("dry_run")?, parameters.all("sudo_user"));
+    parameters.finish()?;
+    answer(move || {
+        let (monitor, now) = (shared.monitor(), shared.clock.now());
+        if !monitor.policy.clears {
+            return Err(Failure(
+                StatusCode::CONFLICT,
+                "the aggregator has clear = \"never\", and writes no counter".to_owned(),
+            ));
+        }
+        let selection = monitor.select(&selectors)?;
+        let selected = monitor.ledger.accounts().map(|(port, _)| port).filter(|&port| selection.contains(port));
+        let (lost, ports): (Vec<PortId>, Vec<PortId>) =
+            selected.partition(|&port| monitor.resettable(port, now).is_empty());
+        if lost.is_empty() && ports.is_empty() {
+            return Err(bad_request("no such port has been read"));
+        }
+        let partly = ports.iter().filter(|&&port| monitor.resettable(port, now) != CounterSet::ALL).count();
+        drop(monitor);
+        let results = if dry_run || ports.is_empty() {
+            vec![Ok(true); ports.len()]
+        } else {
+            reset_all(&shared, caller.name(sudo_user.first()), &ports)?
+        };
+        let (monitor, unreached) =
+            (shared.monitor(), lost.into_iter().map(|port| (port, Err("it cannot be reached".to_owned()))));
+        let mut ports: Vec<PortOutcome> = ports
+            .into_iter()
+            .zip(results)
+            .chain(unreached)
+            .map(|(port, result)| outcome(&monitor, port, result))
+            .collect();
+        ports.sort_by(|one, other| one.end.order(&other.end));
+        let warning = (partly > 0).then(|| {
+            format!("Traffic counters stay as they are on {} that an agent reads from sysfs", counted(partly, "port"))
+        });
+        Ok(Intervention { dry_run, ports, warnings: warning.into_iter().collect() })
+    })
+    .await
+}
+
+fn reset_all(shared: &Shared, user: String, ports: &[PortId]) -> Result<Vec<Result<bool, String>>, Failure> {
+    let (ordered, collected) = (ports.to_vec(), ports.to_vec());
+    shared.operate(move |monitor, now| monitor.order_resets(&user, &ordered, now))?;
+    let (mut waiting, mut progressed) = (ports.len(), Instant::now());
+    let patience = RESET_PATIENCE + shared.monitor().sweeps.last_duration() * 2;
+    while waiting > 0 && progressed.elapsed() < patience {
+        std::thread::sleep(Duration::from_millis(20));
+        let monitor = shared.monitor();
+        let is_open =
+            |port| matches!(monitor.interventions.resetting.get(port), Some(ResetState::Ordered | ResetState::Sent(_)));
+        let left = ports.iter().filter(|&port| is_open(port)).count();
+        if std::mem::replace(&mut waiting, left) != left {
+            progressed = Instant::now();
+        }
+    }
+    Ok(shared.operate(move |monitor, _| {
+        let result = |port| match monitor.interventions.resetting.remove(port) {
+            Some(ResetState::Done) => Ok(true),
+            Some(ResetState::Failed) => Err("its counters did not fall; its PMA may want a key".to_owned()),
+            _ => Err("it did not answer, and may not have been reset".to_owned()),
+        };
+        collected.iter().map(result).collect()
+    })?)
+}
+
+/// The change, and the words for it in an event.
+fn read_change(action: &str, speed: Option<&String>) -> Result<(PortChange, String), Failure> {
+    Ok(match (action, speed) {
+        ("disable", None) => (PortChange::Disable, "disabled".to_owned()),
+        ("enable", None) => (PortChange::Enable, "enabled".to_owned()),
+        ("reset", None) => (PortChange::Reset, "reset".to_owned()),
+        ("speed", Some(typed)) if typed.eq_ignore_ascii_case("auto") => {
+            (PortChange::Speed(None), "enabled all speeds on".to_owned())
+        }
+        ("speed", Some(typed)) => {
+            let speed = Speed::from_name(typed)
+                .ok_or_else(|| bad_request(format!("{typed:?} is not auto, or a speed such as EDR")))?;
+            (PortChange::Speed(Some(speed)), format!("enabled speeds up to {speed} on"))
+        }
+        _ => return Err(bad_request("`action` must be disable, enable, reset, or speed with `speed`")),
+    })
+}
+
+/// An adapter stands for the switch port that it hangs on. A whole switch is too easily typed.
+fn switch_ports(monitor: &Monitor, selectors: &[String]) -> Result<Vec<PortId>, Failure> {
+    let (subnet, mut ports) = (&monitor.subnet, BTreeSet::new());
+    for (guid, number) in monitor.select(selectors)?.named() {
+        let name = monitor.names.end(PortId::new(guid, 0));
+        match (subnet.is_switch(guid), number) {
+            (true, Some(number @ 1..)) => drop(ports.insert(PortId::new(guid, number))),
+            (true, _) => return Err(bad_request(format!("{name} is a whole switch; name a port, as in {name}/7"))),
+            (false, _) => {
+                let links = subnet.cabled_ports(guid).filter(|(own, _)| number.is_none_or(|number| number == own.port));
+                ports.extend(links.map(|(_, far)| far).filter(|far| subnet.is_switch(far.guid)));
+            }
+        }
+    }
+    if !(1..=MAX_PORTS_CHANGED).contains(&ports.len()) {
+        return Err(bad_request(format!(
+            "that selects {} switch ports; name from 1 to {MAX_PORTS_CHANGED}",
+            ports.len()
+        )));
+    }
+    Ok(ports.into_iter().collect())
+}
+
+/// What is lost with these ports' links, and whether it is too much to do unforced.
+fn consequences(monitor: &Monitor, apart: &[PortId]) -> (Vec<String>, bool) {
+    let switches = apart.iter().filter(|holder| holder.port == 0).count();
+    let grave = [
+        (switches > 0).then(|| format!("split the fabric, with {} apart", counted(switches, "switch"))),
+        monitor.subnet.outline().origin.filter(|own| apart.contains(own)).map(|_| "cut off the aggregator".to_owned()),
+        monitor
+            .masters()
+            .filter(|all| all.iter().any(|one| apart.contains(one)))
+            .map(|_| "cut off the subnet manager".to_owned()),
+    ];
+    let (is_grave, hosts) = (grave.iter().any(Option::is_some), Hosts::of(monitor, apart.iter().copied()));
+    (
+        grave.into_iter().flatten().chain((hosts.count > 0).then(|| format!("cut off {}", hosts.list))).collect(),
+        is_grave,
+    )
+}
+
+pub async fn port(
+    State(shared): State<Arc<Shared>>,
+    ConnectInfo(caller): ConnectInfo<Caller>,
+    mut parameters: Parameters,
+) -> Answer {
+    let (change, what) = read_change(&parameters.all("action").concat(), parameters.all("speed").first())?;
+    let (selectors, sudo_user) = (parameters.selectors("select")?, parameters.all("sudo_user"));
+    let (dry_run, force) = (parameters.flag("dry_run")?, parameters.flag("force")?);
+    parameters.finish()?;
+    answer(move || {
+        // Two disables that are each safe need not be so together.
+        let _turn = shared.changing_ports.lock();
+        let monitor = shared.monitor();
+        let ports = switch_ports(&monitor, &selectors)?;
+        let held = monitor
+            .interventions
+            .holds
+            .keys()
+            .copied()
+            .filter(|port| change != PortChange::Enable || !ports.contains(port));
+        let cut = monitor.subnet.without_links_at(&ports.iter().copied().chain(held).collect::<Vec<_>>());
+        let (losses, is_grave) =
+            if change == PortChange::Enable { Default::default() } else { consequences(&monitor, &cut.apart) };
+        if change == PortChange::Disable && is_grave && !force {
+            return Err(Failure(
+                StatusCode::CONFLICT,
+                format!("that would {}; --force does it anyway", losses.join(", and ")),
+            ));
+        }
+        // The way to each switch avoids the links that go down, or else the farthest comes first.
+        let place = |port: PortId| {
+            let place = monitor.subnet.place(port)?;
+            Some(crate::poll::Place {
+                path: cut.paths.get(&place.holder).cloned().unwrap_or(place.path.clone()),
+                ..place
+            })
+        };
+        let mut places: Vec<_> = ports.iter().map(|&port| (port, place(port))).collect();
+        places.sort_by_key(|(_, place)| std::cmp::Reverse(place.as_ref().map(|place| place.path.hops().len())));
+        drop(monitor);
+
+        let (user, mut outcomes) = (caller.name(sudo_user.first()), Vec::new());
+        for (port, place) in places {
+            if !dry_run {
+                shared.operate(move |monitor, now| monitor.expect_change(port, now))?;
+            }
+            let result = shared.inquire(async move |poller| {
+                poller.change_port(&place.ok_or("its switch cannot be reached")?, port.port, change, dry_run).await
+            })?;
+            // One that was disabled already is from now on known to be meant.
+            if !dry_run && (result == Ok(true) || (result.is_ok() && change == PortChange::Disable)) {
+                let (user, what) = (user.clone(), what.clone());
+                shared.operate(move |monitor, now| monitor.note_change_by(&user, port, (change, &what), now))?;
+            }
+            outcomes.push(outcome(&shared.monitor(), port, result));
+        }
+        outcomes.sort_by(|one, other| one.end.order(&other.end));
+        let until = if change == PortChange::Disable { "" } else { " until the link has trained again" };
+        Ok(Intervention {
+            dry_run,
+            ports: outcomes,
+            warnings: losses.iter().map(|loss| format!("This will {loss}{until}")).collect(),
+        })
+    })
+    .await
+}

@@ -1,0 +1,292 @@
+//! Routes as the switches have them at this moment.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use ibscope_common::mad::MadError;
+use ibscope_common::mad::forwarding::UnicastBlock;
+use ibscope_common::{Guid, Lid, PortId};
+use serde::{Deserialize, Serialize};
+
+use super::links::{self, LinkView};
+use super::parameters::{Failure, Parameters, bad_request};
+use super::server::{Answer, answer};
+use crate::diagnose::Problem;
+use crate::engine::Shared;
+use crate::hostlist;
+use crate::monitor::Monitor;
+use crate::names::End;
+use crate::routing::{self, Crossing, Fault, Map, Trace};
+
+const MAX_SWITCH_TABLES: usize = 64;
+const ADAPTIVE_ROUTING: &str = "Adaptive routing can use more links than the tables show.";
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Route {
+    pub from: End,
+    pub to: End,
+    pub lid: Lid,
+    pub hops: Vec<Hop>,
+    pub fault: Option<RouteFault>,
+    pub path: Option<Path>,
+    /// Why there is no `path`.
+    pub path_error: Option<String>,
+    pub note: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Hop {
+    pub from: End,
+    pub to: End,
+    pub link: Option<LinkView>,
+    pub problems: Vec<Problem>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RouteFault {
+    /// `loop`, `dead_end` or `unread`.
+    pub kind: String,
+    pub at: End,
+    pub summary: String,
+}
+
+/// The SA's PathRecord.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Path {
+    pub sl: u8,
+    pub mtu: Option<u16>,
+    pub gigabits_per_second: Option<f64>,
+    pub pkey: String,
+}
+
+fn unreadable(what: &End, error: &MadError) -> Failure {
+    Failure(StatusCode::BAD_GATEWAY, format!("the table of {what} cannot be read: {error}"))
+}
+
+/// A switch, or an adapter's port. Of one host's several ports it is the first that can be reached.
+fn one_holder(monitor: &Monitor, selector: &[String]) -> Result<PortId, Failure> {
+    let (subnet, selection) = (&monitor.subnet, monitor.select(selector)?);
+    let of_node = |(guid, number): (Guid, Option<u8>)| {
+        let cabled =
+            subnet.cabled_ports(guid).map(|(own, _)| own).filter(move |own| number.is_none_or(|n| n == own.port));
+        cabled.chain(subnet.is_switch(guid).then_some(PortId::new(guid, 0))).map(|port| subnet.holder(port))
+    };
+    let mut ends: Vec<End> = selection.named().flat_map(of_node).map(|holder| monitor.names.end(holder)).collect();
+    ends.sort_by(|one, other| {
+        subnet.is_reachable(other.id()).cmp(&subnet.is_reachable(one.id())).then(one.order(other))
+    });
+    let first = ends.first().ok_or_else(|| bad_request(format!("{} has never had a link", selector[0])))?;
+    match ends.iter().find(|end| monitor.names.host(end.guid) != monitor.names.host(first.guid)) {
+        Some(other) => Err(bad_request(format!("{:?} is both {first} and {other}; name one", selector[0]))),
+        None => Ok(first.id()),
+    }
+}
+
+fn explain(monitor: &Monitor, (at, fault): (PortId, Fault), to: &End, lid: Lid) -> RouteFault {
+    let at = monitor.names.end(at);
+    let (kind, summary) = match fault {
+        Fault::Loop => ("loop", format!("The route is a loop: it comes back to {at}")),
+        Fault::NoRoute => ("dead_end", format!("The route ends at {at}, which has no entry for LID {lid}")),
+        Fault::NoLink => ("dead_end", format!("The route ends at {at}, which has no link")),
+        Fault::WrongPort => ("dead_end", format!("The route ends at {at}, and not at {to}")),
+        Fault::Unread(error) => ("unread", format!("The table of {at} cannot be read: {error}")),
+    };
+    RouteFault { kind: kind.to_owned(), at, summary }
+}
+
+pub async fn route(State(shared): State<Arc<Shared>>, mut parameters: Parameters) -> Answer {
+    let (source, destination) = (parameters.selectors("from")?, parameters.selectors("to")?);
+    parameters.finish()?;
+    answer(move || {
+        let monitor = shared.monitor();
+        let (from, to, map) =
+            (one_holder(&monitor, &source)?, one_holder(&monitor, &destination)?, Map::of(&monitor.subnet));
+        let lid_of = |holder| monitor.subnet.port(holder).map(|port| port.lid).unwrap_or_default();
+        // With LMC, each of a port's LIDs has its own route.
+        let (own_lid, lid) = (lid_of(from), crate::selector::lid_in(&destination[0]).unwrap_or(lid_of(to)));
+        drop(monitor);
+        let (Trace { hops, fault }, path) = shared.inquire(async move |poller| {
+            tokio::join!(routing::trace(poller, &map, from, to, lid), poller.path(own_lid, lid))
+        })?;
+        let (monitor, now) = (shared.monitor(), shared.clock.now());
+        let (to, problems) = (monitor.names.end(to), monitor.problems.ranked());
+        let hop = |ends: [PortId; 2]| {
+            let is_here = |end: &End| ends.contains(&end.id()) || (end.port == 0 && end.guid == ends[0].guid);
+            Hop {
+                from: monitor.names.end(ends[0]),
+                to: monitor.names.end(ends[1]),
+                link: links::at(&monitor, ends[0], now),
+                problems: problems
+                    .iter()
+                    .filter(|problem| problem.ends.iter().any(is_here))
+                    .map(|&problem| problem.clone())
+                    .collect(),
+            }
+        };
+        let path = path.map_err(|error| format!("the SA gave no path: {error}"));
+        let path =
+            path.and_then(|path| path.ok_or_else(|| "the SA knows no path, as when no partition is shared".to_owned()));
+        Ok(Route {
+            from: monitor.names.end(from),
+            hops: hops.into_iter().map(hop).collect(),
+            fault: fault.map(|fault| explain(&monitor, fault, &to, lid)),
+            path_error: path.as_ref().err().cloned(),
+            path: path.ok().map(|path| Path {
+                sl: path.service_level(),
+                mtu: path.mtu_bytes(),
+                gigabits_per_second: path.gigabits_per_second(),
+                pkey: format!("{:#06x}", path.pkey.get()),
+            }),
+            note: ADAPTIVE_ROUTING.to_owned(),
+            to,
+            lid,
+        })
+    })
+    .await
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Affected {
+    pub link: LinkView,
+    pub directions: Vec<Direction>,
+    /// The ports that would lose the rest of the fabric without it.
+    pub cut_off: Hosts,
+    /// Switches whose tables could not be read, so that sources may be missing.
+    pub unread: Vec<End>,
+    pub note: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Direction {
+    pub from: End,
+    pub to: End,
+    pub sources: Hosts,
+    pub destinations: Hosts,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Hosts {
+    /// As a Slurm host list.
+    pub list: String,
+    pub count: usize,
+    pub ports: Vec<End>,
+}
+
+impl Hosts {
+    pub(super) fn of(monitor: &Monitor, ports: impl IntoIterator<Item = PortId>) -> Self {
+        let of_hosts = ports.into_iter().filter(|port| !monitor.subnet.is_switch(port.guid));
+        let mut ports: Vec<End> = of_hosts.map(|port| monitor.names.end(port)).collect();
+        ports.sort_by(End::order);
+        let names: BTreeSet<String> = ports.iter().map(|port| monitor.names.host(port.guid)).collect();
+        Self { count: names.len(), list: hostlist::compress(names), ports }
+    }
+}
+
+pub async fn affected(State(shared): State<Arc<Shared>>, mut parameters: Parameters) -> Answer {
+    let selectors = parameters.selectors("select")?;
+    parameters.finish()?;
+    answer(move || {
+        let monitor = shared.monitor();
+        let selection = monitor.select(&selectors)?;
+        let mut present = links::selected(&monitor, &selection);
+        present.retain(|id| !monitor.subnet.links()[id].retired);
+        let [id] = present[..] else {
+            return Err(bad_request(format!("that selects {} links; name one, as in leaf01/7", present.len())));
+        };
+        let (ends, map) = (links::shown_ends(&monitor, id, &selection), Map::of(&monitor.subnet));
+        let link = links::at(&monitor, ends[0], shared.clock.now()).ok_or_else(|| bad_request("that link is gone"))?;
+        let (cut, asked) = (monitor.subnet.without_links_at(&ends), ends.map(|end| monitor.subnet.is_reachable(end)));
+        drop(monitor);
+        let crossings = shared.inquire(async move |poller| {
+            let cross = async |end: usize| {
+                if asked[end] { routing::crossing(poller, &map, ends[end]).await } else { Ok(Crossing::default()) }
+            };
+            [cross(0).await, cross(1).await]
+        })?;
+        let (monitor, mut unread, mut directions) = (shared.monitor(), BTreeSet::new(), Vec::new());
+        for (end, crossing) in crossings.into_iter().enumerate() {
+            let [from, to] = [end, 1 - end].map(|end| link.ends[end].clone());
+            let crossing = crossing.map_err(|error| unreadable(&from, &error))?;
+            unread.extend(crossing.unread);
+            let [sources, destinations] =
+                [crossing.sources, crossing.destinations].map(|ports| Hosts::of(&monitor, ports));
+            directions.push(Direction { from, to, sources, destinations });
+        }
+        let unread = unread.into_iter().map(|switch| monitor.names.end(PortId::new(switch, 0))).collect();
+        Ok(Affected {
+            link,
+            directions,
+            cut_off: Hosts::of(&monitor, cut.apart),
+            unread,
+            note: ADAPTIVE_ROUTING.to_owned(),
+        })
+    })
+    .await
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Forwarding {
+    pub switch: End,
+    pub unicast: Vec<UnicastRoute>,
+    pub multicast: Vec<MulticastRoute>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct UnicastRoute {
+    pub lid: Lid,
+    pub port: u8,
+    pub destination: Option<End>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct MulticastRoute {
+    pub lid: Lid,
+    pub ports: Vec<u8>,
+}
+
+pub async fn forwarding(State(shared): State<Arc<Shared>>, mut parameters: Parameters) -> Answer {
+    let selectors = parameters.selectors("select")?;
+    parameters.finish()?;
+    answer(move || {
+        let monitor = shared.monitor();
+        let selection = monitor.select(&selectors)?;
+        let switches: BTreeSet<Guid> =
+            selection.named().map(|(guid, _)| guid).filter(|&guid| monitor.subnet.is_switch(guid)).collect();
+        if !(1..=MAX_SWITCH_TABLES).contains(&switches.len()) {
+            return Err(bad_request(format!(
+                "that selects {} switches; name from 1 to {MAX_SWITCH_TABLES}",
+                switches.len()
+            )));
+        }
+        let mut ends: Vec<End> = switches.into_iter().map(|guid| monitor.names.end(PortId::new(guid, 0))).collect();
+        ends.sort_by(End::order);
+        drop(monitor);
+        ends.into_iter().map(|switch| tables_of(&shared, switch)).collect::<Result<Vec<_>, _>>()
+    })
+    .await
+}
+
+fn tables_of(shared: &Shared, switch: End) -> Result<Forwarding, Failure> {
+    let place =
+        shared.monitor().subnet.place(switch.id()).ok_or_else(|| bad_request(format!("{switch} cannot be reached")))?;
+    let tables = shared
+        .inquire(async move |poller| Ok((poller.unicast(&place, None).await?, poller.multicast(&place).await?)))?;
+    let (blocks, members) = tables.map_err(|error| unreadable(&switch, &error))?;
+    let (monitor, mut groups) = (shared.monitor(), BTreeMap::<Lid, Vec<u8>>::new());
+    members.into_iter().for_each(|(lid, port)| groups.entry(lid).or_default().push(port));
+    let entries = blocks.into_iter().flat_map(|(number, block)| {
+        (0..).zip(block.0).map(move |(index, port)| (Lid(number.wrapping_mul(UnicastBlock::LIDS) | index), port))
+    });
+    let route = |(lid, port)| UnicastRoute {
+        lid,
+        port,
+        destination: monitor.subnet.holder_of(lid).map(|holder| monitor.names.end(holder)),
+    };
+    Ok(Forwarding {
+        switch,
+        unicast: entries.filter(|&(lid, port)| lid.is_unicast() && port != UnicastBlock::NO_ROUTE).map(route).collect(),
+        multicast: groups.into_iter().map(|(lid, ports)| MulticastRoute { lid, ports }).collect(),
+    })
+}

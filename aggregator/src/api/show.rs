@@ -1,0 +1,173 @@
+//! All that is known of some nodes or ports, and what their devices add when asked.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use axum::extract::State;
+use futures_util::future::join_all;
+use ibscope_common::text::printable;
+use ibscope_common::topology::{NodeKind, PortState};
+use ibscope_common::{Guid, Lid, PortId};
+use serde::{Deserialize, Serialize};
+
+use super::counters::{self, PortView};
+use super::links::{self, LinkView};
+use super::parameters::Parameters;
+use super::server::{Answer, answer};
+use crate::clock::Now;
+use crate::diagnose::Problem;
+use crate::engine::Shared;
+use crate::monitor::{Hold, Monitor};
+use crate::names::{End, natural_order};
+use crate::poll::PortFacts;
+
+/// Up to this many ports, their devices are asked for more: both ends of a large host's links.
+const PORTS_ASKED: usize = 32;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Shown {
+    pub nodes: Vec<NodeView>,
+    pub problems: Vec<Problem>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct NodeView {
+    pub name: String,
+    pub guid: Guid,
+    pub kind: NodeKind,
+    pub description: String,
+    pub host: Option<String>,
+    pub system_guid: Guid,
+    pub vendor_id: u32,
+    pub device_id: u16,
+    pub port_count: u8,
+    pub reachable: bool,
+    /// A switch's, and that of its port 0.
+    pub lid: Option<Lid>,
+    /// The node was named, and not just some of its ports.
+    pub whole: bool,
+    /// Those that were named, or else all that have had a link.
+    pub ports: Vec<CabledPort>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct CabledPort {
+    #[serde(flatten)]
+    pub own: PortDetail,
+    /// With this port as its first end.
+    pub link: Option<LinkView>,
+    pub peer: Option<PortDetail>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PortDetail {
+    #[serde(flatten)]
+    pub end: End,
+    pub port_guid: Option<Guid>,
+    pub lid: Option<Lid>,
+    pub lmc: Option<u8>,
+    pub state: Option<PortState>,
+    pub addresses: Vec<IpAddr>,
+    /// Who disabled it through ibscope.
+    pub disabled: Option<Hold>,
+    pub counters: Option<PortView>,
+    pub corrected_fec_blocks: Option<u64>,
+    pub uncorrectable_fec_blocks: Option<u64>,
+    #[serde(flatten)]
+    pub facts: PortFacts,
+}
+
+fn port_detail(monitor: &Monitor, port: PortId, neighbours: &BTreeMap<Guid, BTreeSet<IpAddr>>, now: Now) -> PortDetail {
+    let (subnet, blocks) = (&monitor.subnet, monitor.fec_blocks(port));
+    let (holder, counters) = (
+        subnet.port(subnet.holder(port)),
+        monitor.ledger.account(port).map(|account| counters::view(monitor, port, account, now)),
+    );
+    let reported = counters.iter().flat_map(|counters| &counters.agent).flat_map(|agent| &agent.addresses);
+    let learnt = holder.and_then(|holder| neighbours.get(&holder.guid)).into_iter().flatten();
+    PortDetail {
+        end: monitor.names.end(port),
+        port_guid: holder.map(|holder| holder.guid),
+        lid: holder.map(|holder| holder.lid),
+        lmc: holder.map(|holder| holder.lmc),
+        state: subnet.port(port).map(|own| {
+            if subnet.link_at(port).is_some_and(|link| !link.up) { own.state.min(PortState::Down) } else { own.state }
+        }),
+        addresses: reported.chain(learnt).copied().collect::<BTreeSet<_>>().into_iter().collect(),
+        disabled: monitor.interventions.holds.get(&port).cloned(),
+        corrected_fec_blocks: blocks.and_then(|blocks| blocks.corrected),
+        uncorrectable_fec_blocks: blocks.and_then(|blocks| blocks.uncorrectable),
+        facts: PortFacts::default(),
+        counters,
+    }
+}
+
+fn nodes(monitor: &Monitor, named: impl Iterator<Item = (Guid, Option<u8>)>, now: Now) -> Vec<NodeView> {
+    let (subnet, mut neighbours) = (&monitor.subnet, BTreeMap::<Guid, BTreeSet<IpAddr>>::new());
+    subnet.neighbours.iter().for_each(|(&address, &guid)| _ = neighbours.entry(guid).or_default().insert(address));
+    let mut wanted: BTreeMap<Guid, (bool, BTreeSet<u8>)> = BTreeMap::new();
+    for (guid, number) in named {
+        let cabled = subnet.cabled_ports(guid).map(|(own, _)| own.port).filter(|_| number.is_none());
+        let (whole, numbers) = wanted.entry(guid).or_default();
+        *whole |= number.is_none();
+        numbers.extend(cabled.chain(number));
+    }
+    let port = |port: PortId| CabledPort {
+        own: port_detail(monitor, port, &neighbours, now),
+        link: links::at(monitor, port, now),
+        peer: subnet.peer(port).map(|peer| port_detail(monitor, peer, &neighbours, now)),
+    };
+    let views = wanted.into_iter().filter_map(|(guid, (whole, numbers))| {
+        let node = subnet.node(guid)?;
+        Some(NodeView {
+            name: monitor.names.end(PortId::new(guid, 0)).name,
+            guid,
+            kind: node.kind,
+            description: printable(&node.description),
+            host: (node.kind == NodeKind::Adapter).then(|| monitor.names.host(guid)),
+            system_guid: node.system_guid,
+            vendor_id: node.vendor_id,
+            device_id: node.device_id,
+            port_count: node.port_count,
+            reachable: node.ports.keys().any(|&number| subnet.is_reachable(PortId::new(guid, number))),
+            lid: node.lid_of(0),
+            whole,
+            ports: numbers.into_iter().map(|number| port(PortId::new(guid, number))).collect(),
+        })
+    });
+    let mut views: Vec<NodeView> = views.collect();
+    views.sort_by(|one, other| natural_order(&one.name, &other.name));
+    views
+}
+
+pub async fn show(State(shared): State<Arc<Shared>>, mut parameters: Parameters) -> Answer {
+    let (selectors, is_brief) = (parameters.selectors("select")?, parameters.flag("brief")?);
+    parameters.finish()?;
+    answer(move || {
+        let monitor = shared.monitor();
+        let selection = monitor.select(&selectors)?;
+        let problems = monitor.problems.ranked().into_iter().filter(|problem| selection.concerns(problem.involved()));
+        let mut shown = Shown {
+            problems: problems.cloned().collect(),
+            nodes: nodes(&monitor, selection.named(), shared.clock.now()),
+        };
+        let ports = shown.nodes.iter_mut().flat_map(|node| &mut node.ports);
+        let mut ends: Vec<&mut PortDetail> =
+            ports.flat_map(|port| [Some(&mut port.own), port.peer.as_mut()]).flatten().collect();
+        if is_brief || ends.len() > PORTS_ASKED {
+            return Ok(shown);
+        }
+        let places: Vec<_> = ends.iter().map(|end| Some((monitor.subnet.place(end.end.id())?, end.end.port))).collect();
+        drop(monitor);
+        let facts = shared.inquire(async move |poller| {
+            join_all(
+                places.into_iter().map(async |place| Some(poller.facts(&place.as_ref()?.0, place.as_ref()?.1).await)),
+            )
+            .await
+        })?;
+        ends.iter_mut().zip(facts).for_each(|(end, facts)| end.facts = facts.unwrap_or_default());
+        Ok(shown)
+    })
+    .await
+}

@@ -1,0 +1,166 @@
+//! The whole fabric at one time.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use ibscope_common::text::printable;
+use ibscope_common::topology::{Node, NodeKind, Port, PortState, Topology};
+use ibscope_common::{Guid, Lid, PortId, Rate, Speed, Width};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::parameters::{Failure, Parameters, bad_request};
+use super::server::{Answer, answer};
+use crate::cabling::Cabling;
+use crate::engine::Shared;
+use crate::event::{Event, EventKind};
+use crate::monitor::Monitor;
+use crate::names::End;
+use crate::selector::Selection;
+use crate::store::EventQuery;
+use crate::time;
+
+const MAX_CHANGES: usize = 1_000_000;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub time: Timestamp,
+    /// The aggregator's own port.
+    pub origin: Option<End>,
+    pub nodes: Vec<SnapshotNode>,
+    pub links: Vec<SnapshotLink>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SnapshotNode {
+    pub guid: Guid,
+    pub name: String,
+    /// What else a selector or a plan may call it.
+    pub aliases: Vec<String>,
+    pub kind: NodeKind,
+    pub description: String,
+    pub system_guid: Guid,
+    pub vendor_id: u32,
+    pub device_id: u16,
+    pub port_count: u8,
+    /// The ports that have LIDs.
+    pub ports: Vec<Addressed>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Addressed {
+    pub port: u8,
+    pub guid: Guid,
+    pub lid: Lid,
+    pub lmc: u8,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SnapshotLink {
+    pub ends: [End; 2],
+    pub width: Option<Width>,
+    pub speed: Option<Speed>,
+}
+
+impl Snapshot {
+    fn of(monitor: &Monitor, topology: &Topology, selection: &Selection, time: Timestamp) -> Self {
+        let links: Vec<[PortId; 2]> =
+            topology.links().filter(|ends| ends.iter().any(|&end| selection.contains(end))).collect();
+        let linked: HashSet<Guid> = links.iter().flatten().map(|end| end.guid).collect();
+        let node = |(&guid, node): (&Guid, &Node)| {
+            let (name, aliases) = monitor.names.all_of(guid);
+            let holders = node.ports.iter().filter(|&(&number, _)| node.lid_holder(number) == number);
+            SnapshotNode {
+                guid,
+                name,
+                aliases,
+                kind: node.kind,
+                description: printable(&node.description),
+                system_guid: node.system_guid,
+                vendor_id: node.vendor_id,
+                device_id: node.device_id,
+                port_count: node.port_count,
+                ports: holders
+                    .map(|(&port, own)| Addressed { port, guid: own.guid, lid: own.lid, lmc: own.lmc })
+                    .collect(),
+            }
+        };
+        let link = |ends: [PortId; 2]| {
+            let rate = topology.port(ends[0]).and_then(|port| port.rate);
+            let ends = monitor.switch_first(ends).map(|end| monitor.names.end(end));
+            SnapshotLink { ends, width: rate.map(|rate| rate.width), speed: rate.map(|rate| rate.speed) }
+        };
+        let mut links: Vec<SnapshotLink> = links.into_iter().map(link).collect();
+        links.sort_by(|one, other| one.ends[0].order(&other.ends[0]));
+        let nodes = topology.nodes.iter().filter(|(guid, _)| linked.contains(guid)).map(node).collect();
+        Self { time, origin: monitor.subnet.outline().origin.map(|origin| monitor.names.end(origin)), nodes, links }
+    }
+
+    pub fn topology(&self) -> Topology {
+        let node = |node: &SnapshotNode| {
+            let port = |own: &Addressed| {
+                (own.port, Port { lid: own.lid, lmc: own.lmc, ..Port::new(own.guid, PortState::Active) })
+            };
+            let SnapshotNode { system_guid, vendor_id, device_id, .. } = *node;
+            let ports: BTreeMap<u8, Port> = node.ports.iter().map(port).collect();
+            (
+                node.guid,
+                Node {
+                    system_guid,
+                    vendor_id,
+                    device_id,
+                    ports,
+                    ..Node::new(node.kind, &node.description[..], node.port_count)
+                },
+            )
+        };
+        let mut topology = Topology { nodes: self.nodes.iter().map(node).collect() };
+        for link in &self.links {
+            topology.connect(
+                link.ends.each_ref().map(End::id),
+                link.width.zip(link.speed).map(|(width, speed)| Rate::new(width, speed)),
+            );
+        }
+        topology
+    }
+
+    pub fn cabling(&self) -> Cabling {
+        let names: HashMap<Guid, &SnapshotNode> = self.nodes.iter().map(|node| (node.guid, node)).collect();
+        Cabling::of(&self.topology(), |guid| (names[&guid].name.clone(), names[&guid].aliases.clone()))
+    }
+}
+
+/// The links that have gone down or come up since `time`.
+fn changes_since(shared: &Shared, time: Timestamp) -> Result<Vec<Event>, Failure> {
+    let monitor = shared.monitor();
+    let (unsaved, began) = (monitor.unsaved_events().to_vec(), monitor.began);
+    drop(monitor);
+    let kept = shared.clock.now().wall.checked_sub(shared.keep_events).ok();
+    if let Some(earliest) = began.max(kept).filter(|&earliest| time < earliest) {
+        return Err(bad_request(format!("the topology is known only from {} on", time::show(earliest))));
+    }
+    let wanted = |event: &Event| event.time > time && matches!(event.kind, EventKind::LinkDown | EventKind::LinkUp);
+    let query = EventQuery { after: 0, since: Some(time), limit: MAX_CHANGES, oldest: true, wanted: &wanted };
+    let too_many = || bad_request(format!("links have changed more often since then than the limit of {MAX_CHANGES}"));
+    Some(shared.archive.events(&query, unsaved)?).filter(|changes| changes.len() < MAX_CHANGES).ok_or_else(too_many)
+}
+
+pub async fn topology(State(shared): State<Arc<Shared>>, mut parameters: Parameters) -> Answer {
+    let (selectors, at) = (parameters.all("select"), parameters.one("at", time::parse_local)?);
+    parameters.finish()?;
+    answer(move || {
+        let changes = at.map(|time| changes_since(&shared, time)).transpose()?;
+        let monitor = shared.monitor();
+        if monitor.discovered.is_none() {
+            return Err(Failure(StatusCode::SERVICE_UNAVAILABLE, "the fabric has not been discovered yet".to_owned()));
+        }
+        let topology = match at.zip(changes) {
+            Some((time, changes)) => monitor.subnet.topology_at(time, &changes),
+            None => monitor.subnet.topology_now(),
+        };
+        Ok(Snapshot::of(&monitor, &topology, &monitor.select(&selectors)?, at.unwrap_or(shared.clock.now().time())))
+    })
+    .await
+}

@@ -1,0 +1,139 @@
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use anyhow::{anyhow, bail};
+use ibscope_common::text::FileError;
+use jiff::Timestamp;
+
+use super::output::{self, Format, cells, headings, or_empty};
+use super::{Span, Verdict, selecting};
+use crate::api::client::Client;
+use crate::api::show::Shown;
+use crate::api::topology::Snapshot;
+use crate::cabling::{self, Cabling, Difference, Differences, Plug};
+use crate::name_map::NameMap;
+use crate::settings::Settings;
+use crate::units::counted;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The plan: output of ibnetdiscover, or a cabling sheet in CSV [default: the settings' plan]
+    #[arg(value_name = "FILE", conflicts_with = "since")]
+    plan: Option<PathBuf>,
+    /// What to compare it with, in place of the fabric; then no daemon is needed
+    #[arg(value_name = "FILE2", conflicts_with_all = ["until", "select"])]
+    found: Option<PathBuf>,
+    #[command(flatten)]
+    span: Span,
+    /// Only the links of these nodes or ports
+    #[arg(long, value_name = "SELECTOR")]
+    select: Vec<String>,
+    /// A file with lines of GUID "name", for the nodes in the files
+    #[arg(long, env = "IBSCOPE_NODE_NAME_MAP", value_name = "FILE")]
+    node_name_map: Option<PathBuf>,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub(super) fn run(
+    arguments: &Arguments,
+    client: impl Fn() -> anyhow::Result<Client>,
+    settings: &Settings,
+) -> anyhow::Result<Verdict> {
+    let map = NameMap::load(arguments.node_name_map.as_deref().or(settings.node_name_map.as_deref()))?;
+    let fabric = |at: Option<Timestamp>| {
+        let (client, query) = (client()?, at.map(|time| ("at", time.to_string())).into_iter().collect());
+        let snapshot: Snapshot = client.get("topology", &query)?;
+        if at.is_none() {
+            output::note_if_simulated(&client);
+        }
+        anyhow::Ok(snapshot.cabling())
+    };
+    let plan_file = arguments.plan.as_ref().or(settings.plan.as_ref()).filter(|_| arguments.span.since.is_none());
+    let plan = match (plan_file, arguments.span.since) {
+        (Some(path), _) => Cabling::read(path, &map)?,
+        (None, since @ Some(_)) => fabric(since)?,
+        (None, None) => bail!("there is nothing to compare with: give a file, or --since"),
+    };
+    let found =
+        arguments.found.as_ref().map_or_else(|| fabric(arguments.span.until), |path| Ok(Cabling::read(path, &map)?))?;
+    let mut differences = cabling::compare(&plan, &found).map_err(|mistake| {
+        match if plan.is_vaguer_than(&found) { plan_file } else { arguments.found.as_ref() } {
+            Some(path) => FileError::Mistake { path: path.clone(), mistake }.into(),
+            None => anyhow!(mistake.cause),
+        }
+    })?;
+    if !arguments.select.is_empty() {
+        narrow(&mut differences, &client()?, &arguments.select)?;
+    }
+    let words =
+        if arguments.span.since.is_some() { ["Gone", "New", "was"] } else { ["Missing", "Unexpected", "planned as"] };
+    output::print(&match arguments.format {
+        Format { json: true, .. } => output::json(&differences)?,
+        Format { csv: true, .. } => csv(&differences)?,
+        _ => describe(&differences, words, plan.cable_count()),
+    })?;
+    Ok(if differences.is_empty() { Verdict::Fine } else { Verdict::ProblemsFound })
+}
+
+/// A missing link may be at a selected switch's port that has never had one.
+fn narrow(differences: &mut Differences, client: &Client, selectors: &[String]) -> anyhow::Result<()> {
+    let query = [selecting(selectors), vec![("brief", "true".to_owned())]].concat();
+    let nodes = client.get::<Shown>("show", &query)?.nodes;
+    let ports: HashSet<_> = nodes.iter().flat_map(|node| &node.ports).map(|port| port.own.end.id()).collect();
+    let whole: HashSet<_> = nodes.iter().filter(|node| node.whole).map(|node| node.guid).collect();
+    let is_selected = |plug: &Plug| plug.id().is_some_and(|id| ports.contains(&id) || whole.contains(&id.guid));
+    for list in [&mut differences.missing, &mut differences.unexpected, &mut differences.changed] {
+        list.retain(|one| one.ends.iter().any(is_selected));
+    }
+    differences.swaps.retain(|swap| swap.ends.iter().chain(&swap.peers).any(is_selected));
+    differences.replaced.retain(|one| whole.contains(&one.found));
+    Ok(())
+}
+
+fn describe(differences: &Differences, [missing, unexpected, planned]: [&str; 3], cables: usize) -> String {
+    let between = |one: &Difference| format!("{} to {}", one.ends[0], one.ends[1]);
+    let alone = |word: &str, list: &[Difference]| -> Vec<(String, String)> {
+        list.iter().filter(|one| !one.swapped).map(|one| (word.to_owned(), between(one))).collect()
+    };
+    let swaps = differences.swaps.iter().map(|swap| {
+        let ([one, other], [first, second]) = (&swap.ends, &swap.peers);
+        ("Swapped".to_owned(), format!("{one} and {other}, which lead to {first} and {second}"))
+    });
+    let changed = differences.changed.iter().map(|one| {
+        (
+            "Changed".to_owned(),
+            format!("{}: {}, {planned} {}", between(one), or_empty(one.found.as_ref()), or_empty(one.planned.as_ref())),
+        )
+    });
+    let lines: Vec<_> = swaps
+        .chain(alone(missing, &differences.missing))
+        .chain(alone(unexpected, &differences.unexpected))
+        .chain(changed)
+        .collect();
+    let total = if lines.is_empty() { "No differences".to_owned() } else { counted(lines.len(), "difference") };
+    let replaced = differences
+        .replaced
+        .iter()
+        .map(|one| ("Replaced".to_owned(), format!("{}: {}, {planned} {}", one.name, one.found, one.planned)));
+    let text: String = lines.into_iter().chain(replaced).map(|(word, what)| format!("{word:<12}{what}\n")).collect();
+    format!("{text}{total} in {}.\n", counted(cables, "link"))
+}
+
+fn csv(differences: &Differences) -> anyhow::Result<String> {
+    let lists =
+        [("missing", &differences.missing), ("unexpected", &differences.unexpected), ("changed", &differences.changed)];
+    let rows = lists.into_iter().flat_map(|(kind, list)| list.iter().map(move |one| (kind, one))).map(|(kind, one)| {
+        let ends = one.ends.iter().flat_map(|end| cells([&end.name, &or_empty(end.guid), &end.port]));
+        [kind.to_owned()]
+            .into_iter()
+            .chain(ends)
+            .chain(cells([&or_empty(one.planned.as_ref()), &or_empty(one.found.as_ref()), &one.swapped]))
+            .collect()
+    });
+    output::csv(
+        [headings("difference a_name a_guid a_port b_name b_guid b_port planned found swapped")]
+            .into_iter()
+            .chain(rows),
+    )
+}

@@ -1,0 +1,125 @@
+//! The commands that change the hardware. Each shows what it would do, and asks.
+
+use std::io::{self, Write};
+
+use anyhow::{bail, ensure};
+use hyper::Method;
+
+use super::output::{self, or_empty};
+use super::selecting;
+use crate::api::client::{Client, Query};
+use crate::api::hardware::{Intervention, PortOutcome};
+use crate::units::counted;
+
+/// Past this many, those that go well are only counted.
+const PORTS_SHOWN: usize = 16;
+
+#[derive(clap::Args)]
+pub struct Order {
+    /// The ports, as in leaf01/7. For `port`, a host stands for the switch ports that it hangs on
+    #[arg(value_name = "SELECTOR", required = true)]
+    selectors: Vec<String>,
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+    /// Only show what would be done
+    #[arg(long)]
+    dry_run: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(clap::Subcommand)]
+pub enum PortCommand {
+    /// Take the link down until it is enabled; it then raises no alarm
+    Disable {
+        #[command(flatten)]
+        order: Order,
+        /// Even if that splits the fabric, or cuts off the aggregator or the subnet manager
+        #[arg(long)]
+        force: bool,
+    },
+    /// Let a disabled port train again
+    Enable(Order),
+    /// Retrain the link
+    Reset(Order),
+    /// Enable the speeds up to one, and retrain the link
+    #[command(
+        override_usage = "ibscope port speed [OPTIONS] <SELECTOR>... <SPEED>\n\nSPEED is SDR, DDR, QDR, FDR, EDR, HDR or NDR, or auto for all"
+    )]
+    Speed(Order),
+}
+
+pub fn reset(order: &Order, client: &Client) -> anyhow::Result<()> {
+    carry_out(order, client, "reset", selecting(&order.selectors), ["clear the counters of", "Cleared the counters of"])
+}
+
+pub fn port(command: &PortCommand, client: &Client) -> anyhow::Result<()> {
+    let (order, action, words) = match command {
+        PortCommand::Disable { order, .. } => (order, "disable", ["disable", "Disabled"]),
+        PortCommand::Enable(order) => (order, "enable", ["enable", "Enabled"]),
+        PortCommand::Reset(order) => (order, "reset", ["retrain", "Told to retrain:"]),
+        PortCommand::Speed(order) => (order, "speed", ["change the speed of", "Changed the speed of"]),
+    };
+    let mut query = match (command, &order.selectors[..]) {
+        (PortCommand::Speed(_), [selectors @ .., speed]) if !selectors.is_empty() => {
+            [selecting(selectors), vec![("speed", speed.clone())]].concat()
+        }
+        (PortCommand::Speed(_), _) => bail!("give a port and a speed, as in: ibscope port speed leaf01/7 EDR"),
+        (_, selectors) => selecting(selectors),
+    };
+    query.extend([
+        ("action", action.to_owned()),
+        ("force", matches!(command, PortCommand::Disable { force: true, .. }).to_string()),
+    ]);
+    carry_out(order, client, "port", query, words)
+}
+
+/// `words` are for what would be done, and for what was.
+fn carry_out(order: &Order, client: &Client, route: &str, mut query: Query, words: [&str; 2]) -> anyhow::Result<()> {
+    query.extend(std::env::var("SUDO_USER").ok().map(|user| ("sudo_user", user)));
+    let send = |dry_run: bool| {
+        client.send::<Intervention>(
+            Method::POST,
+            route,
+            &[query.clone(), vec![("dry_run", dry_run.to_string())]].concat(),
+            String::new(),
+        )
+    };
+    let mut outcome = send(order.dry_run || !order.yes)?;
+    output::note_if_simulated(client);
+    if outcome.dry_run && !order.dry_run && outcome.ports.iter().any(|port| port.changed) {
+        write!(io::stderr(), "{}Go on? [y/N] ", describe(&outcome, words))?;
+        let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
+        ensure!(
+            ["y", "yes"].contains(&answer.trim().to_lowercase().as_str()),
+            "nothing was changed; answer y, or give --yes"
+        );
+        outcome = Intervention { warnings: Vec::new(), ..send(false)? };
+    }
+    output::print(&if order.json { output::json(&outcome)? } else { describe(&outcome, words) })?;
+    let failures = outcome.ports.iter().filter(|port| port.error.is_some()).count();
+    ensure!(failures == 0, "{} of {} cannot be changed", failures, counted(outcome.ports.len(), "port"));
+    Ok(())
+}
+
+fn describe(outcome: &Intervention, [would, did]: [&str; 2]) -> String {
+    let verb = if outcome.dry_run { format!("Would {would}") } else { did.to_owned() };
+    let changed = outcome.ports.iter().filter(|port| port.changed).count();
+    let line = |port: &PortOutcome| match &port.error {
+        Some(error) => Some(format!("Cannot {would} {}: {error}.\n", port.end)),
+        None if !port.changed => Some(format!("{} is so already.\n", port.end)),
+        None if changed > PORTS_SHOWN => None,
+        None => Some(format!(
+            "{verb} {}{}.\n",
+            port.end,
+            or_empty(port.peer.as_ref().map(|peer| format!(", which leads to {peer}")))
+        )),
+    };
+    let many = (changed > PORTS_SHOWN).then(|| format!("{verb} {changed} ports.\n"));
+    many.into_iter()
+        .chain(outcome.ports.iter().filter_map(line))
+        .chain(outcome.warnings.iter().map(|warning| format!("{warning}.\n")))
+        .collect()
+}

@@ -1,0 +1,106 @@
+use super::output::{self, cells, or_empty};
+use super::{Verdict, links};
+use crate::api::client::Client;
+use crate::api::routes::{Affected, Hop, Hosts, Route};
+use crate::units::{counted, word};
+
+#[derive(clap::Args)]
+pub struct RouteArguments {
+    /// A selector of one host, adapter or switch. Of a host's several adapters the first is taken
+    #[arg(value_name = "FROM")]
+    from: String,
+    /// The same. With LMC, lid:N chooses among a port's routes
+    #[arg(value_name = "TO")]
+    to: String,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(clap::Args)]
+pub struct AffectedArguments {
+    /// Either end of one link
+    #[arg(value_name = "SWITCH/PORT")]
+    port: String,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn route(arguments: &RouteArguments, client: &Client) -> anyhow::Result<Verdict> {
+    let route: Route = client.get("route", &vec![("from", arguments.from.clone()), ("to", arguments.to.clone())])?;
+    output::note_if_simulated(client);
+    output::print(&if arguments.json { output::json(&route)? } else { describe_route(&route) })?;
+    Ok(if route.fault.is_some() { Verdict::ProblemsFound } else { Verdict::Fine })
+}
+
+fn hop_row(hop: &Hop) -> Vec<String> {
+    let link = hop.link.as_ref();
+    let kinds: Vec<String> = hop.problems.iter().map(|problem| word(problem.kind)).collect();
+    let health = match link {
+        _ if !kinds.is_empty() => kinds.join(", "),
+        Some(link) if link.errors.iter().any(Option::is_none) => "not read".to_owned(),
+        _ => "no problem".to_owned(),
+    };
+    let rate = or_empty(link.map(|link| links::rate(link.width, link.speed)));
+    cells([
+        &hop.from,
+        &hop.to,
+        &rate,
+        &or_empty(link.map(|link| links::traffic(link.bytes_per_second[0], link.utilisation[0]))),
+        &health,
+    ])
+}
+
+fn describe_route(route: &Route) -> String {
+    let mut text =
+        format!("From {} to {}, LID {}: {}\n", route.from, route.to, route.lid, counted(route.hops.len(), "hop"));
+    if !route.hops.is_empty() {
+        text += &output::table(&["FROM", "TO", "RATE", ">LOAD", "HEALTH"], route.hops.iter().map(hop_row));
+    }
+    let mut summaries: Vec<&str> =
+        route.hops.iter().flat_map(|hop| &hop.problems).map(|problem| &problem.summary[..]).collect();
+    summaries.dedup();
+    text.extend(
+        summaries
+            .into_iter()
+            .chain(route.fault.as_ref().map(|fault| &fault.summary[..]))
+            .map(|line| format!("{line}.\n")),
+    );
+    let path = route.path.as_ref().map(|path| {
+        let [mtu, rate] = [path.mtu.map(f64::from), path.gigabits_per_second]
+            .map(|value| value.map_or("?".to_owned(), |value| value.to_string()));
+        format!("SL {}, MTU {mtu}, {rate} Gb/s, P_Key {}", path.sl, path.pkey)
+    });
+    format!("{text}Path record: {}.\n{}\n", or_empty(path.as_ref().or(route.path_error.as_ref())), route.note)
+}
+
+pub fn affected(arguments: &AffectedArguments, client: &Client) -> anyhow::Result<()> {
+    let affected: Affected = client.get("affected", &vec![("select", arguments.port.clone())])?;
+    output::note_if_simulated(client);
+    Ok(output::print(&if arguments.json { output::json(&affected)? } else { describe_affected(&affected) })?)
+}
+
+fn describe_affected(affected: &Affected) -> String {
+    let (link, hosts) = (&affected.link, |hosts: &Hosts| format!("{}: {}", counted(hosts.count, "host"), hosts.list));
+    let mut text = format!("The link between {} and {} is {}.\n", link.ends[0], link.ends[1], links::state(link));
+    for direction in &affected.directions {
+        text += &format!("\n{} to {}\n", direction.from, direction.to);
+        text += &match (&direction.sources, &direction.destinations) {
+            (_, Hosts { count: 0, .. }) => "  No host is routed this way.\n".to_owned(),
+            (Hosts { count: 0, .. }, to) => format!("  to {}\n  but no host's packets come this way\n", hosts(to)),
+            (from, to) => format!("  from {}\n  to {}\n", hosts(from), hosts(to)),
+        };
+    }
+    text += &match affected.cut_off.count {
+        0 => "\nWithout it no host would be cut off.\n".to_owned(),
+        _ => format!("\nWithout it there would be no way to ports of {}\n", hosts(&affected.cut_off)),
+    };
+    text.extend(
+        affected
+            .unread
+            .iter()
+            .map(|switch| format!("The table of {switch} could not be read, so sources may be missing.\n")),
+    );
+    format!("{text}{}\n", affected.note)
+}

@@ -1,0 +1,85 @@
+use ibscope_common::topology::NodeKind;
+use jiff::Timestamp;
+
+use super::output::{self, cells, or_empty};
+use super::{Selectors, links};
+use crate::api::client::Client;
+use crate::api::routes::Forwarding;
+use crate::api::topology::Snapshot;
+use crate::names::End;
+use crate::time;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Layout {
+    Ibnetdiscover,
+    #[value(alias = "graphviz")]
+    Dot,
+}
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    selectors: Selectors,
+    /// As it was then: 2h, 02:47, a date or RFC 3339
+    #[arg(long, value_name = "TIME", value_parser = time::parse_local)]
+    at: Option<Timestamp>,
+    #[arg(long, value_name = "LAYOUT", default_value = "ibnetdiscover", conflicts_with_all = ["json", "routes"])]
+    format: Layout,
+    /// List the unicast and multicast tables of the selected switches
+    #[arg(long, requires = "selectors", conflicts_with = "at")]
+    routes: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
+    let mut query = arguments.selectors.query();
+    let text = if arguments.routes {
+        let tables: Vec<Forwarding> = client.get("forwarding", &query)?;
+        if arguments.json {
+            output::json(&tables)?
+        } else {
+            tables.iter().map(describe_tables).collect::<Vec<_>>().join("\n")
+        }
+    } else {
+        query.extend(arguments.at.map(|time| ("at", time.to_string())));
+        let snapshot: Snapshot = client.get("topology", &query)?;
+        match arguments.format {
+            _ if arguments.json => output::json(&snapshot)?,
+            Layout::Ibnetdiscover => snapshot.topology().to_ibnetdiscover(snapshot.origin.as_ref().map(End::id)),
+            Layout::Dot => graphviz(&snapshot),
+        }
+    };
+    output::note_if_simulated(client);
+    Ok(output::print(&text)?)
+}
+
+fn graphviz(snapshot: &Snapshot) -> String {
+    let mut text = "graph fabric {\n    overlap=false;\n".to_owned();
+    text.extend(snapshot.nodes.iter().map(|node| {
+        let label = node.name.replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;");
+        let shape = if node.kind == NodeKind::Switch { "box" } else { "ellipse" };
+        format!("    \"{}\" [label=\"{label}\", shape={shape}];\n", node.guid)
+    }));
+    text.extend(snapshot.links.iter().map(|link| {
+        let ([one, other], rate) = (&link.ends, links::rate(link.width, link.speed));
+        format!(
+            "    \"{}\" -- \"{}\" [taillabel={}, headlabel={}, tooltip=\"{rate}\"];\n",
+            one.guid, other.guid, one.port, other.port
+        )
+    }));
+    text + "}\n"
+}
+
+fn describe_tables(tables: &Forwarding) -> String {
+    let unicast =
+        tables.unicast.iter().map(|route| cells([&route.lid, &route.port, &or_empty(route.destination.as_ref())]));
+    let multicast = tables.multicast.iter().map(|route| {
+        vec![format!("{:#06x}", route.lid.0), route.ports.iter().map(u8::to_string).collect::<Vec<_>>().join(" ")]
+    });
+    let multicast =
+        if tables.multicast.is_empty() { "None.\n".to_owned() } else { output::table(&["LID", "PORTS"], multicast) };
+    let (switch, unicast) = (&tables.switch, output::table(&[">LID", ">PORT", "DESTINATION"], unicast));
+    format!("Unicast routes of {switch}\n{unicast}\nMulticast routes of {switch}\n{multicast}")
+}

@@ -1,0 +1,59 @@
+//! Where the switches' tables lead: from one port to another, and over one link.
+
+mod crossing;
+mod trace;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+pub use crossing::{Crossing, crossing};
+use ibscope_common::mad::MadError;
+use ibscope_common::mad::forwarding::UnicastBlock;
+use ibscope_common::topology::NodeKind;
+use ibscope_common::{Guid, Lid, PortId};
+pub use trace::{Fault, Trace, trace};
+
+use crate::links::Subnet;
+use crate::poll::{Place, Poller};
+
+/// What following a route needs of the subnet, so that the monitor is not held while switches are asked.
+pub struct Map {
+    /// Over the links that are up.
+    peers: BTreeMap<PortId, PortId>,
+    switches: HashMap<Guid, Place>,
+    /// The ports of hosts and routers, by each of their LIDs.
+    hosts: BTreeMap<Lid, PortId>,
+}
+
+impl Map {
+    pub fn of(subnet: &Subnet) -> Self {
+        let up = subnet
+            .links()
+            .iter()
+            .filter(|(_, link)| link.up)
+            .flat_map(|(&[one, other], _)| [(one, other), (other, one)]);
+        let switches = subnet.reachable_holders().filter(|holder| subnet.is_switch(holder.guid));
+        let is_host = |holder: &PortId| matches!(subnet.kind(holder.guid), Some(NodeKind::Adapter | NodeKind::Router));
+        let lids = |holder| subnet.port(holder).into_iter().flat_map(|port| port.lids()).map(move |lid| (lid, holder));
+        Self {
+            peers: up.collect(),
+            switches: switches.filter_map(|switch| Some((switch.guid, subnet.place(switch)?))).collect(),
+            hosts: subnet.reachable_holders().filter(is_host).flat_map(lids).collect(),
+        }
+    }
+
+    /// The port by which a switch sends each of `lids` on. One that it has no route for is left out.
+    async fn exits(&self, poller: &Poller, switch: Guid, lids: &BTreeSet<Lid>) -> Result<BTreeMap<Lid, u8>, MadError> {
+        let numbers = lids.iter().map(|lid| lid.0 / UnicastBlock::LIDS).collect();
+        let blocks = poller.unicast(self.switches.get(&switch).ok_or(MadError::Timeout)?, Some(&numbers)).await?;
+        let exit =
+            |lid: Lid| Some(blocks.get(&(lid.0 / UnicastBlock::LIDS))?.0[usize::from(lid.0 % UnicastBlock::LIDS)]);
+        Ok(lids
+            .iter()
+            .filter_map(|&lid| Some((lid, exit(lid).filter(|&port| port != UnicastBlock::NO_ROUTE)?)))
+            .collect())
+    }
+
+    fn links_of(&self, node: Guid) -> impl Iterator<Item = (PortId, PortId)> {
+        self.peers.range(PortId::new(node, 0)..=PortId::new(node, u8::MAX)).map(|(&near, &far)| (near, far))
+    }
+}
