@@ -4,8 +4,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-/// Twenty times the hosts that one subnet can address.
-const MAX_HOSTS: usize = 1_000_000;
+/// Four times the hosts that one subnet can address.
+pub const MAX_HOSTS: usize = 200_000;
 const MAX_NAME_BYTES: usize = 255;
 
 #[derive(Debug, thiserror::Error)]

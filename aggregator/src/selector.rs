@@ -12,8 +12,8 @@ use crate::hostlist::{self, HostListError};
 use crate::links::Subnet;
 use crate::names::{End, Names};
 
-/// Each is matched against every name.
-const MAX_GLOBS: usize = 1_000;
+/// A glob, a LID, an address or a port's GUID is looked for in the whole fabric, while the engine waits.
+const MAX_SEARCHES: usize = 1_000;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SelectorError {
@@ -21,8 +21,10 @@ pub enum SelectorError {
     NoMatch { typed: String, nearest: Option<String> },
     #[error("{0:?} is not a LID; write lid:12 or lid:0xc")]
     BadLid(String),
-    #[error("the selectors hold more than the limit of {MAX_GLOBS} globs")]
-    TooManyGlobs,
+    #[error("the selectors hold more than the limit of {MAX_SEARCHES} globs, LIDs, addresses and port GUIDs")]
+    TooManySearches,
+    #[error("the selectors name more than the limit of {} hosts", hostlist::MAX_HOSTS)]
+    TooManyHosts,
     #[error(transparent)]
     HostList(#[from] HostListError),
 }
@@ -44,7 +46,7 @@ impl Selection {
         if selectors.is_empty() {
             return Ok(Self(None));
         }
-        let mut resolver = Resolver { subnet, agents, index: names.index(), globs: 0 };
+        let mut resolver = Resolver { subnet, agents, index: names.index(), searches: 0, hosts: 0 };
         let mut selected = BTreeSet::new();
         for typed in selectors {
             let found = resolver.selector(typed.trim())?;
@@ -109,7 +111,8 @@ struct Resolver<'a> {
     subnet: &'a Subnet,
     agents: &'a Agents,
     index: &'a HashMap<String, Vec<Guid>>,
-    globs: usize,
+    searches: usize,
+    hosts: usize,
 }
 
 impl Resolver<'_> {
@@ -148,25 +151,29 @@ impl Resolver<'_> {
     fn nodes(&mut self, typed: &str) -> Result<Found, SelectorError> {
         let lower = typed.to_lowercase();
         if lower.starts_with("lid:") {
+            self.count_search()?;
             let lid = lid_in(typed).ok_or_else(|| SelectorError::BadLid(typed.to_owned()))?;
             return Ok(self.subnet.holders_of(lid).map(whole_or_port).collect());
         }
         if let Ok(address) = typed.parse::<IpAddr>() {
+            self.count_search()?;
             let ports = self.agents.claimed_ports().filter(|port| port.addresses.contains(&address));
             let found: Found = ports.map(|port| whole_or_port(port.id)).collect();
             let neighbour = self.subnet.neighbours.get(&address).and_then(|&guid| self.subnet.port_with_guid(guid));
             return Ok(if found.is_empty() { neighbour.map(whole_or_port).into_iter().collect() } else { found });
         }
-        let mut found = typed.parse().map(|guid| self.with_guid(guid)).unwrap_or_default();
-        for name in hostlist::expand(&lower)? {
+        let mut found = typed.parse().map_or(Ok(Found::new()), |guid| self.with_guid(guid))?;
+        let names = hostlist::expand(&lower)?;
+        self.hosts += names.len();
+        if self.hosts > hostlist::MAX_HOSTS {
+            return Err(SelectorError::TooManyHosts);
+        }
+        for name in names {
             if !name.contains(['*', '?']) {
                 found.extend(self.named(&name).unwrap_or_default());
                 continue;
             }
-            self.globs += 1;
-            if self.globs > MAX_GLOBS {
-                return Err(SelectorError::TooManyGlobs);
-            }
+            self.count_search()?;
             let glob = WildMatch::new(&name);
             let matching = self.index.iter().filter(|(name, _)| glob.matches(name));
             found.extend(matching.flat_map(|(_, guids)| guids).map(|&guid| (guid, None)));
@@ -174,14 +181,20 @@ impl Resolver<'_> {
         Ok(found)
     }
 
+    fn count_search(&mut self) -> Result<(), SelectorError> {
+        self.searches += 1;
+        if self.searches > MAX_SEARCHES { Err(SelectorError::TooManySearches) } else { Ok(()) }
+    }
+
     /// A node's GUID, or that of an adapter's port.
-    fn with_guid(&self, guid: Guid) -> Found {
+    fn with_guid(&mut self, guid: Guid) -> Result<Found, SelectorError> {
         if self.subnet.node(guid).is_some() {
-            return vec![(guid, None)];
+            return Ok(vec![(guid, None)]);
         }
+        self.count_search()?;
         let ports =
             self.subnet.nodes().iter().flat_map(|(&node, facts)| facts.ports.iter().map(move |port| (node, port)));
-        ports.filter(|(_, (_, port))| port.guid == guid).map(|(node, (&number, _))| (node, Some(number))).collect()
+        Ok(ports.filter(|(_, (_, port))| port.guid == guid).map(|(node, (&number, _))| (node, Some(number))).collect())
     }
 }
 

@@ -58,3 +58,12 @@ fn every_kind_of_selector_finds_its_ports() {
         assert!(error.contains(said), "{error}");
     }
 }
+
+#[test]
+fn the_limits_on_selectors_hold_for_a_whole_query() {
+    let rig = Rig::started();
+    for (selector, times, cause) in [("node[001-150000]", 2, "200000 hosts"), ("lid:1", 1_001, "1000 globs, LIDs")] {
+        let select = |times| rig.monitor.select(&vec![selector.to_owned(); times]);
+        assert!(select(times - 1).is_ok() && select(times).unwrap_err().to_string().contains(cause), "{selector}");
+    }
+}
