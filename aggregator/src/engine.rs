@@ -16,6 +16,7 @@ use crate::clock::{Clock, Now, Steady};
 use crate::monitor::{Action, Connection, Greeting, Input, Monitor};
 use crate::notify::Group;
 use crate::poll::{Inquiry, Job, Poller};
+use crate::remote_write::WriterStatus;
 use crate::store::{Archive, Store};
 
 /// Batches from all agents share one sync in this time.
@@ -61,6 +62,8 @@ pub struct Shared {
     pub simulated: bool,
     pub local_port: String,
     pub listen: Option<SocketAddr>,
+    /// The address of the web page.
+    pub http: Option<String>,
     pub health: Mutex<Health>,
     /// Held by whoever changes a port.
     pub changing_ports: Mutex<()>,
@@ -82,6 +85,10 @@ pub struct Health {
     pub last_refusal: Option<String>,
     /// Orders for agents that were not reading them.
     pub dropped_orders: u64,
+    /// As last measured.
+    pub store_bytes: u64,
+    /// In the order of the settings.
+    pub remote_write: Vec<WriterStatus>,
     /// Each cause of refusal that was logged lately.
     logged_refusals: Vec<(Steady, String)>,
 }

@@ -8,6 +8,7 @@ use ibscope_common::text::printable;
 use ibscope_common::topology::{Node, NodeKind};
 use ibscope_common::{Guid, PortId};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::agents::Agents;
 use crate::links::Subnet;
@@ -16,7 +17,7 @@ use crate::name_map::NameMap;
 const MAX_ADAPTERS_OF_A_HOST: usize = 32;
 
 /// One end of a link, as people and programs are told of it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct End {
     pub guid: Guid,
     pub port: u8,
@@ -133,8 +134,7 @@ pub fn name_node(guid: Guid, node: &Node, agents: &Agents, map: &NameMap) -> Nam
     let short = |name: &String| match node.kind {
         // As in "node01 mlx5_0", unless the host has not replaced its adapter's factory description.
         NodeKind::Adapter if !name.ends_with("Mellanox Technologies") => Some(name.split(' ').next()?.to_owned()),
-        // As in "MF0;leaf01:MQM8700/U1".
-        NodeKind::Switch => Some(name.split_once(';')?.1.split_once(':')?.0.to_owned()),
+        NodeKind::Switch => bare_switch_name(name).map(str::to_owned),
         _ => None,
     };
     let shorter: Vec<String> = aliases.iter().filter_map(short).collect();
@@ -143,6 +143,11 @@ pub fn name_node(guid: Guid, node: &Node, agents: &Agents, map: &NameMap) -> Nam
     aliases.extend(host.as_ref().and_then(|host| Some(host.split_once('.')?.0.to_owned())));
     aliases.extend(shorter);
     Naming { shown, host, aliases }
+}
+
+/// As in "MF0;leaf01:MQM8700/U1".
+pub fn bare_switch_name(name: &str) -> Option<&str> {
+    Some(name.split_once(';')?.1.split_once(':')?.0)
 }
 
 /// Orders `leaf2` before `leaf10`.

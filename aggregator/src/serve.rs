@@ -23,7 +23,7 @@ use crate::monitor::{Input, Monitor};
 use crate::poll::Job;
 use crate::settings::Settings;
 use crate::store::Store;
-use crate::{api, ingest, neighbours, socket};
+use crate::{api, http, ingest, neighbours, remote_write, socket};
 
 const TICK: Duration = Duration::from_millis(50);
 const ENGINE_QUEUE: usize = 8_192;
@@ -48,6 +48,7 @@ pub struct Aggregator {
     jobs: (mpsc::Sender<Job>, mpsc::Receiver<Job>),
     agents: Option<(quinn::Endpoint, Arc<Gate>)>,
     api: (tokio::net::UnixListener, socket::Bound),
+    http: Option<http::Listener>,
 }
 
 impl Aggregator {
@@ -55,6 +56,7 @@ impl Aggregator {
     pub fn open(settings: Settings, port: LocalPort) -> anyhow::Result<Self> {
         let mut monitor = Monitor::new(settings.policy()?, daemon::boot_id()?);
         let credentials = settings.certs.as_deref().map(Credentials::load).transpose()?;
+        let http = settings.http.map(|address| http::Listener::bind(address, &settings)).transpose()?;
         let (store, records) = Store::open(&settings.state_dir, settings.retention())?;
         let written = monitor
             .restore(records)
@@ -72,6 +74,7 @@ impl Aggregator {
             Some(address) => tracing::info!("listening for agents on {address}"),
             None => tracing::info!("running with no agents, since no certificates are set"),
         }
+        http.iter().for_each(|http| tracing::info!("the web page is on {}", http.url));
         let (engine, messages) = mpsc::channel(ENGINE_QUEUE);
         let jobs = mpsc::channel(JOB_QUEUE);
         let shared = Shared {
@@ -88,11 +91,22 @@ impl Aggregator {
             simulated: port.simulated,
             local_port: port.name,
             listen,
+            http: http.as_ref().map(|http| http.url.clone()),
             health: Default::default(),
             changing_ports: Default::default(),
             head_finished: Default::default(),
         };
-        Ok(Self { shared: Arc::new(shared), settings, transport: port.transport, store, messages, jobs, agents, api })
+        Ok(Self {
+            shared: Arc::new(shared),
+            settings,
+            transport: port.transport,
+            store,
+            messages,
+            jobs,
+            agents,
+            api,
+            http,
+        })
     }
 
     /// Runs until `stop` is cancelled, and stores what it has before it returns.
@@ -106,6 +120,7 @@ impl Aggregator {
             jobs: (to_poller, jobs),
             agents,
             api: (listener, _bound),
+            http,
         } = self;
         let to_engine = shared.engine.clone();
         let engine = Engine::new(shared.clone(), store, to_poller);
@@ -117,6 +132,7 @@ impl Aggregator {
         let supervising =
             tokio::spawn(supervisor::attend(vec![engine_pulse.clone(), poller_pulse.clone()], stop.clone()));
         let engine = spawn_blocking(move || (engine.run(messages, &engine_pulse), engine_guard).0);
+        let writing = tokio::spawn(remote_write::run(settings.remote_write.clone(), shared.clone(), stop.clone()));
         let reports = to_engine.clone();
         let poller = spawn_blocking(move || {
             let _guard = poller_guard;
@@ -127,6 +143,7 @@ impl Aggregator {
         });
         let sealing = tokio::spawn(seal(shared.clone(), stop.clone()));
         let serving = tokio::spawn(api::serve(listener, shared.clone()));
+        let serving_http = http.map(|http| tokio::spawn(http.serve(shared.clone())));
         if !shared.simulated {
             tokio::spawn(neighbours::follow(shared.clone()));
         }
@@ -142,9 +159,10 @@ impl Aggregator {
         }
 
         serving.abort();
+        serving_http.iter().for_each(|serving| serving.abort());
         agents.iter().for_each(|endpoint| endpoint.close(Close::Stopping.into(), b"the aggregator is stopping"));
         let _ = to_engine.send(Message::Stop).await;
-        let (store, polled, ..) = tokio::join!(engine, poller, sealing, supervising);
+        let (store, polled, ..) = tokio::join!(engine, poller, sealing, supervising, writing);
         if let Some(endpoint) = agents {
             let _ = tokio::time::timeout(Duration::from_secs(1), endpoint.wait_idle()).await;
         }
@@ -209,6 +227,8 @@ async fn seal(shared: Arc<Shared>, stop: CancellationToken) {
 }
 
 fn report_trouble(shared: &Shared, archive_error: Option<String>) {
+    let bytes = shared.archive.bytes();
+    shared.health().store_bytes = bytes;
     let damaged = shared.archive.damaged().iter().map(|path| printable(path.as_os_str().as_encoded_bytes())).collect();
     let _unless_stopping = shared.operate(|monitor, _| {
         (monitor.store_trouble.archive_error, monitor.store_trouble.damaged) = (archive_error, damaged);

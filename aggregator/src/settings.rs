@@ -20,6 +20,7 @@ use crate::monitor::Policy;
 use crate::name_map::NameMap;
 use crate::notify::Notifiers;
 use crate::poll::{Access, Discovery, Poller};
+use crate::remote_write::Receivers;
 use crate::serve::LocalPort;
 use crate::store::Retention;
 
@@ -70,6 +71,11 @@ pub struct Settings {
     pub certs: Option<PathBuf>,
     pub listen: SocketAddr,
     pub socket: Option<PathBuf>,
+    pub http: Option<SocketAddr>,
+    pub http_token_file: Option<PathBuf>,
+    pub http_cert: Option<PathBuf>,
+    pub http_key: Option<PathBuf>,
+    pub http_hosts: Vec<String>,
     pub state_dir: PathBuf,
     #[serde(with = "keep")]
     pub keep_samples: Duration,
@@ -97,6 +103,7 @@ pub struct Settings {
     pub rules: Rules,
     pub thresholds: Thresholds,
     pub notify: Notifiers,
+    pub remote_write: Receivers,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, clap::ValueEnum)]
@@ -127,6 +134,11 @@ impl Default for Settings {
             certs: None,
             listen: (Ipv4Addr::UNSPECIFIED, wire::DEFAULT_PORT).into(),
             socket: None,
+            http: None,
+            http_token_file: None,
+            http_cert: None,
+            http_key: None,
+            http_hosts: Vec::new(),
             state_dir: daemon::default_state_dir("ibscope"),
             keep_samples: 48 * HOUR,
             keep_rollups: 90 * 24 * HOUR,
@@ -143,6 +155,7 @@ impl Default for Settings {
             rules: Rules::default(),
             thresholds: Thresholds::default(),
             notify: Notifiers::default(),
+            remote_write: Receivers::default(),
         }
     }
 }
@@ -334,6 +347,18 @@ pub struct ServeFlags {
     /// Where agents connect, over UDP [default: 0.0.0.0:7473]
     #[arg(long, env = "IBSCOPE_LISTEN", value_name = "ADDRESS:PORT")]
     listen: Option<SocketAddr>,
+    /// Serve the web page, the read-only API and /metrics there, as in 127.0.0.1:7473 [default: off]
+    #[arg(long, env = "IBSCOPE_HTTP", value_name = "ADDRESS:PORT")]
+    http: Option<SocketAddr>,
+    /// A file with the token or password for HTTP, which any address but loopback needs
+    #[arg(long, env = "IBSCOPE_HTTP_TOKEN_FILE", value_name = "FILE")]
+    http_token_file: Option<PathBuf>,
+    /// A certificate in PEM form, to serve HTTPS
+    #[arg(long, env = "IBSCOPE_HTTP_CERT", value_name = "FILE")]
+    http_cert: Option<PathBuf>,
+    /// Its key
+    #[arg(long, env = "IBSCOPE_HTTP_KEY", value_name = "FILE")]
+    http_key: Option<PathBuf>,
     /// Whether counters that are nearly full are cleared [default: auto]
     #[arg(long, env = "IBSCOPE_CLEAR", value_name = "WHEN")]
     clear: Option<Clear>,
@@ -380,6 +405,7 @@ impl ServeFlags {
             max_store,
             log_level
         );
+        override_settings!(settings, self, http, http_token_file, http_cert, http_key);
         self.fabric.apply(settings);
     }
 }

@@ -40,6 +40,15 @@ pub fn word(variant: impl serde::Serialize) -> String {
     serde_json::to_value(variant).ok().and_then(|value| Some(value.as_str()?.to_owned())).unwrap_or_default()
 }
 
+/// Names differ at their ends, and the port comes last, so the middle goes.
+pub fn shorten(name: &str, width: usize) -> String {
+    let (all, tail) = (name.chars().collect::<Vec<_>>(), width / 3);
+    if all.len() <= width || width < 3 {
+        return name.to_owned();
+    }
+    all[..width - tail - 1].iter().chain(&['…']).chain(&all[all.len() - tail..]).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 
 pub use authority::{Authority, Role, adopt, init};
 pub use identity::Identity;
-pub use tls::{Credentials, Trust, install_provider};
+pub use tls::{Credentials, Trust, install_provider, web_config};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -140,6 +140,15 @@ impl Credentials {
     }
 }
 
+/// For browsers, which bring no certificate. Any CA may have issued this one.
+pub fn web_config(certificate: &Path, key: &Path) -> Result<ServerConfig, Error> {
+    let read = |path| files::read_if_there(path)?.ok_or_else(|| about(path)("there is no such file"));
+    let chain = sections(&read(certificate)?, certificate, "certificate")?;
+    let secret: PrivateKeyDer = sections(&read(key)?, key, "key without a password")?.swap_remove(0);
+    let builder = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
+    builder.and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, secret)).map_err(about(key))
+}
+
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is what quinn and rcgen use here")]
 fn provider() -> Arc<CryptoProvider> {
     let mut provider = rustls::crypto::ring::default_provider();

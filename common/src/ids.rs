@@ -2,9 +2,11 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use utoipa::ToSchema;
 
 /// A node or port GUID. As text it is `0x` and 16 hex digits.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, ToSchema)]
+#[schema(value_type = String, pattern = "^0x[0-9a-f]{16}$")]
 pub struct Guid(pub u64);
 
 #[derive(Debug, thiserror::Error)]
@@ -54,7 +56,7 @@ impl<'de> Deserialize<'de> for Guid {
 }
 
 /// A local identifier: a label that the subnet manager may move to another port at any time.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
 pub struct Lid(pub u16);
 
 impl Lid {

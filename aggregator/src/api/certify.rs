@@ -1,19 +1,17 @@
 //! Whether each link has proved itself since some time.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::State;
 use ibscope_common::counter::{Counter, CounterSet};
 use ibscope_common::settings::duration_in;
 use ibscope_common::{PortId, Speed, Width};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::links::{self, LinkState};
-use super::parameters::{Parameters, bad_request};
-use super::server::{Answer, answer};
+use super::parameters::{Failure, Parameters, bad_request};
 use super::usage::{EndUsage, Rated, Subjects, Usage, Viewpoint};
 use crate::diagnose::{PHYSICAL, ProblemKind, allowed_errors};
 use crate::engine::Shared;
@@ -25,7 +23,7 @@ use crate::store::Window;
 use crate::time;
 use crate::units::{counted, rough_duration};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Grade {
     Fail,
@@ -33,7 +31,7 @@ pub enum Grade {
     Pass,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Certificate {
     pub since: Timestamp,
     pub until: Timestamp,
@@ -43,7 +41,7 @@ pub struct Certificate {
     pub firmware: Vec<OddFirmware>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct GradedLink {
     pub ends: [End; 2],
     pub result: Grade,
@@ -58,7 +56,7 @@ pub struct GradedLink {
 }
 
 /// An adapter whose firmware is not what most of its model have.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct OddFirmware {
     pub adapter: End,
     pub model: String,
@@ -179,49 +177,45 @@ fn odd_firmware(monitor: &Monitor, selection: &Selection) -> Vec<OddFirmware> {
     odd
 }
 
-pub async fn certify(State(shared): State<Arc<Shared>>, mut parameters: Parameters) -> Answer {
+pub fn certify(shared: &Shared, parameters: &Parameters) -> Result<Certificate, Failure> {
     let (selectors, since) = (parameters.all("select"), parameters.one("since", time::parse_local)?);
     let needed = parameters
         .one("observe", |typed| duration_in(typed, Duration::from_secs(1)..=Duration::from_secs(86_400 * 365)))?;
-    parameters.finish()?;
     let until = shared.clock.now().time();
     let since =
         since.filter(|&since| since < until).ok_or_else(|| bad_request("`since` must be a time in the past"))?;
-    answer(move || {
-        let monitor = shared.monitor();
-        let (selection, subnet) = (monitor.select(&selectors)?, &monitor.subnet);
-        let mut cables = links::selected(&monitor, &selection);
-        cables.retain(|&id| !subnet.links()[&id].retired && !subnet.is_internal(id));
-        let subjects = Subjects::new(&monitor, cables.clone(), Window::new(Some(since), None));
-        drop(monitor);
-        let mut usage = subjects.usage(&shared.archive, false)?;
+    let monitor = shared.monitor();
+    let (selection, subnet) = (monitor.select(&selectors)?, &monitor.subnet);
+    let mut cables = links::selected(&monitor, &selection);
+    cables.retain(|&id| !subnet.links()[&id].retired && !subnet.is_internal(id));
+    let subjects = Subjects::new(&monitor, cables.clone(), Window::new(Some(since), None));
+    drop(monitor);
+    let mut usage = subjects.usage(&shared.archive, false)?;
 
-        let monitor = shared.monitor();
-        let problems = monitor.problems.ranked().into_iter();
-        let opened = problems.filter(|problem| {
-            problem.since >= since && matches!(problem.kind, ProblemKind::BitErrors | ProblemKind::Flapping)
-        });
-        let judge = Judge {
-            monitor: &monitor,
-            since,
-            span: until.duration_since(since).unsigned_abs(),
-            needed: needed.unwrap_or(monitor.policy.rules.bit_error_window),
-            opened: opened
-                .filter(|problem| problem.severity == crate::diagnose::Severity::Critical)
-                .filter_map(|problem| Some((problem.ends.first()?.id(), problem.summary.as_str())))
-                .collect(),
-        };
-        let grade =
-            |id| judge.grade(id, links::shown_ends(&monitor, id, &selection), &usage.remove(&id).unwrap_or_default());
-        let mut links: Vec<GradedLink> = cables.into_iter().map(grade).collect();
-        links.sort_by(|one, other| one.result.cmp(&other.result).then(one.ends[0].order(&other.ends[0])));
-        Ok(Certificate {
-            since,
-            until,
-            needed_seconds: judge.needed.as_secs_f64(),
-            links,
-            firmware: odd_firmware(&monitor, &selection),
-        })
+    let monitor = shared.monitor();
+    let problems = monitor.problems.ranked().into_iter();
+    let opened = problems.filter(|problem| {
+        problem.since >= since && matches!(problem.kind, ProblemKind::BitErrors | ProblemKind::Flapping)
+    });
+    let judge = Judge {
+        monitor: &monitor,
+        since,
+        span: until.duration_since(since).unsigned_abs(),
+        needed: needed.unwrap_or(monitor.policy.rules.bit_error_window),
+        opened: opened
+            .filter(|problem| problem.severity == crate::diagnose::Severity::Critical)
+            .filter_map(|problem| Some((problem.ends.first()?.id(), problem.summary.as_str())))
+            .collect(),
+    };
+    let grade =
+        |id| judge.grade(id, links::shown_ends(&monitor, id, &selection), &usage.remove(&id).unwrap_or_default());
+    let mut links: Vec<GradedLink> = cables.into_iter().map(grade).collect();
+    links.sort_by(|one, other| one.result.cmp(&other.result).then(one.ends[0].order(&other.ends[0])));
+    Ok(Certificate {
+        since,
+        until,
+        needed_seconds: judge.needed.as_secs_f64(),
+        links,
+        firmware: odd_firmware(&monitor, &selection),
     })
-    .await
 }

@@ -1,32 +1,72 @@
 use std::cell::Cell;
-use std::io::{ErrorKind, Write};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail};
-use http_body_util::BodyExt;
-use hyper::{Method, Request};
-use hyper_util::rt::TokioIo;
+use anyhow::{Context, anyhow, bail, ensure};
+use ibscope_common::text::printable;
+use reqwest::{Certificate, Method, Url, redirect};
 use serde::de::DeserializeOwned;
-use tokio::net::UnixStream;
 
 use super::status::Status;
 use super::{ErrorBody, PREFIX, SIMULATED_HEADER};
+use crate::secret;
+
+const MAX_ADDRESS_BYTES: usize = 65_000;
+const CONNECT_WITHIN: Duration = Duration::from_secs(10);
 
 pub type Query = Vec<(&'static str, String)>;
 
+/// The flags for an aggregator on another machine.
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Everywhere")]
+pub struct Remote {
+    /// Ask this aggregator over HTTP, in place of a socket
+    #[arg(long, global = true, env = "IBSCOPE_URL", hide_env_values = true, value_parser = crate::outbound::url)]
+    pub url: Option<Url>,
+    /// With --url: a file with its token
+    #[arg(long, global = true, env = "IBSCOPE_TOKEN_FILE", value_name = "FILE")]
+    token_file: Option<PathBuf>,
+    /// With --url: the CA of its certificate [default: the system's]
+    #[arg(long, global = true, env = "IBSCOPE_CA_FILE", value_name = "FILE")]
+    ca_file: Option<PathBuf>,
+}
+
 pub struct Client {
-    socket: PathBuf,
+    http: reqwest::Client,
+    base: Url,
+    socket: Option<PathBuf>,
+    token: Option<String>,
     runtime: tokio::runtime::Runtime,
     simulated: Cell<bool>,
 }
 
 impl Client {
-    pub fn new(socket: PathBuf) -> anyhow::Result<Self> {
+    pub fn on_socket(socket: PathBuf) -> anyhow::Result<Self> {
+        let builder = reqwest::Client::builder().unix_socket(socket.as_path()).tls_certs_only([]);
+        Ok(Self { socket: Some(socket), ..Self::new(builder, "http://localhost".parse()?)? })
+    }
+
+    pub fn at(url: &Url, remote: &Remote) -> anyhow::Result<Self> {
+        let mut builder = reqwest::Client::builder().connect_timeout(CONNECT_WITHIN);
+        if let Some(path) = &remote.ca_file {
+            let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+            let trusted = Certificate::from_pem_bundle(&bytes).unwrap_or_default();
+            ensure!(!trusted.is_empty(), "{} holds no certificate in PEM form", path.display());
+            builder = builder.tls_certs_only(trusted);
+        }
         Ok(Self {
-            socket,
-            runtime: tokio::runtime::Builder::new_current_thread().enable_all().build()?,
-            simulated: false.into(),
+            token: remote.token_file.as_deref().map(secret::read).transpose()?,
+            ..Self::new(builder, url.clone())?
         })
+    }
+
+    fn new(builder: reqwest::ClientBuilder, base: Url) -> anyhow::Result<Self> {
+        ibscope_certs::install_provider();
+        // Between requests nothing runs, so nothing would see a kept connection close.
+        let http = builder.redirect(redirect::Policy::none()).pool_max_idle_per_host(0).build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        Ok(Self { http, base, socket: None, token: None, runtime, simulated: false.into() })
     }
 
     /// Whether the last answer came from a demo.
@@ -59,8 +99,9 @@ impl Client {
         folder.canonicalize().is_ok_and(|folder| Path::new(&store.path).canonicalize().is_ok_and(|held| held == folder))
     }
 
+    /// An aggregator that was named by its URL is never done without.
     pub fn is_answered(&self) -> bool {
-        crate::socket::is_alive(&self.socket)
+        self.socket.as_deref().is_none_or(crate::socket::is_alive)
     }
 
     pub fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
@@ -75,34 +116,51 @@ impl Client {
         body: String,
         out: &mut dyn Write,
     ) -> anyhow::Result<()> {
-        let socket = self.socket.display();
-        let stream = UnixStream::connect(&self.socket).await.map_err(|error| match error.kind() {
-            ErrorKind::NotFound | ErrorKind::ConnectionRefused => anyhow!(
-                "no aggregator is running on {socket}. Start `ibscope serve` or `ibscope demo`, or name its socket with --socket; \
-                 `ibscope scan` needs none"
-            ),
-            ErrorKind::PermissionDenied => anyhow!("no permission to use {socket}: run as its owner, or join its group"),
-            _ => anyhow!("cannot connect to {socket}: {error}"),
-        })?;
-        let uri = format!("{PREFIX}/{route}?{}", serde_urlencoded::to_string(query)?);
-        let request = Request::builder().method(method).uri(uri).header("host", "localhost").body(body);
-        let request =
-            request.context("the selectors are longer than the limit of 64 KiB; use a host list or a glob")?;
-        let exchange = async {
-            let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-            tokio::spawn(connection);
-            sender.send_request(request).await
-        };
-        let silent = || format!("the aggregator on {socket} did not answer in full; its log may say why");
-        let (head, mut body) = exchange.await.with_context(silent)?.into_parts();
-        self.simulated.set(head.headers.contains_key(SIMULATED_HEADER));
-        if !head.status.is_success() {
-            let body = body.collect().await.with_context(silent)?.to_bytes();
-            bail!(serde_json::from_slice(&body).map_or_else(|_| head.status.to_string(), |body: ErrorBody| body.error));
+        let mut url = self.base.clone();
+        url.set_path(&format!("{}{PREFIX}/{route}", self.base.path().trim_end_matches('/')));
+        url.set_query(Some(&serde_urlencoded::to_string(query)?));
+        ensure!(
+            url.as_str().len() <= MAX_ADDRESS_BYTES,
+            "the selectors are longer than the limit of 64 KiB; use a host list or a glob"
+        );
+        let request = self
+            .token
+            .iter()
+            .fold(self.http.request(method, url).body(body), |request, token| request.bearer_auth(token));
+        let mut answer = request.send().await.map_err(|error| self.explain(error))?;
+        self.simulated.set(answer.headers().contains_key(SIMULATED_HEADER));
+        if !answer.status().is_success() {
+            let (status, body) = (answer.status(), answer.bytes().await.map_err(|error| self.explain(error))?);
+            bail!(
+                serde_json::from_slice(&body)
+                    .map_or_else(|_| status.to_string(), |body: ErrorBody| printable(body.error))
+            );
         }
-        while let Some(frame) = body.frame().await {
-            out.write_all(&frame.with_context(silent)?.into_data().unwrap_or_default())?;
+        while let Some(chunk) = answer.chunk().await.map_err(|error| self.explain(error))? {
+            out.write_all(&chunk)?;
         }
         Ok(out.flush()?)
+    }
+
+    fn explain(&self, error: reqwest::Error) -> anyhow::Error {
+        let place = self
+            .socket
+            .as_ref()
+            .map_or_else(|| self.base.origin().ascii_serialization(), |path| path.display().to_string());
+        let (is_connected, error) = (!error.is_connect(), anyhow::Error::new(error.without_url()));
+        let kind = error.chain().find_map(|cause| cause.downcast_ref::<io::Error>()).map(io::Error::kind);
+        match kind.filter(|_| self.socket.is_some()) {
+            _ if is_connected => {
+                anyhow!("the aggregator on {place} did not answer in full; its log may say why: {}", error.root_cause())
+            }
+            Some(ErrorKind::NotFound | ErrorKind::ConnectionRefused) => anyhow!(
+                "no aggregator is running on {place}. Start `ibscope serve` or `ibscope demo`, or name its socket with --socket; \
+                 `ibscope scan` needs none"
+            ),
+            Some(ErrorKind::PermissionDenied) => {
+                anyhow!("no permission to use {place}: run as its owner, or join its group")
+            }
+            _ => anyhow!("cannot connect to {place}: {}", error.root_cause()),
+        }
     }
 }

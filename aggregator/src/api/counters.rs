@@ -9,22 +9,26 @@ use ibscope_common::wire::Access;
 use ibscope_common::{Lid, PortId};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
+use super::{Failure, Parameters};
 use crate::clock::Now;
+use crate::engine::Shared;
 use crate::ledger::Account;
 use crate::monitor::{LastReset, Monitor};
 use crate::names::End;
 use crate::selector::Selection;
 use crate::store::{Archive, Grain, SampleQuery, StoreError, Window};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
+#[schema(as = Reader)]
 pub enum Source {
     Agent,
     Sweep,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct PortView {
     #[serde(flatten)]
     pub end: End,
@@ -46,7 +50,7 @@ pub struct PortView {
 }
 
 /// What the port's agent last said of it.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct AgentView {
     pub name: String,
     pub connected: bool,
@@ -59,8 +63,19 @@ pub struct AgentView {
     pub model: Option<String>,
     pub board: Option<String>,
     pub pcie: Option<Pcie>,
+    #[schema(value_type = Vec<String>)]
     pub addresses: Vec<IpAddr>,
     pub retransmissions: BTreeMap<String, u64>,
+}
+
+pub fn counters(shared: &Shared, parameters: &Parameters) -> Result<Vec<PortView>, Failure> {
+    let monitor = shared.monitor();
+    let mut ports = of(&monitor, &monitor.select(&parameters.all("select"))?, shared.clock.now());
+    drop(monitor);
+    if let Some(window) = parameters.window()? {
+        add_increases(&mut ports, &shared.archive, window)?;
+    }
+    Ok(ports)
 }
 
 pub fn of(monitor: &Monitor, selection: &Selection, now: Now) -> Vec<PortView> {
@@ -111,7 +126,7 @@ fn agent_view(monitor: &Monitor, port: PortId, access: Option<Access>) -> Option
     })
 }
 
-pub fn add_increases(views: &mut [PortView], archive: &Archive, window: Window) -> Result<(), StoreError> {
+fn add_increases(views: &mut [PortView], archive: &Archive, window: Window) -> Result<(), StoreError> {
     let ports: BTreeSet<PortId> = views.iter().map(|view| view.end.id()).collect();
     let sums = archive.mending(|| {
         let mut sums: HashMap<PortId, Values> = HashMap::new();

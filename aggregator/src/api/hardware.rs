@@ -1,23 +1,17 @@
 //! The routes that change the hardware. They need to know who asks, so only the Unix socket can serve them.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use axum::extract::connect_info::Connected;
-use axum::extract::{ConnectInfo, State};
 use axum::http::StatusCode;
-use axum::serve::IncomingStream;
 use ibscope_common::counter::CounterSet;
 use ibscope_common::mad::port_change::PortChange;
-use ibscope_common::{PortId, Speed, user_name};
+use ibscope_common::{PortId, Speed};
 use serde::{Deserialize, Serialize};
-use tokio::net::UnixListener;
+use utoipa::ToSchema;
 
 use super::parameters::{Failure, Parameters, bad_request};
 use super::routes::Hosts;
-use super::server::{Answer, answer};
-use crate::agents::tame;
 use crate::engine::Shared;
 use crate::monitor::{Monitor, ResetState};
 use crate::names::End;
@@ -27,30 +21,7 @@ const MAX_PORTS_CHANGED: usize = 256;
 /// With no port finishing, beyond the sweep that may be under way.
 const RESET_PATIENCE: Duration = Duration::from_secs(5);
 
-/// The user at the other end of the socket, as the kernel tells it.
-#[derive(Clone, Copy)]
-pub struct Caller(Option<u32>);
-
-impl Connected<IncomingStream<'_, UnixListener>> for Caller {
-    fn connect_info(stream: IncomingStream<'_, UnixListener>) -> Self {
-        Self(stream.io().peer_cred().ok().map(|peer| peer.uid()))
-    }
-}
-
-impl Caller {
-    /// Only root is believed about who ran sudo.
-    fn name(self, sudo_user: Option<&String>) -> String {
-        let name = self
-            .0
-            .map_or_else(|| "An unknown user".to_owned(), |id| user_name(id).unwrap_or_else(|| format!("User {id}")));
-        match sudo_user.filter(|_| self.0 == Some(0)) {
-            Some(person) => format!("{} (as {name})", tame(person)),
-            None => name,
-        }
-    }
-}
-
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Intervention {
     pub dry_run: bool,
     pub ports: Vec<PortOutcome>,
@@ -58,7 +29,7 @@ pub struct Intervention {
     pub warnings: Vec<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct PortOutcome {
     #[serde(flatten)]
     pub end: End,
@@ -73,51 +44,39 @@ fn outcome(monitor: &Monitor, port: PortId, result: Result<bool, String>) -> Por
     PortOutcome { end, peer, changed: result == Ok(true), error: result.err() }
 }
 
-pub async fn reset(
-    State(shared): State<Arc<Shared>>,
-    ConnectInfo(caller): ConnectInfo<Caller>,
-    mut parameters: Parameters,
-) -> Answer {
+pub fn reset(shared: &Shared, parameters: &Parameters) -> Result<Intervention, Failure> {
     let (selectors, dry_run, sudo_user) =
         (parameters.selectors("select")?, parameters.flag("dry_run")?, parameters.all("sudo_user"));
-    parameters.finish()?;
-    answer(move || {
-        let (monitor, now) = (shared.monitor(), shared.clock.now());
-        if !monitor.policy.clears {
-            return Err(Failure(
-                StatusCode::CONFLICT,
-                "the aggregator has clear = \"never\", and writes no counter".to_owned(),
-            ));
-        }
-        let selection = monitor.select(&selectors)?;
-        let selected = monitor.ledger.accounts().map(|(port, _)| port).filter(|&port| selection.contains(port));
-        let (lost, ports): (Vec<PortId>, Vec<PortId>) =
-            selected.partition(|&port| monitor.resettable(port, now).is_empty());
-        if lost.is_empty() && ports.is_empty() {
-            return Err(bad_request("no such port has been read"));
-        }
-        let partly = ports.iter().filter(|&&port| monitor.resettable(port, now) != CounterSet::ALL).count();
-        drop(monitor);
-        let results = if dry_run || ports.is_empty() {
-            vec![Ok(true); ports.len()]
-        } else {
-            reset_all(&shared, caller.name(sudo_user.first()), &ports)?
-        };
-        let (monitor, unreached) =
-            (shared.monitor(), lost.into_iter().map(|port| (port, Err("it cannot be reached".to_owned()))));
-        let mut ports: Vec<PortOutcome> = ports
-            .into_iter()
-            .zip(results)
-            .chain(unreached)
-            .map(|(port, result)| outcome(&monitor, port, result))
-            .collect();
-        ports.sort_by(|one, other| one.end.order(&other.end));
-        let warning = (partly > 0).then(|| {
-            format!("Traffic counters stay as they are on {} that an agent reads from sysfs", counted(partly, "port"))
-        });
-        Ok(Intervention { dry_run, ports, warnings: warning.into_iter().collect() })
-    })
-    .await
+    let (monitor, now) = (shared.monitor(), shared.clock.now());
+    if !monitor.policy.clears {
+        return Err(Failure(
+            StatusCode::CONFLICT,
+            "the aggregator has clear = \"never\", and writes no counter".to_owned(),
+        ));
+    }
+    let selection = monitor.select(&selectors)?;
+    let selected = monitor.ledger.accounts().map(|(port, _)| port).filter(|&port| selection.contains(port));
+    let (lost, ports): (Vec<PortId>, Vec<PortId>) =
+        selected.partition(|&port| monitor.resettable(port, now).is_empty());
+    if lost.is_empty() && ports.is_empty() {
+        return Err(bad_request("no such port has been read"));
+    }
+    let partly = ports.iter().filter(|&&port| monitor.resettable(port, now) != CounterSet::ALL).count();
+    drop(monitor);
+    let results = if dry_run || ports.is_empty() {
+        vec![Ok(true); ports.len()]
+    } else {
+        reset_all(shared, parameters.caller.name(sudo_user.first()), &ports)?
+    };
+    let (monitor, unreached) =
+        (shared.monitor(), lost.into_iter().map(|port| (port, Err("it cannot be reached".to_owned()))));
+    let mut ports: Vec<PortOutcome> =
+        ports.into_iter().zip(results).chain(unreached).map(|(port, result)| outcome(&monitor, port, result)).collect();
+    ports.sort_by(|one, other| one.end.order(&other.end));
+    let warning = (partly > 0).then(|| {
+        format!("Traffic counters stay as they are on {} that an agent reads from sysfs", counted(partly, "port"))
+    });
+    Ok(Intervention { dry_run, ports, warnings: warning.into_iter().collect() })
 }
 
 fn reset_all(shared: &Shared, user: String, ports: &[PortId]) -> Result<Vec<Result<bool, String>>, Failure> {
@@ -204,69 +163,58 @@ fn consequences(monitor: &Monitor, apart: &[PortId]) -> (Vec<String>, bool) {
     )
 }
 
-pub async fn port(
-    State(shared): State<Arc<Shared>>,
-    ConnectInfo(caller): ConnectInfo<Caller>,
-    mut parameters: Parameters,
-) -> Answer {
+pub fn port(shared: &Shared, parameters: &Parameters) -> Result<Intervention, Failure> {
     let (change, what) = read_change(&parameters.all("action").concat(), parameters.all("speed").first())?;
     let (selectors, sudo_user) = (parameters.selectors("select")?, parameters.all("sudo_user"));
     let (dry_run, force) = (parameters.flag("dry_run")?, parameters.flag("force")?);
-    parameters.finish()?;
-    answer(move || {
-        // Two disables that are each safe need not be so together.
-        let _turn = shared.changing_ports.lock();
-        let monitor = shared.monitor();
-        let ports = switch_ports(&monitor, &selectors)?;
-        let held = monitor
-            .interventions
-            .holds
-            .keys()
-            .copied()
-            .filter(|port| change != PortChange::Enable || !ports.contains(port));
-        let cut = monitor.subnet.without_links_at(&ports.iter().copied().chain(held).collect::<Vec<_>>());
-        let (losses, is_grave) =
-            if change == PortChange::Enable { Default::default() } else { consequences(&monitor, &cut.apart) };
-        if change == PortChange::Disable && is_grave && !force {
-            return Err(Failure(
-                StatusCode::CONFLICT,
-                format!("that would {}; --force does it anyway", losses.join(", and ")),
-            ));
-        }
-        // The way to each switch avoids the links that go down, or else the farthest comes first.
-        let place = |port: PortId| {
-            let place = monitor.subnet.place(port)?;
-            Some(crate::poll::Place {
-                path: cut.paths.get(&place.holder).cloned().unwrap_or(place.path.clone()),
-                ..place
-            })
-        };
-        let mut places: Vec<_> = ports.iter().map(|&port| (port, place(port))).collect();
-        places.sort_by_key(|(_, place)| std::cmp::Reverse(place.as_ref().map(|place| place.path.hops().len())));
-        drop(monitor);
+    // Two disables that are each safe need not be so together.
+    let _turn = shared.changing_ports.lock();
+    let monitor = shared.monitor();
+    let ports = switch_ports(&monitor, &selectors)?;
+    let held = monitor
+        .interventions
+        .holds
+        .keys()
+        .copied()
+        .filter(|port| change != PortChange::Enable || !ports.contains(port));
+    let cut = monitor.subnet.without_links_at(&ports.iter().copied().chain(held).collect::<Vec<_>>());
+    let (losses, is_grave) =
+        if change == PortChange::Enable { Default::default() } else { consequences(&monitor, &cut.apart) };
+    if change == PortChange::Disable && is_grave && !force {
+        return Err(Failure(
+            StatusCode::CONFLICT,
+            format!("that would {}; --force does it anyway", losses.join(", and ")),
+        ));
+    }
+    // The way to each switch avoids the links that go down, or else the farthest comes first.
+    let place = |port: PortId| {
+        let place = monitor.subnet.place(port)?;
+        Some(crate::poll::Place { path: cut.paths.get(&place.holder).cloned().unwrap_or(place.path.clone()), ..place })
+    };
+    let mut places: Vec<_> = ports.iter().map(|&port| (port, place(port))).collect();
+    places.sort_by_key(|(_, place)| std::cmp::Reverse(place.as_ref().map(|place| place.path.hops().len())));
+    drop(monitor);
 
-        let (user, mut outcomes) = (caller.name(sudo_user.first()), Vec::new());
-        for (port, place) in places {
-            if !dry_run {
-                shared.operate(move |monitor, now| monitor.expect_change(port, now))?;
-            }
-            let result = shared.inquire(async move |poller| {
-                poller.change_port(&place.ok_or("its switch cannot be reached")?, port.port, change, dry_run).await
-            })?;
-            // One that was disabled already is from now on known to be meant.
-            if !dry_run && (result == Ok(true) || (result.is_ok() && change == PortChange::Disable)) {
-                let (user, what) = (user.clone(), what.clone());
-                shared.operate(move |monitor, now| monitor.note_change_by(&user, port, (change, &what), now))?;
-            }
-            outcomes.push(outcome(&shared.monitor(), port, result));
+    let (user, mut outcomes) = (parameters.caller.name(sudo_user.first()), Vec::new());
+    for (port, place) in places {
+        if !dry_run {
+            shared.operate(move |monitor, now| monitor.expect_change(port, now))?;
         }
-        outcomes.sort_by(|one, other| one.end.order(&other.end));
-        let until = if change == PortChange::Disable { "" } else { " until the link has trained again" };
-        Ok(Intervention {
-            dry_run,
-            ports: outcomes,
-            warnings: losses.iter().map(|loss| format!("This will {loss}{until}")).collect(),
-        })
+        let result = shared.inquire(async move |poller| {
+            poller.change_port(&place.ok_or("its switch cannot be reached")?, port.port, change, dry_run).await
+        })?;
+        // One that was disabled already is from now on known to be meant.
+        if !dry_run && (result == Ok(true) || (result.is_ok() && change == PortChange::Disable)) {
+            let (user, what) = (user.clone(), what.clone());
+            shared.operate(move |monitor, now| monitor.note_change_by(&user, port, (change, &what), now))?;
+        }
+        outcomes.push(outcome(&shared.monitor(), port, result));
+    }
+    outcomes.sort_by(|one, other| one.end.order(&other.end));
+    let until = if change == PortChange::Disable { "" } else { " until the link has trained again" };
+    Ok(Intervention {
+        dry_run,
+        ports: outcomes,
+        warnings: losses.iter().map(|loss| format!("This will {loss}{until}")).collect(),
     })
-    .await
 }

@@ -8,14 +8,16 @@ use ibscope_common::counter::Counter;
 use ibscope_common::{PortId, Speed, Width};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
-use super::parameters::Failure;
+use super::parameters::{Failure, Parameters};
 use super::usage::{Rated, Subjects, Usage, Viewpoint};
 use crate::engine::Shared;
 use crate::event::{Event, EventKind};
 use crate::links::LinkId;
 use crate::names::End;
 use crate::store::{DAY_MILLISECONDS, EventQuery, Grain, ROLLUP_MILLISECONDS, Tier, Window};
+use crate::time;
 
 const USUAL_WINDOW: Duration = Duration::from_secs(3_600);
 const USUAL_STEPS: i64 = 64;
@@ -25,7 +27,7 @@ const ROUND_STEPS: [i64; 16] = [1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 900, 1_8
 const MAX_STEPS: i64 = 200_000;
 const MAX_EVENTS: usize = 10_000;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct History {
     /// What was asked for, widened to whole steps.
     pub since: Timestamp,
@@ -36,7 +38,7 @@ pub struct History {
     pub events_cut: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct LinkHistory {
     pub ends: [End; 2],
     pub width: Option<Width>,
@@ -48,7 +50,7 @@ pub struct LinkHistory {
 }
 
 /// Each pair is in the order of the link's ends, and tells what that end sent or counted.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Step {
     /// Its start.
     pub time: Timestamp,
@@ -62,6 +64,16 @@ pub struct Step {
 }
 
 impl Step {
+    pub fn errors(&self, end: usize) -> impl Iterator<Item = (Counter, u64)> {
+        let counts = self.counts[end].iter().flatten().map(|(&counter, &count)| (counter, count));
+        counts.filter(|(counter, _)| counter.is_error())
+    }
+
+    /// `None` for a gap.
+    pub fn error_count(&self, end: usize) -> Option<u64> {
+        self.counts[end].as_ref().map(|_| self.errors(end).fold(0, |sum: u64, (_, count)| sum.saturating_add(count)))
+    }
+
     fn new(start: i64, usage: &Usage, viewpoint: Viewpoint) -> Self {
         let sent = viewpoint.sent(usage);
         Self {
@@ -117,12 +129,8 @@ impl Grid {
     }
 }
 
-pub fn of(
-    shared: &Shared,
-    selectors: &[String],
-    mut asked: Window,
-    step: Option<Duration>,
-) -> Result<History, Failure> {
+pub fn history(shared: &Shared, parameters: &Parameters) -> Result<History, Failure> {
+    let (mut asked, step) = (parameters.window()?.unwrap_or(Window::ALL), parameters.one("step", time::parse_step)?);
     asked.until = asked.until.clamp(1, shared.clock.now().wall.as_millisecond());
     let usual_start = asked.until - USUAL_WINDOW.as_millis() as i64;
     asked.since = if asked.since == i64::MIN { usual_start } else { asked.since }.clamp(0, asked.until - 1);
@@ -133,7 +141,7 @@ pub fn of(
     let grid = Grid::new(asked, step.map(|step| step.as_millis() as i64), shortest);
 
     let monitor = shared.monitor();
-    let selection = monitor.select(selectors)?;
+    let selection = monitor.select(&parameters.all("select"))?;
     let mut selected = super::links::selected(&monitor, &selection);
     selected.retain(|&id| !monitor.subnet.is_internal(id) || id.iter().all(|&end| selection.contains(end)));
     let subjects = Subjects::new(&monitor, selected, grid.window);

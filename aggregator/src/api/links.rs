@@ -7,9 +7,10 @@ use ibscope_common::counter::{Counter, CounterSet, Values};
 use ibscope_common::{PortId, Rate, Speed, Width};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
-use super::parameters::Failure;
-use super::usage::{EndUsage, Rated, Subjects, Viewpoint};
+use super::parameters::{Failure, Parameters};
+use super::usage::{EndUsage, Rated, Subjects, Viewpoint, rounded_share};
 use crate::clock::Now;
 use crate::diagnose::PHYSICAL;
 use crate::engine::Shared;
@@ -19,7 +20,7 @@ use crate::names::End;
 use crate::selector::Selection;
 use crate::store::{StoreError, Window};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum LinkState {
     Up,
@@ -27,7 +28,7 @@ pub enum LinkState {
 }
 
 /// Each pair is in the order of `ends`.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct LinkView {
     pub ends: [End; 2],
     pub state: LinkState,
@@ -45,7 +46,9 @@ pub struct LinkView {
     /// What each end sends.
     pub bytes_per_second: [Option<f64>; 2],
     pub utilisation: [Option<f64>; 2],
-    /// Only for a span of time, of which the two above are then the mean.
+    /// The share of time in which each end could not send. It is known only of switches.
+    pub stalled: [Option<f64>; 2],
+    /// Only for a span of time, of which the three above are then the mean.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub peak_utilisation: Option<[Option<f64>; 2]>,
     /// The error totals that are not 0, or `None` for an end that has not been read.
@@ -83,7 +86,7 @@ fn views(monitor: &Monitor, links: &[LinkId], selection: &Selection, now: Now) -
 }
 
 /// The errors that blame the link itself come first, and the rest only break a tie.
-fn badness(errors: impl Iterator<Item = (Counter, u64)>) -> Reverse<[u128; 2]> {
+pub(super) fn badness(errors: impl Iterator<Item = (Counter, u64)>) -> Reverse<[u128; 2]> {
     let mut sums = [0; 2];
     for (counter, count) in errors.filter(|(counter, _)| counter.is_error()) {
         let is_own = PHYSICAL.contains(&counter) || matches!(counter, Counter::LinkErrorRecovery | Counter::LinkDowned);
@@ -93,13 +96,9 @@ fn badness(errors: impl Iterator<Item = (Counter, u64)>) -> Reverse<[u128; 2]> {
 }
 
 /// As they are now, or over a window. With `worst`, only so many of those with errors.
-pub(super) fn search(
-    shared: &Shared,
-    selectors: &[String],
-    window: Option<Window>,
-    worst: Option<usize>,
-) -> Result<Vec<LinkView>, Failure> {
-    let selection = shared.monitor().select(selectors)?;
+pub fn links(shared: &Shared, parameters: &Parameters) -> Result<Vec<LinkView>, Failure> {
+    let (window, worst) = (parameters.window()?, parameters.one("worst", str::parse::<usize>)?);
+    let selection = shared.monitor().select(&parameters.all("select"))?;
     let mut views = match window {
         Some(window) => over(shared, &selection, window, worst)?,
         None => of(&shared.monitor(), &selection, shared.clock.now()),
@@ -139,6 +138,7 @@ fn over(
         let ends = view.ends.each_ref().map(End::id);
         let (usage, viewpoint) =
             (usage.remove(&link_id(ends[0], ends[1])).unwrap_or_default(), Viewpoint::of(&monitor, ends));
+        view.stalled = viewpoint.stalled(&usage);
         let (sent, ends) = (viewpoint.sent(&usage), viewpoint.ends(&usage));
         (view.bytes_per_second, view.utilisation) = (sent.map(Rated::per_second), sent.map(Rated::share));
         view.peak_utilisation = Some(sent.map(Rated::peak_share));
@@ -159,7 +159,7 @@ pub(super) fn at(monitor: &Monitor, port: PortId, now: Now) -> Option<LinkView> 
     Some(view(monitor, [port, monitor.subnet.peer(port)?], monitor.subnet.link_at(port)?, now))
 }
 
-fn view(monitor: &Monitor, ends: [PortId; 2], link: &Link, now: Now) -> LinkView {
+pub(super) fn view(monitor: &Monitor, ends: [PortId; 2], link: &Link, now: Now) -> LinkView {
     let id = link_id(ends[0], ends[1]);
     let state = state(monitor, id, link);
     let sent = [(ends[0], ends[1]), (ends[1], ends[0])]
@@ -182,7 +182,8 @@ fn view(monitor: &Monitor, ends: [PortId; 2], link: &Link, now: Now) -> LinkView
         retired: link.retired,
         internal: monitor.subnet.is_internal(id),
         bytes_per_second: sent.map(|bytes| bytes.map(f64::round)),
-        utilisation: sent.map(|bytes| share(bytes).map(|share| (share * 1e4).round() / 1e4)),
+        utilisation: sent.map(|bytes| share(bytes).and_then(rounded_share)),
+        stalled: ends.map(|end| monitor.stalled(end, now).filter(|_| state == LinkState::Up).and_then(rounded_share)),
         peak_utilisation: None,
         lower_bounds: [0, 1].map(|index| bounded(index).unwrap_or_default().iter().collect()),
         errors: errors.map(|errors| Some(errors?.iter().collect())),

@@ -1,29 +1,43 @@
-//! The one query API: HTTP with JSON under `/api/v1`. `docs/commands.md` describes it.
+//! The one query API: HTTP with JSON under `/api/v1`. The [`catalogue`] lists its routes.
+//!
+//! Each query is a plain function, which the server, the web page and the metrics all call.
 
+mod budget;
+mod caller;
+mod catalogue;
 pub mod certify;
 pub mod client;
 pub mod counters;
+pub mod events;
 pub mod hardware;
+pub mod health;
 pub mod history;
 pub mod links;
+pub mod map;
+pub mod nodes;
+mod openapi;
 mod operating;
 mod parameters;
+pub mod problems;
 pub mod routes;
 mod server;
 pub mod show;
 pub mod status;
 mod store;
+pub mod top;
 pub mod topology;
 mod usage;
 
-pub use server::serve;
+pub use budget::Budget;
+pub use parameters::{Failure, Parameters, bad_request};
+pub use server::{Answer, read_only, serve};
 
 const PREFIX: &str = "/api/v1";
 /// On every answer of a demo, so that no client can mistake it for a real fabric.
 const SIMULATED_HEADER: &str = "ibscope-simulated";
 
 /// The body of every answer that is not a success.
-#[derive(serde::Serialize, serde::Deserialize)]
+#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
 struct ErrorBody {
     error: String,
 }

@@ -1,51 +1,41 @@
-//! The routes that change something.
+//! The routes that change the aggregator's own state.
 
 use std::sync::Arc;
 
 use axum::Json;
-use axum::body::Bytes;
-use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
 
-use super::parameters::{Failure, Parameters, bad_request};
-use super::server::{Answer, answer};
+use super::{Answer, Budget, Failure, Parameters, bad_request};
 use crate::engine::Shared;
+use crate::monitor::Forgotten;
 use crate::notify::{self, Silence};
 
-pub async fn forget(State(shared): State<Arc<Shared>>, mut parameters: Parameters) -> Answer {
+pub fn forget(shared: &Shared, parameters: &Parameters) -> Result<Forgotten, Failure> {
     let selectors = parameters.selectors("select")?;
-    parameters.finish()?;
-    answer(move || shared.operate(move |monitor, now| Ok(monitor.forget(&monitor.select(&selectors)?, now)))?).await
+    shared.operate(move |monitor, now| Ok(monitor.forget(&monitor.select(&selectors)?, now)))?
 }
 
-pub async fn silences(State(shared): State<Arc<Shared>>, parameters: Parameters) -> Answer {
-    parameters.finish()?;
-    answer(move || Ok(shared.monitor().silences.active(shared.clock.now().wall).cloned().collect::<Vec<_>>())).await
+pub fn silences(shared: &Shared, _: &Parameters) -> Result<Vec<Silence>, Failure> {
+    Ok(shared.monitor().silences.active(shared.clock.now().wall).cloned().collect())
 }
 
-pub async fn add_silence(State(shared): State<Arc<Shared>>, parameters: Parameters, body: Bytes) -> Answer {
-    parameters.finish()?;
-    let asked: Silence = serde_json::from_slice(&body).map_err(bad_request)?;
-    answer(move || {
-        shared.operate(move |monitor, now| {
-            let selection = monitor.select(&asked.select)?;
-            monitor.silence(asked, selection, now).map_err(bad_request)
-        })?
-    })
-    .await
+pub fn add_silence(shared: &Shared, parameters: &Parameters) -> Result<Silence, Failure> {
+    let asked: Silence = serde_json::from_slice(&parameters.body).map_err(bad_request)?;
+    shared.operate(move |monitor, now| {
+        let selection = monitor.select(&asked.select)?;
+        monitor.silence(asked, selection, now).map_err(bad_request)
+    })?
 }
 
-pub async fn end_silence(State(shared): State<Arc<Shared>>, Path(id): Path<String>) -> Answer {
-    let id = id.parse().map_err(|_| bad_request(format!("{id:?} is not the number of a silence")))?;
+pub fn end_silence(shared: &Shared, parameters: &Parameters) -> Result<Silence, Failure> {
+    let id = parameters.one("id", str::parse)?.unwrap_or_default();
     let unknown = |error: notify::SilenceError| Failure(StatusCode::NOT_FOUND, error.to_string());
-    answer(move || shared.operate(move |monitor, now| monitor.end_silence(id, now))?.map_err(unknown)).await
+    shared.operate(move |monitor, now| monitor.end_silence(id, now))?.map_err(unknown)
 }
 
-pub async fn test_notifiers(State(shared): State<Arc<Shared>>, mut parameters: Parameters) -> Answer {
-    let names = parameters.all("name");
-    parameters.finish()?;
-    let notifiers = super::server::blocking(move || Ok(shared.monitor().policy.notifiers.clone())).await?;
-    let trials = notify::try_out(&notifiers, &names).await.map_err(|error| Failure(StatusCode::NOT_FOUND, error))?;
-    Ok(Json(trials).into_response())
+pub async fn test_notifiers(shared: Arc<Shared>, parameters: Parameters, budget: Budget) -> Answer {
+    let notifiers = budget.spend(move || Ok(shared.monitor().policy.notifiers.clone())).await?;
+    let trials = notify::try_out(&notifiers, &parameters.all("name")).await;
+    Ok(Json(trials.map_err(|error| Failure(StatusCode::NOT_FOUND, error))?).into_response())
 }

@@ -3,12 +3,13 @@
 use std::fmt::Display;
 
 use axum::Json;
-use axum::extract::FromRequestParts;
-use axum::http::StatusCode;
-use axum::http::request::Parts;
+use axum::body::Bytes;
+use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
+use ibscope_common::settings::number_in;
 
 use super::ErrorBody;
+use super::caller::Caller;
 use crate::engine::Stopping;
 use crate::selector::SelectorError;
 use crate::store::{StoreError, Window};
@@ -45,59 +46,59 @@ impl From<StoreError> for Failure {
     }
 }
 
-/// Each is taken once, so that what is left over is known to be a mistake.
-pub struct Parameters(Vec<(String, String)>);
-
-impl<S: Sync> FromRequestParts<S> for Parameters {
-    type Rejection = Failure;
-
-    async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, Failure> {
-        let pairs = serde_urlencoded::from_str(request.uri.query().unwrap_or_default());
-        pairs.map(Self).map_err(|error| Failure(StatusCode::BAD_REQUEST, error.to_string()))
-    }
+#[derive(Clone, Default)]
+pub struct Parameters {
+    pub pairs: Vec<(String, String)>,
+    pub caller: Caller,
+    pub body: Bytes,
 }
 
 impl Parameters {
-    pub fn all(&mut self, name: &str) -> Vec<String> {
-        self.0.extract_if(.., |(key, _)| key == name).map(|(_, value)| value).collect()
+    pub fn of(uri: &Uri) -> Result<Self, Failure> {
+        let pairs = serde_urlencoded::from_str(uri.query().unwrap_or_default()).map_err(bad_request)?;
+        Ok(Self { pairs, ..Self::default() })
     }
 
-    pub fn each<T, E: Display>(&mut self, name: &str, parse: impl Fn(&str) -> Result<T, E>) -> Result<Vec<T>, Failure> {
+    /// With `value` in place of any that `name` had.
+    pub fn with(mut self, name: &str, value: impl ToString) -> Self {
+        self.pairs.retain(|(key, _)| key != name);
+        self.pairs.push((name.to_owned(), value.to_string()));
+        self
+    }
+
+    pub fn all(&self, name: &str) -> Vec<String> {
+        self.pairs.iter().filter(|(key, _)| key == name).map(|(_, value)| value.clone()).collect()
+    }
+
+    pub fn limit(&self, usual: u32, most: u32) -> Result<usize, Failure> {
+        Ok(self.one("limit", |typed| number_in(typed, 0..=most))?.unwrap_or(usual) as usize)
+    }
+
+    pub fn each<T, E: Display>(&self, name: &str, parse: impl Fn(&str) -> Result<T, E>) -> Result<Vec<T>, Failure> {
         let parsed: Result<_, E> = self.all(name).iter().map(|value| parse(value)).collect();
         parsed.map_err(|error| Failure(StatusCode::BAD_REQUEST, format!("{name}: {error}")))
     }
 
-    pub fn one<T, E: Display>(
-        &mut self,
-        name: &str,
-        parse: impl Fn(&str) -> Result<T, E>,
-    ) -> Result<Option<T>, Failure> {
+    pub fn one<T, E: Display>(&self, name: &str, parse: impl Fn(&str) -> Result<T, E>) -> Result<Option<T>, Failure> {
         Ok(self.each(name, parse)?.pop())
     }
 
-    pub fn flag(&mut self, name: &str) -> Result<bool, Failure> {
+    pub fn flag(&self, name: &str) -> Result<bool, Failure> {
         Ok(self.one(name, str::parse)?.unwrap_or(false))
     }
 
     /// At least one, where none would mean the whole fabric.
-    pub fn selectors(&mut self, name: &str) -> Result<Vec<String>, Failure> {
+    pub fn selectors(&self, name: &str) -> Result<Vec<String>, Failure> {
         Some(self.all(name)).filter(|all| !all.is_empty()).ok_or_else(|| bad_request(format!("`{name}` is missing")))
     }
 
     /// `None` if neither `since` nor `until` is given.
-    pub fn window(&mut self) -> Result<Option<Window>, Failure> {
+    pub fn window(&self) -> Result<Option<Window>, Failure> {
         let (since, until) = (self.one("since", time::parse_local)?, self.one("until", time::parse_local)?);
         if let Some((since, until)) = since.zip(until).filter(|(since, until)| since >= until) {
             let cause = format!("since ({}) is not before until ({})", time::show(since), time::show(until));
             return Err(Failure(StatusCode::BAD_REQUEST, cause));
         }
         Ok(since.or(until).map(|_| Window::new(since, until)))
-    }
-
-    pub fn finish(self) -> Result<(), Failure> {
-        let unknown = |(name, _): &(String, String)| {
-            Err(Failure(StatusCode::BAD_REQUEST, format!("there is no parameter {name:?}")))
-        };
-        self.0.first().map_or(Ok(()), unknown)
     }
 }

@@ -1,18 +1,16 @@
 //! Routes as the switches have them at this moment.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
-use axum::extract::State;
 use axum::http::StatusCode;
 use ibscope_common::mad::MadError;
 use ibscope_common::mad::forwarding::UnicastBlock;
 use ibscope_common::{Guid, Lid, PortId};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::links::{self, LinkView};
 use super::parameters::{Failure, Parameters, bad_request};
-use super::server::{Answer, answer};
 use crate::diagnose::Problem;
 use crate::engine::Shared;
 use crate::hostlist;
@@ -23,7 +21,7 @@ use crate::routing::{self, Crossing, Fault, Map, Trace};
 const MAX_SWITCH_TABLES: usize = 64;
 const ADAPTIVE_ROUTING: &str = "Adaptive routing can use more links than the tables show.";
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Route {
     pub from: End,
     pub to: End,
@@ -36,7 +34,7 @@ pub struct Route {
     pub note: String,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Hop {
     pub from: End,
     pub to: End,
@@ -44,7 +42,7 @@ pub struct Hop {
     pub problems: Vec<Problem>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct RouteFault {
     /// `loop`, `dead_end` or `unread`.
     pub kind: String,
@@ -53,7 +51,7 @@ pub struct RouteFault {
 }
 
 /// The SA's PathRecord.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Path {
     pub sl: u8,
     pub mtu: Option<u16>,
@@ -96,58 +94,54 @@ fn explain(monitor: &Monitor, (at, fault): (PortId, Fault), to: &End, lid: Lid) 
     RouteFault { kind: kind.to_owned(), at, summary }
 }
 
-pub async fn route(State(shared): State<Arc<Shared>>, mut parameters: Parameters) -> Answer {
+pub fn route(shared: &Shared, parameters: &Parameters) -> Result<Route, Failure> {
     let (source, destination) = (parameters.selectors("from")?, parameters.selectors("to")?);
-    parameters.finish()?;
-    answer(move || {
-        let monitor = shared.monitor();
-        let (from, to, map) =
-            (one_holder(&monitor, &source)?, one_holder(&monitor, &destination)?, Map::of(&monitor.subnet));
-        let lid_of = |holder| monitor.subnet.port(holder).map(|port| port.lid).unwrap_or_default();
-        // With LMC, each of a port's LIDs has its own route.
-        let (own_lid, lid) = (lid_of(from), crate::selector::lid_in(&destination[0]).unwrap_or(lid_of(to)));
-        drop(monitor);
-        let (Trace { hops, fault }, path) = shared.inquire(async move |poller| {
-            tokio::join!(routing::trace(poller, &map, from, to, lid), poller.path(own_lid, lid))
-        })?;
-        let (monitor, now) = (shared.monitor(), shared.clock.now());
-        let (to, problems) = (monitor.names.end(to), monitor.problems.ranked());
-        let hop = |ends: [PortId; 2]| {
-            let is_here = |end: &End| ends.contains(&end.id()) || (end.port == 0 && end.guid == ends[0].guid);
-            Hop {
-                from: monitor.names.end(ends[0]),
-                to: monitor.names.end(ends[1]),
-                link: links::at(&monitor, ends[0], now),
-                problems: problems
-                    .iter()
-                    .filter(|problem| problem.ends.iter().any(is_here))
-                    .map(|&problem| problem.clone())
-                    .collect(),
-            }
-        };
-        let path = path.map_err(|error| format!("the SA gave no path: {error}"));
-        let path =
-            path.and_then(|path| path.ok_or_else(|| "the SA knows no path, as when no partition is shared".to_owned()));
-        Ok(Route {
-            from: monitor.names.end(from),
-            hops: hops.into_iter().map(hop).collect(),
-            fault: fault.map(|fault| explain(&monitor, fault, &to, lid)),
-            path_error: path.as_ref().err().cloned(),
-            path: path.ok().map(|path| Path {
-                sl: path.service_level(),
-                mtu: path.mtu_bytes(),
-                gigabits_per_second: path.gigabits_per_second(),
-                pkey: format!("{:#06x}", path.pkey.get()),
-            }),
-            note: ADAPTIVE_ROUTING.to_owned(),
-            to,
-            lid,
-        })
+    let monitor = shared.monitor();
+    let (from, to, map) =
+        (one_holder(&monitor, &source)?, one_holder(&monitor, &destination)?, Map::of(&monitor.subnet));
+    let lid_of = |holder| monitor.subnet.port(holder).map(|port| port.lid).unwrap_or_default();
+    // With LMC, each of a port's LIDs has its own route.
+    let (own_lid, lid) = (lid_of(from), crate::selector::lid_in(&destination[0]).unwrap_or(lid_of(to)));
+    drop(monitor);
+    let (Trace { hops, fault }, path) = shared.inquire(async move |poller| {
+        tokio::join!(routing::trace(poller, &map, from, to, lid), poller.path(own_lid, lid))
+    })?;
+    let (monitor, now) = (shared.monitor(), shared.clock.now());
+    let (to, problems) = (monitor.names.end(to), monitor.problems.ranked());
+    let hop = |ends: [PortId; 2]| {
+        let is_here = |end: &End| ends.contains(&end.id()) || (end.port == 0 && end.guid == ends[0].guid);
+        Hop {
+            from: monitor.names.end(ends[0]),
+            to: monitor.names.end(ends[1]),
+            link: links::at(&monitor, ends[0], now),
+            problems: problems
+                .iter()
+                .filter(|problem| problem.ends.iter().any(is_here))
+                .map(|&problem| problem.clone())
+                .collect(),
+        }
+    };
+    let path = path.map_err(|error| format!("the SA gave no path: {error}"));
+    let path =
+        path.and_then(|path| path.ok_or_else(|| "the SA knows no path, as when no partition is shared".to_owned()));
+    Ok(Route {
+        from: monitor.names.end(from),
+        hops: hops.into_iter().map(hop).collect(),
+        fault: fault.map(|fault| explain(&monitor, fault, &to, lid)),
+        path_error: path.as_ref().err().cloned(),
+        path: path.ok().map(|path| Path {
+            sl: path.service_level(),
+            mtu: path.mtu_bytes(),
+            gigabits_per_second: path.gigabits_per_second(),
+            pkey: format!("{:#06x}", path.pkey.get()),
+        }),
+        note: ADAPTIVE_ROUTING.to_owned(),
+        to,
+        lid,
     })
-    .await
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Affected {
     pub link: LinkView,
     pub directions: Vec<Direction>,
@@ -158,7 +152,7 @@ pub struct Affected {
     pub note: String,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Direction {
     pub from: End,
     pub to: End,
@@ -166,7 +160,7 @@ pub struct Direction {
     pub destinations: Hosts,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Hosts {
     /// As a Slurm host list.
     pub list: String,
@@ -184,88 +178,79 @@ impl Hosts {
     }
 }
 
-pub async fn affected(State(shared): State<Arc<Shared>>, mut parameters: Parameters) -> Answer {
+pub fn affected(shared: &Shared, parameters: &Parameters) -> Result<Affected, Failure> {
     let selectors = parameters.selectors("select")?;
-    parameters.finish()?;
-    answer(move || {
-        let monitor = shared.monitor();
-        let selection = monitor.select(&selectors)?;
-        let mut present = links::selected(&monitor, &selection);
-        present.retain(|id| !monitor.subnet.links()[id].retired);
-        let [id] = present[..] else {
-            return Err(bad_request(format!("that selects {} links; name one, as in leaf01/7", present.len())));
+    let monitor = shared.monitor();
+    let selection = monitor.select(&selectors)?;
+    let mut present = links::selected(&monitor, &selection);
+    present.retain(|id| !monitor.subnet.links()[id].retired);
+    let [id] = present[..] else {
+        return Err(bad_request(format!("that selects {} links; name one, as in leaf01/7", present.len())));
+    };
+    let (ends, map) = (links::shown_ends(&monitor, id, &selection), Map::of(&monitor.subnet));
+    let link = links::at(&monitor, ends[0], shared.clock.now()).ok_or_else(|| bad_request("that link is gone"))?;
+    let (cut, asked) = (monitor.subnet.without_links_at(&ends), ends.map(|end| monitor.subnet.is_reachable(end)));
+    drop(monitor);
+    let crossings = shared.inquire(async move |poller| {
+        let cross = async |end: usize| {
+            if asked[end] { routing::crossing(poller, &map, ends[end]).await } else { Ok(Crossing::default()) }
         };
-        let (ends, map) = (links::shown_ends(&monitor, id, &selection), Map::of(&monitor.subnet));
-        let link = links::at(&monitor, ends[0], shared.clock.now()).ok_or_else(|| bad_request("that link is gone"))?;
-        let (cut, asked) = (monitor.subnet.without_links_at(&ends), ends.map(|end| monitor.subnet.is_reachable(end)));
-        drop(monitor);
-        let crossings = shared.inquire(async move |poller| {
-            let cross = async |end: usize| {
-                if asked[end] { routing::crossing(poller, &map, ends[end]).await } else { Ok(Crossing::default()) }
-            };
-            [cross(0).await, cross(1).await]
-        })?;
-        let (monitor, mut unread, mut directions) = (shared.monitor(), BTreeSet::new(), Vec::new());
-        for (end, crossing) in crossings.into_iter().enumerate() {
-            let [from, to] = [end, 1 - end].map(|end| link.ends[end].clone());
-            let crossing = crossing.map_err(|error| unreadable(&from, &error))?;
-            unread.extend(crossing.unread);
-            let [sources, destinations] =
-                [crossing.sources, crossing.destinations].map(|ports| Hosts::of(&monitor, ports));
-            directions.push(Direction { from, to, sources, destinations });
-        }
-        let unread = unread.into_iter().map(|switch| monitor.names.end(PortId::new(switch, 0))).collect();
-        Ok(Affected {
-            link,
-            directions,
-            cut_off: Hosts::of(&monitor, cut.apart),
-            unread,
-            note: ADAPTIVE_ROUTING.to_owned(),
-        })
+        [cross(0).await, cross(1).await]
+    })?;
+    let (monitor, mut unread, mut directions) = (shared.monitor(), BTreeSet::new(), Vec::new());
+    for (end, crossing) in crossings.into_iter().enumerate() {
+        let [from, to] = [end, 1 - end].map(|end| link.ends[end].clone());
+        let crossing = crossing.map_err(|error| unreadable(&from, &error))?;
+        unread.extend(crossing.unread);
+        let [sources, destinations] = [crossing.sources, crossing.destinations].map(|ports| Hosts::of(&monitor, ports));
+        directions.push(Direction { from, to, sources, destinations });
+    }
+    let unread = unread.into_iter().map(|switch| monitor.names.end(PortId::new(switch, 0))).collect();
+    Ok(Affected {
+        link,
+        directions,
+        cut_off: Hosts::of(&monitor, cut.apart),
+        unread,
+        note: ADAPTIVE_ROUTING.to_owned(),
     })
-    .await
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Forwarding {
     pub switch: End,
     pub unicast: Vec<UnicastRoute>,
     pub multicast: Vec<MulticastRoute>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct UnicastRoute {
     pub lid: Lid,
     pub port: u8,
     pub destination: Option<End>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct MulticastRoute {
     pub lid: Lid,
     pub ports: Vec<u8>,
 }
 
-pub async fn forwarding(State(shared): State<Arc<Shared>>, mut parameters: Parameters) -> Answer {
+pub fn forwarding(shared: &Shared, parameters: &Parameters) -> Result<Vec<Forwarding>, Failure> {
     let selectors = parameters.selectors("select")?;
-    parameters.finish()?;
-    answer(move || {
-        let monitor = shared.monitor();
-        let selection = monitor.select(&selectors)?;
-        let switches: BTreeSet<Guid> =
-            selection.named().map(|(guid, _)| guid).filter(|&guid| monitor.subnet.is_switch(guid)).collect();
-        if !(1..=MAX_SWITCH_TABLES).contains(&switches.len()) {
-            return Err(bad_request(format!(
-                "that selects {} switches; name from 1 to {MAX_SWITCH_TABLES}",
-                switches.len()
-            )));
-        }
-        let mut ends: Vec<End> = switches.into_iter().map(|guid| monitor.names.end(PortId::new(guid, 0))).collect();
-        ends.sort_by(End::order);
-        drop(monitor);
-        ends.into_iter().map(|switch| tables_of(&shared, switch)).collect::<Result<Vec<_>, _>>()
-    })
-    .await
+    let monitor = shared.monitor();
+    let selection = monitor.select(&selectors)?;
+    let switches: BTreeSet<Guid> =
+        selection.named().map(|(guid, _)| guid).filter(|&guid| monitor.subnet.is_switch(guid)).collect();
+    if !(1..=MAX_SWITCH_TABLES).contains(&switches.len()) {
+        return Err(bad_request(format!(
+            "that selects {} switches; name from 1 to {MAX_SWITCH_TABLES}",
+            switches.len()
+        )));
+    }
+    let mut ends: Vec<End> = switches.into_iter().map(|guid| monitor.names.end(PortId::new(guid, 0))).collect();
+    ends.sort_by(End::order);
+    drop(monitor);
+    ends.into_iter().map(|switch| tables_of(shared, switch)).collect::<Result<Vec<_>, _>>()
 }
 
 fn tables_of(shared: &Shared, switch: End) -> Result<Forwarding, Failure> {

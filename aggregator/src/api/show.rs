@@ -2,19 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
-use std::sync::Arc;
 
-use axum::extract::State;
 use futures_util::future::join_all;
 use ibscope_common::text::printable;
 use ibscope_common::topology::{NodeKind, PortState};
 use ibscope_common::{Guid, Lid, PortId};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::counters::{self, PortView};
 use super::links::{self, LinkView};
-use super::parameters::Parameters;
-use super::server::{Answer, answer};
+use super::parameters::{Failure, Parameters};
 use crate::clock::Now;
 use crate::diagnose::Problem;
 use crate::engine::Shared;
@@ -25,13 +23,13 @@ use crate::poll::PortFacts;
 /// Up to this many ports, their devices are asked for more: both ends of a large host's links.
 const PORTS_ASKED: usize = 32;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Shown {
     pub nodes: Vec<NodeView>,
     pub problems: Vec<Problem>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct NodeView {
     pub name: String,
     pub guid: Guid,
@@ -51,7 +49,7 @@ pub struct NodeView {
     pub ports: Vec<CabledPort>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct CabledPort {
     #[serde(flatten)]
     pub own: PortDetail,
@@ -60,7 +58,7 @@ pub struct CabledPort {
     pub peer: Option<PortDetail>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct PortDetail {
     #[serde(flatten)]
     pub end: End,
@@ -68,6 +66,7 @@ pub struct PortDetail {
     pub lid: Option<Lid>,
     pub lmc: Option<u8>,
     pub state: Option<PortState>,
+    #[schema(value_type = Vec<String>)]
     pub addresses: Vec<IpAddr>,
     /// Who disabled it through ibscope.
     pub disabled: Option<Hold>,
@@ -141,33 +140,25 @@ fn nodes(monitor: &Monitor, named: impl Iterator<Item = (Guid, Option<u8>)>, now
     views
 }
 
-pub async fn show(State(shared): State<Arc<Shared>>, mut parameters: Parameters) -> Answer {
+pub fn show(shared: &Shared, parameters: &Parameters) -> Result<Shown, Failure> {
     let (selectors, is_brief) = (parameters.selectors("select")?, parameters.flag("brief")?);
-    parameters.finish()?;
-    answer(move || {
-        let monitor = shared.monitor();
-        let selection = monitor.select(&selectors)?;
-        let problems = monitor.problems.ranked().into_iter().filter(|problem| selection.concerns(problem.involved()));
-        let mut shown = Shown {
-            problems: problems.cloned().collect(),
-            nodes: nodes(&monitor, selection.named(), shared.clock.now()),
-        };
-        let ports = shown.nodes.iter_mut().flat_map(|node| &mut node.ports);
-        let mut ends: Vec<&mut PortDetail> =
-            ports.flat_map(|port| [Some(&mut port.own), port.peer.as_mut()]).flatten().collect();
-        if is_brief || ends.len() > PORTS_ASKED {
-            return Ok(shown);
-        }
-        let places: Vec<_> = ends.iter().map(|end| Some((monitor.subnet.place(end.end.id())?, end.end.port))).collect();
-        drop(monitor);
-        let facts = shared.inquire(async move |poller| {
-            join_all(
-                places.into_iter().map(async |place| Some(poller.facts(&place.as_ref()?.0, place.as_ref()?.1).await)),
-            )
+    let monitor = shared.monitor();
+    let selection = monitor.select(&selectors)?;
+    let problems = monitor.problems.ranked().into_iter().filter(|problem| selection.concerns(problem.involved()));
+    let mut shown =
+        Shown { problems: problems.cloned().collect(), nodes: nodes(&monitor, selection.named(), shared.clock.now()) };
+    let ports = shown.nodes.iter_mut().flat_map(|node| &mut node.ports);
+    let mut ends: Vec<&mut PortDetail> =
+        ports.flat_map(|port| [Some(&mut port.own), port.peer.as_mut()]).flatten().collect();
+    if is_brief || ends.len() > PORTS_ASKED {
+        return Ok(shown);
+    }
+    let places: Vec<_> = ends.iter().map(|end| Some((monitor.subnet.place(end.end.id())?, end.end.port))).collect();
+    drop(monitor);
+    let facts = shared.inquire(async move |poller| {
+        join_all(places.into_iter().map(async |place| Some(poller.facts(&place.as_ref()?.0, place.as_ref()?.1).await)))
             .await
-        })?;
-        ends.iter_mut().zip(facts).for_each(|(end, facts)| end.facts = facts.unwrap_or_default());
-        Ok(shown)
-    })
-    .await
+    })?;
+    ends.iter_mut().zip(facts).for_each(|(end, facts)| end.facts = facts.unwrap_or_default());
+    Ok(shown)
 }

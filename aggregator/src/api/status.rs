@@ -6,17 +6,20 @@ use ibscope_common::topology::NodeKind;
 use ibscope_common::{Guid, Lid, PortId};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::links::{self, LinkState};
+use super::{Failure, Parameters};
 use crate::diagnose::Severity;
 use crate::engine::Shared;
 use crate::monitor::{Monitor, Tallies};
 use crate::names::End;
 use crate::notify::NotifierStatus;
 use crate::poll::Source;
+use crate::remote_write::WriterStatus;
 use crate::store::TierUse;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Status {
     pub version: String,
     pub simulated: bool,
@@ -32,12 +35,17 @@ pub struct Status {
     pub reload_error: Option<String>,
     pub counting: Tallies,
     pub store: StoreStatus,
+    pub remote_write: Vec<WriterStatus>,
+    /// The address of the web page.
+    pub http: Option<String>,
+    /// Why `/healthz` fails, if it does.
+    pub faults: Vec<String>,
     /// The id of the newest event, or 0.
     pub last_event: u64,
 }
 
 /// Nodes are counted while they can be reached.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct FabricStatus {
     /// Why the local port cannot be used, while it cannot.
     pub error: Option<String>,
@@ -63,7 +71,7 @@ pub struct FabricStatus {
     pub disabled: Vec<End>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct ManagerStatus {
     pub lid: Lid,
     pub port_guid: Guid,
@@ -71,7 +79,7 @@ pub struct ManagerStatus {
     pub priority: u8,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct OtherManagerStatus {
     pub end: End,
     /// As in `standby`, if it says.
@@ -80,7 +88,7 @@ pub struct OtherManagerStatus {
 }
 
 /// All but `count` and `interval_seconds` are of the last sweep.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct SweepStatus {
     pub count: u64,
     pub interval_seconds: f64,
@@ -94,8 +102,9 @@ pub struct SweepStatus {
     pub ports_missed: usize,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct AgentsStatus {
+    #[schema(value_type = Option<String>)]
     pub listen: Option<SocketAddr>,
     pub connected: usize,
     /// Of those that are connected.
@@ -110,7 +119,7 @@ pub struct AgentsStatus {
     pub dropped_orders: u64,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct TrapsStatus {
     pub subscribed: bool,
     /// Why not, unless traps are off or the first try is under way.
@@ -123,7 +132,7 @@ pub struct TrapsStatus {
 }
 
 /// Each open problem is in one of them.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct ProblemCounts {
     pub critical: usize,
     pub warning: usize,
@@ -131,7 +140,7 @@ pub struct ProblemCounts {
     pub silenced: usize,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct StoreStatus {
     pub path: String,
     pub error: Option<String>,
@@ -142,20 +151,19 @@ pub struct StoreStatus {
     pub damaged: Vec<String>,
 }
 
-fn store(shared: &Shared) -> StoreStatus {
-    let (archive, trouble) = (&shared.archive, shared.monitor().store_trouble.clone());
-    StoreStatus {
-        path: archive.path().to_string_lossy().into_owned(),
-        error: trouble.commit_error.or(trouble.archive_error),
-        bytes: archive.bytes(),
-        max_bytes: archive.max_bytes(),
-        tiers: archive.tiers(),
-        damaged: trouble.damaged,
-    }
+pub(super) fn status(shared: &Shared, _: &Parameters) -> Result<Status, Failure> {
+    Ok(of(shared))
 }
 
 pub fn of(shared: &Shared) -> Status {
-    let store = store(shared);
+    let (mut status, archive) = (in_memory(shared), &shared.archive);
+    (status.store.bytes, status.store.max_bytes, status.store.tiers) =
+        (archive.bytes(), archive.max_bytes(), archive.tiers());
+    status
+}
+
+/// With no look at the disk: the store's size is as last measured, and its tiers are left out.
+pub fn in_memory(shared: &Shared) -> Status {
     let (health, monitor, now) = (shared.health().clone(), shared.monitor(), shared.clock.now());
     let agents = monitor.agents.all();
     let (names, missing): (Vec<String>, _) = agents.keys().cloned().partition(|name| monitor.is_connected(name));
@@ -189,7 +197,17 @@ pub fn of(shared: &Shared) -> Status {
         notifiers: monitor.outbox.status(),
         reload_error: health.reload_error,
         counting: monitor.tallies,
-        store,
+        store: StoreStatus {
+            path: shared.archive.path().to_string_lossy().into_owned(),
+            error: monitor.store_trouble.commit_error.clone().or(monitor.store_trouble.archive_error.clone()),
+            bytes: health.store_bytes,
+            max_bytes: None,
+            tiers: Vec::new(),
+            damaged: monitor.store_trouble.damaged.clone(),
+        },
+        remote_write: health.remote_write,
+        http: shared.http.clone(),
+        faults: super::health::faults(&monitor, now),
         last_event: monitor.last_event(),
     }
 }

@@ -4,13 +4,12 @@ use std::io::{self, BufWriter, Write};
 use std::sync::Arc;
 
 use axum::body::Body;
-use axum::extract::State;
 use axum::response::IntoResponse;
 use tokio::sync::mpsc;
 
-use super::parameters::Parameters;
-use super::server::{Answer, answer};
+use super::{Answer, Budget, Failure, Parameters};
 use crate::engine::Shared;
+use crate::store::Verdict;
 
 /// Sealing waits for a backup, so a client that has stopped reading is given up.
 const PATIENCE: std::time::Duration = std::time::Duration::from_secs(300);
@@ -28,8 +27,7 @@ impl Write for Pipe {
     }
 }
 
-pub async fn backup(State(shared): State<Arc<Shared>>, parameters: Parameters) -> Answer {
-    parameters.finish()?;
+pub async fn backup(shared: Arc<Shared>, _: Parameters, _: Budget) -> Answer {
     let (sender, mut parts) = mpsc::channel(4);
     tokio::task::spawn_blocking(move || {
         if let Err(error) = shared.archive.back_up(BufWriter::with_capacity(1 << 20, Pipe(sender.clone()))) {
@@ -40,7 +38,6 @@ pub async fn backup(State(shared): State<Arc<Shared>>, parameters: Parameters) -
     Ok(Body::from_stream(futures_util::stream::poll_fn(move |context| parts.poll_recv(context))).into_response())
 }
 
-pub async fn verify(State(shared): State<Arc<Shared>>, parameters: Parameters) -> Answer {
-    parameters.finish()?;
-    answer(move || Ok(shared.archive.verify()?)).await
+pub fn verify(shared: &Shared, _: &Parameters) -> Result<Verdict, Failure> {
+    Ok(shared.archive.verify()?)
 }

@@ -1,18 +1,16 @@
 //! The whole fabric at one time.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::Arc;
 
-use axum::extract::State;
 use axum::http::StatusCode;
 use ibscope_common::text::printable;
 use ibscope_common::topology::{Node, NodeKind, Port, PortState, Topology};
 use ibscope_common::{Guid, Lid, PortId, Rate, Speed, Width};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::parameters::{Failure, Parameters, bad_request};
-use super::server::{Answer, answer};
 use crate::cabling::Cabling;
 use crate::engine::Shared;
 use crate::event::{Event, EventKind};
@@ -24,7 +22,7 @@ use crate::time;
 
 const MAX_CHANGES: usize = 1_000_000;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Snapshot {
     pub time: Timestamp,
     /// The aggregator's own port.
@@ -33,7 +31,7 @@ pub struct Snapshot {
     pub links: Vec<SnapshotLink>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct SnapshotNode {
     pub guid: Guid,
     pub name: String,
@@ -49,7 +47,7 @@ pub struct SnapshotNode {
     pub ports: Vec<Addressed>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Addressed {
     pub port: u8,
     pub guid: Guid,
@@ -57,7 +55,7 @@ pub struct Addressed {
     pub lmc: u8,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct SnapshotLink {
     pub ends: [End; 2],
     pub width: Option<Width>,
@@ -147,20 +145,16 @@ fn changes_since(shared: &Shared, time: Timestamp) -> Result<Vec<Event>, Failure
     Some(shared.archive.events(&query, unsaved)?).filter(|changes| changes.len() < MAX_CHANGES).ok_or_else(too_many)
 }
 
-pub async fn topology(State(shared): State<Arc<Shared>>, mut parameters: Parameters) -> Answer {
+pub fn topology(shared: &Shared, parameters: &Parameters) -> Result<Snapshot, Failure> {
     let (selectors, at) = (parameters.all("select"), parameters.one("at", time::parse_local)?);
-    parameters.finish()?;
-    answer(move || {
-        let changes = at.map(|time| changes_since(&shared, time)).transpose()?;
-        let monitor = shared.monitor();
-        if monitor.discovered.is_none() {
-            return Err(Failure(StatusCode::SERVICE_UNAVAILABLE, "the fabric has not been discovered yet".to_owned()));
-        }
-        let topology = match at.zip(changes) {
-            Some((time, changes)) => monitor.subnet.topology_at(time, &changes),
-            None => monitor.subnet.topology_now(),
-        };
-        Ok(Snapshot::of(&monitor, &topology, &monitor.select(&selectors)?, at.unwrap_or(shared.clock.now().time())))
-    })
-    .await
+    let changes = at.map(|time| changes_since(shared, time)).transpose()?;
+    let monitor = shared.monitor();
+    if monitor.discovered.is_none() {
+        return Err(Failure(StatusCode::SERVICE_UNAVAILABLE, "the fabric has not been discovered yet".to_owned()));
+    }
+    let topology = match at.zip(changes) {
+        Some((time, changes)) => monitor.subnet.topology_at(time, &changes),
+        None => monitor.subnet.topology_now(),
+    };
+    Ok(Snapshot::of(&monitor, &topology, &monitor.select(&selectors)?, at.unwrap_or(shared.clock.now().time())))
 }

@@ -21,7 +21,7 @@ pub struct Rated {
     peak_share: f64,
 }
 
-fn rounded_share(share: f64) -> Option<f64> {
+pub fn rounded_share(share: f64) -> Option<f64> {
     share.is_finite().then(|| (share * 1e4).round() / 1e4)
 }
 

@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
 use super::output;
+use crate::http::Guard;
 use crate::settings::{self, Settings};
 
 #[derive(clap::Subcommand)]
@@ -19,7 +20,9 @@ pub fn run(command: Command, config: Option<PathBuf>) -> anyhow::Result<()> {
         Command::Default => output::print(settings::SAMPLE)?,
         Command::Check { file } => {
             let file = file.or(config).unwrap_or_else(|| settings::STANDARD_FILE.into());
-            Settings::load(Some(&file))?.policy()?;
+            let settings = Settings::load(Some(&file))?;
+            settings.policy()?;
+            settings.http.map(|address| Guard::load(address, &settings)).transpose()?;
             output::print(&format!("{} is valid\n", file.display()))?;
         }
     }

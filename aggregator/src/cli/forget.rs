@@ -1,4 +1,4 @@
-use hyper::Method;
+use reqwest::Method;
 
 use super::output;
 use crate::api::client::Client;

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::{bail, ensure};
-use hyper::Method;
+use reqwest::Method;
 
 use super::output::{self, or_empty};
 use super::selecting;

@@ -86,16 +86,8 @@ fn bar_of(share: f64) -> char {
     BARS[((share * 7.0).ceil() as usize).min(7)]
 }
 
-fn errors(step: &Step, end: usize) -> impl Iterator<Item = (Counter, u64)> {
-    step.counts[end]
-        .iter()
-        .flatten()
-        .map(|(&counter, &count)| (counter, count))
-        .filter(|(counter, _)| counter.is_error())
-}
-
-fn list_errors(step: &Step, end: usize) -> String {
-    errors(step, end).map(|(counter, count)| format!("{counter} {count}")).collect::<Vec<_>>().join(", ")
+pub fn list_errors(step: &Step, end: usize) -> String {
+    step.errors(end).map(|(counter, count)| format!("{counter} {count}")).collect::<Vec<_>>().join(", ")
 }
 
 fn traffic(step: &Step, end: usize) -> String {
@@ -119,8 +111,7 @@ fn sparklines(link: &LinkHistory, history: &History) -> String {
                 format!("up to {}", higher_percent([Some(worst)])),
             ));
         }
-        let counts =
-            series(&|step| step.counts[end].as_ref().map(|_| errors(step, end).map(|(_, count)| count as f64).sum()));
+        let counts = series(&|step| step.error_count(end).map(|count| count as f64));
         if let Some(most) = counts.iter().flatten().copied().reduce(f64::max).filter(|&most| most > 0.0) {
             lines.push((
                 format!("{letter} errors"),

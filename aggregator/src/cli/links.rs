@@ -102,7 +102,7 @@ pub fn higher_percent(shares: impl IntoIterator<Item = Option<f64>>) -> String {
     shares.into_iter().flatten().reduce(f64::max).map_or("-".to_owned(), |share| format!("{:.0}%", share * 100.0))
 }
 
-fn errors(link: &LinkView, end: usize) -> String {
+pub fn errors(link: &LinkView, end: usize) -> String {
     let describe = |(counter, total)| {
         format!("{counter} {}{total}", if link.lower_bounds[end].contains(counter) { "≥" } else { "" })
     };

@@ -8,7 +8,7 @@ mod diff;
 pub(crate) mod events;
 mod forget;
 mod hardware;
-mod history;
+pub(crate) mod history;
 pub(crate) mod links;
 mod notify;
 pub(crate) mod output;
@@ -16,7 +16,7 @@ mod perfmgr;
 pub(crate) mod problems;
 mod routes;
 mod scan;
-mod show;
+pub(crate) mod show;
 mod silence;
 pub(crate) mod status;
 mod store;
@@ -33,10 +33,10 @@ use ibscope_common::text::FileError;
 use jiff::Timestamp;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::api::client::{Client, Query};
+use crate::api::client::{Client, Query, Remote};
 use crate::serve::Aggregator;
 use crate::settings::{ServeFlags, Settings};
-use crate::{demo, socket, time};
+use crate::{demo, socket, time, top};
 
 /// Tells which InfiniBand cable is bad, in which direction, and since when.
 ///
@@ -51,6 +51,8 @@ struct Arguments {
     /// The aggregator's socket [default: that of a running aggregator or demo]
     #[arg(long, global = true, env = "IBSCOPE_SOCKET", value_name = "PATH", help_heading = "Everywhere")]
     socket: Option<PathBuf>,
+    #[command(flatten)]
+    remote: Remote,
     #[command(subcommand)]
     command: Command,
 }
@@ -62,11 +64,13 @@ enum Command {
     /// Read the whole fabric once, changing nothing; needs no daemon
     Scan(scan::Arguments),
     /// Run the aggregator
-    Serve(ServeFlags),
+    Serve(Box<ServeFlags>),
     /// Show how the aggregator and its agents are doing
     Status(status::Arguments),
     /// List what is wrong, worst first, with the evidence and the next step
     Problems(problems::Arguments),
+    /// Watch the problems and the busiest, most stalled and most erring links
+    Top(top::Arguments),
     /// List the cables, with both ends, traffic and errors
     Links(links::Arguments),
     /// Show each port's totals, or what it counted in a span of time
@@ -161,14 +165,12 @@ pub fn main() -> ExitCode {
 }
 
 fn run(arguments: Arguments) -> anyhow::Result<Verdict> {
-    let Arguments { config, socket, command } = arguments;
+    let Arguments { config, socket, remote, command } = arguments;
     let settings = || load_settings(config.as_deref(), socket.as_deref());
-    let client = || {
-        Client::new(if let Some(socket) = &socket {
-            socket.clone()
-        } else {
-            settings()?.socket.unwrap_or_else(socket::find)
-        })
+    let client = || match (&remote.url, &socket) {
+        (Some(url), _) => Client::at(url, &remote),
+        (None, Some(socket)) => Client::on_socket(socket.clone()),
+        (None, None) => Client::on_socket(settings()?.socket.unwrap_or_else(socket::find)),
     };
     match command {
         Command::Demo(arguments) => on_runtime(demo::run(arguments, socket))?,
@@ -185,6 +187,7 @@ fn run(arguments: Arguments) -> anyhow::Result<Verdict> {
         Command::Route(arguments) => return routes::route(&arguments, &client()?),
         Command::Diff(arguments) => return diff::run(&arguments, client, &settings()?),
         Command::Certify(arguments) => return certify::run(&arguments, &client()?),
+        Command::Top(arguments) => top::run(arguments, client()?)?,
         Command::Show(arguments) => show::run(&arguments, &client()?)?,
         Command::Affected(arguments) => routes::affected(&arguments, &client()?)?,
         Command::Topology(arguments) => topology::run(&arguments, &client()?)?,

@@ -1,5 +1,5 @@
 use anyhow::{anyhow, ensure};
-use hyper::Method;
+use reqwest::Method;
 
 use super::output;
 use crate::api::client::Client;

@@ -45,10 +45,7 @@ pub fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
     Ok(output::print(&(nodes + &problems::describe(&shown.problems, Some(Timestamp::now()))))?)
 }
 
-fn describe_node(node: &NodeView) -> String {
-    let kind = [word(node.kind), counted(node.port_count, "port")]
-        .into_iter()
-        .chain((!node.reachable).then(|| "not reachable".to_owned()));
+pub fn node_facts(node: &NodeView) -> Vec<(&'static str, String)> {
     let mut facts = vec![
         ("GUID", format!("{}, system {}", node.guid, node.system_guid)),
         ("Description", node.description.clone()),
@@ -61,6 +58,14 @@ fn describe_node(node: &NodeView) -> String {
         (agent.is_none() && node.kind == NodeKind::Adapter)
             .then(|| ("Agent", "none, so its firmware and PCIe link are not known".to_owned())),
     );
+    facts
+}
+
+fn describe_node(node: &NodeView) -> String {
+    let kind = [word(node.kind), counted(node.port_count, "port")]
+        .into_iter()
+        .chain((!node.reachable).then(|| "not reachable".to_owned()));
+    let facts = node_facts(node);
     let mut text = format!("{}: {}\n", node.name, kind.collect::<Vec<_>>().join(", "));
     text.extend(
         facts.iter().filter(|(_, value)| !value.is_empty()).map(|(label, value)| format!("  {label:<13}{value}\n")),
@@ -105,6 +110,13 @@ fn describe_port(port: &CabledPort) -> String {
         }
         None => format!("{} has no known link\n", port.own.end),
     };
+    let (ends, rows) = ([Some(&port.own), port.peer.as_ref()].into_iter().flatten(), port_rows(port));
+    let headings: Vec<String> = [String::new()].into_iter().chain(ends.map(|end| format!(">{}", end.end))).collect();
+    heading + &output::table(&headings, rows)
+}
+
+/// Each is a label, and a cell for each end.
+pub fn port_rows(port: &CabledPort) -> Vec<Vec<String>> {
     let ends: Vec<&PortDetail> = [Some(&port.own), port.peer.as_ref()].into_iter().flatten().collect();
     let mut rows: Vec<Vec<String>> = Vec::new();
     let mut row = |label: &str, cell: &dyn Fn(usize, &PortDetail) -> Option<String>| {
@@ -157,9 +169,7 @@ fn describe_port(port: &CabledPort) -> String {
     row("retransmissions", &|_, end| {
         Some(&end.counters.as_ref()?.agent.as_ref()?.retransmissions).filter(|all| !all.is_empty()).map(causes)
     });
-    let headings: Vec<String> =
-        [String::new()].into_iter().chain(ends.iter().map(|end| format!(">{}", end.end))).collect();
-    heading + &output::table(&headings, rows)
+    rows
 }
 
 fn causes<N: Copy + Into<u64>>(counts: &BTreeMap<String, N>) -> String {

@@ -1,8 +1,8 @@
 use std::time::Duration;
 
-use hyper::Method;
 use ibscope_common::settings::duration_in;
 use jiff::Timestamp;
+use reqwest::Method;
 
 use super::Selectors;
 use super::output::{self, Format, cells, headings};

@@ -45,6 +45,12 @@ pub fn describe(status: &Status) -> String {
         let each = status.notifiers.iter().map(|notifier| format!("{} has sent {}", notifier.name, notifier.sent));
         lines.push(("Notifiers", each.collect::<Vec<_>>().join(", ")));
     }
+    lines.extend(status.remote_write.iter().map(|writer| {
+        let sent =
+            writer.sent_until.map_or("nothing yet".to_owned(), |until| format!("all up to {}", time::show(until)));
+        ("Remote", format!("{} has {sent}", writer.name))
+    }));
+    lines.extend(status.http.clone().map(|url| ("Web page", url)));
     if let Some(manager) = &status.fabric.manager {
         let place = manager.end.as_ref().map_or_else(|| manager.port_guid.to_string(), ToString::to_string);
         let others =
@@ -151,7 +157,7 @@ fn some_of(names: impl Iterator<Item = String>) -> String {
     if names.len() > NAMES_SHOWN { shown + ", ..." } else { shown }
 }
 
-fn warnings(status: &Status) -> Vec<String> {
+pub fn warnings(status: &Status) -> Vec<String> {
     let Status { fabric, sweep, agents, counting, store, traps, .. } = status;
     let if_any = |count: u64, noun: &str, what: &str| (count > 0).then(|| format!("{} {what}", counted(count, noun)));
     let (missing, watched) =
@@ -196,5 +202,11 @@ fn warnings(status: &Status) -> Vec<String> {
                 .then(|| format!("the notifier {name} selects what is not there: {}", notifier.unmatched.join(", "))),
         ]
     });
-    warnings.into_iter().chain(of_notifiers).flatten().collect()
+    let of_writers = status.remote_write.iter().flat_map(|writer| {
+        [
+            writer.error.as_ref().map(|error| format!("remote write to {} is failing: {error}", writer.name)),
+            if_any(writer.refused, "sample", &format!("refused for good by {}", writer.name)),
+        ]
+    });
+    warnings.into_iter().chain(of_notifiers).chain(of_writers).flatten().collect()
 }

@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use hyper::Method;
+use reqwest::Method;
 
 use super::output;
 use crate::api::client::{Client, Query};

@@ -3,7 +3,7 @@
 mod hosts;
 mod story;
 
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -38,6 +38,9 @@ pub struct Arguments {
     /// Simulate this output of ibnetdiscover [default: a small fat tree]
     #[arg(long, value_name = "FILE")]
     topology: Option<PathBuf>,
+    /// Where the web page is served; port 0 is any that is free
+    #[arg(long, value_name = "ADDRESS:PORT", default_value = "127.0.0.1:0")]
+    http: SocketAddr,
 }
 
 pub async fn run(arguments: Arguments, socket: Option<PathBuf>) -> anyhow::Result<()> {
@@ -62,6 +65,7 @@ pub async fn run(arguments: Arguments, socket: Option<PathBuf>) -> anyhow::Resul
         certs: Some(certs.clone()),
         listen: (Ipv4Addr::LOCALHOST, 0).into(),
         socket: Some(socket.clone()),
+        http: Some(arguments.http),
         state_dir: folder.path().join("state"),
         keep_samples: Duration::from_secs(3_600),
         ..Settings::default()
@@ -123,7 +127,7 @@ async fn narrate(shared: Arc<Shared>) -> anyhow::Result<()> {
 
 /// A rate takes two readings, and its problem a moment more.
 fn is_ready(shared: &Shared, agents: usize) -> bool {
-    let status = api::status::of(shared);
+    let status = api::status::in_memory(shared);
     status.sweep.count >= 3 && status.agents.connected == agents && status.agents.ports >= agents
 }
 
@@ -139,14 +143,15 @@ fn first_report(shared: &Shared, socket: &Path) -> String {
     };
     let [near, far] =
         notable.first().map(|link| link.ends.each_ref().map(|end| quoted(&end.to_string()))).unwrap_or_default();
-    let commands = ["problems", "status", "links", &format!("counters {near} {far}"), "events --follow"];
+    let commands = ["top", "problems", "status", "links", &format!("counters {near} {far}"), "events --follow"];
     let commands: String =
         commands.iter().map(|command| format!("  {} {}{flag}\n", quoted(&program), command.trim_end())).collect();
     let problems: Vec<_> = shared.monitor().problems.ranked().into_iter().cloned().collect();
     let problems = cli::problems::describe(&problems, Some(shared.clock.now().wall));
+    let page = shared.http.as_deref().unwrap_or_default();
     format!(
         "{status}\n{problems}\nIn the next 15 seconds a link flaps, a host reboots, a link narrows and a hot spot forms.\n\
-         Try in another terminal:\n{commands}\nCtrl-C stops the demo.\n\n"
+         Open {page} in a browser, or try in another terminal:\n{commands}\nCtrl-C stops the demo.\n\n"
     )
 }
 

@@ -99,6 +99,20 @@ impl Evidence {
         self.ports.get(&port)?.get(&signal)?.after(time)
     }
 
+    /// Of the error counters that a rule or a threshold watches.
+    pub fn errors_after(&self, port: PortId, time: Steady) -> BTreeMap<Counter, u64> {
+        let mut errors = BTreeMap::new();
+        for (signal, series) in self.ports.get(&port).into_iter().flatten() {
+            if let (&Signal::ForRule(counter) | &Signal::ForThreshold(counter), Some(counted)) =
+                (signal, series.after(time))
+                && counter.is_error()
+            {
+                errors.insert(counter, counted.count.max(errors.get(&counter).copied().unwrap_or(0)));
+            }
+        }
+        errors
+    }
+
     pub fn forget(&mut self, port: PortId, is_meant: impl Fn(Signal) -> bool) {
         if let Some(evidence) = self.ports.get_mut(&port) {
             evidence.retain(|&signal, _| !is_meant(signal));

@@ -7,6 +7,7 @@ mod merge;
 mod past;
 mod reach;
 mod spells;
+mod tiers;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::IpAddr;

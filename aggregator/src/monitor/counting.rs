@@ -5,6 +5,7 @@ use ibscope_common::counter::{Counter, CounterSet};
 use ibscope_common::mad::MadError;
 use ibscope_common::pma::{Purpose, Snapshot};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::Monitor;
 use crate::clock::Now;
@@ -23,7 +24,7 @@ pub struct Unread {
 }
 
 /// Counts of what has happened since the aggregator started.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct Tallies {
     /// Counters that we cleared, 32-bit traffic counters included.
     pub clears: u64,

@@ -10,6 +10,7 @@ use ibscope_common::pma::Purpose;
 use ibscope_common::wire::Access;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{Action, Monitor};
 use crate::clock::{Now, Steady};
@@ -23,13 +24,13 @@ const RETRAINING: Duration = Duration::from_secs(90);
 const ENDS_OF_AN_EVENT: usize = 64;
 
 /// A port that was disabled through us.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Hold {
     pub user: String,
     pub since: Timestamp,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
 pub struct LastReset {
     pub time: Timestamp,
     pub by_ibscope: bool,

@@ -10,6 +10,7 @@ use super::Monitor;
 use crate::clock::{Now, Steady};
 use crate::diagnose::Strain;
 use crate::ledger::Interval;
+use crate::links::{Link, LinkId};
 use crate::sample::RATED;
 
 /// Each triple is in the order of `RATED`.
@@ -32,11 +33,29 @@ impl Monitor {
     /// because a host may count only a virtual port.
     pub fn traffic(&self, from: PortId, to: PortId, now: Now) -> Option<f64> {
         let [sender, receiver] = [from, to].map(|end| self.subnet.is_switch(end.guid));
-        let rate = |port, which: usize, trusted: bool| {
-            let (rate, at) = self.loads.ports.get(&port)?.per_second[which]?;
-            (trusted && now.steady.since(at) <= self.freshness()).then_some(rate)
-        };
+        let rate = |port, which, trusted: bool| self.fresh_rate(port, which, now).filter(|_| trusted);
         rate(from, 0, sender || !receiver).or_else(|| rate(to, 1, receiver || !sender))
+    }
+
+    /// The share of time in which a port could not send.
+    pub fn stalled(&self, port: PortId, now: Now) -> Option<f64> {
+        let (ticks, rate) = (self.fresh_rate(port, 2, now)?, self.subnet.link_at(port)?.rate?);
+        Some(
+            ticks * f64::from(self.bytes_per_tick(port.guid, rate.width.lanes())?) * 8.0
+                / rate.bits_per_second() as f64,
+        )
+    }
+
+    /// The share of its rate that a link carries in its fuller direction.
+    pub fn utilisation(&self, [one, other]: LinkId, link: &Link, now: Now) -> Option<f64> {
+        let bytes =
+            [self.traffic(one, other, now), self.traffic(other, one, now)].into_iter().flatten().reduce(f64::max);
+        Some(bytes.filter(|_| link.up)? * 8.0 / link.rate?.bits_per_second() as f64)
+    }
+
+    fn fresh_rate(&self, port: PortId, which: usize, now: Now) -> Option<f64> {
+        let (rate, at) = self.loads.ports.get(&port)?.per_second[which]?;
+        (now.steady.since(at) <= self.freshness()).then_some(rate)
     }
 
     /// Those that are nearly full, or stalled.

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use ibscope_common::{Guid, PortId};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{Monitor, Policy};
 use crate::clock::Now;
@@ -14,7 +15,7 @@ use crate::selector::Selection;
 use crate::time;
 use crate::units::counted;
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct Forgotten {
     /// Those that were down, or could not be reached.
     pub retired_links: Vec<[End; 2]>,

@@ -18,6 +18,7 @@ pub use notifier::{Notifier, Notifiers};
 pub use outbox::{NotifierStatus, Outbox};
 use serde::{Deserialize, Serialize};
 pub use silence::{Silence, SilenceError, Silences};
+use utoipa::ToSchema;
 
 use crate::event::{Event, EventKind};
 use crate::units::word;
@@ -87,7 +88,7 @@ pub async fn deliver(group: &Group) -> Result<(), Failure> {
     tokio::time::timeout(notifier.timeout, sending).await.unwrap_or_else(|_| late())
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Trial {
     pub name: String,
     pub channel: String,

@@ -119,10 +119,8 @@ impl Default for Table {
     }
 }
 
-/// A webhook's address is often its secret, so a mistake does not repeat it.
 fn url(key: &str, typed: &str) -> Result<Url, String> {
-    let parsed = Url::parse(typed).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    parsed.ok_or_else(|| format!("`{key}` is not a URL that starts with http:// or https://"))
+    crate::outbound::url(typed).map_err(|mistake| format!("`{key}` {mistake}"))
 }
 
 impl TryFrom<Table> for Notifier {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::notifier::Channel;
 use super::{Failure, Group, Notifier, Notifiers, alertmanager};
@@ -20,7 +21,7 @@ const MAX_GROUP: usize = 500;
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const SLOWEST_RETRY: Duration = Duration::from_secs(120);
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct NotifierStatus {
     pub name: String,
     pub waiting: usize,

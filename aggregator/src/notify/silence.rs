@@ -6,6 +6,7 @@ use clap::ValueEnum;
 use ibscope_common::text::printable;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::diagnose::{Problem, ProblemKind};
 use crate::event::{Event, EventKind};
@@ -31,7 +32,7 @@ pub enum SilenceError {
     TooMany,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Silence {
     pub id: u64,

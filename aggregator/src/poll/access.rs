@@ -13,6 +13,7 @@ use ibscope_common::mad::{
     Address, Client, DEFAULT_PKEY, DirectedPath, Key, KeyFiles, Keys, MadError, Membership, TransportError,
 };
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::administrator::Administrator;
 
@@ -26,7 +27,7 @@ pub enum Discovery {
 }
 
 /// Where the topology comes from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Source {
     #[default]

@@ -14,6 +14,7 @@ use ibscope_common::mad::{Address, Attribute, DirectedPath, MadError, method};
 use ibscope_common::topology::PortState;
 use ibscope_common::{Guid, Lid, PortId};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::Poller;
 
@@ -48,7 +49,7 @@ pub struct Place {
 }
 
 /// Each is `None` if the device did not say.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct PortFacts {
     /// P_Keys as in `0xffff`, whose top bit is full membership.
     pub partitions: Option<Vec<String>>,

@@ -70,7 +70,7 @@ pub struct Head {
     pub number: u64,
     /// Since 1970.
     hour: i64,
-    commits: u32,
+    pub commits: u32,
 }
 
 impl Head {

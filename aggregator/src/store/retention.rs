@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::archive::GONE;
 use super::folder::{list, write_durably};
@@ -28,7 +29,7 @@ pub struct Retention {
     pub max_bytes: Option<u64>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct TierUse {
     pub tier: Tier,
     pub bytes: u64,

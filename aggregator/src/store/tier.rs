@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use ibscope_common::{Guid, PortId};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::StoreError;
 use super::folder::list;
@@ -23,7 +24,7 @@ pub const ERROR_SUMS: &[u8] = b"x";
 pub const EVENTS: &[u8] = b"e";
 
 /// From the finest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Tier {
     Samples,

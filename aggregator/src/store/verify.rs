@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::backup::{self, Entry};
 use super::head::{RECORDS, SAMPLES};
@@ -13,13 +14,14 @@ use super::{Archive, Record, StoreError, damaged, decode, table};
 use crate::event::Event;
 use crate::monitor::Monitor;
 
-#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Verdict {
     pub databases: u64,
     /// Rows of every tier.
     pub samples: u64,
     pub events: u64,
     /// What has been set aside, now or earlier.
+    #[schema(value_type = Vec<String>)]
     pub damaged: Vec<PathBuf>,
 }
 

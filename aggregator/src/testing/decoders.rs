@@ -170,6 +170,7 @@ fn stored(input: &[u8]) -> bool {
             std::fs::write(&file, bytes).expect("there is room in it");
             SharedOutbox::open(Spool::new(file.path().to_owned()), BootId(1), 1 << 20).is_ok()
         }
+        [5, bytes @ ..] => store::decode::<crate::remote_write::Progress>(bytes).is_ok(),
         _ => false,
     }
 }
@@ -205,12 +206,13 @@ fn selector(bytes: &[u8]) -> bool {
 fn file(input: &[u8]) -> bool {
     let Some((kind, bytes)) = input.split_first() else { return false };
     let source = &String::from_utf8_lossy(bytes);
-    match kind % 7 {
+    match kind % 8 {
         0 => is_read(source, NameMap::parse).is_some(),
         1 => is_read(source, Thresholds::parse).is_some(),
         2 => is_read(source, Keys::parse).is_some(),
         3 => is_read(source, settings::parse::<Settings>).is_some(),
         4 => is_read(source, settings::parse::<ibscope_agent::settings::Settings>).is_some(),
+        7 => is_read(source, crate::secret::parse).is_some(),
         6 => !crate::neighbours::parse(source).is_empty(),
         _ => Identity::of(&bytes.into()).is_some(),
     }

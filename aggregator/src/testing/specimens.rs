@@ -138,6 +138,9 @@ pub fn chunks() -> Vec<Vec<u8>> {
     [0, 1, 40].map(|rows| table::pack(&(0..rows).map(sample).collect::<Vec<_>>())).into()
 }
 
+/// Where remote write stands, as version 1 stores it: one port, with 9 words sent.
+pub const PROGRESS_1: &[u8] = &[3, 1, 2, 1, 14, 1, 0xa0, 3, 12, 1, 1, 9];
+
 pub fn stored() -> Vec<Vec<u8>> {
     let record = |Record { key, value }: &Record| {
         [&[0, key.len() as u8], &key[..], value.as_deref().unwrap_or_default()].concat()
@@ -151,6 +154,7 @@ pub fn stored() -> Vec<Vec<u8>> {
         [&[2], &codec::encode(&Entry::End)[..]].concat(),
         [&b"\x03ibscope backup\n\0\0\0\x01"[..], &framed(&codec::encode(&Entry::End))].concat(),
         [&b"\x04ibscope spool\n\0\x01"[..], &framed(b"")].concat(),
+        [&[5], PROGRESS_1].concat(),
     ];
     records().iter().map(record).chain(others).collect()
 }
@@ -173,12 +177,14 @@ pub fn selectors() -> Vec<Vec<u8>> {
 }
 
 pub fn files() -> Vec<Vec<u8>> {
-    let notifier = "[[notify]]\ncommand = ['true']\nproblems = ['link_down']\nselect = ['leaf*']\n";
+    let notifier = "[[notify]]\ncommand = ['true']\nproblems = ['link_down']\nselect = ['leaf*']\n\
+        [[remote_write]]\nurl = 'http://localhost/'\nfabric = 'a'\nlabels = {b = 'c'}\nheaders = {d = 'e'}\n";
     let texts = [
         (0, "# racks\n0x1 \"leaf #1\"\n0x2 spine\n".to_owned()),
         (1, "SymbolErrorCounter=10\nPortXmitDiscards=0x20 # why\n".to_owned()),
         (2, "0x1 0xa\n\n0x2 0xb\n".to_owned()),
         (6, format!("192.0.2.1 dev ib0 lladdr {}01 STALE\n", "00:".repeat(19))),
+        (7, "a token\n".to_owned()),
         (2, "m_key 0xa\n".to_owned()),
         (3, settings::uncomment(SAMPLE) + "xmit_discards = '10 in 1m'\n" + notifier),
         (4, settings::uncomment(ibscope_agent::settings::SAMPLE) + "aggregator = ['a', '[::1]:9']\n"),

@@ -6,6 +6,8 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use utoipa::openapi::{ObjectBuilder, RefOr, Schema, Type};
+use utoipa::{PartialSchema, ToSchema};
 pub use values::{CounterSet, Values};
 
 /// A port counter. The order is part of the wire protocol and the store: add at the end only.
@@ -146,6 +148,14 @@ impl From<Counter> for &str {
         counter.name()
     }
 }
+
+impl PartialSchema for Counter {
+    fn schema() -> RefOr<Schema> {
+        ObjectBuilder::new().schema_type(Type::String).enum_values(Some(Self::all().map(Self::name))).into()
+    }
+}
+
+impl ToSchema for Counter {}
 
 impl fmt::Display for Counter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

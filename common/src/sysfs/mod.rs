@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 pub use counters::{CounterFiles, file_names};
 pub use port::PortFiles;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::Guid;
 use crate::sys::Descriptor;
@@ -84,7 +85,7 @@ pub struct DeviceFiles {
 }
 
 /// A PCIe link as trained, and as the device could run it.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Pcie {
     pub gigatransfers: f32,
     pub lanes: u8,

@@ -13,6 +13,7 @@ pub use frame::{
     transport_config,
 };
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::counter::CounterSet;
 use crate::pma::Snapshot;
@@ -114,7 +115,7 @@ pub struct PortReading {
 }
 
 /// How an agent read a port. The two may see different traffic, and only umad can clear.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Access {
     Umad,

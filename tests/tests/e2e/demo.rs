@@ -16,7 +16,8 @@ fn the_demo_says_that_it_is_simulated_and_what_it_suggests_works() {
     let report = demo.wait_for_log("Ctrl-C stops the demo");
     assert!(report.starts_with("This fabric is simulated"), "{report}");
 
-    let suggested = report.lines().filter(|line| line.starts_with("  /") && !line.contains("--follow"));
+    let suggested =
+        report.lines().filter(|line| line.starts_with("  /") && !line.contains("--follow") && !line.contains(" top"));
     assert!(suggested.clone().count() >= 3, "{report}");
     for line in suggested {
         let mut shell = Command::new("sh");

@@ -1,6 +1,7 @@
 mod backups;
 mod damage;
 mod durability;
+mod following;
 mod tiers;
 
 use std::collections::BTreeSet;

@@ -1,21 +1,13 @@
 //! An agent with eight ports beside node_exporter's InfiniBand collector, on the same sysfs tree.
 
-use std::io::{Read, Write};
-use std::net::TcpStream;
 use std::time::Duration;
 
 use ibscope_tests::topology::host_port;
-use ibscope_tests::{Process, Site, rig, wait_for};
+use ibscope_tests::{Process, Site, http, rig, wait_for};
 
 use crate::{proc_number, thread_time};
 
 const SAMPLES: u32 = 10;
-
-fn scrape(address: &str) -> Option<String> {
-    let (mut stream, mut page) = (TcpStream::connect(address).ok()?, String::new());
-    stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").ok()?;
-    stream.read_to_string(&mut page).ok().map(|_| page)
-}
 
 /// Between samples the agent watches its ports' states, which counts for less at a short interval.
 pub fn run() {
@@ -39,18 +31,19 @@ fn measure(seconds: u64) {
         }
     }
     let agent = Process::start(&mut site.sysfs_agent_command(&twin, 1, site.address()));
-    let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+    let address = http::free_address();
     let mut command = rig("usr/bin/prometheus-node-exporter");
     command.args(["--collector.disable-defaults", "--collector.infiniband", "--web.disable-exporter-metrics"]);
     let exporter = Process::start(command.args(["--web.listen-address", &address, "--path.sysfs"]).arg(&root));
-    let page = wait_for("node_exporter", || scrape(&address));
+    let scrape = || http::get(&format!("http://{address}/metrics"), &[]);
+    let (_, page) = wait_for("node_exporter", scrape);
     assert_eq!(page.matches("\nnode_infiniband_port_data_received_bytes_total").count(), 8, "{page}");
     wait_for("the agent", || (site.status()["agents"]["ports"] == 8).then_some(()));
 
     let written = || proc_number(&agent, "io", "write_bytes:");
     let (before, written_before) = ([&agent, &exporter].map(thread_time), written());
     for _ in 0..SAMPLES {
-        scrape(&address).unwrap();
+        scrape().unwrap();
         std::thread::sleep(Duration::from_secs(seconds));
     }
     let [ours, theirs] =

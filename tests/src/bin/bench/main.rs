@@ -8,18 +8,20 @@ mod lossy;
 mod reaction;
 mod scale;
 mod selene;
+mod viewing;
 
 use std::time::Duration;
 
 use ibscope_tests::Process;
 
-const BENCHMARKS: [(&str, fn()); 6] = [
+const BENCHMARKS: [(&str, fn()); 7] = [
     ("reaction", reaction::run),
     ("selene", selene::run),
     ("lossy", lossy::run),
     ("scale", scale::run),
     ("history", history::run),
     ("agent", agent::run),
+    ("viewing", viewing::run),
 ];
 
 fn main() {

@@ -1,0 +1,128 @@
+//! Every route, with what it takes and what it gives. The server and the OpenAPI document are made from it.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::http::Method;
+use axum::response::IntoResponse;
+use futures_util::future::BoxFuture;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::openapi::Shape;
+use super::{
+    Answer, Budget, Failure, Parameters, certify, counters, events, hardware, history, links, map, nodes, operating,
+    problems, routes, show, status, store, top, topology,
+};
+use crate::engine::Shared;
+use crate::event::Event;
+use crate::notify::{Silence, Trial};
+
+type Handler = dyn Fn(Arc<Shared>, Parameters, Budget) -> BoxFuture<'static, Answer> + Send + Sync;
+
+pub struct Operation {
+    pub method: Method,
+    pub path: &'static str,
+    pub summary: &'static str,
+    pub required: &'static [&'static str],
+    pub optional: &'static [&'static str],
+    pub needs_socket: bool,
+    pub body: Option<Shape>,
+    /// `None` for plain bytes.
+    pub answer: Option<Shape>,
+    pub handler: Box<Handler>,
+}
+
+pub fn all() -> Vec<Operation> {
+    const SPAN: &[&str] = &["select", "since", "until"];
+    vec![
+        query("/status", status::status, "How the aggregator, the sweep and the agents are doing"),
+        query("/problems", problems::problems, "What is wrong, worst first")
+            .takes(&["select", "since", "until", "kind"]),
+        query("/links", links::links, "The links, with traffic and errors")
+            .takes(&["select", "since", "until", "worst"]),
+        query("/counters", counters::counters, "Each port's totals").takes(SPAN),
+        query("/history", history::history, "Links over time").takes(&["select", "since", "until", "step"]),
+        Operation {
+            answer: Some(Shape::of::<Vec<Event>>()),
+            ..raw("/events", events::await_events, "What has happened")
+        }
+        .takes(&["select", "since", "until", "kind", "after", "limit", "wait"]),
+        query("/top", top::top, "The busiest, most stalled and most erring links").takes(&["select", "limit"]),
+        query("/map", map::map, "The switches by tier, in groups").takes(&["select"]),
+        query("/nodes", nodes::nodes, "The nodes, by name").takes(&["select", "limit"]),
+        query("/show", show::show, "All about some nodes or ports").needs(&["select"]).takes(&["brief"]),
+        query("/route", routes::route, "The hops from one port to another").needs(&["from", "to"]),
+        query("/affected", routes::affected, "The hosts that are routed over a link").needs(&["select"]),
+        query("/forwarding", routes::forwarding, "The tables of some switches").needs(&["select"]),
+        query("/topology", topology::topology, "The fabric at one time").takes(&["select", "at"]),
+        query("/certify", certify::certify, "Whether links have proved themselves")
+            .needs(&["since"])
+            .takes(&["select", "observe"]),
+        query("/silences", operating::silences, "The silences in force"),
+        Operation { body: Some(Shape::of::<Silence>()), ..query("/silences", operating::add_silence, "Add a silence") }
+            .changes(Method::POST),
+        query("/silences/{id}", operating::end_silence, "End a silence").needs(&["id"]).changes(Method::DELETE),
+        query("/forget", operating::forget, "Retire what is gone or repaired").needs(&["select"]).changes(Method::POST),
+        query("/reset", hardware::reset, "Clear hardware counters")
+            .needs(&["select"])
+            .takes(&["dry_run", "sudo_user"])
+            .changes(Method::POST),
+        query("/port", hardware::port, "Change a switch's port")
+            .needs(&["select", "action"])
+            .takes(&["speed", "force", "dry_run", "sudo_user"])
+            .changes(Method::POST),
+        Operation {
+            answer: Some(Shape::of::<Vec<Trial>>()),
+            ..raw("/notify/test", operating::test_notifiers, "Send a test event")
+        }
+        .takes(&["name"])
+        .changes(Method::POST),
+        query("/store/verify", store::verify, "Read the whole store").changes(Method::POST),
+        // Sealing waits for it.
+        Operation { needs_socket: true, ..raw("/store/backup", store::backup, "A backup of the store") },
+    ]
+}
+
+fn raw<F: Future<Output = Answer> + Send + 'static>(
+    path: &'static str,
+    handler: impl Fn(Arc<Shared>, Parameters, Budget) -> F + Send + Sync + 'static,
+    summary: &'static str,
+) -> Operation {
+    Operation {
+        method: Method::GET,
+        path,
+        summary,
+        required: &[],
+        optional: &[],
+        needs_socket: false,
+        body: None,
+        answer: None,
+        handler: Box::new(move |shared, parameters, budget| Box::pin(handler(shared, parameters, budget))),
+    }
+}
+
+fn query<T: Serialize + ToSchema + 'static>(
+    path: &'static str,
+    find: fn(&Shared, &Parameters) -> Result<T, Failure>,
+    summary: &'static str,
+) -> Operation {
+    let handler = move |shared: Arc<Shared>, parameters, budget: Budget| async move {
+        budget.spend(move || Ok(Json(find(&shared, &parameters)?).into_response())).await
+    };
+    Operation { answer: Some(Shape::of::<T>()), ..raw(path, handler, summary) }
+}
+
+impl Operation {
+    fn needs(self, required: &'static [&'static str]) -> Self {
+        Self { required, ..self }
+    }
+
+    fn takes(self, optional: &'static [&'static str]) -> Self {
+        Self { optional, ..self }
+    }
+
+    fn changes(self, method: Method) -> Self {
+        Self { method, needs_socket: true, ..self }
+    }
+}

@@ -1,0 +1,51 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::response::IntoResponse;
+use clap::ValueEnum;
+use ibscope_common::settings::duration_in;
+use tokio::time::{Instant, timeout_at};
+
+use super::{Answer, Budget, Failure, Parameters};
+use crate::engine::Shared;
+use crate::event::{Event, EventKind};
+use crate::store::{EventQuery, Window};
+
+const USUAL_EVENTS: u32 = 1_000;
+pub(super) const MAX_EVENTS: u32 = 1_000_000;
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
+
+pub fn events(shared: &Shared, parameters: &Parameters) -> Result<Vec<Event>, Failure> {
+    let (window, after) = (parameters.window()?.unwrap_or(Window::ALL), parameters.one("after", str::parse::<u64>)?);
+    let kinds = parameters.each("kind", |typed| EventKind::from_str(typed, true))?;
+    let monitor = shared.monitor();
+    let selection = monitor.select(&parameters.all("select"))?;
+    let unsaved = monitor.unsaved_events().iter().filter(|event| Some(event.id) > after).cloned().collect();
+    drop(monitor);
+    let wanted = |event: &Event| {
+        event.time.as_millisecond() <= window.until
+            && (kinds.is_empty() || kinds.contains(&event.kind))
+            && selection.concerns(event.involved())
+    };
+    let (limit, oldest) = (parameters.limit(USUAL_EVENTS, MAX_EVENTS)?, after.is_some());
+    let query = EventQuery { after: after.unwrap_or(0), since: window.start(), limit, oldest, wanted: &wanted };
+    Ok(shared.archive.events(&query, unsaved)?)
+}
+
+/// With `wait`, the answer is held back until there is an event or the time is up.
+pub(super) async fn await_events(shared: Arc<Shared>, mut parameters: Parameters, budget: Budget) -> Answer {
+    let wait = parameters.one("wait", |typed| duration_in(typed, Duration::ZERO..=LONGEST_WAIT))?.unwrap_or_default();
+    let (mut newest, deadline) = (shared.last_event.subscribe(), Instant::now() + wait);
+    loop {
+        let searched_to = parameters.one("after", str::parse)?.unwrap_or(0).max(*newest.borrow());
+        let (shared, asked) = (shared.clone(), parameters.clone());
+        let search = move || events(&shared, &asked).map(|found| (found.is_empty(), Json(found).into_response()));
+        let (is_empty, answer) = budget.spend(search).await?;
+        let next = async { newest.wait_for(|&id| id > searched_to).await.is_ok() };
+        if !is_empty || Instant::now() >= deadline || timeout_at(deadline, next).await != Ok(true) {
+            return Ok(answer);
+        }
+        parameters = parameters.with("after", searched_to);
+    }
+}

@@ -1,0 +1,40 @@
+//! Prometheus remote write. Each receiver follows the store at its own pace, so an outage costs no memory.
+
+mod receiver;
+mod request;
+mod series;
+mod writer;
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+pub use receiver::Receivers;
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+use utoipa::ToSchema;
+pub use writer::Progress;
+
+use crate::engine::Shared;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct WriterStatus {
+    pub name: String,
+    /// Samples, since the aggregator started.
+    pub sent: u64,
+    pub refused: u64,
+    /// The newest reading that it has had.
+    pub sent_until: Option<Timestamp>,
+    /// Why the last request failed, if it did.
+    pub error: Option<String>,
+}
+
+/// Returns once each receiver's place is saved.
+pub async fn run(receivers: Receivers, shared: Arc<Shared>, stop: CancellationToken) {
+    shared.health().remote_write =
+        receivers.0.iter().map(|receiver| WriterStatus { name: receiver.name.clone(), ..Default::default() }).collect();
+    let writers = receivers.0.into_iter().enumerate().map(|(place, receiver)| {
+        let (shared, stop) = (shared.clone(), stop.clone());
+        tokio::task::spawn_blocking(move || writer::Writer::new(&shared, place, &receiver, &stop).run())
+    });
+    futures_util::future::join_all(writers).await;
+}

@@ -1,0 +1,100 @@
+//! Reading samples in the order in which they were stored, so that a follower misses none that came late.
+
+use std::collections::BTreeSet;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::archive::lock;
+use super::head::{self, Head};
+use super::tier::{self, DAY_MILLISECONDS, Day, MARKS, TABLES, Tier};
+use super::{Archive, StoreError, at, checkpoint, damaged, table};
+use crate::sample::Sample;
+
+const FOLLOWERS: &str = "remote-write";
+const TO_ITS_END: u32 = u32::MAX;
+/// How far an agent's replay is looked for behind the newest sample that a follower has had.
+const LATEST_ARRIVAL: i64 = 2 * DAY_MILLISECONDS;
+
+/// Some commits of one head. Once that is sealed they cannot be told apart, and stand for all of it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stretch {
+    head: u64,
+    from: u32,
+    to: u32,
+}
+
+impl Stretch {
+    /// Whether a newer head follows, so that there is more to read at once.
+    pub fn is_behind(self) -> bool {
+        self.to == TO_ITS_END
+    }
+}
+
+impl Archive {
+    /// The empty stretch after all that is stored.
+    pub fn present(&self) -> Result<Stretch, StoreError> {
+        let _only_what_is_synced = lock(&self.committing);
+        let Some((head, db)) = self.heads()?.pop_last() else { return Ok(Stretch::default()) };
+        let to = Head::resume(head, &db)?.commits;
+        Ok(Stretch { head, from: to, to })
+    }
+
+    pub fn stretch_after(&self, done: Stretch) -> Result<Stretch, StoreError> {
+        let present = self.present()?;
+        let (head, from) = if done.is_behind() { (done.head.saturating_add(1), 0) } else { (done.head, done.to) };
+        Ok(match head.cmp(&present.head) {
+            std::cmp::Ordering::Less => Stretch { head, from, to: TO_ITS_END },
+            std::cmp::Ordering::Equal => Stretch { from: from.min(present.to), ..present },
+            // An older backup has been restored.
+            std::cmp::Ordering::Greater => present,
+        })
+    }
+
+    /// Those of one of the 256 shards, in no order. `newest` is the latest time that the follower has had.
+    /// Where the samples are no longer kept, it gives their rollups.
+    pub fn samples_in(&self, stretch: Stretch, shard: u8, newest: i64) -> Result<Vec<Sample>, StoreError> {
+        self.mending(|| {
+            let mut samples = Vec::new();
+            let Some(db) = self.shelf.open_existing(&head::path(&self.path, stretch.head))? else {
+                return self.sealed_samples(stretch.head, shard, Day::of(newest.saturating_sub(LATEST_ARRIVAL)));
+            };
+            for entry in db.scan(&[head::SAMPLES, &[shard]].concat(), &stretch.from.to_be_bytes()) {
+                let (commit, bytes) = entry?;
+                if commit[..] >= stretch.to.to_be_bytes()[..] {
+                    break;
+                }
+                table::unpack(&bytes, |_| true, |sample| samples.push(sample)).map_err(damaged(db.path()))?;
+            }
+            Ok(samples)
+        })
+    }
+
+    fn sealed_samples(&self, head: u64, shard: u8, first_day: Day) -> Result<Vec<Sample>, StoreError> {
+        let (number, mut samples) = (head.to_be_bytes(), Vec::new());
+        let paths = [Tier::Samples.paths(&self.path)?, Tier::Rollups.paths(&self.path)?].concat();
+        let days: BTreeSet<Day> = paths.iter().filter_map(|path| tier::first_day(path)).collect();
+        for &day in days.range(first_day..) {
+            let open = |tier: Tier| self.shelf.open_existing(&tier.path(&self.path, day)).transpose();
+            let Some(db) = open(Tier::Samples).or_else(|| open(Tier::Rollups)).transpose()? else { continue };
+            // This day began after that head.
+            if db.scan(&day.key(MARKS, &[]), &[]).next().transpose()?.is_some_and(|(first, _)| first[..] > number[..]) {
+                break;
+            }
+            for entry in db.scan(&day.key(TABLES, &[&number[..], &[shard]].concat()), &[]) {
+                table::unpack(&entry?.1, |_| true, |sample| samples.push(sample)).map_err(damaged(db.path()))?;
+            }
+        }
+        Ok(samples)
+    }
+
+    pub fn save_follower(&self, name: &str, progress: &impl Serialize) -> Result<(), StoreError> {
+        let folder = self.path.join(FOLLOWERS);
+        std::fs::create_dir_all(&folder).map_err(at(&folder))?;
+        checkpoint::write_checked(&folder.join(name), progress)
+    }
+
+    pub fn load_follower<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, StoreError> {
+        checkpoint::read_checked(&self.path.join(FOLLOWERS).join(name), "")
+    }
+}

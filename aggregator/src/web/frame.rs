@@ -1,0 +1,45 @@
+//! What stands around every page.
+
+use jiff::ZonedDateTime;
+use maud::{DOCTYPE, Markup, html};
+
+use crate::engine::Shared;
+
+pub fn around(shared: &Shared, path: &str, title: &str, body: &Markup) -> Markup {
+    let refresh = shared.interval.as_secs().clamp(2, 60);
+    html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (title) " · ibscope" }
+                link rel="icon" href="data:,";
+                link rel="stylesheet" href="style.css";
+                script type="module" src="refresh.js" {}
+                noscript { meta http-equiv="refresh" content="60"; }
+            }
+            body data-refresh=(refresh) {
+                header {
+                    a.brand href="./" { "ibscope" }
+                    nav {
+                        @for (address, name) in [("/", "Overview"), ("/map", "Map"), ("/events", "Events")] {
+                            a href={ "." (address) } aria-current=[(address == path).then_some("page")] { (name) }
+                        }
+                    }
+                    @if shared.simulated { span.simulated { "Simulated fabric" } }
+                    form action="search" role="search" {
+                        input type="search" name="select" aria-label="Search" required
+                            placeholder="Host, switch/port, node[01-16], GUID, lid:12 or IP";
+                        button { "Search" }
+                    }
+                }
+                p #stale role="alert" hidden { "The aggregator does not answer. What is shown is out of date." }
+                main {
+                    (body)
+                    footer { "As of " (ZonedDateTime::now().strftime("%Y-%m-%d %H:%M:%S %Z")) ". All times are in that zone." }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! The web page. Each page is made here from the API's answers, and maud escapes all text in it.
+//!
+//! All addresses are relative and one level deep, so that it works under any path of a proxy.
+
+mod events;
+mod frame;
+mod link;
+mod map;
+mod node;
+mod overview;
+mod parts;
+mod plot;
+mod search;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::http::{Uri, header};
+use axum::response::{Html, IntoResponse, Redirect};
+use axum::routing::get;
+use maud::{Markup, html};
+
+use crate::api::{Budget, Failure, Parameters};
+use crate::engine::Shared;
+
+enum Page {
+    Shown { title: String, body: Markup },
+    Elsewhere(String),
+}
+
+type Maker = fn(&Shared, &Parameters) -> Result<Page, Failure>;
+
+pub fn router(shared: Arc<Shared>, budget: &Budget) -> Router {
+    let pages: [(&str, Maker); 6] = [
+        ("/", overview::page),
+        ("/map", map::page),
+        ("/node", node::page),
+        ("/link", link::page),
+        ("/events", events::page),
+        ("/search", search::page),
+    ];
+    let file = |kind: &'static str, text: &'static str| get(async move || ([(header::CONTENT_TYPE, kind)], text));
+    let router = Router::new()
+        .route("/style.css", file("text/css; charset=utf-8", include_str!("style.css")))
+        .route("/refresh.js", file("text/javascript; charset=utf-8", include_str!("refresh.js")));
+    pages.into_iter().fold(router, |router, (path, make)| {
+        let (shared, budget) = (shared.clone(), budget.clone());
+        let serve = async move |uri: Uri| {
+            let (own, asked) = (shared.clone(), Parameters::of(&uri));
+            let page = budget.spend(move || make(&own, &filled_in(asked?))).await;
+            let framed = |title: &str, body| Html(frame::around(&shared, path, title, &body).into_string());
+            match page {
+                Ok(Page::Shown { title, body }) => framed(&title, body).into_response(),
+                Ok(Page::Elsewhere(address)) => Redirect::to(&address).into_response(),
+                Err(Failure(status, cause)) => {
+                    let title = status.canonical_reason().unwrap_or_default();
+                    (status, framed(title, html! { h1 { (title) } p.failure { (cause) } })).into_response()
+                }
+            }
+        };
+        router.route(path, get(serve))
+    })
+}
+
+/// A form also sends the fields that were left empty.
+fn filled_in(mut parameters: Parameters) -> Parameters {
+    parameters.pairs.retain(|(_, value)| !value.trim().is_empty());
+    parameters
+}
