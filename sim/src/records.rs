@@ -61,6 +61,10 @@ impl Subnet {
                 holders.flat_map(ports_of).filter_map(|near| {
                     let far =
                         view.port(near).filter(|port| port.state.has_link())?.peer.filter(|far| is_shown(far.guid))?;
+                    // A switch's port gets the P_Keys of its host, and OpenSM wants the two ends to share one.
+                    let is_full =
+                        |end: PortId| view.nodes[&end.guid].is_switch() || self.share_a_partition(end.guid, end.guid);
+                    [near, far].into_iter().all(is_full).then_some(())?;
                     let (from_lid, to_lid) = (lid_of(near).0.into(), lid_of(far).0.into());
                     Some(LinkRecord { from_lid, from_port: near.port, to_port: far.port, to_lid })
                 }),

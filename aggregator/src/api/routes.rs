@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use axum::http::StatusCode;
 use ibscope_common::mad::MadError;
-use ibscope_common::mad::forwarding::UnicastBlock;
 use ibscope_common::{Guid, Lid, PortId};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -261,9 +260,7 @@ fn tables_of(shared: &Shared, switch: End) -> Result<Forwarding, Failure> {
     let (blocks, members) = tables.map_err(|error| unreadable(&switch, &error))?;
     let (monitor, mut groups) = (shared.monitor(), BTreeMap::<Lid, Vec<u8>>::new());
     members.into_iter().for_each(|(lid, port)| groups.entry(lid).or_default().push(port));
-    let entries = blocks.into_iter().flat_map(|(number, block)| {
-        (0..).zip(block.0).map(move |(index, port)| (Lid(number.wrapping_mul(UnicastBlock::LIDS) | index), port))
-    });
+    let entries = blocks.into_iter().flat_map(|(number, block)| block.entries(number));
     let route = |(lid, port)| UnicastRoute {
         lid,
         port,
@@ -271,7 +268,7 @@ fn tables_of(shared: &Shared, switch: End) -> Result<Forwarding, Failure> {
     };
     Ok(Forwarding {
         switch,
-        unicast: entries.filter(|&(lid, port)| lid.is_unicast() && port != UnicastBlock::NO_ROUTE).map(route).collect(),
+        unicast: entries.map(route).collect(),
         multicast: groups.into_iter().map(|(lid, ports)| MulticastRoute { lid, ports }).collect(),
     })
 }

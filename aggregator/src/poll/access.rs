@@ -129,9 +129,11 @@ impl Access {
         Some(Address { m_key: *self.port_keys.borrow().get(&port_guid)?, ..to })
     }
 
-    /// A port has not answered, perhaps because its key is out of date.
-    pub(super) fn doubt_key(&self, port_guid: Guid) {
-        self.port_keys.borrow_mut().remove(&port_guid);
+    /// A port with another key is silent. One that refuses an attribute has taken ours.
+    pub(super) fn doubt_key(&self, port_guid: Guid, error: &MadError) {
+        if *error == MadError::Timeout {
+            self.port_keys.borrow_mut().remove(&port_guid);
+        }
     }
 }
 

@@ -64,7 +64,7 @@ async fn read(
     let Some(by_smp) = access.keyed(pma.address.clone(), port_guid).filter(|_| has_fec) else { return Ok(()) };
     for &port in &target.ports {
         let mode = client.get::<PortInfoExtended>(pma.device, &by_smp, port.into()).await;
-        let Some(fec) = mode.inspect_err(|_| access.doubt_key(port_guid))?.fec() else { continue };
+        let Some(fec) = mode.inspect_err(|error| access.doubt_key(port_guid, error))?.fec() else { continue };
         let answer =
             client.ask(method::GET, pma.device, &pma.address, 0, &PortExtendedSpeedsCounters::of(port)).await?;
         details.blocks.extend((answer.value.port == port).then(|| (port, answer.value.blocks(fec))));

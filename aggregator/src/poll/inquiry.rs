@@ -5,7 +5,7 @@ use std::fmt;
 
 use futures_util::future::{LocalBoxFuture, try_join_all};
 use ibscope_common::mad::forwarding::{
-    MulticastBlock, MulticastRecord, PathRecord, SwitchInfo, UnicastBlock, UnicastRecord,
+    FIRST_MULTICAST_LID, MulticastBlock, MulticastRecord, PathRecord, SwitchInfo, UnicastBlock, UnicastRecord,
 };
 use ibscope_common::mad::perf::{Causes, DiscardDetails, ReceiveDetails};
 use ibscope_common::mad::port_change::PortChange;
@@ -65,7 +65,7 @@ impl Poller {
             return Ok(None);
         };
         let answer = self.client.get::<NodeInfo>(place.holder.guid, &to, 0).await;
-        let info = answer.inspect_err(|_| self.access.doubt_key(place.port_guid))?;
+        let info = answer.inspect_err(|error| self.access.doubt_key(place.port_guid, error))?;
         if info.guid() == place.holder.guid { Ok(Some((to, info))) } else { Err(MadError::WrongAnswer) }
     }
 
@@ -101,14 +101,16 @@ impl Poller {
             let records = self.access.administrator.table(&self.client, &MulticastRecord::of(switch.lid)).await?;
             return Ok(records.iter().flat_map(MulticastRecord::entries).collect());
         };
-        let blocks = self.client.get::<SwitchInfo>(node.guid(), &to, 0).await?.multicast_blocks();
-        let parts = (0..blocks).flat_map(|block| (0..=node.port_count / 16).map(move |position| (position, block)));
+        let entries = self.client.get::<SwitchInfo>(node.guid(), &to, 0).await?.multicast_entries();
+        let parts = (0..entries.div_ceil(MulticastBlock::LIDS))
+            .flat_map(|block| (0..=node.port_count / 16).map(move |position| (position, block)));
         let reads = parts.map(async |(position, block)| {
             let answer =
                 self.client.get::<MulticastBlock>(node.guid(), &to, MulticastBlock::modifier(position, block)).await;
             answer.map(|masks| masks.entries(position, block))
         });
-        Ok(try_join_all(reads).await?.into_iter().flatten().collect())
+        let all = try_join_all(reads).await?.into_iter().flatten();
+        Ok(all.filter(|(lid, _)| lid.0 < FIRST_MULTICAST_LID + entries).collect())
     }
 
     pub async fn path(&self, source: Lid, destination: Lid) -> Result<Option<PathRecord>, MadError> {
@@ -121,9 +123,13 @@ impl Poller {
         let Ok(reached) = self.reach(place).await else { return PortFacts::default() };
         let partitions = async {
             let (to, node) = reached?;
-            let blocks = if place.holder.port == 0 { 1 } else { node.partition_capacity.get().div_ceil(32) };
+            let capacity = if place.holder.port == 0 && port != 0 {
+                self.client.get::<SwitchInfo>(node.guid(), &to, 0).await.ok()?.partition_capacity
+            } else {
+                node.partition_capacity
+            };
             let of_port = if place.holder.port == 0 { u32::from(port) << 16 } else { 0 };
-            let reads = (0..blocks.clamp(1, MAX_PARTITION_BLOCKS))
+            let reads = (0..capacity.get().div_ceil(32).clamp(1, MAX_PARTITION_BLOCKS))
                 .map(|block| self.client.get::<PartitionBlock>(node.guid(), &to, of_port | u32::from(block)));
             let pkeys = try_join_all(reads).await.ok()?.into_iter().flat_map(|block| block.0).map(|pkey| pkey.get());
             Some(pkeys.filter(|pkey| pkey & 0x7FFF != 0).map(|pkey| format!("{pkey:#06x}")).collect())
@@ -172,7 +178,8 @@ impl Poller {
             }
             (Ok(_), ..) => Ok(true),
             // The only way to the switch led through this port.
-            (Err(_), _, Err(_)) => Ok(true),
+            (Err(MadError::Timeout), _, Err(MadError::Timeout)) => Ok(true),
+            (Err(error @ MadError::Transport(_)), ..) => Err(format!("it may or may not have been sent: {error}")),
             (Err(_), ..) => {
                 Err("the switch did not answer the change, which takes the M_Key even where reading does not"
                     .to_owned())

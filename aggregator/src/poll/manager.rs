@@ -79,7 +79,7 @@ pub struct OtherManager {
 pub async fn ask_others(client: &Client, access: &Access, places: Vec<Place>) -> Vec<OtherManager> {
     let asked = places.into_iter().map(async |Place { holder, port_guid, path, .. }| {
         let answer = client.get::<SmInfo>(holder.guid, &access.keyed(client.along(path), port_guid)?, 0).await;
-        let info = answer.inspect_err(|_| access.doubt_key(port_guid)).ok()?;
+        let info = answer.inspect_err(|error| access.doubt_key(port_guid, error)).ok()?;
         Some(OtherManager {
             port: holder,
             is_master: info.is_master(),

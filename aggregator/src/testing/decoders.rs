@@ -68,7 +68,7 @@ fn mad(input: &[u8]) -> bool {
             let (path, switch) = (mad.get::<PathRecord>(), mad.get::<SwitchInfo>());
             let _ = (path.mtu_bytes(), path.gigabits_per_second(), mad.get::<sa::SaInfo>().capability_names());
             assert!(
-                switch.multicast_blocks() <= 512
+                switch.multicast_entries() < 0x4000
                     && mad.get::<MulticastRecord>().entries().all(|(lid, _)| !lid.is_unicast())
             );
             assert!(mad.hops().len() <= 63 && !mad.get::<NodeDescription>().bytes().contains(&0));

@@ -32,18 +32,21 @@ pub struct SwitchInfo {
     pub multicast_capacity: U16,
     /// Entries above it are left over from earlier routes, and are not used.
     pub unicast_top: U16,
-    unused: [u8; 10],
+    unused: [u8; 6],
+    /// The P_Keys of each port but port 0.
+    pub partition_capacity: U16,
+    flags: [u8; 2],
     pub multicast_top: U16,
 }
 
 impl SwitchInfo {
-    /// How many blocks of the multicast table are in use. A switch with no top uses all.
-    pub fn multicast_blocks(&self) -> u16 {
+    /// How many entries of the multicast table are in use. A switch with no top uses all.
+    pub fn multicast_entries(&self) -> u16 {
         let entries = match self.multicast_top.get() {
             0 => self.multicast_capacity.get(),
-            top => top.saturating_sub(FIRST_MULTICAST_LID - 1),
+            top => top.saturating_sub(FIRST_MULTICAST_LID - 1).min(self.multicast_capacity.get()),
         };
-        entries.min(0x3FFF).div_ceil(MulticastBlock::LIDS)
+        entries.min(0x3FFF)
     }
 }
 
@@ -55,6 +58,12 @@ pub struct UnicastBlock(pub [u8; 64]);
 impl UnicastBlock {
     pub const LIDS: u16 = 64;
     pub const NO_ROUTE: u8 = 0xFF;
+
+    /// The LIDs that have a route, if this is block `number`.
+    pub fn entries(self, number: u16) -> impl Iterator<Item = (Lid, u8)> {
+        let all = (0..).zip(self.0).map(move |(index, port)| (Lid(number.wrapping_mul(Self::LIDS) | index), port));
+        all.filter(|&(lid, port)| lid.is_unicast() && port != Self::NO_ROUTE)
+    }
 }
 
 /// For each of 32 LIDs, a mask of 16 ports.
@@ -148,11 +157,28 @@ impl PathRecord {
     }
 
     pub fn gigabits_per_second(&self) -> Option<f64> {
-        const FROM_CODE_3: [u16; 22] =
-            [10, 30, 5, 20, 40, 60, 80, 120, 14, 56, 112, 168, 25, 100, 200, 300, 28, 50, 400, 600, 800, 1_200];
+        const FROM_CODE_3: [u16; 23] =
+            [10, 30, 5, 20, 40, 60, 80, 120, 14, 56, 112, 168, 25, 100, 200, 300, 28, 50, 400, 600, 800, 1_200, 1_600];
         match self.rate & 0x3F {
             2 => Some(2.5),
             code => FROM_CODE_3.get(usize::from(code).checked_sub(3)?).map(|&rate| rate.into()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_multicast_table_ends_at_its_top_and_never_past_its_capacity() {
+        let read = |top: u16| {
+            let mut bytes = [0; 20];
+            (bytes[4], bytes[15]) = (4, 128);
+            bytes[18..].copy_from_slice(&top.to_be_bytes());
+            let info = SwitchInfo::read_from_bytes(&bytes).unwrap();
+            (info.multicast_entries(), info.partition_capacity.get())
+        };
+        assert_eq!([0, 0xBFFF, 0xC004, 0xFFFE].map(read), [(1_024, 128), (0, 128), (5, 128), (1_024, 128)]);
     }
 }

@@ -6,7 +6,6 @@ use crate::{Lid, Speed};
 
 pub const POLLING: u8 = 2;
 pub const DISABLED: u8 = 3;
-const NO_EXTENDED_SPEED: u8 = 30;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PortChange {
@@ -64,7 +63,7 @@ fn enabled_speeds(port: &PortInfo, holder: &PortInfo, fastest: Option<Speed>) ->
     let [legacy, wanted] = supported.map(|speeds| {
         speeds.filter(|entry| fastest.is_none_or(|fastest| entry.1 <= fastest)).map(|entry| entry.0).sum()
     });
-    Ok([legacy, if wanted == 0 && extended != 0 { NO_EXTENDED_SPEED } else { wanted }])
+    Ok([legacy, if wanted == 0 && extended != 0 { PortInfo::NO_EXTENDED_SPEED } else { wanted }])
 }
 
 #[cfg(test)]

@@ -107,6 +107,8 @@ impl PortInfo {
     pub const HAS_EXTENDED_SPEEDS_2: u16 = 0x0800;
     pub const WIDTH_BITS: [(u8, Width); 5] =
         [(1, Width::X1), (16, Width::X2), (2, Width::X4), (4, Width::X8), (8, Width::X12)];
+    /// In the field of enabled extended speeds, which is otherwise a mask.
+    pub const NO_EXTENDED_SPEED: u8 = 30;
     pub const SPEED_BITS: [(u8, Speed); 3] = [(1, Speed::Sdr), (2, Speed::Ddr), (4, Speed::Qdr)];
     pub const EXTENDED_SPEED_BITS: [(u8, Speed); 4] =
         [(1, Speed::Fdr), (2, Speed::Edr), (4, Speed::Hdr), (8, Speed::Ndr)];
@@ -168,7 +170,8 @@ impl PortInfo {
     /// What the port both supports and has enabled. FDR10 is left out.
     pub fn ability(&self, holder: &Self) -> Ability {
         let legacy = (self.speed_supported_and_state >> 4) & self.speed_active_and_enabled;
-        let extended = self.extended_active_and_supported & self.extended_enabled & 15;
+        let enabled = Some(self.extended_enabled & 31).filter(|&code| code != Self::NO_EXTENDED_SPEED).unwrap_or(0);
+        let extended = self.extended_active_and_supported & enabled & 15;
         let has_xdr = holder.has_extended_speeds_2() && (self.extended_speeds_2 >> 3) & self.extended_speeds_2 & 1 != 0;
         let speeds = each(&Self::SPEED_BITS, legacy)
             .chain(each(&Self::EXTENDED_SPEED_BITS, if holder.has_extended_speeds() { extended } else { 0 }))
@@ -268,6 +271,15 @@ mod tests {
             bytes[offset] = value;
         }
         PortInfo::read_from_bytes(&bytes).unwrap()
+    }
+
+    #[test]
+    fn a_port_whose_extended_speeds_are_turned_off_can_do_none_of_them() {
+        let best = |enabled| {
+            let port = port_info(&[(22, 0x40), (29, 3), (30, 3), (32, 0x74), (35, 0x47), (62, 0x07), (63, enabled)]);
+            port.ability(&port).best().map(|rate| rate.speed)
+        };
+        assert_eq!([3, 30, 31].map(best), [Speed::Edr, Speed::Qdr, Speed::Hdr].map(Some));
     }
 
     #[test]

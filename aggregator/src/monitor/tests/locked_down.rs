@@ -253,6 +253,20 @@ fn limited_membership_is_one_problem_that_says_so() {
 }
 
 #[test]
+fn limited_members_are_found_through_the_sa_though_it_lists_no_link_of_theirs() {
+    let fabric = fabric();
+    set_all_pkeys(&fabric, &[0x7FFF]);
+    [HEAD, 2].into_iter().for_each(|number| fabric.set_pkeys(host(number).guid, &[0xFFFF]));
+    fabric.set_link(host(7), PortState::Down);
+    let mut rig = start(&fabric, "discovery = 'sa'");
+    assert_eq!((rig.monitor.subnet.links().len(), rig.monitor.hidden_peers), (17, 0));
+    fabric.set_link(host(7), PortState::Active);
+    rig.run(seconds(30));
+    assert_eq!((rig.monitor.subnet.peer(host(7)), rig.opened()), (Some(leaf(2, 3)), vec![]));
+    assert_eq!(rig.monitor.sweeps.last.as_ref().unwrap().ports_read, PORTS);
+}
+
+#[test]
 fn a_node_that_the_sa_hides_is_counted_and_no_problem() {
     let fabric = fabric();
     fabric.set_pkeys(host(7).guid, &[0x8005]);

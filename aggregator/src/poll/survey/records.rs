@@ -1,6 +1,6 @@
 //! Making a survey of the SA's records, which name each other by LID.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use ibscope_common::mad::sa::{LinkRecord, NodeRecord, PortInfoRecord};
 use ibscope_common::topology::{NodeKind, PortState};
@@ -9,6 +9,9 @@ use ibscope_common::{Guid, Lid, PortId};
 use super::describe::{node_of, port_of};
 use super::{DiscoveryError, Survey};
 use crate::links::link_id;
+
+/// By a switch's LID and port.
+pub type Routed = BTreeMap<(Lid, u8), BTreeSet<Lid>>;
 
 #[derive(Default)]
 pub struct Records {
@@ -55,6 +58,39 @@ impl Records {
             return Err(DiscoveryError::CutShort("ports"));
         }
         Ok(holder(own))
+    }
+
+    /// The active ports that no link starts at, by their switch's LID.
+    pub fn unlinked_switch_ports(&self) -> BTreeMap<Lid, BTreeSet<u8>> {
+        let switches: HashSet<u16> =
+            self.nodes.iter().filter(|node| holder(node).port == 0).map(|node| node.lid.get()).collect();
+        let (linked, mut unlinked) = (self.linked(), BTreeMap::<Lid, BTreeSet<u8>>::new());
+        for record in self.ports.iter().filter(|record| record.port != 0 && switches.contains(&record.lid.get())) {
+            if record.info.state() == PortState::Active && !linked.contains(&(Lid(record.lid.get()), record.port)) {
+                unlinked.entry(Lid(record.lid.get())).or_default().insert(record.port);
+            }
+        }
+        unlinked
+    }
+
+    /// A port to which a switch sends the LIDs of one adapter, and no others, is cabled to it.
+    pub fn link_adapters(&mut self, routed: &Routed) {
+        let adapters =
+            self.nodes.iter().filter(|node| holder(node).port != 0).map(|node| (node.lid.get(), holder(node).port));
+        let (adapters, linked) = (adapters.collect::<HashSet<_>>(), self.linked());
+        let ports = self.ports.iter().filter(|record| adapters.contains(&(record.lid.get(), record.port)));
+        let ports: HashMap<Lid, &PortInfoRecord> = ports.map(|record| (Lid(record.lid.get()), record)).collect();
+        self.links.extend(routed.iter().filter_map(|(&(switch, from_port), lids)| {
+            let (&first, &last) = lids.first().zip(lids.last())?;
+            let own = ports
+                .get(&first)
+                .filter(|own| last.0 - first.0 < 1 << own.info.lmc() && !linked.contains(&(first, own.port)))?;
+            Some(LinkRecord { from_lid: switch.0.into(), from_port, to_port: own.port, to_lid: own.lid })
+        }));
+    }
+
+    fn linked(&self) -> HashSet<(Lid, u8)> {
+        self.links.iter().flat_map(|link| link.ends()).collect()
     }
 
     pub fn survey(&self) -> Survey {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use ibscope_common::mad::forwarding::UnicastRecord;
 use ibscope_common::mad::sa::{LinkRecord, NodeRecord, PortInfoRecord, Query};
 use ibscope_common::mad::smp::NodeInfo;
 use ibscope_common::mad::{Attribute, Client, MadError};
@@ -9,7 +10,7 @@ use ibscope_common::topology::{Node, Topology};
 use ibscope_common::{Lid, PortId};
 
 use super::describe::describe;
-use super::records::Records;
+use super::records::{Records, Routed};
 use super::{DiscoveryError, Focus, Hints, Survey};
 use crate::poll::{Access, manager};
 
@@ -37,7 +38,28 @@ pub async fn discover(client: &Client, access: &Access) -> Result<Survey, Discov
         ports: table(client, access, "ports", PortInfoRecord::all()).await?,
     };
     records.drop_unsteady(&table(client, access, "nodes", Query::all()).await?);
-    Ok(Survey { started, origin: Some(records.check_whole(own.port_guid)?), ..records.survey() })
+    let origin = Some(records.check_whole(own.port_guid)?);
+    let routed = route_ends(client, access, &records, |_| true).await;
+    records.link_adapters(&routed);
+    Ok(Survey { started, origin, ..records.survey() })
+}
+
+/// The LIDs that are routed to each active switch port that has no LinkRecord. OpenSM gives none for a
+/// link whose two ends are both limited members, and a host's switch port is what the host is.
+async fn route_ends(client: &Client, access: &Access, records: &Records, is_wanted: impl Fn(u8) -> bool) -> Routed {
+    let mut routed = Routed::new();
+    for (switch, ports) in
+        records.unlinked_switch_ports().into_iter().filter(|(_, ports)| ports.iter().any(|&port| is_wanted(port)))
+    {
+        // Such a port then stays hidden, and an SA that fails is not pressed.
+        let Ok(blocks) = access.administrator.table(client, &UnicastRecord::of(switch, None)).await else { break };
+        for (lid, port) in blocks.iter().flat_map(|record| record.block.entries(record.number.get())) {
+            if ports.contains(&port) && is_wanted(port) {
+                routed.entry((switch, port)).or_default().insert(lid);
+            }
+        }
+    }
+    routed
 }
 
 /// `None` if the switch has left the subnet. An SA that does not answer has seen nothing.
@@ -73,7 +95,10 @@ pub async fn examine(client: &Client, access: &Access, focus: &Focus, hints: &Hi
 /// The ports as they are now, where the SA shows them as they were.
 async fn read_by_smp(client: &Client, access: &Access, focus: &Focus) -> Option<Node> {
     let to = access.keyed(client.along(focus.path.clone()), focus.port_guid)?;
-    let info = client.get::<NodeInfo>(focus.switch, &to, 0).await.inspect_err(|_| access.doubt_key(focus.port_guid));
+    let info = client
+        .get::<NodeInfo>(focus.switch, &to, 0)
+        .await
+        .inspect_err(|error| access.doubt_key(focus.port_guid, error));
     let info = info.ok().filter(|info| info.guid() == focus.switch)?;
     Some(describe(client, &to, &info, focus.ports.keys().copied()).await)
 }
@@ -93,10 +118,17 @@ async fn surroundings(
         records.links = sa.table(client, &LinkRecord::from(lid)).await?;
         records.links.retain(|link| is_probed(link.from_port));
     }
-    let neighbours: BTreeSet<Lid> = records.links.iter().map(|link| Lid(link.to_lid.get())).collect();
+    let routed = route_ends(client, access, &records, is_probed).await;
+    let neighbours: BTreeSet<Lid> = records
+        .links
+        .iter()
+        .map(|link| Lid(link.to_lid.get()))
+        .chain(routed.values().filter_map(|lids| lids.first().copied()))
+        .collect();
     for neighbour in neighbours.into_iter().filter(|&other| other != lid && other.is_unicast()) {
         records.nodes.extend(sa.table(client, &NodeRecord::at(neighbour)).await?);
         records.ports.extend(sa.table(client, &PortInfoRecord::at(neighbour)).await?);
     }
+    records.link_adapters(&routed);
     Ok(records)
 }
