@@ -19,12 +19,14 @@ const LONGEST_WAIT: Duration = Duration::from_secs(300);
 pub fn events(shared: &Shared, parameters: &Parameters) -> Result<Vec<Event>, Failure> {
     let (window, after) = (parameters.window()?.unwrap_or(Window::ALL), parameters.one("after", str::parse::<u64>)?);
     let kinds = parameters.each("kind", |typed| EventKind::from_str(typed, true))?;
+    let before = parameters.one("before", str::parse)?.unwrap_or(u64::MAX);
     let monitor = shared.monitor();
     let selection = monitor.select(&parameters.all("select"))?;
     let unsaved = monitor.unsaved_events().iter().filter(|event| Some(event.id) > after).cloned().collect();
     drop(monitor);
     let wanted = |event: &Event| {
-        event.time.as_millisecond() <= window.until
+        event.id < before
+            && event.time.as_millisecond() <= window.until
             && (kinds.is_empty() || kinds.contains(&event.kind))
             && selection.concerns(event.involved())
     };

@@ -164,7 +164,8 @@ pub fn of(shared: &Shared) -> Status {
 
 /// With no look at the disk: the store's size is as last measured, and its tiers are left out.
 pub fn in_memory(shared: &Shared) -> Status {
-    let (health, monitor, now) = (shared.health().clone(), shared.monitor(), shared.clock.now());
+    let health = shared.health().clone();
+    let (monitor, now) = (shared.monitor(), shared.clock.now());
     let agents = monitor.agents.all();
     let (names, missing): (Vec<String>, _) = agents.keys().cloned().partition(|name| monitor.is_connected(name));
     Status {

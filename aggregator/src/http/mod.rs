@@ -109,6 +109,8 @@ async fn attend(stream: TcpStream, guard: &Guard, router: Router) {
 async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, router: Router) {
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(SEND_WITHIN).max_buf_size(MAX_HEAD_BYTES);
+    // Or else a guesser could hang up, and not wait out the pause after a wrong token.
+    builder.half_close(true);
     let mut connection =
         std::pin::pin!(builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)));
     if timeout(CONNECTION_LIFE, &mut connection).await.is_err() {

@@ -100,9 +100,11 @@ impl Port {
     }
 
     pub fn describe(&self, description: Description) -> Option<(Labels, f64)> {
+        if matches!(description, Description::Node) && !self.speaks_for_node {
+            return None;
+        }
         let (own, mut labels) = (&self.own, self.labels());
         let value = match description {
-            Description::Node if !self.speaks_for_node => return None,
             Description::Node => {
                 labels.splice(1.., [(own.device.word(), own.name.clone()), ("lid", own.lid.to_string())]);
                 1

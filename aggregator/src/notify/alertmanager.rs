@@ -25,15 +25,15 @@ struct Alert {
     ends_at: Timestamp,
 }
 
-/// An alert is its labels, so only the last word on each is sent.
-pub fn alerts(events: &[Event], now: Timestamp) -> serde_json::Result<Vec<u8>> {
+/// An alert is its labels, so only the last word on each is sent. None was ever milder than `least`.
+pub fn alerts(events: &[Event], least: Severity, now: Timestamp) -> serde_json::Result<Vec<u8>> {
     let (mut alerts, firing_until) = (BTreeMap::new(), now.checked_add(LIFE).unwrap_or(now));
     for event in events {
         let resolved = event.problem.as_ref().and_then(|problem| problem.resolved);
         // When a problem worsens its labels change, and the milder alert must end.
         let milder = [Severity::Info, Severity::Warning]
             .into_iter()
-            .filter(|&milder| event.kind == EventKind::ProblemWorsened && milder < event.severity);
+            .filter(|&milder| event.kind == EventKind::ProblemWorsened && (least..event.severity).contains(&milder));
         for (severity, end) in
             milder.map(|milder| (milder, event.time)).chain([(event.severity, resolved.unwrap_or(firing_until))])
         {

@@ -79,7 +79,12 @@ pub async fn deliver(group: &Group) -> Result<(), Failure> {
             Channel::Command(words) => command::run(words, &group.message()?).await,
             Channel::Webhook(url) => http::post(url.clone(), notifier, group.message()?).await,
             Channel::Alertmanager(url) => {
-                http::post(url.clone(), notifier, alertmanager::alerts(&group.events, Timestamp::now())?).await
+                http::post(
+                    url.clone(),
+                    notifier,
+                    alertmanager::alerts(&group.events, notifier.severity, Timestamp::now())?,
+                )
+                .await
             }
             Channel::Snmp(receiver) => snmp::send(receiver, &group.events).await,
         }

@@ -51,7 +51,7 @@ pub struct Notifier {
     problems: Option<Vec<ProblemKind>>,
     events: Vec<EventKind>,
     traps: Vec<u16>,
-    severity: Severity,
+    pub severity: Severity,
     pub select: Vec<String>,
     pub timeout: Duration,
     pub group_wait: Duration,

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::request::{Point, Request, STALE};
 use crate::metrics::ports::{Description, Port};
 use crate::sample::Sample;
+use crate::store::Tier;
 
 /// A query looks back five minutes for what describes a port.
 const DESCRIBE_EVERY_MILLISECONDS: i64 = 60_000;
@@ -22,14 +23,14 @@ pub struct Sent {
 
 impl Sent {
     /// `samples` are in time order. Those that the receiver has had, or could no longer take, are left out.
-    pub fn add(&mut self, request: &mut Request, port: &Port, samples: &[Sample]) {
+    pub fn add(&mut self, request: &mut Request, port: &Port, samples: &[(Sample, Tier)]) {
         let (mut points, mut described_at): ([Vec<Point>; Counter::COUNT], _) = (Default::default(), Vec::new());
         let earlier = self.described.replace(Box::new(port.clone()));
         let is_news = earlier.as_deref() != Some(port);
-        for sample in samples {
+        for (sample, tier) in samples {
             let start = sample.end.saturating_sub_unsigned(sample.milliseconds);
             // A rollup that lies mostly in what was sent would count that again.
-            if sample.end <= self.until || start.midpoint(sample.end) < self.until {
+            if sample.end <= self.until || (*tier == Tier::Rollups && start.midpoint(sample.end) < self.until) {
                 continue;
             }
             for (counter, increment) in sample.increments.iter() {
@@ -65,5 +66,44 @@ impl Sent {
                 );
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ibscope_sim::FatTree;
+
+    use super::*;
+    use crate::testing::specimens;
+
+    /// The points of the port's errors, after samples of an end, a length and a count.
+    fn points(sent: &mut Sent, tier: Tier, samples: &[(i64, u64, Option<u64>)]) -> Vec<(i64, f64)> {
+        let (id, mut request) = (FatTree::host(1), Request::default());
+        let sample = |&(end, milliseconds, errors): &(i64, u64, Option<u64>)| {
+            let increments = errors.map(|count| (Counter::RcvErrors, count)).into_iter().collect();
+            (Sample { end, milliseconds, increments, ..Sample::empty(id) }, tier)
+        };
+        sent.add(
+            &mut request,
+            &Port::of(&specimens::monitor(), id).unwrap(),
+            &samples.iter().map(sample).collect::<Vec<_>>(),
+        );
+        let errors = request.series.iter().filter(|series| series.labels[0].value.ends_with("receive_errors_total"));
+        errors.flat_map(|series| &series.points).map(|point| (point.milliseconds, point.value)).collect()
+    }
+
+    #[test]
+    fn each_count_is_sent_once_through_repeats_a_handover_and_rollups() {
+        let sent = &mut Sent::default();
+        assert_eq!(points(sent, Tier::Samples, &[(20, 10, Some(1))]), [(10, 0.0), (20, 1.0)]);
+        let replayed_and_swept = [(20, 10, Some(1)), (50, 30, None), (60, 40, Some(2))];
+        assert_eq!(points(sent, Tier::Samples, &replayed_and_swept), [(60, 3.0)]);
+        assert_eq!(points(sent, Tier::Rollups, &[(70, 60, Some(3)), (130, 60, Some(4))]), [(130, 7.0)]);
+    }
+
+    #[test]
+    fn the_place_that_version_1_saved_is_read_and_saved_alike() {
+        let progress: crate::remote_write::Progress = crate::store::decode(specimens::PROGRESS_1).unwrap();
+        assert_eq!(ibscope_common::codec::encode(&progress), specimens::PROGRESS_1);
     }
 }

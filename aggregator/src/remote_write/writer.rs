@@ -82,17 +82,18 @@ impl<'a> Writer<'a> {
         let (mut request, mut advanced, mut count) = (Request::default(), BTreeMap::<PortId, Sent>::new(), 0);
         for shard in 0..=u8::MAX {
             let mut samples = archive.samples_in(progress.stretch, shard, progress.newest)?;
-            samples.sort_by_key(|sample| (sample.port, sample.end));
-            for some in
-                samples.chunk_by(|one, other| one.port == other.port).flat_map(|own| own.chunks(SAMPLES_IN_A_REQUEST))
+            samples.sort_by_key(|(sample, _)| (sample.port, sample.end));
+            for some in samples
+                .chunk_by(|one, other| one.0.port == other.0.port)
+                .flat_map(|own| own.chunks(SAMPLES_IN_A_REQUEST))
             {
-                let id = some[0].port;
+                let id = some[0].0.port;
                 let Some(port) = Port::of(&self.shared.monitor(), id) else { continue };
                 let sent = advanced.entry(id).or_insert_with(|| progress.ports.get(&id).cloned().unwrap_or_default());
                 sent.add(&mut request, &port, some);
                 count += some.len();
                 if count >= SAMPLES_IN_A_REQUEST {
-                    if !self.deliver(std::mem::take(&mut request)) {
+                    if !self.deliver(std::mem::take(&mut request), true) {
                         return Ok(true);
                     }
                     progress.ports.extend(std::mem::take(&mut advanced));
@@ -100,7 +101,7 @@ impl<'a> Writer<'a> {
                 }
             }
         }
-        if self.deliver(request) {
+        if self.deliver(request, true) {
             progress.ports.extend(advanced);
             progress.is_unsent = false;
             let until = progress.ports.values().map(|sent| sent.until).max();
@@ -123,11 +124,12 @@ impl<'a> Writer<'a> {
         gone.retain(|series| !self.own_series.contains(series));
         gone.into_iter()
             .for_each(|(name, labels)| request.add(name, labels, vec![Point { value: STALE, milliseconds }]));
-        self.deliver(request);
+        self.deliver(request, false);
     }
 
     /// Tries until the receiver has taken it or refused it for good. Returns false if we are stopping first.
-    fn deliver(&self, request: Request) -> bool {
+    /// One that takes only our own few series is still failing.
+    fn deliver(&self, request: Request, is_of_ports: bool) -> bool {
         let (points, mut wait) = (request.point_count() as u64, FIRST_RETRY_AFTER);
         let Some(body) = request.into_body(&self.receiver.labels).ok().filter(|_| points > 0) else {
             return !self.stop.is_cancelled();
@@ -138,7 +140,9 @@ impl<'a> Writer<'a> {
                     self.update(|status| {
                         *(if refusal.is_some() { &mut status.refused } else { &mut status.sent }) += points
                     });
-                    self.note(refusal);
+                    if is_of_ports || refusal.is_some() || wait > FIRST_RETRY_AFTER {
+                        self.note(refusal);
+                    }
                     return true;
                 }
                 Err(error) => self.note(Some(format!("{error:#}"))),

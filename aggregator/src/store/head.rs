@@ -45,6 +45,7 @@ pub fn tidy(store: &Path) -> Result<(), StoreError> {
 #[derive(Default)]
 pub struct Running {
     pub head: u64,
+    pub commits: u32,
     pub count: usize,
     pub earliest: i64,
     pub latest: i64,
@@ -55,8 +56,10 @@ impl Running {
     pub fn add(&mut self, head: u64, samples: &[Sample]) {
         if head != self.head {
             self.sums.clear();
+            self.commits = 0;
             (self.head, self.count, self.earliest, self.latest) = (head, 0, i64::MAX, i64::MIN);
         }
+        self.commits += 1;
         self.count += samples.len();
         for sample in samples {
             (self.earliest, self.latest) = (self.earliest.min(sample.end), self.latest.max(sample.end));

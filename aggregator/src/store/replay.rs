@@ -12,6 +12,8 @@ use super::{Archive, StoreError, at, checkpoint, damaged, table};
 use crate::sample::Sample;
 
 const FOLLOWERS: &str = "remote-write";
+/// A late sample may begin a day after later days have begun, but not by so many heads.
+const MOST_HEADS_LATE: u64 = 100;
 const TO_ITS_END: u32 = u32::MAX;
 /// How far an agent's replay is looked for behind the newest sample that a follower has had.
 const LATEST_ARRIVAL: i64 = 2 * DAY_MILLISECONDS;
@@ -36,7 +38,9 @@ impl Archive {
     pub fn present(&self) -> Result<Stretch, StoreError> {
         let _only_what_is_synced = lock(&self.committing);
         let Some((head, db)) = self.heads()?.pop_last() else { return Ok(Stretch::default()) };
-        let to = Head::resume(head, &db)?.commits;
+        let running = lock(&self.running);
+        // The Db may also hold a commit that failed, and will be written again with more in it.
+        let to = if running.head == head { running.commits } else { Head::resume(head, &db)?.commits };
         Ok(Stretch { head, from: to, to })
     }
 
@@ -52,8 +56,8 @@ impl Archive {
     }
 
     /// Those of one of the 256 shards, in no order. `newest` is the latest time that the follower has had.
-    /// Where the samples are no longer kept, it gives their rollups.
-    pub fn samples_in(&self, stretch: Stretch, shard: u8, newest: i64) -> Result<Vec<Sample>, StoreError> {
+    /// Each comes with its tier: where the samples are no longer kept, it gives their rollups.
+    pub fn samples_in(&self, stretch: Stretch, shard: u8, newest: i64) -> Result<Vec<(Sample, Tier)>, StoreError> {
         self.mending(|| {
             let mut samples = Vec::new();
             let Some(db) = self.shelf.open_existing(&head::path(&self.path, stretch.head))? else {
@@ -64,25 +68,27 @@ impl Archive {
                 if commit[..] >= stretch.to.to_be_bytes()[..] {
                     break;
                 }
-                table::unpack(&bytes, |_| true, |sample| samples.push(sample)).map_err(damaged(db.path()))?;
+                table::unpack(&bytes, |_| true, |sample| samples.push((sample, Tier::Samples)))
+                    .map_err(damaged(db.path()))?;
             }
             Ok(samples)
         })
     }
 
-    fn sealed_samples(&self, head: u64, shard: u8, first_day: Day) -> Result<Vec<Sample>, StoreError> {
+    fn sealed_samples(&self, head: u64, shard: u8, first_day: Day) -> Result<Vec<(Sample, Tier)>, StoreError> {
         let (number, mut samples) = (head.to_be_bytes(), Vec::new());
         let paths = [Tier::Samples.paths(&self.path)?, Tier::Rollups.paths(&self.path)?].concat();
         let days: BTreeSet<Day> = paths.iter().filter_map(|path| tier::first_day(path)).collect();
         for &day in days.range(first_day..) {
-            let open = |tier: Tier| self.shelf.open_existing(&tier.path(&self.path, day)).transpose();
-            let Some(db) = open(Tier::Samples).or_else(|| open(Tier::Rollups)).transpose()? else { continue };
-            // This day began after that head.
-            if db.scan(&day.key(MARKS, &[]), &[]).next().transpose()?.is_some_and(|(first, _)| first[..] > number[..]) {
+            let tier = if Tier::Samples.path(&self.path, day).exists() { Tier::Samples } else { Tier::Rollups };
+            let Some(db) = self.shelf.open_existing(&tier.path(&self.path, day))? else { continue };
+            let first_head = db.scan(&day.key(MARKS, &[]), &[]).next().transpose()?;
+            if first_head.is_some_and(|(first, _)| first[..] > head.saturating_add(MOST_HEADS_LATE).to_be_bytes()[..]) {
                 break;
             }
             for entry in db.scan(&day.key(TABLES, &[&number[..], &[shard]].concat()), &[]) {
-                table::unpack(&entry?.1, |_| true, |sample| samples.push(sample)).map_err(damaged(db.path()))?;
+                table::unpack(&entry?.1, |_| true, |sample| samples.push((sample, tier)))
+                    .map_err(damaged(db.path()))?;
             }
         }
         Ok(samples)

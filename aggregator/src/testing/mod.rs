@@ -1,7 +1,7 @@
 //! For the benchmarks, which need an aggregator on a simulated fabric and a store with a long past.
 
 pub mod decoders;
-mod specimens;
+pub(crate) mod specimens;
 
 use std::time::Duration;
 

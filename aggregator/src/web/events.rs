@@ -13,7 +13,7 @@ pub fn page(shared: &Shared, parameters: &Parameters) -> Result<Page, Failure> {
     let events = events::events(shared, &parameters.clone().with("limit", EVENTS_SHOWN))?;
     let typed = |name| parameters.all(name).join(",");
     let older = events.first().filter(|_| events.len() == EVENTS_SHOWN).map(|oldest| {
-        let pairs = parameters.clone().with("until", oldest.time).pairs;
+        let pairs = parameters.clone().with("before", oldest.id).pairs;
         parts::address("events", &pairs.iter().map(|(name, value)| (&name[..], &value[..])).collect::<Vec<_>>())
     });
     let body = html! {

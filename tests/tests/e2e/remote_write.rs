@@ -137,8 +137,8 @@ fn a_request_is_repeated_after_5xx_and_429_and_after_no_other_refusal() {
         assert!(first.0.contains(header), "{}", first.0);
     }
     wait_until("the refusal to be told", || site.ask(&["status"]).success().contains("400 Bad Request: why"));
-    assert_ne!(answer(&listener, 204).1, first.1);
     wait_until("the tally", || {
+        assert_ne!(answer(&listener, 204).1, first.1);
         let writer = site.status()["remote_write"][0].take();
         writer["sent"].as_u64() > Some(0) && writer["refused"].as_u64() > Some(0) && writer["error"].is_null()
     });

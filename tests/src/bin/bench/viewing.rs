@@ -47,11 +47,11 @@ pub fn run() {
         }
     });
     for (path, (bytes, times)) in paths.iter().zip(results) {
-        let (slowest, count) = (times.iter().max().copied().unwrap_or_default(), times.len());
+        let (slowest, count) = (times.iter().max().copied().unwrap_or_default().as_millis(), times.len());
         println!(
-            "{path}: {} kB in a median of {:.0?}, the slowest of {count} in {slowest:.0?}",
+            "{path}: {} kB in a median of {} ms, the slowest of {count} in {slowest} ms",
             bytes / 1_000,
-            median(times)
+            median(times).as_millis()
         );
     }
     println!("the targets are 1 s for /metrics and 300 ms for a page");
