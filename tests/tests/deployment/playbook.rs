@@ -26,6 +26,9 @@ ibscope_aggregators:
       m_key_file: /etc/ibscope/secrets/m_key
       rules: {off: [hot_link]}
       thresholds: {xmit_discards: off, rcv_errors: 5}
+      http: 127.0.0.1:7473
+      remote_write:
+        - {url: "http://127.0.0.1:7473/nowhere", fabric: compute, headers: {X-Scope-OrgID: 7}}
       notify:
         - command: [echo, "a \"quoted\" wörd"]
 ibscope_agents:
@@ -100,6 +103,8 @@ fn it_deploys_changes_nothing_the_second_time_and_then_renews_upgrades_and_remov
     assert_eq!(second.matches("changed=0").count(), 3, "{second}");
     assert_eq!(status()["agents"]["names"], json!(["head", "node3", "node4"]));
     wait_until("the head node's own port", || status()["agents"]["ports"] == 1);
+
+    assert!(head.sh("ibscope status --url http://127.0.0.1:7473").contains("Remote    compute"));
 
     let ca_key = head.sh("sed -n 3p /etc/ibscope/ca/ca.key");
     for node in [node3, node4] {
