@@ -14,17 +14,23 @@ use crate::names::{End, Names};
 
 /// A glob, a LID, an address or a port's GUID is looked for in the whole fabric, while the engine waits.
 const MAX_SEARCHES: usize = 1_000;
+/// Ten times every name of the largest subnet.
+const MAX_MATCHES: usize = 2_000_000;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SelectorError {
     #[error("nothing matches {typed:?}{}", nearest.as_ref().map(|name| format!("; the nearest name is {name:?}")).unwrap_or_default())]
     NoMatch { typed: String, nearest: Option<String> },
+    #[error("{0:?} has no port {1}")]
+    NoPort(String, u8),
     #[error("{0:?} is not a LID; write lid:12 or lid:0xc")]
     BadLid(String),
     #[error("the selectors hold more than the limit of {MAX_SEARCHES} globs, LIDs, addresses and port GUIDs")]
     TooManySearches,
     #[error("the selectors name more than the limit of {} hosts", hostlist::MAX_HOSTS)]
     TooManyHosts,
+    #[error("the globs together match more than the limit of {MAX_MATCHES} names")]
+    TooManyMatches,
     #[error(transparent)]
     HostList(#[from] HostListError),
 }
@@ -46,16 +52,18 @@ impl Selection {
         if selectors.is_empty() {
             return Ok(Self(None));
         }
-        let mut resolver = Resolver { subnet, agents, index: names.index(), searches: 0, hosts: 0 };
+        let mut resolver = Resolver { subnet, agents, index: names.index(), searches: 0, hosts: 0, matches: 0 };
         let mut selected = BTreeSet::new();
         for typed in selectors {
             let found = resolver.selector(typed.trim())?;
             if found.is_empty() {
                 let shortest = names.iter().filter_map(|(_, naming)| naming.aliases.last());
                 let candidates = shortest.chain(names.iter().map(|(_, naming)| &naming.shown)).map(String::as_str);
-                return Err(SelectorError::NoMatch {
-                    typed: typed.clone(),
-                    nearest: nearest(typed, candidates).map(str::to_owned),
+                let is_name = typed.parse::<IpAddr>().is_err() && lid_in(typed).is_none();
+                let nearest = nearest(typed, candidates).filter(|_| is_name).map(str::to_owned);
+                return Err(match split_port(typed).filter(|(node, _)| resolver.named(node).is_some()) {
+                    Some((node, port)) => SelectorError::NoPort(node.to_owned(), port),
+                    None => SelectorError::NoMatch { typed: typed.clone(), nearest },
                 });
             }
             selected.extend(found);
@@ -113,6 +121,7 @@ struct Resolver<'a> {
     index: &'a HashMap<String, Vec<Guid>>,
     searches: usize,
     hosts: usize,
+    matches: usize,
 }
 
 impl Resolver<'_> {
@@ -176,7 +185,11 @@ impl Resolver<'_> {
             self.count_search()?;
             let glob = WildMatch::new(&name);
             let matching = self.index.iter().filter(|(name, _)| glob.matches(name));
-            found.extend(matching.flat_map(|(_, guids)| guids).map(|&guid| (guid, None)));
+            found
+                .extend(matching.flat_map(|(_, guids)| guids).inspect(|_| self.matches += 1).map(|&guid| (guid, None)));
+            if self.matches > MAX_MATCHES {
+                return Err(SelectorError::TooManyMatches);
+            }
         }
         Ok(found)
     }

@@ -38,7 +38,7 @@ pub fn all() -> Vec<Operation> {
     vec![
         query("/status", status::status, "How the aggregator, the sweep and the agents are doing"),
         query("/problems", problems::problems, "What is wrong, worst first")
-            .takes(&["select", "since", "until", "kind"]),
+            .takes(&["select", "since", "until", "kind", "routes"]),
         query("/links", links::links, "The links, with traffic and errors")
             .takes(&["select", "since", "until", "worst"]),
         query("/counters", counters::counters, "Each port's totals").takes(SPAN),
@@ -47,7 +47,7 @@ pub fn all() -> Vec<Operation> {
             answer: Some(Shape::of::<Vec<Event>>()),
             ..raw("/events", events::await_events, "What has happened")
         }
-        .takes(&["select", "since", "until", "kind", "after", "limit", "wait"]),
+        .takes(&["select", "since", "until", "kind", "after", "before", "limit", "wait"]),
         query("/top", top::top, "The busiest, most stalled and most erring links").takes(&["select", "limit"]),
         query("/map", map::map, "The switches by tier, in groups").takes(&["select"]),
         query("/nodes", nodes::nodes, "The nodes, by name").takes(&["select", "limit"]),

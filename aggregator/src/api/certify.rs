@@ -10,12 +10,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::events;
 use super::links::{self, LinkState};
 use super::parameters::{Failure, Parameters, bad_request};
 use super::usage::{EndUsage, Rated, Subjects, Usage, Viewpoint};
 use crate::diagnose::{PHYSICAL, ProblemKind, allowed_errors};
 use crate::engine::Shared;
-use crate::links::LinkId;
+use crate::links::{LinkId, link_id};
 use crate::monitor::Monitor;
 use crate::names::End;
 use crate::selector::Selection;
@@ -71,6 +72,8 @@ struct Judge<'a> {
     needed: Duration,
     /// Problems that opened in this time, of kinds that the samples cannot show.
     opened: BTreeMap<PortId, &'a str>,
+    /// As we saw them. Not every port counts them, and a reset of its counters may hide some.
+    downs: BTreeMap<LinkId, u64>,
 }
 
 impl Judge<'_> {
@@ -83,7 +86,7 @@ impl Judge<'_> {
         let mut faults = Vec::new();
         if links::state(monitor, id, link) == LinkState::Down {
             faults.push("it is down".to_owned());
-        } else if let downs @ 1.. = most(Counter::LinkDowned) {
+        } else if let downs @ 1.. = most(Counter::LinkDowned).max(self.downs.get(&id).copied().unwrap_or(0)) {
             faults.push(format!("it went down {}", counted(downs, "time")));
         }
         faults.extend(
@@ -177,6 +180,17 @@ fn odd_firmware(monitor: &Monitor, selection: &Selection) -> Vec<OddFirmware> {
     odd
 }
 
+fn downs_since(shared: &Shared, since: Timestamp) -> Result<BTreeMap<LinkId, u64>, Failure> {
+    let asked = Parameters::default().with("since", since).with("kind", "link_down").with("limit", events::MAX_EVENTS);
+    let mut downs = BTreeMap::new();
+    for event in events::events(shared, &asked)? {
+        if let [one, other] = &event.ends[..] {
+            *downs.entry(link_id(one.id(), other.id())).or_default() += 1;
+        }
+    }
+    Ok(downs)
+}
+
 pub fn certify(shared: &Shared, parameters: &Parameters) -> Result<Certificate, Failure> {
     let (selectors, since) = (parameters.all("select"), parameters.one("since", time::parse_local)?);
     let needed = parameters
@@ -190,7 +204,7 @@ pub fn certify(shared: &Shared, parameters: &Parameters) -> Result<Certificate, 
     cables.retain(|&id| !subnet.links()[&id].retired && !subnet.is_internal(id));
     let subjects = Subjects::new(&monitor, cables.clone(), Window::new(Some(since), None));
     drop(monitor);
-    let mut usage = subjects.usage(&shared.archive, false)?;
+    let (mut usage, downs) = (subjects.usage(&shared.archive, false)?, downs_since(shared, since)?);
 
     let monitor = shared.monitor();
     let problems = monitor.problems.ranked().into_iter();
@@ -200,6 +214,7 @@ pub fn certify(shared: &Shared, parameters: &Parameters) -> Result<Certificate, 
     let judge = Judge {
         monitor: &monitor,
         since,
+        downs,
         span: until.duration_since(since).unsigned_abs(),
         needed: needed.unwrap_or(monitor.policy.rules.bit_error_window),
         opened: opened

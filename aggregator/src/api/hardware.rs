@@ -156,11 +156,18 @@ fn consequences(monitor: &Monitor, apart: &[PortId]) -> (Vec<String>, bool) {
             .filter(|all| all.iter().any(|one| apart.contains(one)))
             .map(|_| "cut off the subnet manager".to_owned()),
     ];
-    let (is_grave, hosts) = (grave.iter().any(Option::is_some), Hosts::of(monitor, apart.iter().copied()));
-    (
-        grave.into_iter().flatten().chain((hosts.count > 0).then(|| format!("cut off {}", hosts.list))).collect(),
-        is_grave,
-    )
+    let (subnet, lost) = (&monitor.subnet, apart.iter().copied().collect::<BTreeSet<_>>());
+    let keeps_a_link = |port: &PortId| {
+        let mut own =
+            monitor.names.adapters_of_host(port.guid).into_iter().flat_map(|adapter| subnet.cabled_ports(adapter));
+        own.any(|(own, _)| subnet.is_reachable(own) && !lost.contains(&own))
+    };
+    let (partly, wholly): (Vec<PortId>, Vec<PortId>) = apart.iter().copied().partition(keeps_a_link);
+    let hosts = [("cut off", wholly), ("take some of the links of", partly)].into_iter().filter_map(|(verb, ports)| {
+        Some(Hosts::of(monitor, ports)).filter(|hosts| hosts.count > 0).map(|hosts| format!("{verb} {}", hosts.list))
+    });
+    let is_grave = grave.iter().any(Option::is_some);
+    (grave.into_iter().flatten().chain(hosts).collect(), is_grave)
 }
 
 pub fn port(shared: &Shared, parameters: &Parameters) -> Result<Intervention, Failure> {
@@ -212,9 +219,9 @@ pub fn port(shared: &Shared, parameters: &Parameters) -> Result<Intervention, Fa
     }
     outcomes.sort_by(|one, other| one.end.order(&other.end));
     let until = if change == PortChange::Disable { "" } else { " until the link has trained again" };
-    Ok(Intervention {
-        dry_run,
-        ports: outcomes,
-        warnings: losses.iter().map(|loss| format!("This will {loss}{until}")).collect(),
-    })
+    let mut warnings: Vec<String> = losses.iter().map(|loss| format!("This will {loss}{until}")).collect();
+    if warnings.is_empty() && change != PortChange::Enable {
+        warnings.push("Every host stays reachable, once the subnet manager has rerouted".to_owned());
+    }
+    Ok(Intervention { dry_run, ports: outcomes, warnings })
 }

@@ -8,16 +8,18 @@ use super::catalogue::{self, Operation};
 use super::{ErrorBody, PREFIX};
 
 /// Each parameter's name, type and meaning. A name means the same on every route.
-const PARAMETERS: [(&str, &str, &str); 21] = [
+const PARAMETERS: [(&str, &str, &str); 23] = [
     ("select", "array", "A name, glob, host list, GUID, lid:N or IPoIB address, with /PORT for one port"),
     ("since", "string", "2h, 02:47, a date or RFC 3339"),
     ("until", "string", "A time, as for `since`"),
     ("at", "string", "A time, as for `since`"),
     ("step", "string", "The length of a step, as in 5m"),
     ("kind", "array", "Only these kinds"),
+    ("routes", "boolean", "Also those of the links by which the selected hosts reach each other"),
     ("worst", "integer", "Only so many of the links with errors, worst first"),
     ("limit", "integer", "At most so many"),
     ("after", "integer", "Only events with a higher id, from the oldest"),
+    ("before", "integer", "Only events with a lower id"),
     ("wait", "string", "How long to wait for an event, up to 5m"),
     ("brief", "boolean", "Ask no device"),
     ("from", "string", "A selector of one host, switch or port"),

@@ -29,7 +29,7 @@ impl IntoResponse for Failure {
 
 impl From<SelectorError> for Failure {
     fn from(error: SelectorError) -> Self {
-        let is_unknown = matches!(error, SelectorError::NoMatch { .. });
+        let is_unknown = matches!(error, SelectorError::NoMatch { .. } | SelectorError::NoPort(..));
         Self(if is_unknown { StatusCode::NOT_FOUND } else { StatusCode::BAD_REQUEST }, error.to_string())
     }
 }

@@ -1,17 +1,75 @@
+use std::collections::{BTreeSet, HashMap};
+
 use clap::ValueEnum;
+use ibscope_common::PortId;
 
 use super::events::MAX_EVENTS;
-use super::{Failure, Parameters};
+use super::routes::Hosts;
+use super::{Failure, Parameters, bad_request};
 use crate::diagnose::{Problem, ProblemKind};
 use crate::engine::Shared;
 use crate::event::{Event, EventKind};
+use crate::routing::{self, Map};
+use crate::selector::Selection;
 use crate::store::{EventQuery, Window};
+
+/// Each costs a read of the tables upstream of it.
+const MAX_TRUNK_ENDS: usize = 200;
 
 /// The open ones, worst first, and then those that were open in the window and are resolved, latest first.
 pub fn problems(shared: &Shared, parameters: &Parameters) -> Result<Vec<Problem>, Failure> {
+    let selection = shared.monitor().select(&parameters.all("select"))?;
+    if parameters.flag("routes")? {
+        parameters.selectors("select")?;
+        on_routes(shared, &selection, find(shared, parameters, &Selection::default())?)
+    } else {
+        find(shared, parameters, &selection)
+    }
+}
+
+/// Those of the selected hosts, and of the links between switches by which they now reach each other.
+fn on_routes(shared: &Shared, selection: &Selection, mut problems: Vec<Problem>) -> Result<Vec<Problem>, Failure> {
+    let map = Map::of(&shared.monitor().subnet).among(|host| selection.contains(host));
+    let exits: BTreeSet<PortId> = problems
+        .iter()
+        .flat_map(|problem| &problem.ends)
+        .map(|end| end.id())
+        .filter(|&end| map.is_trunk(end))
+        .collect();
+    if exits.len() > MAX_TRUNK_ENDS {
+        let limit = MAX_TRUNK_ENDS / 2;
+        return Err(bad_request(format!(
+            "more than the limit of {limit} links between switches have problems; choose some kinds"
+        )));
+    }
+    let crossings = shared.inquire(async move |poller| {
+        let mut crossings = HashMap::new();
+        for exit in exits {
+            crossings.insert(exit, routing::crossing(poller, &map, exit).await);
+        }
+        crossings
+    })?;
+    let monitor = shared.monitor();
+    problems.retain_mut(|problem| {
+        let lines = problem.ends.iter().filter_map(|end| match crossings.get(&end.id())? {
+            Ok(crossing) if !crossing.sources.is_empty() => Some(format!(
+                "{end} carries what {} send to others of these hosts",
+                Hosts::of(&monitor, crossing.sources.iter().copied()).list
+            )),
+            Ok(crossing) if crossing.unread.is_empty() => None,
+            _ => Some(format!("{end} may be on their routes: some tables cannot be read")),
+        });
+        let lines: Vec<String> = lines.collect();
+        let is_theirs = !lines.is_empty() || selection.concerns(problem.involved());
+        problem.evidence.extend(lines);
+        is_theirs
+    });
+    Ok(problems)
+}
+
+fn find(shared: &Shared, parameters: &Parameters, selection: &Selection) -> Result<Vec<Problem>, Failure> {
     let (window, kinds) = (parameters.window()?, parameters.each("kind", |typed| ProblemKind::from_str(typed, true))?);
     let monitor = shared.monitor();
-    let selection = monitor.select(&parameters.all("select"))?;
     let is_wanted = |problem: &Problem| {
         window.is_none_or(|window| problem.since.as_millisecond() <= window.until)
             && (kinds.is_empty() || kinds.contains(&problem.kind))

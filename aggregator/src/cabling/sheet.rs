@@ -27,7 +27,9 @@ struct Side {
 struct Columns {
     sides: [Side; 2],
     rates: Vec<usize>,
+    /// These two are in the CSV of `ibscope links`, which also lists what is no cable in use.
     state: Option<usize>,
+    internal: Option<usize>,
 }
 
 impl Columns {
@@ -57,7 +59,8 @@ impl Columns {
         };
         let before = side(first, 0..first).zip(side(second, first + 1..second));
         let sides = before.or(side(first, first + 1..second).zip(side(second, second + 1..titles.len())))?;
-        Some(Self { sides: sides.into(), state: all().find(|&at| titles[at] == "state"), rates })
+        let titled = |title: &str| all().find(|&at| titles[at] == title);
+        Some(Self { sides: sides.into(), state: titled("state"), internal: titled("internal"), rates })
     }
 }
 
@@ -108,8 +111,9 @@ fn cell(row: &StringRecord, column: Option<usize>) -> &str {
 impl Sheet {
     fn add(&mut self, row: &StringRecord, columns: &Columns, line: usize) -> Result<(), String> {
         let is_empty = |side: &Side| [side.name, side.guid, Some(side.port)].iter().all(|&at| cell(row, at).is_empty());
+        let says = |column, word: &str| cell(row, column).eq_ignore_ascii_case(word);
         // A spare port has only one end, and a note none.
-        if columns.sides.iter().any(is_empty) || cell(row, columns.state).eq_ignore_ascii_case("down") {
+        if columns.sides.iter().any(is_empty) || says(columns.state, "down") || says(columns.internal, "true") {
             return Ok(());
         }
         let ends = [self.socket(row, columns.sides[0], line)?, self.socket(row, columns.sides[1], line)?];

@@ -52,7 +52,7 @@ pub(super) fn run(
     let plan_file = arguments.plan.as_ref().or(settings.plan.as_ref()).filter(|_| arguments.span.since.is_none());
     let plan = match (plan_file, arguments.span.since) {
         (Some(path), _) => Cabling::read(path, &map)?,
-        (None, since @ Some(_)) => fabric(since)?,
+        (None, Some(_)) => fabric(arguments.span.clamped_since(&client()?)?)?,
         (None, None) => bail!("there is nothing to compare with: give a file, or --since"),
     };
     let found =
@@ -73,6 +73,9 @@ pub(super) fn run(
         Format { csv: true, .. } => csv(&differences)?,
         _ => describe(&differences, words, plan.cable_count()),
     })?;
+    if differences.unexpected.len() > plan.cable_count() && arguments.found.is_none() {
+        output::note("If the plan is of a part of the fabric, name that part with --select.");
+    }
     Ok(if differences.is_empty() { Verdict::Fine } else { Verdict::ProblemsFound })
 }
 
@@ -92,7 +95,13 @@ fn narrow(differences: &mut Differences, client: &Client, selectors: &[String]) 
 }
 
 fn describe(differences: &Differences, [missing, unexpected, planned]: [&str; 3], cables: usize) -> String {
-    let between = |one: &Difference| format!("{} to {}", one.ends[0], one.ends[1]);
+    let between = |one: &Difference| match &one.ends {
+        [known @ Plug { guid: Some(_), .. }, unknown @ Plug { guid: None, .. }]
+        | [unknown @ Plug { guid: None, .. }, known @ Plug { guid: Some(_), .. }] => {
+            format!("{known} to {unknown}; no node was found that is called {:?}", unknown.name)
+        }
+        [near, far] => format!("{near} to {far}"),
+    };
     let alone = |word: &str, list: &[Difference]| -> Vec<(String, String)> {
         list.iter().filter(|one| !one.swapped).map(|one| (word.to_owned(), between(one))).collect()
     };

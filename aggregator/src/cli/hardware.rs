@@ -56,11 +56,16 @@ pub fn reset(order: &Order, client: &Client) -> anyhow::Result<()> {
 }
 
 pub fn port(command: &PortCommand, client: &Client) -> anyhow::Result<()> {
+    let speed_words;
     let (order, action, words) = match command {
         PortCommand::Disable { order, .. } => (order, "disable", ["disable", "Disabled"]),
         PortCommand::Enable(order) => (order, "enable", ["enable", "Enabled"]),
         PortCommand::Reset(order) => (order, "reset", ["retrain", "Told to retrain:"]),
-        PortCommand::Speed(order) => (order, "speed", ["change the speed of", "Changed the speed of"]),
+        PortCommand::Speed(order) => {
+            speed_words =
+                ["set", "Set"].map(|verb| format!("{verb} the top speed to {} on", or_empty(order.selectors.last())));
+            (order, "speed", speed_words.each_ref().map(String::as_str))
+        }
     };
     let mut query = match (command, &order.selectors[..]) {
         (PortCommand::Speed(_), [selectors @ .., speed]) if !selectors.is_empty() => {

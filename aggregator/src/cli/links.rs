@@ -111,13 +111,17 @@ pub fn errors(link: &LinkView, end: usize) -> String {
 
 pub(super) fn csv(links: &[LinkView]) -> anyhow::Result<String> {
     let heading = headings(
-        "a_name a_guid a_port b_name b_guid b_port state width speed since a_bytes_per_second b_bytes_per_second a_errors b_errors",
+        "a_name a_guid a_port b_name b_guid b_port state width speed since a_bytes_per_second b_bytes_per_second a_errors b_errors internal",
     );
     let rows = links.iter().map(|link| {
         let [a, b] = &link.ends;
         let mut row = cells([&a.name, &a.guid, &a.port, &b.name, &b.guid, &b.port, &word(link.state)]);
         row.extend([or_empty(link.width), or_empty(link.speed), link.since.to_string()]);
-        row.extend(link.bytes_per_second.map(or_empty).into_iter().chain([errors(link, 0), errors(link, 1)]));
+        row.extend(link.bytes_per_second.map(or_empty).into_iter().chain([
+            errors(link, 0),
+            errors(link, 1),
+            link.internal.to_string(),
+        ]));
         row
     });
     output::csv([heading].into_iter().chain(rows))

@@ -34,6 +34,7 @@ use jiff::Timestamp;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::api::client::{Client, Query, Remote};
+use crate::api::status::Status;
 use crate::serve::Aggregator;
 use crate::settings::{ServeFlags, Settings};
 use crate::{demo, socket, time, top};
@@ -150,6 +151,15 @@ struct Span {
 }
 
 impl Span {
+    /// `since`, or else the first discovery, with a note that nothing is known before that.
+    fn clamped_since(&self, client: &Client) -> anyhow::Result<Option<Timestamp>> {
+        let Some(since) = self.since else { return Ok(None) };
+        let began =
+            client.get::<Status>("status", &Query::new())?.fabric.first_discovered.filter(|&began| began > since);
+        began.iter().for_each(|&began| output::note(&format!("Nothing is known from before {}.", time::show(began))));
+        Ok(began.or(self.since))
+    }
+
     fn query(&self) -> Query {
         let given = [("since", self.since), ("until", self.until)].into_iter();
         given.filter_map(|(name, time)| Some((name, time?.to_string()))).collect()

@@ -2,11 +2,11 @@ use jiff::Timestamp;
 
 use super::output::{self, Format, cells, headings, or_empty};
 use super::{Selectors, Span, Verdict};
-use crate::api::client::Client;
+use crate::api::client::{Client, Query};
 use crate::diagnose::{Problem, ProblemKind};
 use crate::names::End;
 use crate::time;
-use crate::units::{rough_duration, word};
+use crate::units::{counted, rough_duration, word};
 
 const AFFECTED_SHOWN: usize = 6;
 
@@ -17,6 +17,9 @@ pub struct Arguments {
     /// Only problems of these kinds
     #[arg(long = "kind", value_name = "KINDS", value_delimiter = ',')]
     kinds: Vec<ProblemKind>,
+    /// Also those of the links between switches by which these hosts reach each other, as for a slow job
+    #[arg(long, requires = "selectors")]
+    routes: bool,
     #[command(flatten)]
     span: Span,
     #[command(flatten)]
@@ -24,9 +27,10 @@ pub struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<Verdict> {
-    let mut query = arguments.selectors.query();
-    query.extend(arguments.kinds.iter().map(|kind| ("kind", word(kind))));
-    query.extend(arguments.span.query());
+    let mut filter: Query = arguments.kinds.iter().map(|kind| ("kind", word(kind))).collect();
+    filter.extend(arguments.span.query());
+    let mut query = [arguments.selectors.query(), filter.clone()].concat();
+    query.extend(arguments.routes.then(|| ("routes", "true".to_owned())));
     let problems: Vec<Problem> = client.get("problems", &query)?;
     output::note_if_simulated(client);
     output::print(&match arguments.format {
@@ -34,6 +38,18 @@ pub(super) fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<Verd
         Format { csv: true, .. } => csv(&problems)?,
         _ => describe(&problems, Some(Timestamp::now())),
     })?;
+    if !arguments.format.json && !arguments.format.csv {
+        if !arguments.routes && !arguments.selectors.selectors.is_empty() {
+            let elsewhere = client.get::<Vec<Problem>>("problems", &filter)?.len().saturating_sub(problems.len());
+            if elsewhere > 0 {
+                let problems = counted(elsewhere, "problem");
+                output::note(&format!(
+                    "Not shown: {problems} elsewhere. --routes adds those on the way between these hosts."
+                ));
+            }
+        }
+        arguments.span.clamped_since(client)?;
+    }
     let wants_attention = problems.iter().any(|problem| problem.resolved.is_none() && problem.silenced.is_none());
     Ok(if wants_attention { Verdict::ProblemsFound } else { Verdict::Fine })
 }

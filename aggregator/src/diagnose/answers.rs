@@ -126,7 +126,10 @@ fn gather(findings: &Findings, loss: Option<f64>) -> BTreeMap<PortId, Silence> {
         };
         note(holder, what, unread.silent_sweeps >= needed, false);
     }
-    for &port in subnet.mute_ports().iter().filter(|&&port| subnet.is_reachable(port)) {
+    let is_our_doing = |port| {
+        subnet.peer(port).is_some_and(|peer| monitor.interventions.account_for([port, peer], findings.now.steady))
+    };
+    for &port in subnet.mute_ports().iter().filter(|&&port| subnet.is_reachable(port) && !is_our_doing(port)) {
         match subnet.peer(port).map(|peer| subnet.holder(peer)) {
             Some(peer) => note(peer, "does not answer SMPs", false, true),
             None => note(port, "has a link to something that does not answer", false, true),

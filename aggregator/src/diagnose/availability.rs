@@ -11,9 +11,11 @@ use super::findings::{Findings, id};
 use super::presence::{self, Presence};
 use super::{ProblemKind, Severity};
 use crate::clock::Steady;
+use crate::hostlist;
 use crate::links::{LinkId, link_id};
-use crate::units::{counted, rough_duration};
+use crate::units::{counted, rough_duration, shorten};
 
+const LONGEST_HOST_LIST: usize = 400;
 /// An agent is asked to read as soon as its link is found down.
 const TIME_TO_ANSWER: Duration = Duration::from_secs(5);
 /// A host's other links are looked at as soon as one is found down.
@@ -123,7 +125,10 @@ fn examine_switch(findings: &mut Findings, switch: Guid, links: Vec<Down>) {
     let was_up = |near| findings.subnet.link_at(near).is_some_and(|link| link.up);
     let witnesses =
         findings.subnet.cabled_ports(switch).filter(|&(near, far)| was_up(near) && has_lost_its_link(far)).count();
-    let loss = format!("{} cut off", counted(cut_off.len(), "adapter port"));
+    let hosts =
+        shorten(&hostlist::compress(cut_off.iter().map(|port| monitor.names.host(port.guid))), LONGEST_HOST_LIST);
+    let of_hosts = if cut_off.is_empty() { hosts } else { format!(", of {hosts}") };
+    let loss = format!("{} cut off{of_hosts}", counted(cut_off.len(), "adapter port"));
     if let ([only], 0) = (&together[..], witnesses) {
         let note = format!(
             "It was the only way to {}, so that may be down instead; {loss}",

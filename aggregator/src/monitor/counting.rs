@@ -140,7 +140,9 @@ impl Monitor {
             self.look_at_link(port, true);
         }
         if !interval.increments.nonzero().is_empty() {
-            let is_up = self.subnet.link_at(port).is_some_and(|link| link.up);
+            // A port that we have disabled may count errors before it is seen to be down.
+            let is_held = link.into_iter().flatten().any(|end| self.interventions.holds.contains_key(&end));
+            let is_up = !is_held && self.subnet.link_at(port).is_some_and(|link| link.up);
             self.evidence.take_in(port, &interval, is_up, &self.policy.rules);
         }
         self.note_load(port, &interval);

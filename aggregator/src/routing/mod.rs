@@ -41,6 +41,16 @@ impl Map {
         }
     }
 
+    /// As if there were no other hosts.
+    pub fn among(mut self, is_meant: impl Fn(PortId) -> bool) -> Self {
+        self.hosts.retain(|_, &mut host| is_meant(host));
+        self
+    }
+
+    pub fn is_trunk(&self, port: PortId) -> bool {
+        self.peers.get(&port).is_some_and(|peer| [port, *peer].iter().all(|end| self.switches.contains_key(&end.guid)))
+    }
+
     /// The port by which a switch sends each of `lids` on. One that it has no route for is left out.
     async fn exits(&self, poller: &Poller, switch: Guid, lids: &BTreeSet<Lid>) -> Result<BTreeMap<Lid, u8>, MadError> {
         let numbers = lids.iter().map(|lid| lid.0 / UnicastBlock::LIDS).collect();

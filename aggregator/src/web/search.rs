@@ -20,7 +20,7 @@ pub fn page(shared: &Shared, parameters: &Parameters) -> Result<Page, Failure> {
     let body = html! {
         h1 { (counted(found.count, "node")) " for " (typed) }
         nav { @for (page, name) in [("map", "On the map"), ("events", "Their events")] { a href=(parts::address(page, &[("select", &typed)])) { (name) } } }
-        (parts::problems(&problems::problems(shared, parameters)?))
+        (parts::problems(&problems::problems(shared, &parameters.clone().with("routes", false))?))
         (parts::top_links("Most errors", &top.most_errors))
         (parts::top_links("Most stalled", &top.most_stalled))
         (parts::top_links("Busiest", &top.busiest))

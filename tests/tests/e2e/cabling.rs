@@ -19,6 +19,8 @@ pub fn check_export(site: &Site) {
         lines.map(|line| line.rsplit_once('"').unwrap().0.to_owned()).collect::<BTreeSet<_>>()
     };
     assert_eq!(nodes(&copy), nodes(&original));
+    std::fs::write(site.ibsim.path("links.csv"), site.ask(&["links", "--csv"]).success()).unwrap();
+    site.ask(&["diff", "links.csv"]).success();
     for flags in [&[][..], &["-p"], &["-g"]] {
         std::fs::write(site.ibsim.path("theirs"), site.ibsim.tool("ibnetdiscover", flags)).unwrap();
         assert!(site.ask(&["diff", "theirs"]).success().starts_with("No differences"), "{flags:?}");
@@ -89,6 +91,9 @@ fn the_past_is_exported_and_compared() {
     let gone = site.ask(&["diff", "--since", &before, "--until", &between]).out;
     assert!(gone.starts_with("Gone        leaf2/3 to node7 HCA-1/1\n1 difference"), "{gone}");
     assert_eq!(site.ask(&["diff", "--since", &between, "--select", "leaf1"]).code, Some(0));
+    assert!(site.ask(&["diff", "--since", "1d"]).success().starts_with("No differences in 14 links"));
+    let certified = site.ask(&["certify", "--since", &before, "--observe", "1s", "leaf2/3"]).out;
+    assert!(certified.contains("it went down 1 time"), "ibsim does not count that: {certified}");
     assert!(site.ask(&["topology", "--at", "2001-01-01"]).err.contains("known only from"));
 }
 

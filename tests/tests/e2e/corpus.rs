@@ -21,7 +21,7 @@ fn scan(file: &str, links: usize) -> serde_json::Value {
 #[test]
 #[ignore = "needs the corpus"]
 fn routes_exports_and_plans_hold_on_real_fabrics() {
-    for file in ["loginoff.topo", "topograph.topo"] {
+    for file in ["ufm-small.topo", "loginoff.topo", "topograph.topo"] {
         let site = Site::on(simulate(file));
         let _aggregator = site.serve_alone(&[]);
         let judge = Judge::of(&site);

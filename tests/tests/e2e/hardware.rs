@@ -62,6 +62,8 @@ fn a_disable_that_would_do_grave_harm_needs_force() {
     }
     assert_eq!(site.events("port_changed").len(), 0);
     site.ask(&["port", "disable", "--yes", "leaf2/5"]).success();
+    (0..3).for_each(|_| drop(site.reread(LEAF_2, 1)));
+    assert_eq!(site.events("problem_opened").len(), 0);
     assert!(site.ask(&["port", "disable", "--yes", "spine/4"]).err.contains("split the fabric"));
     site.ask(&["port", "disable", "--yes", "--force", "spine/4"]).success();
     assert_eq!(field(&site, SPINE, 4, "PhysLinkState"), "Disabled");

@@ -27,6 +27,8 @@ fn an_address_leads_to_its_switch_port_and_all_about_it() {
     let text = site.ask(&["show", "leaf2/2"]).success();
     assert!(text.contains("malformed_packet 11") && text.contains("head_of_queue_lifetime 12"), "{text}");
     assert!(site.ask(&["show", "nod6"]).err.contains("node6"));
+    assert!(site.ask(&["show", "leaf1/99"]).err.contains("has no port 99"));
+    assert!(!site.ask(&["show", "192.0.2.99"]).err.contains("nearest"));
 
     let update = site.ask(&["show", "leaf1/2", "--watch", "--count", "1", "--json"]).json();
     assert!(update[0]["per_second"]["rcv_packets"].as_f64() > Some(0.0), "the sweep's own MADs pass there: {update}");

@@ -45,6 +45,7 @@ fn a_dead_switch_is_one_problem_until_it_is_forgotten() {
     site.ibsim.console(&format!("Unlink \"{LEAF_2}\""));
     wait_until("the one problem", || site.problem_kinds() == ["switch_down"]);
     assert_eq!(site.ask(&["problems", "node7", "--json"]).json()[0]["summary"], "The switch leaf2 is down");
+    assert!(site.ask(&["problems"]).out.contains("node[5-8]"));
     assert_eq!(site.ask(&["forget", "leaf2", "--json"]).json()["retired_links"].as_array().unwrap().len(), 7);
     site.reread(SPINE, 1);
     assert_eq!((site.problems(), &site.status()["fabric"]["links_down"]), (vec![], &json!(0)));

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ibscope_tests::Site;
-use ibscope_tests::topology::LEAF_2;
+use ibscope_tests::topology::{LEAF_2, SPINE, host};
 use regex_lite::Regex;
 use serde_json::{Value, json};
 
@@ -144,6 +144,31 @@ fn routes_and_those_affected_are_what_the_tables_say() {
     let trunk = site.ask(&["affected", "leaf1/5"]).success();
     assert!(trunk.contains("from 4 hosts: node[1-4]") && trunk.contains("no host would be cut off"), "{trunk}");
     assert_eq!(site.ask(&["affected", "leaf2/3", "--json"]).json()["cut_off"]["list"], "node7");
+}
+
+#[test]
+fn the_problems_of_a_job_include_the_links_between_switches_that_it_uses_and_no_others() {
+    let site = Site::healthy();
+    let _aggregator = site.serve(&[]);
+    let crossings = Judge::of(&site).crossings();
+    site.ibsim.set(LEAF_2, 5, "PortCounters.SymbolErrorCounter", 500);
+    ibscope_tests::wait_until("the problem", || site.problem_kinds() == ["bit_errors"]);
+    let lid = |node: &str| site.port(node, 1)["lid"].as_u64().unwrap();
+    let mut verdicts = BTreeSet::new();
+    for (one, other) in (1..=4).flat_map(|one| (5..=8).map(move |other| (one, other))) {
+        // Only the destination decides which cable is taken.
+        let leads_to = |exit, number| crossings[&exit][1].contains(&lid(&host(number)));
+        let is_used = leads_to((lid(LEAF_2), 5), one) || leads_to((lid(SPINE), 3), other);
+        let found = site.ask(&["problems", "--routes", &format!("node[{one},{other}]")]);
+        assert_eq!((found.code, found.out.contains("carries what node")), (Some(is_used.into()), is_used), "{found:?}");
+        verdicts.insert(is_used);
+    }
+    assert_eq!((verdicts.len(), site.ask(&["problems", "--routes", "node[5-8]"]).code), (2, Some(0)));
+    let plain = site.ask(&["problems", "node[1-8]", "--since", "1d"]);
+    assert!(
+        plain.err.contains("1 problem elsewhere") && plain.err.contains("Nothing is known from before"),
+        "{plain:?}"
+    );
 }
 
 #[test]

@@ -53,7 +53,7 @@ fn every_kind_of_selector_finds_its_ports() {
     for number in 1..=12 {
         assert_eq!(selected(&rig.monitor.names.end(host(number)).to_string()), [host(number)], "as it is shown");
     }
-    for (typed, said) in [("leaf01/41", "nothing matches"), ("lid:x", "is not a LID"), ("rakc3", "\"rack3\"")] {
+    for (typed, said) in [("leaf01/41", "has no port 41"), ("lid:x", "is not a LID"), ("rakc3", "\"rack3\"")] {
         let error = rig.monitor.select(&[typed.to_owned()]).unwrap_err().to_string();
         assert!(error.contains(said), "{error}");
     }
