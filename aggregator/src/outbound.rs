@@ -1,22 +1,38 @@
-//! HTTP requests to the receivers of notifications and of samples.
+//! HTTP requests: to the receivers of notifications and of samples, and to an aggregator.
 
 use std::path::Path;
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use reqwest::header::HeaderMap;
-use reqwest::{Client, Response, Url, redirect};
+use reqwest::{Client, ClientBuilder, Response, Url, redirect};
 
 use crate::secret;
 
-/// It trusts the system's CAs, and takes its proxy from the usual variables.
-static CLIENT: LazyLock<Result<Client, String>> = LazyLock::new(|| {
+static PLAIN: OnceLock<Client> = OnceLock::new();
+static SECURE: OnceLock<Client> = OnceLock::new();
+
+/// Only HTTPS reads the system's CAs, which a minimal host lacks. A proxy comes from the usual variables.
+pub fn client_for(url: &Url) -> ClientBuilder {
     ibscope_certs::install_provider();
-    // A redirect would turn the POST into a GET, which then seems to succeed.
+    // A redirect would turn a POST into a GET, which then seems to succeed.
     let builder =
         Client::builder().redirect(redirect::Policy::none()).user_agent(concat!("ibscope/", env!("CARGO_PKG_VERSION")));
-    builder.build().map_err(|error| format!("{:#}", anyhow::Error::new(error)))
-});
+    if url.scheme() == "https" { builder } else { builder.tls_certs_only([]) }
+}
+
+pub fn build(client: ClientBuilder) -> anyhow::Result<Client> {
+    client.build().context("cannot use HTTPS: install ca-certificates, or name a CA in SSL_CERT_FILE")
+}
+
+fn shared_client(url: &Url) -> anyhow::Result<&'static Client> {
+    let kept = if url.scheme() == "https" { &SECURE } else { &PLAIN };
+    if let Some(client) = kept.get() {
+        return Ok(client);
+    }
+    let client = build(client_for(url))?;
+    Ok(kept.get_or_init(|| client))
+}
 
 /// An address often holds a secret, so neither a mistake nor a failure repeats it.
 pub fn url(typed: &str) -> Result<Url, &'static str> {
@@ -25,7 +41,7 @@ pub fn url(typed: &str) -> Result<Url, &'static str> {
 }
 
 pub async fn post(url: Url, headers: HeaderMap, token_file: Option<&Path>, body: Vec<u8>) -> anyhow::Result<Response> {
-    let mut request = CLIENT.as_ref().map_err(|error| anyhow!(error))?.post(url).headers(headers).body(body);
+    let mut request = shared_client(&url)?.post(url).headers(headers).body(body);
     if let Some(path) = token_file.map(Path::to_owned) {
         request = request.bearer_auth(tokio::task::spawn_blocking(move || secret::read(&path)).await??);
     }

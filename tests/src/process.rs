@@ -17,6 +17,8 @@ fn isolated(program: &Path) -> Command {
     assert!(program.exists(), "{} is missing: run the tests with tests/run", program.display());
     let mut command = Command::new(program);
     command.env_clear().env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin").env("TZ", "UTC");
+    // As on a minimal host, there are no CAs.
+    command.env("SSL_CERT_FILE", "/dev/null");
     command
 }
 

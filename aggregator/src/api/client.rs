@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use ibscope_common::text::printable;
-use reqwest::{Certificate, Method, Url, redirect};
+use reqwest::{Certificate, Method, Url};
 use serde::de::DeserializeOwned;
 
 use super::status::Status;
 use super::{ErrorBody, PREFIX, SIMULATED_HEADER};
-use crate::secret;
+use crate::{outbound, secret};
 
 const MAX_ADDRESS_BYTES: usize = 65_000;
 const CONNECT_WITHIN: Duration = Duration::from_secs(10);
@@ -22,7 +22,7 @@ pub type Query = Vec<(&'static str, String)>;
 #[command(next_help_heading = "Everywhere")]
 pub struct Remote {
     /// Ask this aggregator over HTTP, in place of a socket
-    #[arg(long, global = true, env = "IBSCOPE_URL", hide_env_values = true, value_parser = crate::outbound::url)]
+    #[arg(long, global = true, env = "IBSCOPE_URL", hide_env_values = true, value_parser = outbound::url)]
     pub url: Option<Url>,
     /// With --url: a file with its token
     #[arg(long, global = true, env = "IBSCOPE_TOKEN_FILE", value_name = "FILE")]
@@ -43,12 +43,13 @@ pub struct Client {
 
 impl Client {
     pub fn on_socket(socket: PathBuf) -> anyhow::Result<Self> {
-        let builder = reqwest::Client::builder().unix_socket(socket.as_path()).tls_certs_only([]);
-        Ok(Self { socket: Some(socket), ..Self::new(builder, "http://localhost".parse()?)? })
+        let base = "http://localhost".parse()?;
+        let builder = outbound::client_for(&base).unix_socket(socket.as_path());
+        Ok(Self { socket: Some(socket), ..Self::new(builder, base)? })
     }
 
     pub fn at(url: &Url, remote: &Remote) -> anyhow::Result<Self> {
-        let mut builder = reqwest::Client::builder().connect_timeout(CONNECT_WITHIN);
+        let mut builder = outbound::client_for(url).connect_timeout(CONNECT_WITHIN);
         if let Some(path) = &remote.ca_file {
             let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
             let trusted = Certificate::from_pem_bundle(&bytes).unwrap_or_default();
@@ -62,9 +63,8 @@ impl Client {
     }
 
     fn new(builder: reqwest::ClientBuilder, base: Url) -> anyhow::Result<Self> {
-        ibscope_certs::install_provider();
         // Between requests nothing runs, so nothing would see a kept connection close.
-        let http = builder.redirect(redirect::Policy::none()).pool_max_idle_per_host(0).build()?;
+        let http = outbound::build(builder.pool_max_idle_per_host(0))?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         Ok(Self { http, base, socket: None, token: None, runtime, simulated: false.into() })
     }

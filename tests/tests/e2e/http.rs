@@ -106,6 +106,17 @@ fn any_other_address_needs_a_token_which_can_travel_over_tls_and_be_changed() {
     ask(&["--ca-file", "web/ca.crt", "--token-file", "token"]).success();
     assert!(ask(&["--ca-file", "web/ca.crt"]).err.contains("give --token-file"));
     assert!(ask(&["--ca-file", "certs/ca.crt", "--token-file", "token"]).err.contains("certificate"));
+    assert!(ask(&[]).err.contains("install ca-certificates"));
+
+    write("hook.toml", &format!("[[notify]]\nwebhook = '{url}'"));
+    let post = |trusted: &str| {
+        let mut test = ibscope();
+        test.current_dir(site.ibsim.path("")).env("SSL_CERT_FILE", trusted).env("IBSCOPE_CONFIG", "hook.toml");
+        run(test.args(["notify", "test", "--socket", "none"])).out
+    };
+    assert!(post("/dev/null").contains("install ca-certificates"));
+    assert!(post("certs/ca.crt").contains("invalid peer certificate"));
+    assert!(post("web/ca.crt").contains("the receiver answered 401"));
 
     write("token", "a new and better one");
     wait_until("the new token", || status("/", Some("a new and better one")) == 200);
