@@ -34,6 +34,8 @@ pub fn listen(address: SocketAddr, credentials: Credentials) -> anyhow::Result<(
     let (gate, server) = Gate::new(credentials)?;
     // The default ids carry a secret that a restart loses, and then get no reset.
     config.cid_generator(|| Box::new(quinn_proto::RandomConnectionIdGenerator::new(8)));
+    // By default only 50 agents a second would learn of a restart. Some pause stops a loop of resets.
+    config.min_reset_interval(Duration::from_micros(200));
     UdpSocket::bind(address)
         .and_then(|socket| socket2::SockRef::from(&socket).set_recv_buffer_size(RECEIVE_BUFFER_BYTES).map(|()| socket))
         .and_then(|socket| Endpoint::new(config, Some(server), socket, Arc::new(quinn::TokioRuntime)))

@@ -7,6 +7,7 @@
 use std::ffi::CString;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -74,6 +75,10 @@ impl Descriptor {
         Self::open(path, libc::O_RDWR)
     }
 
+    pub fn is_unlinked(&self) -> bool {
+        std::fs::metadata(format!("/proc/self/fd/{}", self.0)).is_ok_and(|file| file.nlink() == 0)
+    }
+
     /// Never blocking: a blocked read of a umad device outlives the device.
     fn open(path: &Path, access: libc::c_int) -> io::Result<Self> {
         let path = CString::new(path.as_os_str().as_bytes())?;
@@ -122,5 +127,21 @@ impl Drop for Descriptor {
     fn drop(&mut self) {
         // SAFETY: we own the descriptor, and nothing uses it after this.
         unsafe { libc::close(self.0) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_was_made_again_is_not_the_one_that_is_open() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("umad0");
+        std::fs::write(&path, "").unwrap();
+        let descriptor = Descriptor::open_device(&path).unwrap();
+        assert!(!descriptor.is_unlinked());
+        std::fs::remove_file(&path).and_then(|()| std::fs::write(&path, "")).unwrap();
+        assert!(descriptor.is_unlinked());
     }
 }

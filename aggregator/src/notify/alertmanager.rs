@@ -13,6 +13,10 @@ use crate::units::word;
 pub const REFRESH_EVERY: Duration = Duration::from_secs(60);
 /// Alertmanager ends an alert that is not sent again. This outlasts a restart of the aggregator.
 const LIFE: Duration = Duration::from_secs(600);
+/// Alerts are not sent again while a group is gathered, and must not end meanwhile.
+pub const MAX_GROUP_WAIT: Duration = Duration::from_secs(300);
+/// Alertmanager ignores an end that its own clock has not reached.
+const CLOCK_SKEW: Duration = Duration::from_secs(10);
 
 type Fields = BTreeMap<&'static str, String>;
 
@@ -28,14 +32,15 @@ struct Alert {
 /// An alert is its labels, so only the last word on each is sent. None was ever milder than `least`.
 pub fn alerts(events: &[Event], least: Severity, now: Timestamp) -> serde_json::Result<Vec<u8>> {
     let (mut alerts, firing_until) = (BTreeMap::new(), now.checked_add(LIFE).unwrap_or(now));
+    let past = |time: Timestamp| time.min(now.checked_sub(CLOCK_SKEW).unwrap_or(now));
     for event in events {
-        let resolved = event.problem.as_ref().and_then(|problem| problem.resolved);
+        let resolved = event.problem.as_ref().and_then(|problem| problem.resolved).map(past);
         // When a problem worsens its labels change, and the milder alert must end.
         let milder = [Severity::Info, Severity::Warning]
             .into_iter()
             .filter(|&milder| event.kind == EventKind::ProblemWorsened && (least..event.severity).contains(&milder));
         for (severity, end) in
-            milder.map(|milder| (milder, event.time)).chain([(event.severity, resolved.unwrap_or(firing_until))])
+            milder.map(|milder| (milder, past(event.time))).chain([(event.severity, resolved.unwrap_or(firing_until))])
         {
             let alert = alert(event, severity, end);
             alerts.insert(alert.labels.clone(), alert);

@@ -2,7 +2,7 @@
 //!
 //! The [`Outbox`] is part of the monitor, and does no I/O. [`deliver`] does it, in a task of its own.
 
-mod alertmanager;
+pub mod alertmanager;
 mod command;
 mod http;
 mod notifier;

@@ -9,6 +9,7 @@ use ibscope_common::settings_through;
 use reqwest::Url;
 use serde::Deserialize;
 
+use super::alertmanager::MAX_GROUP_WAIT;
 use super::snmp::Receiver;
 use crate::allowance::Pace;
 use crate::diagnose::{ProblemKind, Severity};
@@ -132,6 +133,10 @@ impl TryFrom<Table> for Notifier {
             (Some(words), None, None, None) => Channel::Command(words),
             (None, Some(typed), None, None) => Channel::Webhook(url("webhook", &typed)?),
             (None, None, Some(typed), None) => {
+                if table.group_wait > MAX_GROUP_WAIT {
+                    let most = humantime::format_duration(MAX_GROUP_WAIT);
+                    return Err(format!("with a `group_wait` above {most}, Alertmanager would end open alerts"));
+                }
                 let mut url = url("alertmanager", &typed)?;
                 url.set_path(&format!(
                     "{}/api/v2/alerts",

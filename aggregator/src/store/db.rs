@@ -2,7 +2,9 @@
 
 use std::fs::{self, File};
 use std::io::ErrorKind;
-use std::ops::Bound;
+use std::ops::{Bound, Deref};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -22,15 +24,41 @@ pub const WITNESS: &str = "witness";
 const LOCK_TRIES: u32 = 200;
 const LOCK_PAUSE: Duration = Duration::from_millis(10);
 
+/// sled reuses a segment of 512 KiB once the new copies of its pages are written, though they are
+/// not yet durable. A power cut could then take old values, so syncs come well within a segment.
+const SYNC_EVERY_BYTES: usize = 128 << 10;
+
 pub struct Db {
-    sled: sled::Db,
+    sled: Handle,
+    unsynced_bytes: AtomicUsize,
     /// sled's own flush only calls `sync_file_range`, which a power cut undoes.
     file: File,
     path: PathBuf,
 }
 
+/// Empty only while it is dropped.
+struct Handle(Option<sled::Db>);
+
+impl Deref for Handle {
+    type Target = sled::Db;
+
+    fn deref(&self) -> &sled::Db {
+        self.0.as_ref().expect("only drop takes it")
+    }
+}
+
+impl Drop for Handle {
+    /// sled panics if its last sync fails, as on a file system that has shut down.
+    fn drop(&mut self) {
+        let _ = catch_unwind(AssertUnwindSafe(|| self.0 = None));
+    }
+}
+
 #[derive(Default)]
-pub struct Batch(sled::Batch);
+pub struct Batch {
+    changes: sled::Batch,
+    bytes: usize,
+}
 
 fn page_key(key: &[u8], page: u16) -> Vec<u8> {
     [key, &page.to_be_bytes()].concat()
@@ -52,11 +80,12 @@ pub fn earliest(path: &Path) -> Option<i64> {
 
 impl Batch {
     pub fn put(&mut self, key: &[u8], value: &[u8]) {
-        pages(key, value).for_each(|(key, page)| self.0.insert(key, page));
+        pages(key, value).for_each(|(key, page)| self.changes.insert(key, page));
+        self.bytes += key.len() + value.len();
     }
 
     pub fn remove(&mut self, key: &[u8]) {
-        self.0.remove(page_key(key, 0));
+        self.changes.remove(page_key(key, 0));
     }
 }
 
@@ -72,10 +101,10 @@ impl Db {
             sled::Config::new().path(path).cache_capacity(CACHE_BYTES).flush_every_ms(None).mode(sled::Mode::LowSpace);
         let mut tries = 0;
         let sled = loop {
-            let opened = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| config.open()));
+            let opened = catch_unwind(AssertUnwindSafe(|| config.open()));
             match opened.map_err(|_| damaged(path)("sled cannot make sense of it"))? {
                 Err(error) if tries < LOCK_TRIES && error.to_string().contains("could not acquire lock") => tries += 1,
-                opened => break opened.map_err(|error| explain(path, error))?,
+                opened => break Handle(Some(opened.map_err(|error| explain(path, error))?)),
             }
             std::thread::sleep(LOCK_PAUSE);
         };
@@ -84,7 +113,8 @@ impl Db {
             File::open(path.join(name)).and_then(|file| file.sync_all()).map_err(at(path))?;
         }
         path.ancestors().take(if is_new { 3 } else { 1 }).try_for_each(sync_folder)?;
-        let db = Self { sled, file: File::open(path.join("db")).map_err(at(path))?, path: path.to_owned() };
+        let file = File::open(path.join("db")).map_err(at(path))?;
+        let db = Self { sled, unsynced_bytes: 0.into(), file, path: path.to_owned() };
         let witness = db.witness()?;
         if !witness.is_empty() && db.get(&decode::<(Vec<u8>, i64)>(&witness).map_err(damaged(path))?.0)?.is_none() {
             return Err(damaged(path)("what was last written to it is gone"));
@@ -115,10 +145,11 @@ impl Db {
     /// the file 40% empty. The keys therefore go in first, with nothing.
     pub fn put_all(&self, values: &[(Vec<u8>, Vec<u8>)]) -> Result<(), StoreError> {
         let all: Vec<_> = values.iter().flat_map(|(key, value)| pages(key, value)).collect();
-        let reserve = |key: &Vec<u8>| self.sled.compare_and_swap(key, None::<&[u8]>, Some(&[][..])).map(drop);
+        for (key, _) in &all {
+            self.wrote(key.len(), self.sled.compare_and_swap(key, None::<&[u8]>, Some(&[][..])))?;
+        }
         // A value's first page goes last, so that none is seen in part.
-        let fill = |()| all.iter().rev().try_for_each(|(key, page)| self.sled.insert(key, page).map(drop));
-        all.iter().try_for_each(|(key, _)| reserve(key)).and_then(fill).map_err(|error| explain(&self.path, error))
+        all.iter().rev().try_for_each(|(key, page)| self.wrote(page.len(), self.sled.insert(key, page)))
     }
 
     pub fn path(&self) -> &Path {
@@ -127,11 +158,18 @@ impl Db {
 
     /// Applies all of the batch or none of it.
     pub fn apply(&self, batch: Batch) -> Result<(), StoreError> {
-        self.sled.apply_batch(batch.0).map_err(|error| explain(&self.path, error))
+        self.wrote(batch.bytes, self.sled.apply_batch(batch.changes))
+    }
+
+    fn wrote<T>(&self, bytes: usize, result: sled::Result<T>) -> Result<(), StoreError> {
+        result.map_err(|error| explain(&self.path, error))?;
+        let unsynced = self.unsynced_bytes.fetch_add(bytes, Ordering::Relaxed) + bytes;
+        if unsynced < SYNC_EVERY_BYTES { Ok(()) } else { self.sync() }
     }
 
     /// Returns once all that was applied would survive a power cut.
     pub fn sync(&self) -> Result<(), StoreError> {
+        self.unsynced_bytes.store(0, Ordering::Relaxed);
         self.sled.flush().map_err(|error| explain(&self.path, error))?;
         self.file.sync_data().map_err(at(&self.path))
     }

@@ -1,4 +1,5 @@
 use std::sync::Arc;
+use std::time::Duration;
 
 use ibscope_certs::Credentials;
 use ibscope_common::wire::{self, AgentMessage, BootId};
@@ -82,4 +83,19 @@ fn each_kind_of_bad_agent_is_told_why_and_disturbs_no_other() {
     assert_eq!(site.reread(&host(3), 1)["source"], "agent");
     assert_eq!(site.status()["agents"]["connected"], 1);
     assert!(!good.log().contains("not connected"), "{}", good.log());
+}
+
+#[test]
+fn packets_of_forgotten_connections_each_get_a_reset() {
+    let site = Site::healthy();
+    let _aggregator = site.serve(&[]);
+    let socket = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
+    socket.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+    for connection in 0..50 {
+        // A short header of RFC 9000: the fixed bit, and then the connection's id.
+        socket.send_to(&[&[0x40][..], &[connection; 99]].concat(), site.address()).unwrap();
+        socket.recv(&mut [0; 100]).unwrap();
+        // As a thousand agents a second would come.
+        std::thread::sleep(Duration::from_millis(1));
+    }
 }

@@ -4,6 +4,8 @@ use ibscope_common::topology::PortState::{Active, Down};
 use ibscope_sim::FatTree;
 
 use super::rig::{Rig, host, leaf, policy_of, seconds};
+use crate::diagnose::Severity;
+use crate::settings::Settings;
 use crate::event::EventKind::{self, *};
 use crate::monitor::{Action, Input};
 use crate::notify::{Failure, Silence};
@@ -119,6 +121,23 @@ fn alertmanager_is_told_again_of_what_is_still_open() {
     assert_eq!(accepted(&mut rig, 150), [[ProblemOpened]; 3]);
     rig.fabric.set_link(host(5), Active);
     assert_eq!(accepted(&mut rig, 200).last().unwrap(), &[ProblemResolved]);
+}
+
+#[test]
+fn alertmanager_gets_an_end_that_is_past_on_a_slow_clock_too_and_no_wait_that_outlasts_an_alert() {
+    let settings = "[[notify]]\nalertmanager = 'http://localhost:1'";
+    let mut rig = Rig::listening_with(settings);
+    for state in [Down, Active] {
+        rig.fabric.set_link(host(5), state);
+        rig.run(seconds(200));
+    }
+    let resolved = [rig.happened(ProblemResolved)[0].clone()];
+    let sent = crate::notify::alertmanager::alerts(&resolved, Severity::Warning, resolved[0].time).unwrap();
+    let end = serde_json::from_slice::<serde_json::Value>(&sent).unwrap()[0]["endsAt"].as_str().unwrap().parse();
+    assert_eq!(resolved[0].time.duration_since(end.unwrap()).as_secs(), 10);
+
+    let refused = ibscope_common::settings::parse::<Settings>(&format!("{settings}\ngroup_wait = '10m'")).unwrap_err();
+    assert!(refused.cause.contains("above 5m"), "{refused:?}");
 }
 
 #[test]

@@ -81,3 +81,35 @@ fn a_store_in_use_or_from_a_newer_version_is_refused_untouched() {
     assert!(matches!(Store::open(newer.path(), RETENTION), Err(StoreError::Newer { version: 2, .. })));
     assert_eq!(names(newer.path()), ["VERSION"]);
 }
+
+#[test]
+fn a_long_write_is_synced_as_it_goes() {
+    let folder = tempfile::tempdir().unwrap();
+    let [written, copy] = ["written", "copy"].map(|name| folder.path().join(name));
+    let db = db::Db::open(&written).unwrap();
+    // Less than sled's own buffer.
+    (0..70).for_each(|key| db.put_all(&[(vec![key], vec![key; 2_000])]).unwrap());
+    assert!(std::process::Command::new("cp").arg("-r").arg(&written).arg(&copy).status().unwrap().success());
+    assert_eq!(db::Db::open(&copy).unwrap().get(&[60]).unwrap(), Some(vec![60; 2_000]));
+}
+
+#[test]
+fn a_disk_that_fails_every_sync_is_an_error_until_it_works_again() {
+    use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+
+    let folder = tempfile::tempdir().unwrap();
+    let mut store = open(folder.path());
+    commit(&mut store, hour(0), 1, b"");
+    let on_the_broken_disk = || {
+        let calls = [libc::SYS_fsync, libc::SYS_fdatasync].map(|call| (call, Vec::new())).into();
+        let (fail, machine) = (SeccompAction::Errno(libc::EIO as u32), std::env::consts::ARCH.try_into().unwrap());
+        let program: BpfProgram =
+            SeccompFilter::new(calls, SeccompAction::Allow, fail, machine).unwrap().try_into().unwrap();
+        seccompiler::apply_filter(&program).unwrap();
+        store.commit(hour(0), |_| Commit { records: Vec::new(), samples: &[], events: &[] })
+    };
+    let failed = std::thread::scope(|scope| scope.spawn(on_the_broken_disk).join().unwrap());
+    assert!(failed.unwrap_err().to_string().contains("Input/output error"));
+    commit(&mut store, hour(0), 2, b"");
+    assert_eq!(stored_samples(&store), [1, 2]);
+}
