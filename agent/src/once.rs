@@ -83,7 +83,7 @@ fn describe_port(port: &PortView) -> String {
         port.lid.map(|lid| format!("LID {lid}")),
         port.guid.map(|guid| guid.to_string()),
         port.firmware.as_ref().map(|version| format!("firmware {version}")),
-        port.pcie.map(|pcie| format!("PCIe x{} at {} GT/s", pcie.lanes, pcie.gigatransfers)),
+        port.pcie.map(|pcie| format!("PCIe x{} at {} GT/s", pcie.lanes, pcie.gigatransfers_per_second)),
     ];
     let facts: Vec<String> = facts.into_iter().flatten().chain(port.addresses.iter().map(IpAddr::to_string)).collect();
     let mut text = format!("{} port {}: {}\n", port.device, port.port, facts.join(", "));

@@ -24,7 +24,7 @@ pub struct Event {
 impl Event {
     /// Its id is given when it is recorded.
     pub fn new(kind: EventKind, time: Timestamp, ends: Vec<End>, summary: String) -> Self {
-        let is_bad = matches!(kind, EventKind::LinkDown | EventKind::LinkBounced | EventKind::AgentDropped);
+        let is_bad = matches!(kind, EventKind::LinkDown | EventKind::LinkBounced | EventKind::BatchesDropped);
         let severity = if is_bad { Severity::Warning } else { Severity::Info };
         Self { id: 0, time, kind, severity, summary, ends, count: 1, trap: None, problem: None }
     }
@@ -52,7 +52,7 @@ pub enum EventKind {
     OutsideReset,
     HostRebooted,
     SmChanged,
-    AgentDropped,
+    BatchesDropped,
     AgentStopped,
     LinkBounced,
     Trap,

@@ -73,8 +73,8 @@ pub struct Settings {
     pub socket: Option<PathBuf>,
     pub http: Option<SocketAddr>,
     pub http_token_file: Option<PathBuf>,
-    pub http_cert: Option<PathBuf>,
-    pub http_key: Option<PathBuf>,
+    pub http_cert_file: Option<PathBuf>,
+    pub http_key_file: Option<PathBuf>,
     pub http_hosts: Vec<String>,
     pub state_dir: PathBuf,
     #[serde(with = "keep")]
@@ -136,8 +136,8 @@ impl Default for Settings {
             socket: None,
             http: None,
             http_token_file: None,
-            http_cert: None,
-            http_key: None,
+            http_cert_file: None,
+            http_key_file: None,
             http_hosts: Vec::new(),
             state_dir: daemon::default_state_dir("ibscope"),
             keep_samples: 48 * HOUR,
@@ -354,16 +354,16 @@ pub struct ServeFlags {
     #[arg(long, env = "IBSCOPE_HTTP_TOKEN_FILE", value_name = "FILE")]
     http_token_file: Option<PathBuf>,
     /// A certificate in PEM form, to serve HTTPS
-    #[arg(long, env = "IBSCOPE_HTTP_CERT", value_name = "FILE")]
-    http_cert: Option<PathBuf>,
+    #[arg(long, env = "IBSCOPE_HTTP_CERT_FILE", value_name = "FILE")]
+    http_cert_file: Option<PathBuf>,
     /// Its key
-    #[arg(long, env = "IBSCOPE_HTTP_KEY", value_name = "FILE")]
-    http_key: Option<PathBuf>,
+    #[arg(long, env = "IBSCOPE_HTTP_KEY_FILE", value_name = "FILE")]
+    http_key_file: Option<PathBuf>,
     /// Whether counters that are nearly full are cleared [default: auto]
     #[arg(long, env = "IBSCOPE_CLEAR", value_name = "WHEN")]
     clear: Option<Clear>,
     /// Whether to subscribe to traps [default: true]
-    #[arg(long, env = "IBSCOPE_TRAPS", value_name = "BOOL")]
+    #[arg(long, env = "IBSCOPE_TRAPS", value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
     traps: Option<bool>,
     /// How often the whole fabric is discovered again [default: 5m]
     #[arg(long, env = "IBSCOPE_DISCOVER_EVERY", value_name = "DURATION", value_parser = discover_every::parse)]
@@ -405,7 +405,7 @@ impl ServeFlags {
             max_store,
             log_level
         );
-        override_settings!(settings, self, http, http_token_file, http_cert, http_key);
+        override_settings!(settings, self, http, http_token_file, http_cert_file, http_key_file);
         self.fabric.apply(settings);
     }
 }

@@ -33,7 +33,7 @@ pub enum Grade {
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct Certificate {
+pub struct Certification {
     pub since: Timestamp,
     pub until: Timestamp,
     pub needed_seconds: f64,
@@ -191,7 +191,7 @@ fn downs_since(shared: &Shared, since: Timestamp) -> Result<BTreeMap<LinkId, u64
     Ok(downs)
 }
 
-pub fn certify(shared: &Shared, parameters: &Parameters) -> Result<Certificate, Failure> {
+pub fn certify(shared: &Shared, parameters: &Parameters) -> Result<Certification, Failure> {
     let (selectors, since) = (parameters.all("select"), parameters.one("since", time::parse_local)?);
     let needed = parameters
         .one("observe", |typed| duration_in(typed, Duration::from_secs(1)..=Duration::from_secs(86_400 * 365)))?;
@@ -226,7 +226,7 @@ pub fn certify(shared: &Shared, parameters: &Parameters) -> Result<Certificate, 
         |id| judge.grade(id, links::shown_ends(&monitor, id, &selection), &usage.remove(&id).unwrap_or_default());
     let mut links: Vec<GradedLink> = cables.into_iter().map(grade).collect();
     links.sort_by(|one, other| one.result.cmp(&other.result).then(one.ends[0].order(&other.ends[0])));
-    Ok(Certificate {
+    Ok(Certification {
         since,
         until,
         needed_seconds: judge.needed.as_secs_f64(),

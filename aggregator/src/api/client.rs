@@ -28,8 +28,8 @@ pub struct Remote {
     #[arg(long, global = true, env = "IBSCOPE_TOKEN_FILE", value_name = "FILE")]
     token_file: Option<PathBuf>,
     /// With --url: the CA of its certificate [default: the system's]
-    #[arg(long, global = true, env = "IBSCOPE_CA_FILE", value_name = "FILE")]
-    ca_file: Option<PathBuf>,
+    #[arg(long, global = true, env = "IBSCOPE_TLS_CA_FILE", value_name = "FILE")]
+    tls_ca_file: Option<PathBuf>,
 }
 
 pub struct Client {
@@ -50,7 +50,7 @@ impl Client {
 
     pub fn at(url: &Url, remote: &Remote) -> anyhow::Result<Self> {
         let mut builder = outbound::client_for(url).connect_timeout(CONNECT_WITHIN);
-        if let Some(path) = &remote.ca_file {
+        if let Some(path) = &remote.tls_ca_file {
             let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
             let trusted = Certificate::from_pem_bundle(&bytes).unwrap_or_default();
             ensure!(!trusted.is_empty(), "{} holds no certificate in PEM form", path.display());

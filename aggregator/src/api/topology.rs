@@ -50,7 +50,7 @@ pub struct SnapshotNode {
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Addressed {
     pub port: u8,
-    pub guid: Guid,
+    pub port_guid: Guid,
     pub lid: Lid,
     pub lmc: u8,
 }
@@ -81,7 +81,7 @@ impl Snapshot {
                 device_id: node.device_id,
                 port_count: node.port_count,
                 ports: holders
-                    .map(|(&port, own)| Addressed { port, guid: own.guid, lid: own.lid, lmc: own.lmc })
+                    .map(|(&port, own)| Addressed { port, port_guid: own.guid, lid: own.lid, lmc: own.lmc })
                     .collect(),
             }
         };
@@ -99,7 +99,7 @@ impl Snapshot {
     pub fn topology(&self) -> Topology {
         let node = |node: &SnapshotNode| {
             let port = |own: &Addressed| {
-                (own.port, Port { lid: own.lid, lmc: own.lmc, ..Port::new(own.guid, PortState::Active) })
+                (own.port, Port { lid: own.lid, lmc: own.lmc, ..Port::new(own.port_guid, PortState::Active) })
             };
             let SnapshotNode { system_guid, vendor_id, device_id, .. } = *node;
             let ports: BTreeMap<u8, Port> = node.ports.iter().map(port).collect();

@@ -1,8 +1,8 @@
 use jiff::Timestamp;
 
-use super::output::{self, Format, cells, headings, or_empty};
+use super::output::{self, Format, cells, END_HEADINGS, end_cells, or_empty};
 use super::{Selectors, Verdict, links};
-use crate::api::certify::{Certificate, Grade, GradedLink};
+use crate::api::certify::{Certification, Grade, GradedLink};
 use crate::api::client::Client;
 use crate::time;
 use crate::units::{counted, scaled, word};
@@ -28,23 +28,23 @@ pub(super) fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<Verd
             .into_iter()
             .chain(arguments.observe.clone().map(|span| ("observe", span))),
     );
-    let certificate: Certificate = client.get("certify", &query)?;
+    let certification: Certification = client.get("certify", &query)?;
     output::note_if_simulated(client);
-    anyhow::ensure!(!certificate.links.is_empty(), "there is no such link");
+    anyhow::ensure!(!certification.links.is_empty(), "there is no such link");
     output::print(&match arguments.format {
-        Format { json: true, .. } => output::json(&certificate)?,
-        Format { csv: true, .. } => csv(&certificate.links)?,
-        _ => describe(&certificate),
+        Format { json: true, .. } => output::json(&certification)?,
+        Format { csv: true, .. } => csv(&certification.links)?,
+        _ => describe(&certification),
     })?;
-    Ok(if certificate.links.iter().all(|link| link.result == Grade::Pass) {
+    Ok(if certification.links.iter().all(|link| link.result == Grade::Pass) {
         Verdict::Fine
     } else {
         Verdict::ProblemsFound
     })
 }
 
-fn describe(certificate: &Certificate) -> String {
-    let rows = certificate.links.iter().map(|link| {
+fn describe(certification: &Certification) -> String {
+    let rows = certification.links.iter().map(|link| {
         let [sent, received] = link.bytes.map(|bytes| bytes.map_or("-".to_owned(), |bytes| scaled(bytes, "B")));
         let result =
             if link.result == Grade::NotObservedLongEnough { "too short".to_owned() } else { word(link.result) };
@@ -52,28 +52,25 @@ fn describe(certificate: &Certificate) -> String {
         cells([&result, &link.ends[0], &link.ends[1], &rate, &sent, &received, &peak, &link.reasons.join("; ")])
     });
     let mut text = output::table(&["RESULT", "END A", "END B", "RATE", ">A TO B", ">B TO A", ">PEAK", "WHY"], rows);
-    if !certificate.firmware.is_empty() {
-        let rows = certificate.firmware.iter().map(|odd| cells([&odd.adapter, &odd.model, &odd.firmware, &odd.usual]));
+    if !certification.firmware.is_empty() {
+        let rows = certification.firmware.iter().map(|odd| cells([&odd.adapter, &odd.model, &odd.firmware, &odd.usual]));
         text += &format!(
             "\nFirmware that differs from the majority:\n{}",
             output::table(&["ADAPTER", "MODEL", "FIRMWARE", "MOST HAVE"], rows)
         );
     }
     let [passed, failed, short] = [Grade::Pass, Grade::Fail, Grade::NotObservedLongEnough]
-        .map(|grade| certificate.links.iter().filter(|link| link.result == grade).count());
-    let (all, since) = (counted(certificate.links.len(), "link"), time::show(certificate.since));
+        .map(|grade| certification.links.iter().filter(|link| link.result == grade).count());
+    let (all, since) = (counted(certification.links.len(), "link"), time::show(certification.since));
     format!("{text}\nOf {all} since {since}: {passed} passed, {failed} failed, {short} not observed long enough.\n")
 }
 
 fn csv(links: &[GradedLink]) -> anyhow::Result<String> {
     let rows = links.iter().map(|link| {
-        let mut row: Vec<String> = link.ends.iter().flat_map(|end| cells([&end.name, &end.guid, &end.port])).collect();
+        let mut row = end_cells(&link.ends);
         row.extend(cells([&word(link.result), &or_empty(link.width), &or_empty(link.speed), &link.observed_seconds]));
         row.extend(link.bytes.map(or_empty).into_iter().chain([link.reasons.join("; ")]));
         row
     });
-    let heading = headings(
-        "a_name a_guid a_port b_name b_guid b_port result width speed observed_seconds a_bytes b_bytes reasons",
-    );
-    output::csv([heading].into_iter().chain(rows))
+    output::csv(&format!("{END_HEADINGS} result width speed observed_seconds a_bytes b_bytes reasons"), rows)
 }

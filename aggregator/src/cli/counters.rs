@@ -113,12 +113,11 @@ fn chosen_columns(ports: &[PortView], chosen: &[Counter]) -> String {
 
 fn csv(ports: &[PortView], chosen: &[Counter]) -> anyhow::Result<String> {
     let list = |counters: &[Counter]| counters.iter().map(|counter| counter.name()).collect::<Vec<_>>().join(" ");
-    let heading = headings(&format!("name guid port source time {} saturated lower_bounds", list(chosen)));
     let rows = ports.iter().map(|port| {
         let mut row = cells([&port.end.name, &port.end.guid, &port.end.port, &word(port.source), &port.time]);
         row.extend(chosen.iter().map(|&counter| or_empty(value(port, counter))));
         row.extend([list(&port.saturated), list(&port.lower_bounds)]);
         row
     });
-    output::csv([heading].into_iter().chain(rows))
+    output::csv(&format!("name guid port source time {} saturated lower_bounds", list(chosen)), rows)
 }

@@ -5,7 +5,7 @@ use anyhow::{anyhow, bail};
 use ibscope_common::text::FileError;
 use jiff::Timestamp;
 
-use super::output::{self, Format, cells, headings, or_empty};
+use super::output::{self, Format, cells, END_HEADINGS, or_empty};
 use super::{Span, Verdict, selecting};
 use crate::api::client::Client;
 use crate::api::show::Shown;
@@ -140,9 +140,5 @@ fn csv(differences: &Differences) -> anyhow::Result<String> {
             .chain(cells([&or_empty(one.planned.as_ref()), &or_empty(one.found.as_ref()), &one.swapped]))
             .collect()
     });
-    output::csv(
-        [headings("difference a_name a_guid a_port b_name b_guid b_port planned found swapped")]
-            .into_iter()
-            .chain(rows),
-    )
+    output::csv(&format!("difference {END_HEADINGS} planned found swapped"), rows)
 }

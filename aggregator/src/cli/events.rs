@@ -1,4 +1,4 @@
-use super::output::{self, Format, cells, headings};
+use super::output::{self, Format, END_HEADINGS, cells, end_cells};
 use super::{Selectors, Span};
 use crate::api::client::{Client, Query};
 use crate::api::status::Status;
@@ -37,7 +37,7 @@ pub(super) fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> 
     past.extend(arguments.span.query());
     let mut events: Vec<Event> = client.get("events", &past)?;
     match arguments.format {
-        Format { csv: true, .. } => output::print(&output::csv([headings("id time kind summary ends")])?)?,
+        Format { csv: true, .. } => output::print(&output::csv(&format!("id time kind severity count summary {END_HEADINGS}"), [])?)?,
         Format { json: false, .. } if events.is_empty() && !arguments.follow => output::print("No events.\n")?,
         _ if events.len() == limit as usize && arguments.limit.is_none() && !arguments.follow => {
             output::note(&format!("Only the newest {limit} events are shown; --limit shows more."));
@@ -56,12 +56,12 @@ pub(super) fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> 
 
 /// One event a line in every format, so that more can follow.
 fn show(events: &[Event], format: &Format) -> anyhow::Result<String> {
-    let ends = |event: &Event| event.ends.iter().map(|end| end.id().to_string()).collect::<Vec<_>>().join(" ");
+    let row = |Event { id, time, kind, severity, count, summary, ends, .. }: &Event| {
+        [cells([id, time, &word(kind), &word(severity), count, summary]), end_cells(ends)].concat()
+    };
     match format {
         Format { json: true, .. } => events.iter().map(|event| Ok(serde_json::to_string(event)? + "\n")).collect(),
-        Format { csv: true, .. } => output::csv(
-            events.iter().map(|event| cells([&event.id, &event.time, &word(event.kind), &event.summary, &ends(event)])),
-        ),
+        Format { csv: true, .. } => output::csv_rows(events.iter().map(row)),
         _ => Ok(events.iter().map(line).collect()),
     }
 }

@@ -4,7 +4,7 @@ use ibscope_common::counter::Counter;
 
 use super::Span;
 use super::links::higher_percent;
-use super::output::{self, Format, cells, headings, or_empty};
+use super::output::{self, Format, cells, or_empty};
 use crate::api::client::{Client, Query};
 use crate::api::history::{History, LinkHistory, Step};
 use crate::time;
@@ -30,7 +30,7 @@ pub struct Arguments {
     step: Option<Duration>,
     /// List the steps of every link, not only of a single one
     #[arg(long)]
-    steps: bool,
+    all_steps: bool,
     #[command(flatten)]
     format: Format,
 }
@@ -51,7 +51,7 @@ pub(super) fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> 
         Format { json: true, .. } => output::json(&history)?,
         Format { csv: true, .. } => csv(&history)?,
         _ if history.links.is_empty() => "There was no such link at that time.\n".to_owned(),
-        _ => describe(&history, arguments.steps || history.links.len() == 1),
+        _ => describe(&history, arguments.all_steps || history.links.len() == 1),
     })?)
 }
 
@@ -167,7 +167,7 @@ fn csv(history: &History) -> anyhow::Result<String> {
     let counters: Vec<&str> = Counter::all().map(Counter::name).collect();
     let heading =
         "time name guid port peer bytes_per_second peak_bytes_per_second utilisation peak_utilisation stalled";
-    let mut rows = vec![headings(&format!("{heading} {}", counters.join(" ")))];
+    let mut rows = Vec::new();
     for (link, step) in history.links.iter().flat_map(|link| link.steps.iter().map(move |step| (link, step))) {
         for (index, end) in link.ends.iter().enumerate() {
             let mut row = cells([&step.time, &end.name, &end.guid, &end.port, &link.ends[1 - index]]);
@@ -186,5 +186,5 @@ fn csv(history: &History) -> anyhow::Result<String> {
             rows.push(row);
         }
     }
-    output::csv(rows)
+    output::csv(&format!("{heading} {}", counters.join(" ")), rows)
 }

@@ -1,6 +1,6 @@
 use ibscope_common::{Speed, Width};
 
-use super::output::{self, Format, cells, headings, or_empty};
+use super::output::{self, END_HEADINGS, Format, cells, end_cells, or_empty};
 use super::{Selectors, Span};
 use crate::api::client::Client;
 use crate::api::links::{LinkState, LinkView};
@@ -13,12 +13,15 @@ pub struct Arguments {
     #[command(flatten)]
     span: Span,
     /// Only the links with the most errors, worst first
-    #[arg(long, value_name = "N", num_args = 0..=1, default_missing_value = "20")]
-    worst: Option<usize>,
+    #[arg(long)]
+    worst: bool,
+    /// With --worst: this many
+    #[arg(long, short = 'n', value_name = "N", default_value = "20", requires = "worst")]
+    limit: usize,
     /// Only links that are down or have counted errors
     #[arg(long)]
     errors: bool,
-    /// Also show in the table the links inside switches, and those that are retired
+    /// Also show the links that are retired, and in the table those inside switches
     #[arg(long)]
     all: bool,
     #[command(flatten)]
@@ -27,18 +30,22 @@ pub struct Arguments {
 
 pub(super) fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
     let mut query = [arguments.selectors.query(), arguments.span.query()].concat();
-    query.extend(arguments.worst.map(|count| ("worst", count.to_string())));
+    query.extend(arguments.worst.then(|| ("worst", arguments.limit.to_string())));
     let mut links: Vec<LinkView> = client.get("links", &query)?;
     output::note_if_simulated(client);
     links.retain(|link| !arguments.errors || is_notable(link));
     let text = match arguments.format {
         Format { json: true, .. } => output::json(&links)?,
-        Format { csv: true, .. } => csv(&links)?,
+        Format { csv: true, .. } => {
+            // A cabling plan is often made of this.
+            links.retain(|link| arguments.all || !is_history(link));
+            csv(&links)?
+        }
         _ => {
             let is_cable = |link: &&LinkView| {
                 arguments.all
                     || is_notable(link)
-                    || !(link.internal || (link.retired && link.peak_utilisation.is_none()))
+                    || !(link.internal || is_history(link))
             };
             let shown: Vec<&LinkView> = links.iter().filter(is_cable).collect();
             let hidden = match links.len() - shown.len() {
@@ -49,6 +56,11 @@ pub(super) fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> 
         }
     };
     Ok(output::print(&text)?)
+}
+
+/// Retired, and not asked for by its time.
+fn is_history(link: &LinkView) -> bool {
+    link.retired && link.peak_utilisation.is_none()
 }
 
 pub fn is_notable(link: &LinkView) -> bool {
@@ -110,19 +122,13 @@ pub fn errors(link: &LinkView, end: usize) -> String {
 }
 
 pub(super) fn csv(links: &[LinkView]) -> anyhow::Result<String> {
-    let heading = headings(
-        "a_name a_guid a_port b_name b_guid b_port state width speed since a_bytes_per_second b_bytes_per_second a_errors b_errors internal",
-    );
     let rows = links.iter().map(|link| {
-        let [a, b] = &link.ends;
-        let mut row = cells([&a.name, &a.guid, &a.port, &b.name, &b.guid, &b.port, &word(link.state)]);
-        row.extend([or_empty(link.width), or_empty(link.speed), link.since.to_string()]);
-        row.extend(link.bytes_per_second.map(or_empty).into_iter().chain([
-            errors(link, 0),
-            errors(link, 1),
-            link.internal.to_string(),
-        ]));
+        let mut row = end_cells(&link.ends);
+        row.extend(cells([&word(link.state), &or_empty(link.width), &or_empty(link.speed), &link.since]));
+        row.extend(link.bytes_per_second.map(or_empty));
+        row.extend(cells([&errors(link, 0), &errors(link, 1), &link.internal, &link.retired, &link.unreachable]));
         row
     });
-    output::csv([heading].into_iter().chain(rows))
+    let rest = "state width speed since a_bytes_per_second b_bytes_per_second a_errors b_errors internal retired unreachable";
+    output::csv(&format!("{END_HEADINGS} {rest}"), rows)
 }

@@ -6,6 +6,7 @@ use comfy_table::{CellAlignment, Table, presets};
 use serde::Serialize;
 
 use crate::api::client::Client;
+use crate::names::End;
 
 #[derive(clap::Args)]
 pub struct Format {
@@ -54,8 +55,20 @@ pub fn table<H: AsRef<str>>(headings: &[H], rows: impl IntoIterator<Item = Vec<S
     table.lines().map(|line| format!("{}\n", line.trim_end())).collect()
 }
 
+pub fn csv(heading: &str, rows: impl IntoIterator<Item = Vec<String>>) -> anyhow::Result<String> {
+    csv_rows([headings(heading)].into_iter().chain(rows))
+}
+
+pub const END_HEADINGS: &str = "a_name a_guid a_port b_name b_guid b_port";
+
+/// Of the first two, and empty for one that is missing.
+pub fn end_cells(ends: &[End]) -> Vec<String> {
+    let of = |end: &End| cells([&end.name, &end.guid, &end.port]);
+    (0..2).flat_map(|at| ends.get(at).map_or(vec![String::new(); 3], of)).collect()
+}
+
 /// A cell that a spreadsheet would run as a formula gets an apostrophe before it.
-pub fn csv(rows: impl IntoIterator<Item = Vec<String>>) -> anyhow::Result<String> {
+pub fn csv_rows(rows: impl IntoIterator<Item = Vec<String>>) -> anyhow::Result<String> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     for row in rows {
         let defuse =
@@ -84,6 +97,6 @@ mod tests {
 
     #[test]
     fn a_name_cannot_start_a_formula_or_leave_its_cell() {
-        assert_eq!(csv([cells([&"=1+1", &" @x", &"a,\"b\"", &7])]).unwrap(), "'=1+1,' @x,\"a,\"\"b\"\"\",7\n");
+        assert_eq!(csv_rows([cells([&"=1+1", &" @x", &"a,\"b\"", &7])]).unwrap(), "'=1+1,' @x,\"a,\"\"b\"\"\",7\n");
     }
 }

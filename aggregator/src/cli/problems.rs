@@ -1,6 +1,6 @@
 use jiff::Timestamp;
 
-use super::output::{self, Format, cells, headings, or_empty};
+use super::output::{self, Format, cells, END_HEADINGS, end_cells, or_empty};
 use super::{Selectors, Span, Verdict};
 use crate::api::client::{Client, Query};
 use crate::diagnose::{Problem, ProblemKind};
@@ -99,13 +99,9 @@ fn csv(problems: &[Problem]) -> anyhow::Result<String> {
     let rows = problems.iter().map(|problem| {
         let Problem { id, since, summary, action, .. } = problem;
         let mut row = cells([id, &word(problem.kind), &word(problem.severity), since, &or_empty(problem.resolved)]);
-        row.extend([0, 1].map(|at| or_empty(problem.ends.get(at))));
+        row.extend(end_cells(&problem.ends));
         row.extend(cells([summary, &problem.evidence.join(". "), action, &or_empty(problem.silenced.as_ref())]));
         row
     });
-    output::csv(
-        [headings("id kind severity since resolved end other_end summary evidence action silenced")]
-            .into_iter()
-            .chain(rows),
-    )
+    output::csv(&format!("id kind severity since resolved {END_HEADINGS} summary evidence action silenced"), rows)
 }

@@ -82,7 +82,7 @@ fn describe_agent(agent: &AgentView) -> Vec<(&'static str, String)> {
     let state = if agent.connected { "connected" } else { "not connected" };
     let model = [&agent.model, &agent.board].into_iter().flatten().cloned().collect::<Vec<_>>();
     let pcie = agent.pcie.map(|pcie| {
-        format!("{} GT/s x{}, of {} GT/s x{}", pcie.gigatransfers, pcie.lanes, pcie.max_gigatransfers, pcie.max_lanes)
+        format!("{} GT/s x{}, of {} GT/s x{}", pcie.gigatransfers_per_second, pcie.lanes, pcie.max_gigatransfers_per_second, pcie.max_lanes)
     });
     vec![
         ("Agent", format!("{} on {}, version {}, {state}", agent.name, agent.host_name, agent.version)),

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use reqwest::Method;
 
 use super::Selectors;
-use super::output::{self, Format, cells, headings};
+use super::output::{self, Format, cells};
 use crate::api::client::{Client, Query};
 use crate::notify::Silence;
 use crate::time;
@@ -57,7 +57,7 @@ pub fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
     Ok(output::print(&match arguments.format {
         Format { json: true, .. } => output::json(&silences)?,
         Format { csv: true, .. } => {
-            output::csv([headings("id until mutes reason")].into_iter().chain(rows(|time| time.to_string())))?
+            output::csv("id until mutes reason", rows(|time| time.to_string()))?
         }
         _ if silences.is_empty() => "No silences.\n".to_owned(),
         _ => what.to_owned() + &output::table(&[">ID", "UNTIL", "MUTES", "REASON"], rows(time::show)),

@@ -181,13 +181,13 @@ pub fn warnings(status: &Status) -> Vec<String> {
         ),
         if_any(agents.dropped_batches, "batch", "dropped by agents for want of spool"),
         if_any(agents.dropped_orders, "order", "dropped because an agent was not listening"),
-        if_any(counting.set_aside, "increment", "set aside as more than the link could carry"),
+        if_any(counting.implausible_increments, "increment", "set aside as more than the link could carry"),
         if_any(
             store.damaged.len() as u64,
             "part",
             &format!("of the store damaged and set aside: {}", some_of(store.damaged.iter().cloned())),
         ),
-        if_any(counting.merged, "sample", "added to others while the store could not be written"),
+        if_any(counting.merged_samples, "sample", "added to others while the store could not be written"),
         if_any(counting.unstored, "record", "lost while the store could not be written"),
     ];
     let of_notifiers = status.notifiers.iter().flat_map(|notifier| {

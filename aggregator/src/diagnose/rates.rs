@@ -45,16 +45,16 @@ pub fn examine(findings: &mut Findings) {
 fn examine_pcie(findings: &mut Findings, port: PortId, pcie: Pcie) {
     let Some(rate) = findings.subnet.link_at(port).and_then(|link| link.rate) else { return };
     // Up to 5 GT/s, a fifth goes to line coding.
-    let coding = if pcie.gigatransfers <= 5.0 { 0.8 } else { 128.0 / 130.0 };
-    let carries = f64::from(pcie.gigatransfers) * 1e9 * f64::from(pcie.lanes) * coding;
+    let coding = if pcie.gigatransfers_per_second <= 5.0 { 0.8 } else { 128.0 / 130.0 };
+    let carries = f64::from(pcie.gigatransfers_per_second) * 1e9 * f64::from(pcie.lanes) * coding;
     let is_limiting = carries < rate.bits_per_second() as f64;
-    if !is_limiting && !findings.rules.harmless_pcie {
+    if !is_limiting && !findings.rules.report_harmless_pcie {
         return;
     }
-    let Pcie { gigatransfers, lanes, max_gigatransfers, max_lanes } = pcie;
+    let Pcie { gigatransfers_per_second: speed, lanes, max_gigatransfers_per_second: max_speed, max_lanes } = pcie;
     let (adapter, ends) = (PortId::new(port.guid, 0), findings.link(port));
     let summary = format!(
-        "The PCIe link of {} runs at {gigatransfers} GT/s x{lanes}, not {max_gigatransfers} GT/s x{max_lanes}",
+        "The PCIe link of {} runs at {speed} GT/s x{lanes}, not {max_speed} GT/s x{max_lanes}",
         findings.name(adapter)
     );
     let verdict = if is_limiting { "less than" } else { "enough for" };

@@ -54,7 +54,7 @@ pub struct Rules {
     pub mad_loss_percent: f64,
     #[serde(with = "count")]
     pub vl15_drops: u32,
-    pub harmless_pcie: bool,
+    pub report_harmless_pcie: bool,
     #[serde(with = "span")]
     pub reboot_grace: Duration,
     #[serde(with = "intervals")]
@@ -83,7 +83,7 @@ impl Default for Rules {
             stalled_percent: 10.0,
             mad_loss_percent: 5.0,
             vl15_drops: 1_000,
-            harmless_pcie: true,
+            report_harmless_pcie: true,
             reboot_grace: 15 * MINUTE,
             confirm_intervals: 3,
             hold_intervals: 3,

@@ -45,10 +45,10 @@ impl Guard {
             token.as_ref().is_none_or(|token| token.chars().count() >= SHORTEST_TOKEN),
             "the token in http_token_file must have at least {SHORTEST_TOKEN} characters"
         );
-        let tls = match (&settings.http_cert, &settings.http_key) {
+        let tls = match (&settings.http_cert_file, &settings.http_key_file) {
             (Some(certificate), Some(key)) => Some(Arc::new(ibscope_certs::web_config(certificate, key)?).into()),
             (None, None) => None,
-            _ => bail!("http_cert and http_key must be set together"),
+            _ => bail!("http_cert_file and http_key_file must be set together"),
         };
         let hosts = is_loopback.then(|| settings.http_hosts.iter().cloned().chain(["localhost".to_owned()]).collect());
         Ok(Self { tls, token, hosts })

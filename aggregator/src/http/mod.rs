@@ -47,7 +47,7 @@ impl Listener {
         socket.set_nonblocking(true)?;
         let url = format!("{}://{}", if guard.tls.is_some() { "https" } else { "http" }, socket.local_addr()?);
         if guard.tls.is_none() && !address.ip().is_loopback() {
-            tracing::warn!("the token of {url} crosses the network in the clear; set http_cert and http_key");
+            tracing::warn!("the token of {url} crosses the network in the clear; set http_cert_file and http_key_file");
         }
         Ok(Self {
             socket: TcpListener::from_std(socket)?,

@@ -43,7 +43,7 @@ fn seconds(time: Timestamp) -> f64 {
 fn problem_labels(problem: &Problem) -> Labels {
     let [end, other_end] = [0, 1].map(|at| problem.ends.get(at).map(ToString::to_string).unwrap_or_default());
     vec![
-        ("id", problem.id.clone()),
+        ("problem", problem.id.clone()),
         ("kind", word(problem.kind)),
         ("severity", word(problem.severity)),
         ("end", end),
@@ -62,8 +62,9 @@ pub fn families(shared: &Shared) -> Vec<Family> {
         Family { name: "ibscope_build_info", help: "The aggregator's version.", series: vec![(build, 1.0)] },
         one("ibscope_start_time_seconds", "When the aggregator started.", seconds(shared.started)),
         one("ibscope_healthy", "Whether it sweeps and stores, as /healthz tells.", flag(faults.is_empty())),
-        split("ibscope_problems", "Open problems.", "severity",
-            [("critical", open.critical), ("warning", open.warning), ("info", open.info), ("silenced", open.silenced)]),
+        split("ibscope_problems", "Open problems that are not silenced.", "severity",
+            [("critical", open.critical), ("warning", open.warning), ("info", open.info)]),
+        one("ibscope_silenced_problems", "Open problems that are silenced.", open.silenced as f64),
         Family {
             name: "ibscope_problem_start_time_seconds",
             help: "When each of the worst open problems began.",
@@ -92,15 +93,15 @@ pub fn families(shared: &Shared) -> Vec<Family> {
         one("ibscope_store_bytes", "The size of the store.", store.bytes as f64),
         each("ibscope_notifier_failing", "Whether a notifier's last delivery failed.", &notifiers,
             |own| (&own.name, flag(own.error.is_some()))),
-        each("ibscope_notifier_waiting", "Events that a notifier has still to send.", &notifiers,
+        each("ibscope_notifier_waiting_events", "Events that a notifier has still to send.", &notifiers,
             |own| (&own.name, own.waiting as f64)),
-        each("ibscope_notifier_dropped_total", "Events that a notifier has dropped.", &notifiers,
+        each("ibscope_notifier_dropped_events_total", "Events that a notifier has dropped.", &notifiers,
             |own| (&own.name, own.dropped as f64)),
         each("ibscope_remote_write_failing", "Whether the last request to a receiver failed.", &remote_write,
             |own| (&own.name, flag(own.error.is_some()))),
-        each("ibscope_remote_write_sent_total", "Samples that a receiver has taken.", &remote_write,
+        each("ibscope_remote_write_sent_samples_total", "Samples that a receiver has taken.", &remote_write,
             |own| (&own.name, own.sent as f64)),
-        each("ibscope_remote_write_refused_total", "Samples that a receiver has refused for good.", &remote_write,
+        each("ibscope_remote_write_refused_samples_total", "Samples that a receiver has refused for good.", &remote_write,
             |own| (&own.name, own.refused as f64)),
     ]
 }

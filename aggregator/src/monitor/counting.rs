@@ -30,13 +30,13 @@ pub struct Tallies {
     pub clears: u64,
     pub outside_resets: u64,
     /// Increments above what their link could carry.
-    pub set_aside: u64,
+    pub implausible_increments: u64,
     /// Batches that were delivered again, and changed nothing.
     pub repeated_batches: u64,
     /// Readings from agents that were of no adapter of theirs, or had no known time.
     pub refused_readings: u64,
     /// Samples that were added to others while the store could not take them.
-    pub merged: u64,
+    pub merged_samples: u64,
     /// Samples and events that were dropped because the store could not take them.
     pub unstored: u64,
 }
@@ -111,7 +111,7 @@ impl Monitor {
         let size = |counters: CounterSet| counters.iter().count() as u64;
         self.tallies.clears += size(applied.cleared);
         self.tallies.outside_resets += size(applied.outside_reset);
-        self.tallies.set_aside += size(applied.set_aside);
+        self.tallies.implausible_increments += size(applied.set_aside);
         // A reboot resets an adapter's counters, and without an agent that is the only sign of one.
         let link = self.subnet.peer(port).map(|peer| link_id(port, peer));
         let is_wiped =

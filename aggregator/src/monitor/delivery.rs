@@ -119,7 +119,7 @@ impl Monitor {
         let began_to_drop = std::mem::replace(&mut agent.dropped, batch.dropped) == 0 && batch.dropped > 0;
         if began_to_drop {
             let summary = format!("{name} ran out of spool, and thinned out its oldest samples");
-            self.record_event(EventKind::AgentDropped, &self.agents.ports_of(&name), summary, now);
+            self.record_event(EventKind::BatchesDropped, &self.agents.ports_of(&name), summary, now);
         }
         if let Some(inventory) = batch.inventory {
             self.take_inventory(&name, inventory);

@@ -81,7 +81,7 @@ impl Unsaved {
     pub fn add_sample(&mut self, sample: Sample, tallies: &mut Tallies) {
         if self.samples.len() == MAX_UNSAVED_SAMPLES && !self.cannot_be_thinned {
             sample::thin(&mut self.samples);
-            tallies.merged += (MAX_UNSAVED_SAMPLES - self.samples.len()) as u64;
+            tallies.merged_samples += (MAX_UNSAVED_SAMPLES - self.samples.len()) as u64;
             self.cannot_be_thinned = self.samples.len() > MAX_UNSAVED_SAMPLES / 8 * 7;
         }
         if self.samples.len() < MAX_UNSAVED_SAMPLES { self.samples.push(sample) } else { tallies.unstored += 1 }

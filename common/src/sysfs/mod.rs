@@ -87,9 +87,9 @@ pub struct DeviceFiles {
 /// A PCIe link as trained, and as the device could run it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Pcie {
-    pub gigatransfers: f32,
+    pub gigatransfers_per_second: f32,
     pub lanes: u8,
-    pub max_gigatransfers: f32,
+    pub max_gigatransfers_per_second: f32,
     pub max_lanes: u8,
 }
 
@@ -119,9 +119,9 @@ impl DeviceFiles {
         let speed = |file| self.text(file)?.split(' ').next()?.parse().ok().filter(|speed: &f32| speed.is_finite());
         let lanes = |file| self.text(file)?.parse().ok().filter(|lanes| (1..=32).contains(lanes));
         Some(Pcie {
-            gigatransfers: speed("device/current_link_speed")?,
+            gigatransfers_per_second: speed("device/current_link_speed")?,
             lanes: lanes("device/current_link_width")?,
-            max_gigatransfers: speed("device/max_link_speed")?,
+            max_gigatransfers_per_second: speed("device/max_link_speed")?,
             max_lanes: lanes("device/max_link_width")?,
         })
     }

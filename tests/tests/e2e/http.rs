@@ -84,9 +84,9 @@ fn any_other_address_needs_a_token_which_can_travel_over_tls_and_be_changed() {
         "127.0.0.1:0",
         "--http-token-file",
         "token",
-        "--http-cert",
+        "--http-cert-file",
         "web/node.crt",
-        "--http-key",
+        "--http-key-file",
         "web/node.key",
     ]);
     let url = url(&site).replace("127.0.0.1", "localhost");
@@ -103,9 +103,9 @@ fn any_other_address_needs_a_token_which_can_travel_over_tls_and_be_changed() {
         );
     }
     let ask = |flags: &[&str]| site.ask(&[&["status", "--url", &url], flags].concat());
-    ask(&["--ca-file", "web/ca.crt", "--token-file", "token"]).success();
-    assert!(ask(&["--ca-file", "web/ca.crt"]).err.contains("give --token-file"));
-    assert!(ask(&["--ca-file", "certs/ca.crt", "--token-file", "token"]).err.contains("certificate"));
+    ask(&["--tls-ca-file", "web/ca.crt", "--token-file", "token"]).success();
+    assert!(ask(&["--tls-ca-file", "web/ca.crt"]).err.contains("give --token-file"));
+    assert!(ask(&["--tls-ca-file", "certs/ca.crt", "--token-file", "token"]).err.contains("certificate"));
     assert!(ask(&[]).err.contains("install ca-certificates"));
 
     write("hook.toml", &format!("[[notify]]\nwebhook = '{url}'"));

@@ -64,7 +64,7 @@ fn after_a_day_alone(max_bytes: usize) -> (Rig, Vec<Sample>) {
 #[test]
 fn a_day_of_readings_is_replayed_each_at_its_own_time() {
     let (rig, samples) = after_a_day_alone(32 << 20);
-    assert_eq!((samples.len() as u64, rig.happened(EventKind::AgentDropped).len()), (SAMPLES_IN_A_DAY, 0));
+    assert_eq!((samples.len() as u64, rig.happened(EventKind::BatchesDropped).len()), (SAMPLES_IN_A_DAY, 0));
     for (sample, before_now) in samples.iter().rev().zip((0..).step_by(10_000)).take(5_000) {
         assert!((sample.end + before_now).abs_diff(rig.now().wall.as_millisecond()) < 100);
     }
@@ -75,7 +75,7 @@ fn past_the_spools_limit_old_samples_are_thinned_out_but_no_count_is_lost() {
     let (rig, samples) = after_a_day_alone(100_000);
     assert!(samples.len() < 1_000 && samples[1].milliseconds > 60_000);
     assert!(samples.iter().rev().take(100).all(|sample| sample.milliseconds == 10_000));
-    assert!(!rig.happened(EventKind::AgentDropped).is_empty());
+    assert!(!rig.happened(EventKind::BatchesDropped).is_empty());
 }
 
 #[test]

@@ -117,10 +117,10 @@ fn a_link_that_is_slower_than_it_was_is_degraded_until_that_is_accepted() {
 #[test]
 fn a_downgraded_pcie_link_is_a_warning_only_if_it_limits_the_port() {
     let mut rig = Rig::started();
-    for (number, gigatransfers, lanes) in [(5, 32.0, 4), (6, 16.0, 16), (7, 32.0, 16), (8, 2.5, 0)] {
+    for (number, gigatransfers_per_second, lanes) in [(5, 32.0, 4), (6, 16.0, 16), (7, 32.0, 16), (8, 2.5, 0)] {
         rig.start_agent(&format!("n{number}"), host(number), 1, Access::Umad);
         rig.agents.get_mut(&format!("n{number}")).unwrap().pcie =
-            Some(Pcie { gigatransfers, lanes, max_gigatransfers: 32.0, max_lanes: 16 });
+            Some(Pcie { gigatransfers_per_second, lanes, max_gigatransfers_per_second: 32.0, max_lanes: 16 });
     }
     rig.run(seconds(3));
     let found: Vec<_> =
