@@ -21,11 +21,10 @@ use std::sync::Arc;
 use anyhow::ensure;
 use feed::Feed;
 use futures_util::future::join_all;
-use ibscope_common::daemon;
 use ibscope_common::mad::{Class, Transport, Umad};
-use ibscope_common::supervisor;
 use ibscope_common::sysfs::{PortFiles, Sysfs};
 use ibscope_common::wire::BootId;
+use ibscope_common::{daemon, supervisor};
 use settings::Settings;
 use tokio_util::sync::CancellationToken;
 

@@ -137,7 +137,8 @@ impl Agents {
     pub fn downgraded_pcie(&self) -> impl Iterator<Item = (PortId, Pcie)> {
         // A virtual function reports no lanes.
         let is_downgraded = |pcie: &Pcie| {
-            pcie.lanes > 0 && (pcie.lanes < pcie.max_lanes || pcie.gigatransfers_per_second < pcie.max_gigatransfers_per_second)
+            pcie.lanes > 0
+                && (pcie.lanes < pcie.max_lanes || pcie.gigatransfers_per_second < pcie.max_gigatransfers_per_second)
         };
         let ports = self.by_name.values().flat_map(|agent| agent.inventory.iter().map(move |port| (agent, port)));
         ports.filter_map(move |(agent, port)| {

@@ -40,9 +40,7 @@ pub fn parse(printed: &str) -> Vec<(IpAddr, Guid)> {
     let entry = |line: &str| {
         let mut words = line.split_whitespace();
         let address = words.next()?.parse().ok()?;
-        // Twenty bytes, of which the last eight are the port's GUID.
-        let hardware = words.skip_while(|&word| word != "lladdr").nth(1).filter(|bytes| bytes.len() == 20 * 3 - 1)?;
-        Some((address, hardware.get(12 * 3..)?.parse().ok()?))
+        Some((address, Guid::in_ipoib_address(words.skip_while(|&word| word != "lladdr").nth(1)?)?))
     };
     printed.lines().filter_map(entry).collect()
 }

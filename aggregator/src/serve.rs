@@ -11,32 +11,26 @@ use ibscope_common::text::{FileError, printable};
 use ibscope_common::wire::Close;
 use ibscope_common::{daemon, uptime};
 use jiff::Timestamp;
-use tokio::signal::unix::Signal;
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::{mpsc, watch};
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
+use crate::api::socket;
 use crate::clock::Clock;
 use crate::engine::{Engine, Message, Shared};
-use crate::gate::Gate;
+use crate::ingest::Gate;
 use crate::monitor::{Input, Monitor};
-use crate::poll::Job;
+use crate::poll::{Job, LocalPort};
 use crate::settings::Settings;
 use crate::store::Store;
-use crate::{api, http, ingest, neighbours, remote_write, socket};
+use crate::{api, http, ingest, neighbours, remote_write};
 
 const TICK: Duration = Duration::from_millis(50);
 const ENGINE_QUEUE: usize = 8_192;
 const JOB_QUEUE: usize = 4_096;
 const RETRY_SEALING_AFTER: Duration = Duration::from_secs(20);
 const LOOK_FOR_DAMAGE_EVERY: Duration = Duration::from_secs(2);
-
-/// The aggregator's way into a subnet.
-pub struct LocalPort {
-    pub transport: Box<dyn Transport + Send>,
-    pub name: String,
-    pub simulated: bool,
-}
 
 /// An aggregator that has its store and its sockets, so that little can fail any more.
 pub struct Aggregator {
@@ -172,7 +166,7 @@ impl Aggregator {
 }
 
 /// Takes the rules, names and notifiers afresh at each signal. `running` is what the rest still follows.
-pub async fn reload_on(
+async fn reload_on(
     mut signals: Signal,
     shared: Arc<Shared>,
     running: Settings,
@@ -233,4 +227,26 @@ fn report_trouble(shared: &Shared, archive_error: Option<String>) {
     let _unless_stopping = shared.operate(|monitor, _| {
         (monitor.store_trouble.archive_error, monitor.store_trouble.damaged) = (archive_error, damaged);
     });
+}
+
+pub fn serve(load: impl Fn() -> Result<Settings, FileError> + Send + Sync + 'static) -> anyhow::Result<()> {
+    let settings = load()?;
+    daemon::start_logging(settings.log_level);
+    on_runtime(async {
+        let (stop, hangups) = (daemon::stop_on_signal()?, signal(SignalKind::hangup())?);
+        let aggregator = Aggregator::open(settings.clone(), settings.open_port()?)?;
+        tokio::spawn(reload_on(hangups, aggregator.shared.clone(), settings, load));
+        aggregator.run(stop).await
+    })
+}
+
+pub fn on_runtime(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    // A head node may have hundreds of cores, and the work is not on these threads.
+    const MAX_WORKERS: usize = 4;
+    let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_WORKERS));
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
+    let result = runtime.block_on(work);
+    // A long query must not hold up the exit.
+    runtime.shutdown_background();
+    result
 }

@@ -39,6 +39,13 @@ impl fmt::Debug for Guid {
     }
 }
 
+impl Guid {
+    /// An IPoIB hardware address has twenty bytes, of which the last eight are its port's GUID.
+    pub fn in_ipoib_address(address: &str) -> Option<Self> {
+        address.get(12 * 3..).filter(|_| address.len() == 20 * 3 - 1)?.parse().ok()
+    }
+}
+
 impl Serialize for Guid {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         if serializer.is_human_readable() { serializer.collect_str(self) } else { serializer.serialize_u64(self.0) }

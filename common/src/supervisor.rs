@@ -1,7 +1,8 @@
 //! Telling systemd that a daemon is ready, and that its threads still do their work.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use sd_notify::NotifyState;

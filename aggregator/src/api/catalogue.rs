@@ -11,8 +11,8 @@ use utoipa::ToSchema;
 
 use super::openapi::Shape;
 use super::{
-    Answer, Budget, Failure, Parameters, certify, counters, events, hardware, history, links, map, nodes, operating,
-    problems, routes, show, status, store, top, topology,
+    Answer, Budget, Failure, Parameters, affected, certify, counters, events, forwarding, hardware, history, links,
+    map, nodes, operating, problems, route, show, status, store, top, topology,
 };
 use crate::engine::Shared;
 use crate::event::Event;
@@ -52,9 +52,9 @@ pub fn all() -> Vec<Operation> {
         query("/map", map::map, "The switches by tier, in groups").takes(&["select"]),
         query("/nodes", nodes::nodes, "The nodes, by name").takes(&["select", "limit"]),
         query("/show", show::show, "All about some nodes or ports").needs(&["select"]).takes(&["brief"]),
-        query("/route", routes::route, "The hops from one port to another").needs(&["from", "to"]),
-        query("/affected", routes::affected, "The hosts that are routed over a link").needs(&["select"]),
-        query("/forwarding", routes::forwarding, "The tables of some switches").needs(&["select"]),
+        query("/route", route::route, "The hops from one port to another").needs(&["from", "to"]),
+        query("/affected", affected::affected, "The hosts that are routed over a link").needs(&["select"]),
+        query("/forwarding", forwarding::forwarding, "The tables of some switches").needs(&["select"]),
         query("/topology", topology::topology, "The fabric at one time").takes(&["select", "at"]),
         query("/certify", certify::certify, "Whether links have proved themselves")
             .needs(&["since"])

@@ -19,7 +19,7 @@ use crate::engine::Shared;
 use crate::links::{LinkId, link_id};
 use crate::monitor::Monitor;
 use crate::names::End;
-use crate::selector::Selection;
+use crate::names::selector::Selection;
 use crate::store::Window;
 use crate::time;
 use crate::units::{counted, rough_duration};

@@ -17,7 +17,7 @@ use crate::engine::Shared;
 use crate::ledger::Account;
 use crate::monitor::{LastReset, Monitor};
 use crate::names::End;
-use crate::selector::Selection;
+use crate::names::selector::Selection;
 use crate::store::{Archive, Grain, SampleQuery, StoreError, Window};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

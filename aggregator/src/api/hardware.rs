@@ -10,8 +10,8 @@ use ibscope_common::{PortId, Speed};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::affected::Hosts;
 use super::parameters::{Failure, Parameters, bad_request};
-use super::routes::Hosts;
 use crate::engine::Shared;
 use crate::monitor::{Monitor, ResetState};
 use crate::names::End;

@@ -17,7 +17,7 @@ use crate::engine::Shared;
 use crate::links::{Link, LinkId, link_id};
 use crate::monitor::Monitor;
 use crate::names::End;
-use crate::selector::Selection;
+use crate::names::selector::Selection;
 use crate::store::{StoreError, Window};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -2,6 +2,7 @@
 //!
 //! Each query is a plain function, which the server, the web page and the metrics all call.
 
+pub mod affected;
 mod budget;
 mod caller;
 mod catalogue;
@@ -9,6 +10,7 @@ pub mod certify;
 pub mod client;
 pub mod counters;
 pub mod events;
+pub mod forwarding;
 pub mod hardware;
 pub mod health;
 pub mod history;
@@ -19,9 +21,10 @@ mod openapi;
 mod operating;
 mod parameters;
 pub mod problems;
-pub mod routes;
+pub mod route;
 mod server;
 pub mod show;
+pub mod socket;
 pub mod status;
 mod store;
 pub mod top;

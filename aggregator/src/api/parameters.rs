@@ -11,7 +11,7 @@ use ibscope_common::settings::number_in;
 use super::ErrorBody;
 use super::caller::Caller;
 use crate::engine::Stopping;
-use crate::selector::SelectorError;
+use crate::names::selector::SelectorError;
 use crate::store::{StoreError, Window};
 use crate::time;
 

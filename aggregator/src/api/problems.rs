@@ -3,14 +3,14 @@ use std::collections::{BTreeSet, HashMap};
 use clap::ValueEnum;
 use ibscope_common::PortId;
 
+use super::affected::Hosts;
 use super::events::MAX_EVENTS;
-use super::routes::Hosts;
 use super::{Failure, Parameters, bad_request};
 use crate::diagnose::{Problem, ProblemKind};
 use crate::engine::Shared;
 use crate::event::{Event, EventKind};
+use crate::names::selector::Selection;
 use crate::routing::{self, Map};
-use crate::selector::Selection;
 use crate::store::{EventQuery, Window};
 
 /// Each costs a read of the tables upstream of it.

@@ -16,7 +16,7 @@ use crate::engine::Shared;
 use crate::event::{Event, EventKind};
 use crate::monitor::Monitor;
 use crate::names::End;
-use crate::selector::Selection;
+use crate::names::selector::Selection;
 use crate::store::EventQuery;
 use crate::time;
 

@@ -11,8 +11,8 @@ use ibscope_common::text::{self, FileError, Mistake};
 use ibscope_common::topology::{NodeKind, Topology};
 use ibscope_common::{Guid, PortId, Speed, Width};
 
-use crate::name_map::NameMap;
 use crate::names;
+use crate::names::NameMap;
 
 #[derive(Clone, Debug, Default)]
 struct Device {

@@ -1,9 +1,10 @@
 use jiff::Timestamp;
 
-use super::output::{self, Format, cells, END_HEADINGS, end_cells, or_empty};
-use super::{Selectors, Verdict, links};
+use super::output::{self, END_HEADINGS, Format, end_cells};
+use super::{Selectors, Verdict};
 use crate::api::certify::{Certification, Grade, GradedLink};
 use crate::api::client::Client;
+use crate::text::{self, cells, links, or_empty};
 use crate::time;
 use crate::units::{counted, scaled, word};
 
@@ -51,12 +52,13 @@ fn describe(certification: &Certification) -> String {
         let (rate, peak) = (links::rate(link.width, link.speed), links::higher_percent(link.peak_utilisation));
         cells([&result, &link.ends[0], &link.ends[1], &rate, &sent, &received, &peak, &link.reasons.join("; ")])
     });
-    let mut text = output::table(&["RESULT", "END A", "END B", "RATE", ">A TO B", ">B TO A", ">PEAK", "WHY"], rows);
+    let mut text = text::table(&["RESULT", "END A", "END B", "RATE", ">A TO B", ">B TO A", ">PEAK", "WHY"], rows);
     if !certification.firmware.is_empty() {
-        let rows = certification.firmware.iter().map(|odd| cells([&odd.adapter, &odd.model, &odd.firmware, &odd.usual]));
+        let rows =
+            certification.firmware.iter().map(|odd| cells([&odd.adapter, &odd.model, &odd.firmware, &odd.usual]));
         text += &format!(
             "\nFirmware that differs from the majority:\n{}",
-            output::table(&["ADAPTER", "MODEL", "FIRMWARE", "MOST HAVE"], rows)
+            text::table(&["ADAPTER", "MODEL", "FIRMWARE", "MOST HAVE"], rows)
         );
     }
     let [passed, failed, short] = [Grade::Pass, Grade::Fail, Grade::NotObservedLongEnough]

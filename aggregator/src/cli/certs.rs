@@ -7,7 +7,7 @@ use ibscope_common::settings::duration_in;
 use jiff::Timestamp;
 
 use super::output;
-use crate::hostlist;
+use crate::names::hostlist;
 use crate::units::counted;
 
 #[derive(clap::Subcommand)]

@@ -1,11 +1,12 @@
 use ibscope_common::counter::Counter;
-use jiff::Timestamp;
 
-use super::output::{self, Format, cells, headings, or_empty};
+use super::output::{self, Format, headings};
 use super::{Selectors, Span, perfmgr};
 use crate::api::client::Client;
 use crate::api::counters::PortView;
-use crate::units::{rough_duration, scaled, word};
+use crate::text::counters::{age, exact, marked, value};
+use crate::text::{self, cells, or_empty};
+use crate::units::{scaled, word};
 
 /// Up to this many ports are shown side by side, with every counter.
 const FEW_PORTS: usize = 4;
@@ -52,24 +53,6 @@ pub fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
     Ok(output::print(&text)?)
 }
 
-fn value(port: &PortView, counter: Counter) -> Option<u64> {
-    port.increase.as_ref().unwrap_or(&port.totals).get(&counter).copied()
-}
-
-fn marked(port: &PortView, counter: Counter, show: impl Fn(u64) -> String) -> String {
-    let before = if port.increase.is_none() && port.lower_bounds.contains(&counter) { "≥" } else { "" };
-    let after = if port.saturated.contains(&counter) { " (saturated)" } else { "" };
-    value(port, counter).map_or("-".to_owned(), |value| format!("{before}{}{after}", show(value)))
-}
-
-pub(super) fn exact(port: &PortView, counter: Counter) -> String {
-    marked(port, counter, |value| value.to_string())
-}
-
-pub(super) fn age(port: &PortView) -> String {
-    rough_duration(Timestamp::now().duration_since(port.time).try_into().unwrap_or_default()) + " ago"
-}
-
 fn side_by_side(ports: &[PortView]) -> String {
     let headings: Vec<String> =
         [String::new()].into_iter().chain(ports.iter().map(|port| format!(">{}", port.end))).collect();
@@ -84,7 +67,7 @@ fn side_by_side(ports: &[PortView]) -> String {
     ];
     let known = Counter::all().filter(|&counter| ports.iter().any(|port| value(port, counter).is_some()));
     rows.extend(known.map(|counter| row(counter.name(), &|port| exact(port, counter))));
-    output::table(&headings, rows)
+    text::table(&headings, rows)
 }
 
 fn overview(ports: &[PortView]) -> String {
@@ -96,7 +79,7 @@ fn overview(ports: &[PortView]) -> String {
         row.push(erring.map(|counter| format!("{counter} {}", exact(port, counter))).collect::<Vec<_>>().join(", "));
         row
     });
-    output::table(&["PORT", "SOURCE", ">READ", ">SENT", ">RECEIVED", ">XMIT WAIT", "ERRORS"], rows)
+    text::table(&["PORT", "SOURCE", ">READ", ">SENT", ">RECEIVED", ">XMIT WAIT", "ERRORS"], rows)
 }
 
 fn chosen_columns(ports: &[PortView], chosen: &[Counter]) -> String {
@@ -108,7 +91,7 @@ fn chosen_columns(ports: &[PortView], chosen: &[Counter]) -> String {
             .chain(chosen.iter().map(|&counter| exact(port, counter)))
             .collect()
     };
-    output::table(&headings, ports.iter().map(row))
+    text::table(&headings, ports.iter().map(row))
 }
 
 fn csv(ports: &[PortView], chosen: &[Counter]) -> anyhow::Result<String> {

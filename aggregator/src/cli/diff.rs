@@ -5,14 +5,15 @@ use anyhow::{anyhow, bail};
 use ibscope_common::text::FileError;
 use jiff::Timestamp;
 
-use super::output::{self, Format, cells, END_HEADINGS, or_empty};
+use super::output::{self, END_HEADINGS, Format};
 use super::{Span, Verdict, selecting};
 use crate::api::client::Client;
 use crate::api::show::Shown;
 use crate::api::topology::Snapshot;
 use crate::cabling::{self, Cabling, Difference, Differences, Plug};
-use crate::name_map::NameMap;
+use crate::names::NameMap;
 use crate::settings::Settings;
+use crate::text::{cells, or_empty};
 use crate::units::counted;
 
 #[derive(clap::Args)]

@@ -1,9 +1,10 @@
-use super::output::{self, Format, END_HEADINGS, cells, end_cells};
+use super::output::{self, END_HEADINGS, Format, end_cells};
 use super::{Selectors, Span};
 use crate::api::client::{Client, Query};
 use crate::api::status::Status;
 use crate::event::{Event, EventKind};
-use crate::time;
+use crate::text::cells;
+use crate::text::events::line;
 use crate::units::word;
 
 #[derive(clap::Args)]
@@ -37,7 +38,9 @@ pub(super) fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> 
     past.extend(arguments.span.query());
     let mut events: Vec<Event> = client.get("events", &past)?;
     match arguments.format {
-        Format { csv: true, .. } => output::print(&output::csv(&format!("id time kind severity count summary {END_HEADINGS}"), [])?)?,
+        Format { csv: true, .. } => {
+            output::print(&output::csv(&format!("id time kind severity count summary {END_HEADINGS}"), [])?)?
+        }
         Format { json: false, .. } if events.is_empty() && !arguments.follow => output::print("No events.\n")?,
         _ if events.len() == limit as usize && arguments.limit.is_none() && !arguments.follow => {
             output::note(&format!("Only the newest {limit} events are shown; --limit shows more."));
@@ -64,8 +67,4 @@ fn show(events: &[Event], format: &Format) -> anyhow::Result<String> {
         Format { csv: true, .. } => output::csv_rows(events.iter().map(row)),
         _ => Ok(events.iter().map(line).collect()),
     }
-}
-
-pub fn line(event: &Event) -> String {
-    format!("{}  {:<16}  {}\n", time::show(event.time), word(event.kind), event.summary)
 }

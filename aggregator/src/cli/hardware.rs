@@ -5,10 +5,10 @@ use std::io::{self, Write};
 use anyhow::{bail, ensure};
 use reqwest::Method;
 
-use super::output::{self, or_empty};
-use super::selecting;
+use super::{output, selecting};
 use crate::api::client::{Client, Query};
 use crate::api::hardware::{Intervention, PortOutcome};
+use crate::text::or_empty;
 use crate::units::counted;
 
 /// Past this many, those that go well are only counted.

@@ -3,10 +3,11 @@ use std::time::Duration;
 use ibscope_common::counter::Counter;
 
 use super::Span;
-use super::links::higher_percent;
-use super::output::{self, Format, cells, or_empty};
+use super::output::{self, Format};
 use crate::api::client::{Client, Query};
 use crate::api::history::{History, LinkHistory, Step};
+use crate::text::links::{higher_percent, step_errors};
+use crate::text::{self, cells, or_empty};
 use crate::time;
 use crate::units::word;
 
@@ -69,7 +70,7 @@ fn describe(history: &History, with_steps: bool) -> String {
         } else {
             let earlier = link.events.len().saturating_sub(EVENTS_SHOWN);
             text.extend((earlier > 0).then(|| format!("  {earlier} earlier events are not shown.\n")));
-            text.extend(link.events[earlier..].iter().map(|event| format!("  {}", super::events::line(event))));
+            text.extend(link.events[earlier..].iter().map(|event| format!("  {}", crate::text::events::line(event))));
         }
     }
     text
@@ -86,12 +87,8 @@ fn bar_of(share: f64) -> char {
     BARS[((share * 7.0).ceil() as usize).min(7)]
 }
 
-pub fn list_errors(step: &Step, end: usize) -> String {
-    step.errors(end).map(|(counter, count)| format!("{counter} {count}")).collect::<Vec<_>>().join(", ")
-}
-
 fn traffic(step: &Step, end: usize) -> String {
-    super::links::traffic(step.bytes_per_second[end], step.utilisation[end])
+    crate::text::links::traffic(step.bytes_per_second[end], step.utilisation[end])
 }
 
 fn sparklines(link: &LinkHistory, history: &History) -> String {
@@ -116,7 +113,7 @@ fn sparklines(link: &LinkHistory, history: &History) -> String {
             lines.push((
                 format!("{letter} errors"),
                 sparkline(&counts, |count| bar_of(count / most)),
-                list_errors(whole, end),
+                step_errors(whole, end),
             ));
         }
     }
@@ -147,7 +144,7 @@ fn timeline(link: &LinkHistory) -> String {
             let said = |(end, letter)| match step.counts[end] {
                 None => Some(format!("{letter}: not read")),
                 _ => {
-                    Some(list_errors(step, end)).filter(|list| !list.is_empty()).map(|list| format!("{letter}: {list}"))
+                    Some(step_errors(step, end)).filter(|list| !list.is_empty()).map(|list| format!("{letter}: {list}"))
                 }
             };
             row.push(LETTERS.into_iter().enumerate().filter_map(said).collect::<Vec<_>>().join("; "));
@@ -160,7 +157,7 @@ fn timeline(link: &LinkHistory) -> String {
             cells([&time::show(event.time), &"", &"", &"", &format!("▲ {}: {}", word(event.kind), event.summary)])
         }));
     }
-    output::table(&["TIME", ">A TO B", ">B TO A", ">PEAK", "ERRORS AND EVENTS"], rows)
+    text::table(&["TIME", ">A TO B", ">B TO A", ">PEAK", "ERRORS AND EVENTS"], rows)
 }
 
 fn csv(history: &History) -> anyhow::Result<String> {

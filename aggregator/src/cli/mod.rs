@@ -5,21 +5,22 @@ mod certs;
 mod config;
 mod counters;
 mod diff;
-pub(crate) mod events;
+mod events;
 mod forget;
 mod hardware;
-pub(crate) mod history;
-pub(crate) mod links;
+mod history;
+mod links;
 mod notify;
 pub(crate) mod output;
 mod perfmgr;
-pub(crate) mod problems;
+mod problems;
 mod routes;
 mod scan;
-pub(crate) mod show;
+mod show;
 mod silence;
-pub(crate) mod status;
+mod status;
 mod store;
+mod top;
 mod topology;
 mod watch;
 
@@ -31,13 +32,13 @@ use ibscope_common::daemon;
 use ibscope_common::manual::Describe;
 use ibscope_common::text::FileError;
 use jiff::Timestamp;
-use tokio::signal::unix::{SignalKind, signal};
 
 use crate::api::client::{Client, Query, Remote};
+use crate::api::socket;
 use crate::api::status::Status;
-use crate::serve::Aggregator;
+use crate::serve::{on_runtime, serve};
 use crate::settings::{ServeFlags, Settings};
-use crate::{demo, socket, time, top};
+use crate::{demo, time};
 
 /// Tells which InfiniBand cable is bad, in which direction, and since when.
 ///
@@ -221,26 +222,4 @@ fn run(arguments: Arguments) -> anyhow::Result<Verdict> {
 
 fn load_settings(config: Option<&Path>, socket: Option<&Path>) -> Result<Settings, FileError> {
     Settings::load(config).map(|file| Settings { socket: socket.map(Path::to_owned).or(file.socket.clone()), ..file })
-}
-
-fn serve(load: impl Fn() -> Result<Settings, FileError> + Send + Sync + 'static) -> anyhow::Result<()> {
-    let settings = load()?;
-    daemon::start_logging(settings.log_level);
-    on_runtime(async {
-        let (stop, hangups) = (daemon::stop_on_signal()?, signal(SignalKind::hangup())?);
-        let aggregator = Aggregator::open(settings.clone(), settings.open_port()?)?;
-        tokio::spawn(crate::serve::reload_on(hangups, aggregator.shared.clone(), settings, load));
-        aggregator.run(stop).await
-    })
-}
-
-pub(crate) fn on_runtime(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
-    // A head node may have hundreds of cores, and the work is not on these threads.
-    const MAX_WORKERS: usize = 4;
-    let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_WORKERS));
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
-    let result = runtime.block_on(work);
-    // A long query must not hold up the exit.
-    runtime.shutdown_background();
-    result
 }

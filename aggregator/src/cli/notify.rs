@@ -5,6 +5,7 @@ use super::output;
 use crate::api::client::Client;
 use crate::notify::{self, Trial};
 use crate::settings::Settings;
+use crate::text;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -52,7 +53,7 @@ pub fn run(
     output::print(&if json {
         output::json(&trials)?
     } else {
-        output::table(&["NOTIFIER", "CHANNEL", "RESULT"], trials.iter().map(row))
+        text::table(&["NOTIFIER", "CHANNEL", "RESULT"], trials.iter().map(row))
     })?;
     let failed = trials.iter().filter(|trial| trial.error.is_some()).count();
     ensure!(failed == 0, "{failed} of {} notifiers failed", trials.len());

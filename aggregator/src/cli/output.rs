@@ -1,12 +1,12 @@
-//! Tables, JSON and CSV on standard output.
+//! Text, JSON and CSV on standard output.
 
 use std::io::{self, Write};
 
-use comfy_table::{CellAlignment, Table, presets};
 use serde::Serialize;
 
 use crate::api::client::Client;
 use crate::names::End;
+use crate::text::cells;
 
 #[derive(clap::Args)]
 pub struct Format {
@@ -39,22 +39,6 @@ pub fn json(value: &impl Serialize) -> anyhow::Result<String> {
     Ok(serde_json::to_string_pretty(value)? + "\n")
 }
 
-/// Columns whose heading starts with `>` are aligned to the right.
-pub fn table<H: AsRef<str>>(headings: &[H], rows: impl IntoIterator<Item = Vec<String>>) -> String {
-    let mut table = Table::new();
-    table
-        .load_preset(presets::NOTHING)
-        .set_header(headings.iter().map(|heading| heading.as_ref().trim_start_matches('>')))
-        .add_rows(rows);
-    for (column, heading) in table.column_iter_mut().zip(headings) {
-        column.set_padding((0, 2));
-        if heading.as_ref().starts_with('>') {
-            column.set_cell_alignment(CellAlignment::Right);
-        }
-    }
-    table.lines().map(|line| format!("{}\n", line.trim_end())).collect()
-}
-
 pub fn csv(heading: &str, rows: impl IntoIterator<Item = Vec<String>>) -> anyhow::Result<String> {
     csv_rows([headings(heading)].into_iter().chain(rows))
 }
@@ -78,17 +62,8 @@ pub fn csv_rows(rows: impl IntoIterator<Item = Vec<String>>) -> anyhow::Result<S
     Ok(String::from_utf8(writer.into_inner()?)?)
 }
 
-pub fn cells<const N: usize>(cells: [&dyn ToString; N]) -> Vec<String> {
-    cells.map(ToString::to_string).into()
-}
-
 pub fn headings(names: &str) -> Vec<String> {
     names.split(' ').map(str::to_owned).collect()
-}
-
-/// An empty cell for what is not known.
-pub fn or_empty(value: Option<impl ToString>) -> String {
-    value.map(|value| value.to_string()).unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -1,14 +1,12 @@
 use jiff::Timestamp;
 
-use super::output::{self, Format, cells, END_HEADINGS, end_cells, or_empty};
+use super::output::{self, END_HEADINGS, Format, end_cells};
 use super::{Selectors, Span, Verdict};
 use crate::api::client::{Client, Query};
 use crate::diagnose::{Problem, ProblemKind};
-use crate::names::End;
-use crate::time;
-use crate::units::{counted, rough_duration, word};
-
-const AFFECTED_SHOWN: usize = 6;
+use crate::text::problems::describe;
+use crate::text::{cells, or_empty};
+use crate::units::{counted, word};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -52,47 +50,6 @@ pub(super) fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<Verd
     }
     let wants_attention = problems.iter().any(|problem| problem.resolved.is_none() && problem.silenced.is_none());
     Ok(if wants_attention { Verdict::ProblemsFound } else { Verdict::Fine })
-}
-
-/// Without `now` no times are shown, since a scan does not know them.
-pub fn describe(problems: &[Problem], now: Option<Timestamp>) -> String {
-    let one = |problem: &Problem| {
-        let mut lines = vec![problem.summary.clone()];
-        lines.extend(problem.evidence.iter().cloned());
-        if !problem.affected.is_empty() {
-            let more = if problem.affected.len() > AFFECTED_SHOWN { " and more" } else { "" };
-            lines.push(format!("Affected: {}{more}", names(problem.affected.iter().take(AFFECTED_SHOWN), ", ")));
-        }
-        lines.extend(problem.silenced.as_ref().map(|reason| format!("Silenced: {reason}")));
-        lines.extend(problem.resolved.is_none().then(|| format!("Next: {}", problem.action)));
-        let body: String = lines.iter().map(|line| format!("  {}.\n", line.trim_end_matches('.'))).collect();
-        format!("{}\n{body}", heading(problem, now))
-    };
-    if problems.is_empty() {
-        "No problems.\n".to_owned()
-    } else {
-        problems.iter().map(one).collect::<Vec<_>>().join("\n")
-    }
-}
-
-fn heading(problem: &Problem, now: Option<Timestamp>) -> String {
-    let (since, kind) = (time::show(problem.since), word(problem.kind));
-    let lasted = |until: Timestamp| rough_duration(until.duration_since(problem.since).try_into().unwrap_or_default());
-    let severity = word(problem.severity).to_uppercase();
-    match (problem.resolved, now) {
-        (Some(resolved), _) => {
-            format!("RESOLVED  {kind}  from {since} to {} ({})", time::show(resolved), lasted(resolved))
-        }
-        (None, Some(now)) if problem.recovering => {
-            format!("{severity}  {kind}  since {since} ({}), not seen just now", lasted(now))
-        }
-        (None, Some(now)) => format!("{severity}  {kind}  since {since} ({})", lasted(now)),
-        (None, None) => format!("{severity}  {kind}"),
-    }
-}
-
-fn names<'a>(ends: impl Iterator<Item = &'a End>, between: &str) -> String {
-    ends.map(End::to_string).collect::<Vec<_>>().join(between)
 }
 
 fn csv(problems: &[Problem]) -> anyhow::Result<String> {

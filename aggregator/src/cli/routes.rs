@@ -1,7 +1,8 @@
-use super::output::{self, cells, or_empty};
-use super::{Verdict, links};
+use super::{Verdict, output};
+use crate::api::affected::{Affected, Hosts};
 use crate::api::client::Client;
-use crate::api::routes::{Affected, Hop, Hosts, Route};
+use crate::api::route::{Hop, Route};
+use crate::text::{self, cells, links, or_empty};
 use crate::units::{counted, word};
 
 #[derive(clap::Args)]
@@ -56,7 +57,7 @@ fn describe_route(route: &Route) -> String {
     let mut text =
         format!("From {} to {}, LID {}: {}\n", route.from, route.to, route.lid, counted(route.hops.len(), "hop"));
     if !route.hops.is_empty() {
-        text += &output::table(&["FROM", "TO", "RATE", ">LOAD", "HEALTH"], route.hops.iter().map(hop_row));
+        text += &text::table(&["FROM", "TO", "RATE", ">LOAD", "HEALTH"], route.hops.iter().map(hop_row));
     }
     let mut summaries: Vec<&str> =
         route.hops.iter().flat_map(|hop| &hop.problems).map(|problem| &problem.summary[..]).collect();

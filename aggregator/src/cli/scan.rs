@@ -61,9 +61,12 @@ fn describe(scan: &Scan) -> String {
         count => format!(
             "{} with errors, counted since the last reset:\n{}",
             counted(count, "link"),
-            super::links::table(&erring, false)
+            crate::text::links::table(&erring, false)
         ),
     };
-    let (fabric, read) = (super::status::describe_fabric(&scan.fabric), counted(scan.sweep.ports_read, "port"));
-    format!("Found {fabric}.\nRead {read}{missed}.\n\n{errors}\n{}", super::problems::describe(&scan.problems, None))
+    let (fabric, read) = (crate::text::status::describe_fabric(&scan.fabric), counted(scan.sweep.ports_read, "port"));
+    format!(
+        "Found {fabric}.\nRead {read}{missed}.\n\n{errors}\n{}",
+        crate::text::problems::describe(&scan.problems, None)
+    )
 }

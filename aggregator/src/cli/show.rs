@@ -1,20 +1,9 @@
-use std::collections::BTreeMap;
-
-use ibscope_common::counter::Counter;
-use ibscope_common::topology::NodeKind;
 use jiff::Timestamp;
 
-use super::output::{self, or_empty};
-use super::{counters, links, problems, selecting, watch};
+use super::{output, selecting, watch};
 use crate::api::client::Client;
-use crate::api::counters::AgentView;
-use crate::api::links::LinkView;
-use crate::api::show::{CabledPort, NodeView, PortDetail, Shown};
-use crate::time;
-use crate::units::{counted, word};
-
-/// With more, a node gets a line for each link.
-const PORTS_IN_FULL: usize = 2;
+use crate::api::show::Shown;
+use crate::text::{nodes, problems};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -41,141 +30,6 @@ pub fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
     if arguments.json {
         return Ok(output::print(&output::json(&shown)?)?);
     }
-    let nodes: String = shown.nodes.iter().map(describe_node).collect();
-    Ok(output::print(&(nodes + &problems::describe(&shown.problems, Some(Timestamp::now()))))?)
-}
-
-pub fn node_facts(node: &NodeView) -> Vec<(&'static str, String)> {
-    let mut facts = vec![
-        ("GUID", format!("{}, system {}", node.guid, node.system_guid)),
-        ("Description", node.description.clone()),
-        ("Device", format!("vendor {:#x}, id {:#x}", node.vendor_id, node.device_id)),
-    ];
-    facts.extend(node.lid.filter(|_| node.kind == NodeKind::Switch).map(|lid| ("LID", lid.to_string())));
-    let agent = node.ports.iter().find_map(|port| port.own.counters.as_ref()?.agent.as_ref());
-    facts.extend(agent.map(describe_agent).into_iter().flatten());
-    facts.extend(
-        (agent.is_none() && node.kind == NodeKind::Adapter)
-            .then(|| ("Agent", "none, so its firmware and PCIe link are not known".to_owned())),
-    );
-    facts
-}
-
-fn describe_node(node: &NodeView) -> String {
-    let kind = [word(node.kind), counted(node.port_count, "port")]
-        .into_iter()
-        .chain((!node.reachable).then(|| "not reachable".to_owned()));
-    let facts = node_facts(node);
-    let mut text = format!("{}: {}\n", node.name, kind.collect::<Vec<_>>().join(", "));
-    text.extend(
-        facts.iter().filter(|(_, value)| !value.is_empty()).map(|(label, value)| format!("  {label:<13}{value}\n")),
-    );
-    if node.ports.len() > PORTS_IN_FULL {
-        let cabled: Vec<&LinkView> = node.ports.iter().filter_map(|port| port.link.as_ref()).collect();
-        return format!("{text}\n{}\n", links::table(&cabled, true));
-    }
-    text.extend(node.ports.iter().map(|port| format!("\n{}", describe_port(port))));
-    text + "\n"
-}
-
-fn describe_agent(agent: &AgentView) -> Vec<(&'static str, String)> {
-    let state = if agent.connected { "connected" } else { "not connected" };
-    let model = [&agent.model, &agent.board].into_iter().flatten().cloned().collect::<Vec<_>>();
-    let pcie = agent.pcie.map(|pcie| {
-        format!("{} GT/s x{}, of {} GT/s x{}", pcie.gigatransfers_per_second, pcie.lanes, pcie.max_gigatransfers_per_second, pcie.max_lanes)
-    });
-    vec![
-        ("Agent", format!("{} on {}, version {}, {state}", agent.name, agent.host_name, agent.version)),
-        ("Model", model.join(", ")),
-        ("Firmware", or_empty(agent.firmware.as_ref())),
-        ("PCIe", or_empty(pcie)),
-    ]
-}
-
-fn describe_port(port: &CabledPort) -> String {
-    let heading = match &port.link {
-        Some(link) => {
-            let possible = link.possible.filter(|best| Some((best.width, best.speed)) != link.width.zip(link.speed));
-            let (rate, could) = (
-                links::rate(link.width, link.speed),
-                or_empty(possible.map(|best| format!(" (both ends can do {best})"))),
-            );
-            format!(
-                "{} is cabled to {}: {} since {}, {rate}{could}\n",
-                link.ends[0],
-                link.ends[1],
-                links::state(link),
-                time::show(link.since)
-            )
-        }
-        None => format!("{} has no known link\n", port.own.end),
-    };
-    let (ends, rows) = ([Some(&port.own), port.peer.as_ref()].into_iter().flatten(), port_rows(port));
-    let headings: Vec<String> = [String::new()].into_iter().chain(ends.map(|end| format!(">{}", end.end))).collect();
-    heading + &output::table(&headings, rows)
-}
-
-/// Each is a label, and a cell for each end.
-pub fn port_rows(port: &CabledPort) -> Vec<Vec<String>> {
-    let ends: Vec<&PortDetail> = [Some(&port.own), port.peer.as_ref()].into_iter().flatten().collect();
-    let mut rows: Vec<Vec<String>> = Vec::new();
-    let mut row = |label: &str, cell: &dyn Fn(usize, &PortDetail) -> Option<String>| {
-        let cells: Vec<Option<String>> =
-            ends.iter().enumerate().map(|(place, end)| cell(place, end).filter(|text| !text.is_empty())).collect();
-        if cells.iter().any(Option::is_some) {
-            rows.push(
-                [format!("  {label}")]
-                    .into_iter()
-                    .chain(cells.into_iter().map(|cell| cell.unwrap_or("-".to_owned())))
-                    .collect(),
-            );
-        }
-    };
-    let joined = |items: Vec<String>| items.join(" ");
-    row("state", &|_, end| end.state.map(|state| state.to_string()));
-    row("disabled by", &|_, end| {
-        end.disabled.as_ref().map(|hold| format!("{} at {}", hold.user, time::show(hold.since)))
-    });
-    row("port GUID", &|_, end| end.port_guid.map(|guid| guid.to_string()));
-    row("LID", &|_, end| {
-        Some(format!("{}{}", end.lid?, or_empty(end.lmc.filter(|&lmc| lmc > 0).map(|lmc| format!(", LMC {lmc}")))))
-    });
-    row("IPoIB", &|_, end| Some(joined(end.addresses.iter().map(ToString::to_string).collect())));
-    row("partitions", &|_, end| end.facts.partitions.clone().map(joined));
-    row("sends", &|place, _| {
-        port.link.as_ref().map(|link| links::traffic(link.bytes_per_second[place], link.utilisation[place]))
-    });
-    row("read", &|_, end| {
-        end.counters.as_ref().map(|read| format!("{} by {}", counters::age(read), word(read.source)))
-    });
-    row("last reset", &|_, end| {
-        let reset = end.counters.as_ref()?.last_reset;
-        Some(reset.map_or("none seen".to_owned(), |reset| {
-            format!("{} by {}", time::show(reset.time), if reset.by_ibscope { "ibscope" } else { "something else" })
-        }))
-    });
-    for counter in Counter::all() {
-        row(counter.name(), &|_, end| {
-            end.counters
-                .as_ref()
-                .filter(|read| read.totals.contains_key(&counter))
-                .map(|read| counters::exact(read, counter))
-        });
-    }
-    row("error details", &|_, end| end.facts.error_details.as_ref().map(causes));
-    row("discard details", &|_, end| end.facts.discard_details.as_ref().map(causes));
-    row("corrected FEC blocks", &|_, end| end.corrected_fec_blocks.map(|count| count.to_string()));
-    row("uncorrectable FEC blocks", &|_, end| end.uncorrectable_fec_blocks.map(|count| count.to_string()));
-    row("retransmissions", &|_, end| {
-        Some(&end.counters.as_ref()?.agent.as_ref()?.retransmissions).filter(|all| !all.is_empty()).map(causes)
-    });
-    rows
-}
-
-fn causes<N: Copy + Into<u64>>(counts: &BTreeMap<String, N>) -> String {
-    let counted = counts.iter().map(|(name, &count)| (name, count.into())).filter(|&(_, count): &(_, u64)| count > 0);
-    counted
-        .map(|(name, count)| format!("{name} {count}"))
-        .reduce(|one, other| format!("{one}, {other}"))
-        .unwrap_or("none".to_owned())
+    let described: String = shown.nodes.iter().map(nodes::describe).collect();
+    Ok(output::print(&(described + &problems::describe(&shown.problems, Some(Timestamp::now()))))?)
 }

@@ -5,9 +5,10 @@ use jiff::Timestamp;
 use reqwest::Method;
 
 use super::Selectors;
-use super::output::{self, Format, cells};
+use super::output::{self, Format};
 use crate::api::client::{Client, Query};
 use crate::notify::Silence;
+use crate::text::{self, cells};
 use crate::time;
 
 const LONGEST: Duration = Duration::from_secs(366 * 86_400);
@@ -56,10 +57,8 @@ pub fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
     };
     Ok(output::print(&match arguments.format {
         Format { json: true, .. } => output::json(&silences)?,
-        Format { csv: true, .. } => {
-            output::csv("id until mutes reason", rows(|time| time.to_string()))?
-        }
+        Format { csv: true, .. } => output::csv("id until mutes reason", rows(|time| time.to_string()))?,
         _ if silences.is_empty() => "No silences.\n".to_owned(),
-        _ => what.to_owned() + &output::table(&[">ID", "UNTIL", "MUTES", "REASON"], rows(time::show)),
+        _ => what.to_owned() + &text::table(&[">ID", "UNTIL", "MUTES", "REASON"], rows(time::show)),
     })?)
 }

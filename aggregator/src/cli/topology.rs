@@ -1,12 +1,12 @@
 use ibscope_common::topology::NodeKind;
 use jiff::Timestamp;
 
-use super::output::{self, cells, or_empty};
-use super::{Selectors, links};
+use super::{Selectors, output};
 use crate::api::client::Client;
-use crate::api::routes::Forwarding;
+use crate::api::forwarding::Forwarding;
 use crate::api::topology::Snapshot;
 use crate::names::End;
+use crate::text::{self, cells, links, or_empty};
 use crate::time;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -79,7 +79,7 @@ fn describe_tables(tables: &Forwarding) -> String {
         vec![format!("{:#06x}", route.lid.0), route.ports.iter().map(u8::to_string).collect::<Vec<_>>().join(" ")]
     });
     let multicast =
-        if tables.multicast.is_empty() { "None.\n".to_owned() } else { output::table(&["LID", "PORTS"], multicast) };
-    let (switch, unicast) = (&tables.switch, output::table(&[">LID", ">PORT", "DESTINATION"], unicast));
+        if tables.multicast.is_empty() { "None.\n".to_owned() } else { text::table(&["LID", "PORTS"], multicast) };
+    let (switch, unicast) = (&tables.switch, text::table(&[">LID", ">PORT", "DESTINATION"], unicast));
     format!("Unicast routes of {switch}\n{unicast}\nMulticast routes of {switch}\n{multicast}")
 }

@@ -14,8 +14,8 @@ use crate::api::client::Client;
 use crate::api::counters::PortView;
 use crate::api::status::Status;
 use crate::names::End;
-use crate::time;
 use crate::units::scaled;
+use crate::{text, time};
 
 #[derive(Serialize)]
 struct Rates {
@@ -86,7 +86,7 @@ fn describe(all: &[&Rates]) -> String {
         ]
     });
     let table =
-        output::table(&["PORT", ">SENT", ">RECEIVED", ">PACKETS OUT/S", ">PACKETS IN/S", ">WAITS/S", "ERRORS/S"], rows);
+        text::table(&["PORT", ">SENT", ">RECEIVED", ">PACKETS OUT/S", ">PACKETS IN/S", ">WAITS/S", "ERRORS/S"], rows);
     let clear_screen = if std::io::stdout().is_terminal() { "\x1b[H\x1b[2J" } else { "" };
     format!("{clear_screen}{}\n{table}\n", time::show(all.iter().map(|rates| rates.time).max().unwrap_or_default()))
 }

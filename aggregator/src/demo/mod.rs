@@ -17,14 +17,15 @@ use ibscope_sim::{Fabric, FatTree, Time};
 use story::Story;
 use tokio::time::{Instant, sleep};
 
-use crate::cli::{self, output};
+use crate::api::{self, socket};
+use crate::cli::output;
 use crate::engine::Shared;
 use crate::event::{Event, EventKind};
-use crate::selector::Selection;
-use crate::serve::{Aggregator, LocalPort};
+use crate::names::selector::Selection;
+use crate::poll::LocalPort;
+use crate::serve::Aggregator;
 use crate::settings::Settings;
 use crate::store::EventQuery;
-use crate::{api, socket};
 
 const TREE: FatTree = FatTree { spines: 2, leaves: 4, hosts_per_leaf: 6 };
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -120,7 +121,9 @@ async fn narrate(shared: Arc<Shared>) -> anyhow::Result<()> {
             let unsaved = shared.monitor().unsaved_events().to_vec();
             shared.archive.events(&query, unsaved)
         };
-        output::print(&tokio::task::spawn_blocking(search).await??.iter().map(cli::events::line).collect::<String>())?;
+        output::print(
+            &tokio::task::spawn_blocking(search).await??.iter().map(crate::text::events::line).collect::<String>(),
+        )?;
         after = last;
     }
 }
@@ -132,9 +135,9 @@ fn is_ready(shared: &Shared, agents: usize) -> bool {
 }
 
 fn first_report(shared: &Shared, socket: &Path) -> String {
-    let status = cli::status::describe(&api::status::of(shared));
+    let status = crate::text::status::describe(&api::status::of(shared));
     let links = api::links::of(&shared.monitor(), &Selection::default(), shared.clock.now());
-    let notable: Vec<_> = links.iter().filter(|link| cli::links::is_notable(link)).collect();
+    let notable: Vec<_> = links.iter().filter(|link| crate::text::links::is_notable(link)).collect();
     let program = std::env::args().next().unwrap_or_else(|| "ibscope".to_owned());
     let flag = if socket::find() == socket {
         String::new()
@@ -147,7 +150,7 @@ fn first_report(shared: &Shared, socket: &Path) -> String {
     let commands: String =
         commands.iter().map(|command| format!("  {} {}{flag}\n", quoted(&program), command.trim_end())).collect();
     let problems: Vec<_> = shared.monitor().problems.ranked().into_iter().cloned().collect();
-    let problems = cli::problems::describe(&problems, Some(shared.clock.now().wall));
+    let problems = crate::text::problems::describe(&problems, Some(shared.clock.now().wall));
     let page = shared.http.as_deref().unwrap_or_default();
     format!(
         "{status}\n{problems}\nIn the next 15 seconds a link flaps, a host reboots, a link narrows and a hot spot forms.\n\

@@ -11,8 +11,8 @@ use super::findings::{Findings, id};
 use super::presence::{self, Presence};
 use super::{ProblemKind, Severity};
 use crate::clock::Steady;
-use crate::hostlist;
 use crate::links::{LinkId, link_id};
+use crate::names::hostlist;
 use crate::units::{counted, rough_duration, shorten};
 
 const LONGEST_HOST_LIST: usize = 400;

@@ -43,11 +43,10 @@ use crate::diagnose::{Downs, Evidence, Excuses, OwnCertificates, Rules, StoreTro
 use crate::event::{Event, EventKind};
 use crate::ledger::Ledger;
 use crate::links::Subnet;
-use crate::name_map::NameMap;
-use crate::names::Names;
+use crate::names::selector::{Selection, SelectorError};
+use crate::names::{NameMap, Names};
 use crate::notify::{Failure, Group, Notifiers, Outbox, Silences};
 use crate::poll::{Job, OtherManager, Report, Source};
-use crate::selector::{Selection, SelectorError};
 
 /// Intervals without a usable reading from a port's agent after which the sweep reads the port.
 const HANDOVER_INTERVALS: u32 = 3;

@@ -10,8 +10,8 @@ use super::{Monitor, Policy};
 use crate::clock::Now;
 use crate::event::EventKind;
 use crate::names::End;
+use crate::names::selector::Selection;
 use crate::notify::{Silence, SilenceError};
-use crate::selector::Selection;
 use crate::time;
 use crate::units::counted;
 

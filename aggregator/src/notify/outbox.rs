@@ -13,7 +13,7 @@ use super::{Failure, Group, Notifier, Notifiers, alertmanager};
 use crate::allowance::Allowance;
 use crate::clock::{Now, Steady};
 use crate::event::Event;
-use crate::selector::Selection;
+use crate::names::selector::Selection;
 
 /// For one notifier. Past this the oldest are dropped.
 const MAX_WAITING: usize = 10_000;

@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 
 use crate::diagnose::{Problem, ProblemKind};
 use crate::event::{Event, EventKind};
-use crate::selector::Selection;
+use crate::names::selector::Selection;
 use crate::units::word;
 
 const MAX_SILENCES: usize = 1_000;

@@ -19,7 +19,7 @@ pub use access::{Access, Discovery, Source};
 pub use details::{DetailTarget, Details};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use ibscope_common::mad::{Client, Loss, MadError, Traps};
+use ibscope_common::mad::{Client, Loss, MadError, Transport, Traps};
 use ibscope_common::subscription::{SubscribeError, Subscription};
 use ibscope_common::supervisor::Pulse;
 pub use inquiry::{Inquiry, Place, PortFacts};
@@ -34,6 +34,13 @@ use tokio::sync::{Mutex, mpsc};
 const RENEW_SUBSCRIPTION_EVERY: Duration = Duration::from_secs(3);
 /// The first trap is passed on at once, and those of a storm together.
 const PAUSE_AFTER_TRAPS: Duration = Duration::from_millis(5);
+
+/// The aggregator's way into a subnet.
+pub struct LocalPort {
+    pub transport: Box<dyn Transport + Send>,
+    pub name: String,
+    pub simulated: bool,
+}
 
 #[derive(Debug)]
 pub enum Job {

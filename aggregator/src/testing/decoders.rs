@@ -26,7 +26,7 @@ use crate::cabling::{self, Cabling};
 use crate::diagnose::Thresholds;
 use crate::event::Event;
 use crate::monitor::{Connection, Delivery, Greeting, Input, Monitor};
-use crate::name_map::NameMap;
+use crate::names::NameMap;
 use crate::poll::{Records, Report};
 use crate::settings::Settings;
 use crate::store::{self, Record, backup, table};

@@ -12,9 +12,9 @@ use jiff::Timestamp;
 
 use crate::clock::{Now, Steady};
 use crate::ledger::Interval;
-use crate::poll::{Job, Poller, Report, Target};
+use crate::poll::{Job, LocalPort, Poller, Report, Target};
 use crate::sample::Sample;
-use crate::serve::{Aggregator, LocalPort};
+use crate::serve::Aggregator;
 use crate::settings::Settings;
 use crate::store::{Commit, Record, Store};
 
@@ -22,7 +22,7 @@ use crate::store::{Commit, Record, Store};
 pub fn serve(transport: Box<dyn Transport + Send>, settings: &std::path::Path) -> anyhow::Result<()> {
     let settings = Settings::load(Some(settings))?;
     daemon::start_logging(settings.log_level);
-    crate::cli::on_runtime(async {
+    crate::serve::on_runtime(async {
         let port = LocalPort { transport, name: "a simulated adapter".to_owned(), simulated: true };
         Aggregator::open(settings, port)?.run(daemon::stop_on_signal()?).await
     })

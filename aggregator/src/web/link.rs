@@ -7,10 +7,10 @@ use super::{Page, parts};
 use crate::api::history::{self, History, LinkHistory};
 use crate::api::links::LinkState;
 use crate::api::{Failure, Parameters, bad_request, nodes, show, status};
-use crate::cli::{self, links};
 use crate::diagnose::Severity;
 use crate::engine::Shared;
 use crate::names::End;
+use crate::text::links;
 use crate::time;
 use crate::units::scaled;
 
@@ -63,7 +63,7 @@ pub fn page(shared: &Shared, parameters: &Parameters) -> Result<Page, Failure> {
             h2 { "Both ends now" }
             table {
                 tr { th {} @for one in [Some(&port.own), port.peer.as_ref()].into_iter().flatten() { th.number { (one.end) } } }
-                @for row in cli::show::port_rows(port) {
+                @for row in crate::text::nodes::port_rows(port) {
                     tr { @for (place, cell) in row.iter().enumerate() { td.number[place > 0] { (cell) } } }
                 }
             }
@@ -91,7 +91,7 @@ fn plots(link: &LinkHistory, history: &History) -> Markup {
     let errors = Plot {
         title: "Errors in each step",
         values: values(&|step, end| step.error_count(end).map(|count| count as f64)),
-        legends: [0, 1].map(|end| match cli::history::list_errors(whole, end) {
+        legends: [0, 1].map(|end| match links::step_errors(whole, end) {
             _ if whole.counts[end].is_none() => format!("at {}: not read", ends[end]),
             list if list.is_empty() => format!("at {}: none", ends[end]),
             list => format!("at {}: {list}", ends[end]),

@@ -5,8 +5,8 @@ use maud::{Markup, html};
 use super::{Page, parts};
 use crate::api::map::{self, Condition, FabricMap, Group, MapSwitch};
 use crate::api::{Failure, Parameters};
-use crate::cli::links::higher_percent;
 use crate::engine::Shared;
+use crate::text::links::higher_percent;
 use crate::units::{counted, shorten, word};
 
 const WIDTH: f64 = 1_200.0;

@@ -7,9 +7,9 @@ use super::{Page, parts};
 use crate::api::links::LinkState;
 use crate::api::show::{self, NodeView};
 use crate::api::{Failure, Parameters, nodes};
-use crate::cli::{self, links};
 use crate::diagnose::{Problem, Severity};
 use crate::engine::Shared;
+use crate::text::links;
 use crate::units::word;
 
 pub fn page(shared: &Shared, parameters: &Parameters) -> Result<Page, Failure> {
@@ -22,7 +22,9 @@ pub fn page(shared: &Shared, parameters: &Parameters) -> Result<Page, Failure> {
     let [node] = &shown.nodes[..] else { return Ok(elsewhere()) };
     let addresses = node.ports.iter().flat_map(|port| &port.own.addresses).map(ToString::to_string);
     let mut facts = vec![("Kind", word(node.kind))];
-    facts.extend(cli::show::node_facts(node).into_iter().chain([("IPoIB", addresses.collect::<Vec<_>>().join(" "))]));
+    facts.extend(
+        crate::text::nodes::node_facts(node).into_iter().chain([("IPoIB", addresses.collect::<Vec<_>>().join(" "))]),
+    );
     let cabled = node
         .ports
         .iter()

@@ -5,7 +5,6 @@ use maud::html;
 use super::{Page, parts};
 use crate::api::status::{self, Status};
 use crate::api::{Failure, Parameters, problems, top};
-use crate::cli;
 use crate::diagnose::Severity;
 use crate::engine::Shared;
 use crate::units::counted;
@@ -50,7 +49,7 @@ pub fn page(shared: &Shared, _: &Parameters) -> Result<Page, Failure> {
         (parts::top_links("Most errors", &top.most_errors))
         (parts::top_links("Most stalled", &top.most_stalled))
         (parts::top_links("Busiest", &top.busiest))
-        @let warnings = cli::status::warnings(&status);
+        @let warnings = crate::text::status::warnings(&status);
         @if !warnings.is_empty() {
             section { h2 { "About the monitoring" } @for warning in warnings { p { (warning) } } }
         }

@@ -7,10 +7,10 @@ use maud::{Markup, html};
 
 use crate::api::links::{LinkState, LinkView};
 use crate::api::top::TopLink;
-use crate::cli::links;
 use crate::diagnose::{Problem, Severity};
 use crate::event::Event;
 use crate::names::End;
+use crate::text::links;
 use crate::time;
 use crate::units::{rough_duration, scaled, word};
 

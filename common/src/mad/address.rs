@@ -36,7 +36,7 @@ pub enum Route {
 pub struct DirectedPath(Vec<u8>);
 
 impl DirectedPath {
-    pub const MAX_HOPS: usize = 63;
+    const MAX_HOPS: usize = 63;
 
     /// This path and one more hop, or `None` if an SMP has no room for it.
     pub fn then(&self, port: u8) -> Option<Self> {

@@ -3,18 +3,9 @@
 use zerocopy::byteorder::big_endian::{U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use super::packet::attribute;
 use super::sa::{BY_LID, Query};
-use super::{Attribute, Class};
 use crate::Lid;
-
-macro_rules! attribute {
-    ($layout:ty, $id:expr, $class:ident) => {
-        impl Attribute for $layout {
-            const ID: u16 = $id;
-            const CLASS: Class = Class::$class;
-        }
-    };
-}
 
 attribute!(SwitchInfo, 0x0012, LidRoutedSmp);
 attribute!(UnicastBlock, 0x0019, LidRoutedSmp);

@@ -3,7 +3,7 @@
 use zerocopy::byteorder::big_endian::{U16, U32};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
-use super::{Attribute, Class};
+use super::packet::attribute;
 use crate::{Guid, Lid};
 
 #[derive(FromBytes, IntoBytes, Immutable)]
@@ -21,10 +21,7 @@ pub struct InformInfo {
     producer: U32,
 }
 
-impl Attribute for InformInfo {
-    const ID: u16 = 0x0003;
-    const CLASS: Class = Class::Administration;
-}
+attribute!(InformInfo, 0x0003, Administration);
 
 impl InformInfo {
     /// For every standard trap, or for those that `issuer` sends. Naming no trap number also gets
@@ -58,10 +55,7 @@ pub struct Notice {
     issuer_gid: [u8; 16],
 }
 
-impl Attribute for Notice {
-    const ID: u16 = 0x0002;
-    const CLASS: Class = Class::Administration;
-}
+attribute!(Notice, 0x0002, Administration);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Trap {

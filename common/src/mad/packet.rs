@@ -22,7 +22,7 @@ pub mod status {
     pub const BAD_FIELD: u16 = 0x1C;
     pub const NO_RECORDS: u16 = 0x300;
     /// Not an error: it marks a directed-route SMP that is on its way back.
-    pub const RETURNING: u16 = 0x8000;
+    pub(super) const RETURNING: u16 = 0x8000;
 }
 
 /// A management class.
@@ -57,6 +57,16 @@ pub trait Attribute: FromBytes + IntoBytes + Immutable {
     /// An SMP takes `LidRoutedSmp` here, and its class on the wire from its route.
     const CLASS: Class;
 }
+
+macro_rules! attribute {
+    ($layout:ty, $id:expr, $class:ident) => {
+        impl $crate::mad::Attribute for $layout {
+            const ID: u16 = $id;
+            const CLASS: $crate::mad::Class = $crate::mad::Class::$class;
+        }
+    };
+}
+pub(super) use attribute;
 
 /// One 256-byte MAD. The fields after `modifier` are those of an SMP.
 #[derive(Clone, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]

@@ -3,6 +3,7 @@
 use zerocopy::byteorder::big_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
+use super::packet::attribute;
 use super::{Attribute, Class};
 use crate::counter::{Counter, CounterSet, Values};
 
@@ -22,10 +23,7 @@ pub struct ClassPortInfo {
     pub redirect_qkey: U32,
 }
 
-impl Attribute for ClassPortInfo {
-    const ID: u16 = 0x0001;
-    const CLASS: Class = Class::Performance;
-}
+attribute!(ClassPortInfo, 0x0001, Performance);
 
 /// The two capability masks of a PMA.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -114,10 +112,7 @@ const NARROW_FIELDS: [NarrowField; 18] = [
 #[repr(C)]
 pub struct PortCounters([u8; 44]);
 
-impl Attribute for PortCounters {
-    const ID: u16 = 0x0012;
-    const CLASS: Class = Class::Performance;
-}
+attribute!(PortCounters, 0x0012, Performance);
 
 impl PortCounters {
     pub fn selecting(port: u8, counters: CounterSet) -> Self {
@@ -172,10 +167,7 @@ pub struct PortCountersExtended {
     counters: [U64; Counter::COUNT],
 }
 
-impl Attribute for PortCountersExtended {
-    const ID: u16 = 0x001D;
-    const CLASS: Class = Class::Performance;
-}
+attribute!(PortCountersExtended, 0x001D, Performance);
 
 impl PortCountersExtended {
     pub fn holding(port: u8, values: &Values) -> Self {
@@ -277,10 +269,7 @@ pub struct PortExtendedSpeedsCounters {
     pub whole_port: [U32; 2],
 }
 
-impl Attribute for PortExtendedSpeedsCounters {
-    const ID: u16 = 0x001F;
-    const CLASS: Class = Class::Performance;
-}
+attribute!(PortExtendedSpeedsCounters, 0x001F, Performance);
 
 impl PortExtendedSpeedsCounters {
     pub fn of(port: u8) -> Self {
@@ -306,10 +295,7 @@ pub struct PortSamplesControl {
     pub tick: u8,
 }
 
-impl Attribute for PortSamplesControl {
-    const ID: u16 = 0x0010;
-    const CLASS: Class = Class::Performance;
-}
+attribute!(PortSamplesControl, 0x0010, Performance);
 
 #[cfg(test)]
 mod tests {

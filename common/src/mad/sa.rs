@@ -3,24 +3,16 @@
 use zerocopy::byteorder::big_endian::{U16, U32};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
+use super::packet::attribute;
 use super::smp::{NodeDescription, NodeInfo, PortInfo, SmInfo};
-use super::{Attribute, Class, MadError};
+use super::{Attribute, MadError};
 use crate::{Guid, Lid};
 
-macro_rules! record {
-    ($layout:ty, $id:expr) => {
-        impl Attribute for $layout {
-            const ID: u16 = $id;
-            const CLASS: Class = Class::Administration;
-        }
-    };
-}
-
-record!(SaInfo, 0x0001);
-record!(NodeRecord, 0x0011);
-record!(PortInfoRecord, 0x0012);
-record!(SmInfoRecord, 0x0018);
-record!(LinkRecord, 0x0020);
+attribute!(SaInfo, 0x0001, Administration);
+attribute!(NodeRecord, 0x0011, Administration);
+attribute!(PortInfoRecord, 0x0012, Administration);
+attribute!(SmInfoRecord, 0x0018, Administration);
+attribute!(LinkRecord, 0x0020, Administration);
 
 /// Asks for the records that equal `like` in the fields whose bits are set in `mask`.
 pub struct Query<R> {

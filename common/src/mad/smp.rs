@@ -3,27 +3,18 @@
 use zerocopy::byteorder::big_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use super::packet::attribute;
 use super::perf::Fec;
-use super::{Attribute, Class};
 use crate::topology::{NodeKind, PortState};
 use crate::{Ability, Guid, Lid, Rate, Speed, Width};
 
-macro_rules! smp_attribute {
-    ($layout:ty, $id:expr) => {
-        impl Attribute for $layout {
-            const ID: u16 = $id;
-            const CLASS: Class = Class::LidRoutedSmp;
-        }
-    };
-}
-
-smp_attribute!(NodeDescription, 0x0010);
-smp_attribute!(NodeInfo, 0x0011);
-smp_attribute!(PortInfo, 0x0015);
-smp_attribute!(PartitionBlock, 0x0016);
-smp_attribute!(SmInfo, 0x0020);
-smp_attribute!(PortInfoExtended, 0x0033);
-smp_attribute!(MellanoxPortInfo, 0xFF90);
+attribute!(NodeDescription, 0x0010, LidRoutedSmp);
+attribute!(NodeInfo, 0x0011, LidRoutedSmp);
+attribute!(PortInfo, 0x0015, LidRoutedSmp);
+attribute!(PartitionBlock, 0x0016, LidRoutedSmp);
+attribute!(SmInfo, 0x0020, LidRoutedSmp);
+attribute!(PortInfoExtended, 0x0033, LidRoutedSmp);
+attribute!(MellanoxPortInfo, 0xFF90, LidRoutedSmp);
 
 #[derive(Clone, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]

@@ -70,9 +70,8 @@ impl Sysfs {
     pub fn ipoib_interfaces(&self) -> Vec<(String, Guid)> {
         let class = self.root.join("class/net");
         let with_guid = |name: String| {
-            // Twenty bytes, of which the last eight are the GUID.
-            let address = read(&class.join(&name).join("address")).ok().filter(|text| text.len() == 20 * 3 - 1)?;
-            Some((name, address.get(12 * 3..)?.parse().ok()?))
+            let address = read(&class.join(&name).join("address")).ok()?;
+            Some((name, Guid::in_ipoib_address(&address)?))
         };
         list(&class).unwrap_or_default().into_iter().filter_map(with_guid).collect()
     }

@@ -16,7 +16,12 @@ fn batch() -> AgentMessage {
         firmware: Some("1.2".into()),
         model: None,
         board: None,
-        pcie: Some(Pcie { gigatransfers_per_second: 16.0, lanes: 8, max_gigatransfers_per_second: 32.0, max_lanes: 16 }),
+        pcie: Some(Pcie {
+            gigatransfers_per_second: 16.0,
+            lanes: 8,
+            max_gigatransfers_per_second: 32.0,
+            max_lanes: 16,
+        }),
         addresses: vec![[192, 0, 2, 1].into()],
         retransmissions: vec![("x".into(), 2)],
     };

@@ -64,7 +64,10 @@ fn a_moved_cable_keeps_its_own_past_and_an_outage_is_a_gap() {
                 .map(|link| json!([link["ends"][1]["name"], link["errors"][0]["rcv_errors"]])),
         )
     };
-    assert_eq!(errors_of(&["--since", &began, "--worst", "-n", "2"]), json!([["node5 HCA-1", 100], ["node4 HCA-1", 30]]));
+    assert_eq!(
+        errors_of(&["--since", &began, "--worst", "-n", "2"]),
+        json!([["node5 HCA-1", 100], ["node4 HCA-1", 30]])
+    );
     assert_eq!(errors_of(&["leaf1/4", "--since", &moved]), json!([["node8 HCA-1", 2]]));
     assert_eq!(site.ask(&["counters", "leaf1/4", "--until", &moved, "--json"]).json()[0]["increase"]["rcv_errors"], 30);
     assert_eq!(site.ask(&["problems", "--until", &began]).success(), "No problems.\n");

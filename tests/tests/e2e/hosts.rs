@@ -185,6 +185,9 @@ fn firmware_pcie_addresses_and_retransmissions_are_reported() {
         (&port["firmware"], &port["retransmissions"]),
         (&json!("28.39.1002\\u{1b}[2J"), &json!({"packet_seq_err": 9}))
     );
-    assert_eq!(port["pcie"], json!({"gigatransfers_per_second": 8.0, "lanes": 8, "max_gigatransfers_per_second": 32.0, "max_lanes": 16}));
+    assert_eq!(
+        port["pcie"],
+        json!({"gigatransfers_per_second": 8.0, "lanes": 8, "max_gigatransfers_per_second": 32.0, "max_lanes": 16})
+    );
     assert!(port["addresses"].as_array().unwrap().contains(&json!("127.0.0.1")));
 }

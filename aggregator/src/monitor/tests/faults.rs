@@ -297,7 +297,12 @@ impl Kind {
             }
             Self::Pcie => {
                 let lanes = move |lanes| {
-                    let pcie = Pcie { gigatransfers_per_second: 16.0, lanes, max_gigatransfers_per_second: 16.0, max_lanes: 16 };
+                    let pcie = Pcie {
+                        gigatransfers_per_second: 16.0,
+                        lanes,
+                        max_gigatransfers_per_second: 16.0,
+                        max_lanes: 16,
+                    };
                     move |rig: &mut Rig| rig.agents.get_mut(&agent(number)).unwrap().pcie = Some(pcie)
                 };
                 let script = on_host.expecting(ProblemKind::Degraded, &[host(number), edge(number)[0]], true);

@@ -3,7 +3,7 @@ use ibscope_common::wire::Access;
 use ibscope_sim::FatTree;
 
 use super::rig::{Rig, TREE, host, leaf, policy, seconds};
-use crate::name_map::NameMap;
+use crate::names::NameMap;
 
 fn named_fabric() -> Rig {
     let mut topology = TREE.topology();

@@ -5,10 +5,10 @@ use ibscope_sim::FatTree;
 
 use super::rig::{Rig, host, leaf, policy_of, seconds};
 use crate::diagnose::Severity;
-use crate::settings::Settings;
 use crate::event::EventKind::{self, *};
 use crate::monitor::{Action, Input};
 use crate::notify::{Failure, Silence};
+use crate::settings::Settings;
 
 fn notifier(name: &str, more: &str) -> String {
     format!("[[notify]]\nname = '{name}'\ncommand = ['true']\n{more}\n")
@@ -131,7 +131,7 @@ fn alertmanager_gets_an_end_that_is_past_on_a_slow_clock_too_and_no_wait_that_ou
         rig.fabric.set_link(host(5), state);
         rig.run(seconds(200));
     }
-    let resolved = [rig.happened(ProblemResolved)[0].clone()];
+    let resolved = [rig.events.iter().find(|event| event.kind == ProblemResolved).unwrap().clone()];
     let sent = crate::notify::alertmanager::alerts(&resolved, Severity::Warning, resolved[0].time).unwrap();
     let end = serde_json::from_slice::<serde_json::Value>(&sent).unwrap()[0]["endsAt"].as_str().unwrap().parse();
     assert_eq!(resolved[0].time.duration_since(end.unwrap()).as_secs(), 10);

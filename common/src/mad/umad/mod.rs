@@ -73,7 +73,9 @@ impl Umad {
         match error.raw_os_error() {
             Some(libc::EIO | libc::ENODEV | libc::ENXIO | libc::EPIPE | libc::EBADF) => self.lose(),
             // Older kernels have no error of their own for a device that was removed.
-            Some(libc::EINVAL) if self.open.as_ref().is_some_and(|(descriptor, _)| descriptor.is_unlinked()) => self.lose(),
+            Some(libc::EINVAL) if self.open.as_ref().is_some_and(|(descriptor, _)| descriptor.is_unlinked()) => {
+                self.lose()
+            }
             Some(libc::EPERM) => TransportError::Refused(format!(
                 "{} may not send this MAD, as a virtual function may not; choose another port with --ca and --port",
                 self.port

@@ -1,4 +1,8 @@
-//! What each node is called.
+//! What each node is called, and which ones a name selects.
+
+pub mod hostlist;
+mod map;
+pub mod selector;
 
 use std::cmp::Ordering;
 use std::collections::HashMap;
@@ -7,12 +11,12 @@ use std::sync::OnceLock;
 use ibscope_common::text::printable;
 use ibscope_common::topology::{Node, NodeKind};
 use ibscope_common::{Guid, PortId};
+pub use map::NameMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::agents::Agents;
 use crate::links::Subnet;
-use crate::name_map::NameMap;
 
 const MAX_ADAPTERS_OF_A_HOST: usize = 32;
 

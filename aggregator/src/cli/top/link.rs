@@ -7,8 +7,8 @@ use ratatui::text::Line;
 use ratatui::widgets::{Block, Paragraph, Sparkline, Wrap};
 
 use crate::api::history::{History, Step};
-use crate::cli::links::{higher_percent, rate, traffic};
 use crate::diagnose::Problem;
+use crate::text::links::{higher_percent, rate, traffic};
 use crate::units::rough_duration;
 
 /// Shares are drawn in thousandths.

@@ -5,9 +5,9 @@ use jiff::Timestamp;
 use crate::api::links::LinkState;
 use crate::api::status::Status;
 use crate::api::top::{Top, TopLink};
-use crate::cli::links::{higher_percent, state};
-use crate::cli::output::cells;
 use crate::diagnose::Problem;
+use crate::text::cells;
+use crate::text::links::{higher_percent, state};
 use crate::units::{counted, rough_duration, scaled, word};
 
 pub const PROBLEM_HEADINGS: [&str; 4] = ["SEVERITY", "KIND", ">FOR", "PROBLEM"];

@@ -8,8 +8,8 @@ use ibscope_common::{Guid, Lid, PortId};
 use wildmatch::WildMatch;
 
 use crate::agents::Agents;
-use crate::hostlist::{self, HostListError};
 use crate::links::Subnet;
+use crate::names::hostlist::{self, HostListError};
 use crate::names::{End, Names};
 
 /// A glob, a LID, an address or a port's GUID is looked for in the whole fabric, while the engine waits.

@@ -1,12 +1,15 @@
 //! The QUIC listener for agents. Each connection has its own task, so that what one agent does
 //! wrong ends only its own connection.
 
+mod gate;
+
 use std::convert::Infallible;
 use std::net::{SocketAddr, UdpSocket};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+pub use gate::Gate;
 use ibscope_certs::{Credentials, Identity, Trust};
 use ibscope_common::text::printable;
 use ibscope_common::wire::{self, AgentMessage, AggregatorMessage, Close, WireError};
@@ -15,7 +18,6 @@ use quinn::{ConnectionError, Endpoint, EndpointConfig, Incoming, RecvStream, Sen
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
 
 use crate::engine::{Message, Order, Shared};
-use crate::gate::Gate;
 use crate::monitor::{Connection, Delivery, Greeting, Input};
 
 /// More than a subnet has LIDs.

@@ -17,6 +17,7 @@ use view::View;
 
 use crate::api::client::Client;
 use crate::cli::output;
+use crate::text;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -52,7 +53,7 @@ pub fn run(arguments: Arguments, client: Client) -> anyhow::Result<()> {
 
 fn as_tables(picture: &feed::Picture) -> String {
     let table = |headings: &[&str], rows: Vec<Vec<String>>| {
-        if rows.is_empty() { "None.\n".to_owned() } else { output::table(headings, rows) }
+        if rows.is_empty() { "None.\n".to_owned() } else { text::table(headings, rows) }
     };
     let problems = table(&lists::PROBLEM_HEADINGS, picture.problems.iter().map(lists::problem_row).collect());
     let links = Order::ALL.map(|order| {

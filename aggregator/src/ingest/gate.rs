@@ -14,7 +14,7 @@ use tokio::task::spawn_blocking;
 use crate::agents::tame;
 use crate::diagnose::OwnCertificates;
 use crate::engine::Shared;
-use crate::hostlist;
+use crate::names::hostlist;
 
 /// Handshakes that wait their turn. Past this an agent is ignored, and tries again.
 const MAX_WAITING_HANDSHAKES: usize = 4_096;

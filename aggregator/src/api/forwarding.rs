@@ -1,0 +1,73 @@
+//! A switch's tables, as it has them at this moment.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ibscope_common::{Guid, Lid, PortId};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::parameters::{Failure, Parameters, bad_request};
+use super::route::unreadable;
+use crate::engine::Shared;
+use crate::names::End;
+
+const MAX_SWITCH_TABLES: usize = 64;
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Forwarding {
+    pub switch: End,
+    pub unicast: Vec<UnicastRoute>,
+    pub multicast: Vec<MulticastRoute>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct UnicastRoute {
+    pub lid: Lid,
+    pub port: u8,
+    pub destination: Option<End>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct MulticastRoute {
+    pub lid: Lid,
+    pub ports: Vec<u8>,
+}
+
+pub fn forwarding(shared: &Shared, parameters: &Parameters) -> Result<Vec<Forwarding>, Failure> {
+    let selectors = parameters.selectors("select")?;
+    let monitor = shared.monitor();
+    let selection = monitor.select(&selectors)?;
+    let switches: BTreeSet<Guid> =
+        selection.named().map(|(guid, _)| guid).filter(|&guid| monitor.subnet.is_switch(guid)).collect();
+    if !(1..=MAX_SWITCH_TABLES).contains(&switches.len()) {
+        return Err(bad_request(format!(
+            "that selects {} switches; name from 1 to {MAX_SWITCH_TABLES}",
+            switches.len()
+        )));
+    }
+    let mut ends: Vec<End> = switches.into_iter().map(|guid| monitor.names.end(PortId::new(guid, 0))).collect();
+    ends.sort_by(End::order);
+    drop(monitor);
+    ends.into_iter().map(|switch| tables_of(shared, switch)).collect::<Result<Vec<_>, _>>()
+}
+
+fn tables_of(shared: &Shared, switch: End) -> Result<Forwarding, Failure> {
+    let place =
+        shared.monitor().subnet.place(switch.id()).ok_or_else(|| bad_request(format!("{switch} cannot be reached")))?;
+    let tables = shared
+        .inquire(async move |poller| Ok((poller.unicast(&place, None).await?, poller.multicast(&place).await?)))?;
+    let (blocks, members) = tables.map_err(|error| unreadable(&switch, &error))?;
+    let (monitor, mut groups) = (shared.monitor(), BTreeMap::<Lid, Vec<u8>>::new());
+    members.into_iter().for_each(|(lid, port)| groups.entry(lid).or_default().push(port));
+    let entries = blocks.into_iter().flat_map(|(number, block)| block.entries(number));
+    let route = |(lid, port)| UnicastRoute {
+        lid,
+        port,
+        destination: monitor.subnet.holder_of(lid).map(|holder| monitor.names.end(holder)),
+    };
+    Ok(Forwarding {
+        switch,
+        unicast: entries.map(route).collect(),
+        multicast: groups.into_iter().map(|(lid, ports)| MulticastRoute { lid, ports }).collect(),
+    })
+}

@@ -1,0 +1,137 @@
+//! The route from one port to another, as the switches have it at this moment.
+
+use axum::http::StatusCode;
+use ibscope_common::mad::MadError;
+use ibscope_common::{Guid, Lid, PortId};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::links::{self, LinkView};
+use super::parameters::{Failure, Parameters, bad_request};
+use crate::diagnose::Problem;
+use crate::engine::Shared;
+use crate::monitor::Monitor;
+use crate::names::End;
+use crate::routing::{self, Fault, Map, Trace};
+
+pub(super) const ADAPTIVE_ROUTING: &str = "Adaptive routing can use more links than the tables show.";
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Route {
+    pub from: End,
+    pub to: End,
+    pub lid: Lid,
+    pub hops: Vec<Hop>,
+    pub fault: Option<RouteFault>,
+    pub path: Option<Path>,
+    /// Why there is no `path`.
+    pub path_error: Option<String>,
+    pub note: String,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Hop {
+    pub from: End,
+    pub to: End,
+    pub link: Option<LinkView>,
+    pub problems: Vec<Problem>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct RouteFault {
+    /// `loop`, `dead_end` or `unread`.
+    pub kind: String,
+    pub at: End,
+    pub summary: String,
+}
+
+/// The SA's PathRecord.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Path {
+    pub sl: u8,
+    pub mtu: Option<u16>,
+    pub gigabits_per_second: Option<f64>,
+    pub pkey: String,
+}
+
+pub(super) fn unreadable(what: &End, error: &MadError) -> Failure {
+    Failure(StatusCode::BAD_GATEWAY, format!("the table of {what} cannot be read: {error}"))
+}
+
+/// A switch, or an adapter's port. Of one host's several ports it is the first that can be reached.
+fn one_holder(monitor: &Monitor, selector: &[String]) -> Result<PortId, Failure> {
+    let (subnet, selection) = (&monitor.subnet, monitor.select(selector)?);
+    let of_node = |(guid, number): (Guid, Option<u8>)| {
+        let cabled =
+            subnet.cabled_ports(guid).map(|(own, _)| own).filter(move |own| number.is_none_or(|n| n == own.port));
+        cabled.chain(subnet.is_switch(guid).then_some(PortId::new(guid, 0))).map(|port| subnet.holder(port))
+    };
+    let mut ends: Vec<End> = selection.named().flat_map(of_node).map(|holder| monitor.names.end(holder)).collect();
+    ends.sort_by(|one, other| {
+        subnet.is_reachable(other.id()).cmp(&subnet.is_reachable(one.id())).then(one.order(other))
+    });
+    let first = ends.first().ok_or_else(|| bad_request(format!("{} has never had a link", selector[0])))?;
+    match ends.iter().find(|end| monitor.names.host(end.guid) != monitor.names.host(first.guid)) {
+        Some(other) => Err(bad_request(format!("{:?} is both {first} and {other}; name one", selector[0]))),
+        None => Ok(first.id()),
+    }
+}
+
+fn explain(monitor: &Monitor, (at, fault): (PortId, Fault), to: &End, lid: Lid) -> RouteFault {
+    let at = monitor.names.end(at);
+    let (kind, summary) = match fault {
+        Fault::Loop => ("loop", format!("The route is a loop: it comes back to {at}")),
+        Fault::NoRoute => ("dead_end", format!("The route ends at {at}, which has no entry for LID {lid}")),
+        Fault::NoLink => ("dead_end", format!("The route ends at {at}, which has no link")),
+        Fault::WrongPort => ("dead_end", format!("The route ends at {at}, and not at {to}")),
+        Fault::Unread(error) => ("unread", format!("The table of {at} cannot be read: {error}")),
+    };
+    RouteFault { kind: kind.to_owned(), at, summary }
+}
+
+pub fn route(shared: &Shared, parameters: &Parameters) -> Result<Route, Failure> {
+    let (source, destination) = (parameters.selectors("from")?, parameters.selectors("to")?);
+    let monitor = shared.monitor();
+    let (from, to, map) =
+        (one_holder(&monitor, &source)?, one_holder(&monitor, &destination)?, Map::of(&monitor.subnet));
+    let lid_of = |holder| monitor.subnet.port(holder).map(|port| port.lid).unwrap_or_default();
+    // With LMC, each of a port's LIDs has its own route.
+    let (own_lid, lid) = (lid_of(from), crate::names::selector::lid_in(&destination[0]).unwrap_or(lid_of(to)));
+    drop(monitor);
+    let (Trace { hops, fault }, path) = shared.inquire(async move |poller| {
+        tokio::join!(routing::trace(poller, &map, from, to, lid), poller.path(own_lid, lid))
+    })?;
+    let (monitor, now) = (shared.monitor(), shared.clock.now());
+    let (to, problems) = (monitor.names.end(to), monitor.problems.ranked());
+    let hop = |ends: [PortId; 2]| {
+        let is_here = |end: &End| ends.contains(&end.id()) || (end.port == 0 && end.guid == ends[0].guid);
+        Hop {
+            from: monitor.names.end(ends[0]),
+            to: monitor.names.end(ends[1]),
+            link: links::at(&monitor, ends[0], now),
+            problems: problems
+                .iter()
+                .filter(|problem| problem.ends.iter().any(is_here))
+                .map(|&problem| problem.clone())
+                .collect(),
+        }
+    };
+    let path = path.map_err(|error| format!("the SA gave no path: {error}"));
+    let path =
+        path.and_then(|path| path.ok_or_else(|| "the SA knows no path, as when no partition is shared".to_owned()));
+    Ok(Route {
+        from: monitor.names.end(from),
+        hops: hops.into_iter().map(hop).collect(),
+        fault: fault.map(|fault| explain(&monitor, fault, &to, lid)),
+        path_error: path.as_ref().err().cloned(),
+        path: path.ok().map(|path| Path {
+            sl: path.service_level(),
+            mtu: path.mtu_bytes(),
+            gigabits_per_second: path.gigabits_per_second(),
+            pkey: format!("{:#06x}", path.pkey.get()),
+        }),
+        note: ADAPTIVE_ROUTING.to_owned(),
+        to,
+        lid,
+    })
+}

@@ -1,0 +1,11 @@
+//! What the API gives, in words. The command line, `top` and the web page share them.
+
+pub mod counters;
+pub mod events;
+pub mod links;
+pub mod nodes;
+pub mod problems;
+pub mod status;
+mod table;
+
+pub use table::{cells, or_empty, table};
