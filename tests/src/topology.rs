@@ -2,8 +2,8 @@
 //!
 //! `leaf1` and `leaf2` have hosts 1 to 4 and 5 to 8 on their ports 1 to 4, and two cables each
 //! to `spine` on their ports 5 and 6. Ports 7 and 8 of `leaf1` are cabled to each other, so no
-//! routed MAD moves their counters. Port 7 of `leaf2` has a router, whose link ibsim always
-//! runs at 4x QDR.
+//! routed MAD moves their counters. Port 7 of `leaf2` has a router, at 4x SDR: ibsim enables
+//! nothing else on a router, and a faster link would change its speed with each sweep of OpenSM.
 
 use std::fmt::Write;
 
@@ -38,9 +38,10 @@ pub fn describe(rates: [&str; 8]) -> String {
     nodes.extend([(SPINE.to_owned(), "MF0;spine:MQM8700/U1".to_owned()), (ROUTER.to_owned(), "gateway".to_owned())]);
     nodes.extend((1..=8).map(|number| (host(number), format!("node{number} HCA-1"))));
     let fixed = [(LEAF_1, 5, SPINE, 1), (LEAF_1, 6, SPINE, 2), (LEAF_2, 5, SPINE, 3), (LEAF_2, 6, SPINE, 4)];
-    let fixed = fixed.into_iter().chain([(LEAF_1, 7, LEAF_1, 8), (LEAF_2, 7, ROUTER, 1)]);
+    let fixed = fixed.into_iter().chain([(LEAF_1, 7, LEAF_1, 8)]);
     let mut links: Vec<_> =
         fixed.map(|(near, port, far, far_port)| (near.to_owned(), port, far.to_owned(), far_port, "4xHDR")).collect();
+    links.push((LEAF_2.to_owned(), 7, ROUTER.to_owned(), 1, "4xSDR"));
     links.extend(
         (0..8).map(|index| {
             ([LEAF_1, LEAF_2][index / 4].to_owned(), index % 4 + 1, host(index as u8 + 1), 1, rates[index])

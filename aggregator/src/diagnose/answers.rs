@@ -1,6 +1,7 @@
 //! Nodes that do not answer, told apart from MADs that are lost on the way.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use ibscope_common::counter::Counter;
 use ibscope_common::{Guid, PortId};
@@ -15,6 +16,8 @@ use crate::units::{counted, rough_duration};
 const TELLING_VL15_DROPS: u64 = 10;
 /// Loss is taken for silence once in this many reads.
 const MISTAKE_ONCE_IN: f64 = 1e9;
+/// What was routed over a lost link is lost until the subnet manager has routed around it.
+const REROUTING: Duration = Duration::from_secs(30);
 
 /// A node, or the port that leads to an unknown one, and what it does not answer.
 struct Silence {
@@ -30,9 +33,10 @@ pub fn examine(findings: &mut Findings) {
     let mut silences = gather(findings, loss);
     let swept = findings.monitor.sweeps.last.as_ref().map_or(0, |sweep| sweep.devices);
     examine_membership(findings, &mut silences);
+    let least_wait = if !silences.is_empty() && is_rerouting(findings) { REROUTING } else { Duration::ZERO };
     if silences.len() > 3.max(swept / 2) {
         let summary = format!("{} of {swept} devices do not answer", silences.len().min(swept));
-        let patience = findings.confirmation();
+        let patience = findings.confirmation().max(least_wait);
         return findings.add(ProblemKind::MadLoss, Severity::Critical, &[], summary).keyed("most").after(patience).action(
             "The fault is near this host: check its partition membership, its M_Key, and the subnet manager's routes",
         );
@@ -51,13 +55,23 @@ pub fn examine(findings: &mut Findings) {
         }
         let summary = format!("{} {}", findings.name(ends[0]), what.into_iter().collect::<Vec<_>>().join(", and "));
         let wait = if is_certain { findings.confirmation() / 4 } else { findings.confirmation() * 2 };
-        let patience = findings.unless_starting(&ends, wait);
+        let patience = findings.unless_starting(&ends, wait.max(least_wait));
         findings
             .add(ProblemKind::Unresponsive, Severity::Warning, &ends, summary)
             .evidence(["Its link is up, and the rest of the fabric answers".to_owned()])
             .after(patience)
             .action("Check the node, and its driver or firmware. A wrong M_Key or P_Key looks the same");
     }
+}
+
+fn is_rerouting(findings: &Findings) -> bool {
+    let (subnet, now) = (findings.subnet, findings.now.steady);
+    subnet.links().iter().any(|(ends, link)| {
+        // A link that we have changed may not have been seen down yet.
+        let is_ours = ends.iter().any(|&end| findings.monitor.interventions.changed_within(end, REROUTING, now));
+        (is_ours || (!link.up && now.since(link.changed) < REROUTING))
+            && ends.iter().all(|end| subnet.is_switch(end.guid))
+    })
 }
 
 /// Two limited members of a partition cannot talk to each other.

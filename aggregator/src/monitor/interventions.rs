@@ -59,9 +59,11 @@ pub struct Interventions {
 impl Interventions {
     /// Whether it is our doing if the link is down, or has just been.
     pub fn account_for(&self, link: LinkId, now: Steady) -> bool {
-        link.iter().any(|end| {
-            self.holds.contains_key(end) || self.changed.get(end).is_some_and(|&at| now.since(at) < RETRAINING)
-        })
+        link.iter().any(|&end| self.holds.contains_key(&end) || self.changed_within(end, RETRAINING, now))
+    }
+
+    pub fn changed_within(&self, port: PortId, time: Duration, now: Steady) -> bool {
+        self.changed.get(&port).is_some_and(|&at| now.since(at) < time)
     }
 
     pub(super) fn expire(&mut self, now: Steady) {
@@ -105,8 +107,7 @@ impl Monitor {
     /// A link that is up again has been enabled by something else.
     pub(super) fn end_outdated_holds(&mut self, link: LinkId, now: Now) {
         for end in link {
-            let is_recent =
-                self.interventions.changed.get(&end).is_some_and(|&at| now.steady.since(at) < self.survey_lag());
+            let is_recent = self.interventions.changed_within(end, self.survey_lag(), now.steady);
             if !is_recent && self.interventions.holds.remove(&end).is_some() {
                 self.unsaved.holds.insert(end);
             }

@@ -53,7 +53,7 @@ fn scan_finds_the_widths_and_speeds_that_ibnetdiscover_does() {
         let scan = scan_like_ibnetdiscover(&ibsim, node, 14);
         let seen: BTreeSet<String> =
             found_by_scan(&scan).iter().map(|link| link.rsplit(' ').next().unwrap().to_owned()).collect();
-        assert_eq!(seen, rates.into_iter().chain(["4xQDR"]).map(str::to_owned).collect());
+        assert_eq!(seen, rates.into_iter().chain(["4xSDR"]).map(str::to_owned).collect());
         assert_eq!(scan["fabric"]["routers"], 1);
     }
     let lid = run(ibsim.on(&host(2), ibscope()).args(["scan", "--json", "node5"])).json()["counters"][0]["lid"]

@@ -178,6 +178,20 @@ fn an_incast_is_one_problem_that_names_the_full_link_on_any_model_of_switch() {
 }
 
 #[test]
+fn silence_waits_for_new_routes_only_after_a_link_between_switches_is_lost() {
+    for (pulled, is_told_at_once) in [(host(9), true), (spine(1, 2), false)] {
+        let mut rig = Rig::listening_with("interval = '1s'");
+        rig.fabric.set_link(pulled, PortState::Down);
+        rig.run(seconds(1));
+        rig.fabric.set_silent(host(7).guid, true);
+        rig.run(seconds(25));
+        assert_eq!(rig.opened().contains(&Unresponsive), is_told_at_once);
+        rig.run(seconds(20));
+        assert!(rig.opened().contains(&Unresponsive));
+    }
+}
+
+#[test]
 fn a_silent_node_is_told_from_lost_mads_and_from_vl15_drops() {
     let mut rig = Rig::started();
     rig.fabric.set_silent(FatTree::spine(2), true);
