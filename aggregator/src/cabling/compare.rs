@@ -7,7 +7,7 @@ use ibscope_common::text::Mistake;
 use ibscope_common::{Guid, PortId};
 use serde::Serialize;
 
-use super::{Cable, Cabling, Device, Socket};
+use super::{Cable, Cabling, Detail, Device, Socket};
 use crate::names::natural_order;
 
 /// An end of a link. A sheet may name one that nothing gives a GUID.
@@ -72,12 +72,20 @@ impl Differences {
 }
 
 /// For each of `loose`, which of `firm` it is: by a GUID, or else by a name that only one has.
-fn identify(loose: &[Device], firm: &[Device]) -> Result<Vec<Option<usize>>, Mistake> {
-    let by_guid: HashMap<Guid, usize> = firm
-        .iter()
-        .enumerate()
-        .flat_map(|(place, device)| device.guids.iter().map(move |&guid| (guid, place)))
-        .collect();
+fn identify(Cabling { devices: loose, detail, .. }: &Cabling, firm: &[Device]) -> Result<Vec<Option<usize>>, Mistake> {
+    // One adapter's port may have the GUID of the next adapter. The kind that `loose` gives goes last, and wins.
+    let of_kind = |is_port: bool| {
+        firm.iter().enumerate().flat_map(move |(place, device)| {
+            device
+                .guids
+                .iter()
+                .enumerate()
+                .filter(move |(at, _)| (*at > 0) == is_port)
+                .map(move |(_, &guid)| (guid, place))
+        })
+    };
+    let gives_ports = *detail == Detail::Ports;
+    let by_guid: HashMap<Guid, usize> = of_kind(!gives_ports).chain(of_kind(gives_ports)).collect();
     let mut places: Vec<Option<usize>> =
         loose.iter().map(|device| device.guids.iter().find_map(|guid| by_guid.get(guid)).copied()).collect();
     let taken: HashSet<usize> = places.iter().flatten().copied().collect();
@@ -144,7 +152,7 @@ pub fn compare(plan: &Cabling, found: &Cabling) -> Result<Differences, Mistake> 
     let (both, loose) = ([plan, found], usize::from(!plan.is_vaguer_than(found)));
     let mut common = Common { devices: both[1 - loose].devices.iter().collect(), sides: Default::default() };
     let (mut differences, mut places) = (Differences::default(), Vec::new());
-    for (device, known) in both[loose].devices.iter().zip(identify(&both[loose].devices, &both[1 - loose].devices)?) {
+    for (device, known) in both[loose].devices.iter().zip(identify(both[loose], &both[1 - loose].devices)?) {
         let other = known
             .map(|place| common.devices[place])
             .filter(|other| !device.guids.iter().any(|guid| other.guids.contains(guid)));

@@ -101,3 +101,14 @@ fn a_port_listing_matches_by_port_guid_whichever_comes_first() {
             && compare(&found(&topology), &listing).unwrap().is_empty()
     );
 }
+
+#[test]
+fn a_guid_in_a_sheet_is_a_nodes_before_it_is_a_ports() {
+    let mut topology = TREE.topology();
+    let [first, second] = [1, 2].map(FatTree::host);
+    for (own, other) in [(first, second), (second, first)] {
+        topology.nodes.get_mut(&own.guid).unwrap().ports.get_mut(&own.port).unwrap().guid = other.guid;
+    }
+    let sheet = SHEET.replace("node001", &first.guid.to_string()).replace("node002", &second.guid.to_string());
+    assert!(compare(&read(&sheet).unwrap(), &found(&topology)).unwrap().is_empty());
+}

@@ -20,7 +20,7 @@ fn a_moved_cable_keeps_its_own_past_and_an_outage_is_a_gap() {
     set_errors(&site, LEAF_2, "leaf2", 1, 100);
     site.ibsim.unlink(LEAF_1, 4);
     site.ibsim.unlink(LEAF_2, 4);
-    wait_until("both to be down", || site.events("link_down").len() == 2);
+    wait_until("both to be down", || site.problem_kinds().iter().filter(|&kind| kind == "link_down").count() == 2);
     site.ibsim.console(&format!("Link \"{LEAF_1}\"[4] \"{}\"[1]", host(8)));
     wait_until("the new link", || site.events("link_up").len() == 1);
     let moved = Timestamp::now().to_string();
