@@ -22,3 +22,15 @@ pub fn most_counted(counter: Counter, bits_per_second: u64, elapsed: Duration) -
     };
     (per_second * MARGIN * elapsed.saturating_add(SLACK).as_secs_f64()) as u64
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_link_is_believed_and_one_a_quarter_fuller_is_not() {
+        // 4x HDR carries 25 GB a second, in words of four bytes.
+        let (full, most) = (62_500_000_000, most_counted(Counter::XmitData, 200_000_000_000, Duration::from_secs(10)));
+        assert!((full..full + full / 4).contains(&most), "{most}");
+    }
+}

@@ -42,6 +42,16 @@ fn a_repeated_batch_changes_nothing_and_is_acknowledged_only_once_stored() {
 }
 
 #[test]
+fn the_newest_batch_is_known_again_too() {
+    let mut rig = Rig::started();
+    rig.start_agent("node005", host(5), 1, Access::Umad);
+    let newest = rig.sample("node005");
+    rig.deliver("node005", newest.clone());
+    rig.deliver("node005", newest);
+    assert_eq!(rig.monitor.tallies.repeated_batches, 1);
+}
+
+#[test]
 fn after_a_restart_agents_get_time_to_replay() {
     let mut rig = Rig::started();
     rig.start_agent("node005", host(5), 1, Access::Umad);

@@ -1,5 +1,7 @@
 use std::fs;
 
+use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+
 use super::*;
 
 #[test]
@@ -82,33 +84,34 @@ fn a_store_in_use_or_from_a_newer_version_is_refused_untouched() {
     assert_eq!(names(newer.path()), ["VERSION"]);
 }
 
-#[test]
-fn a_long_write_is_synced_as_it_goes() {
-    let folder = tempfile::tempdir().unwrap();
-    let [written, copy] = ["written", "copy"].map(|name| folder.path().join(name));
-    let db = db::Db::open(&written).unwrap();
-    // Less than sled's own buffer.
-    (0..70).for_each(|key| db.put_all(&[(vec![key], vec![key; 2_000])]).unwrap());
-    assert!(std::process::Command::new("cp").arg("-r").arg(&written).arg(&copy).status().unwrap().success());
-    assert_eq!(db::Db::open(&copy).unwrap().get(&[60]).unwrap(), Some(vec![60; 2_000]));
-}
-
-#[test]
-fn a_disk_that_fails_every_sync_is_an_error_until_it_works_again() {
-    use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
-
-    let folder = tempfile::tempdir().unwrap();
-    let mut store = open(folder.path());
-    commit(&mut store, hour(0), 1, b"");
-    let on_the_broken_disk = || {
+/// Runs `work` on a thread where each sync fails with EIO.
+fn on_a_broken_disk<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    let broken = || {
         let calls = [libc::SYS_fsync, libc::SYS_fdatasync].map(|call| (call, Vec::new())).into();
         let (fail, machine) = (SeccompAction::Errno(libc::EIO as u32), std::env::consts::ARCH.try_into().unwrap());
         let program: BpfProgram =
             SeccompFilter::new(calls, SeccompAction::Allow, fail, machine).unwrap().try_into().unwrap();
         seccompiler::apply_filter(&program).unwrap();
-        store.commit(hour(0), |_| Commit { records: Vec::new(), samples: &[], events: &[] })
+        work()
     };
-    let failed = std::thread::scope(|scope| scope.spawn(on_the_broken_disk).join().unwrap());
+    std::thread::scope(|scope| scope.spawn(broken).join().unwrap())
+}
+
+#[test]
+fn a_long_write_is_synced_as_it_goes() {
+    let folder = tempfile::tempdir().unwrap();
+    let db = db::Db::open(folder.path()).unwrap();
+    let put = |bytes| on_a_broken_disk(|| db.put_all(&[(vec![1], vec![1; bytes])]));
+    assert!(put(10_000).is_ok() && put(200_000).is_err());
+}
+
+#[test]
+fn a_disk_that_fails_every_sync_is_an_error_until_it_works_again() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut store = open(folder.path());
+    commit(&mut store, hour(0), 1, b"");
+    let failed =
+        on_a_broken_disk(|| store.commit(hour(0), |_| Commit { records: Vec::new(), samples: &[], events: &[] }));
     assert!(failed.unwrap_err().to_string().contains("Input/output error"));
     commit(&mut store, hour(0), 2, b"");
     assert_eq!(stored_samples(&store), [1, 2]);
