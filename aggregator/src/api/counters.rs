@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::IpAddr;
 
-use ibscope_common::counter::{Counter, Values};
+use ibscope_common::counter::{Counter, CounterSet, Values};
 use ibscope_common::sysfs::Pcie;
 use ibscope_common::wire::Access;
 use ibscope_common::{Lid, PortId};
@@ -45,6 +45,9 @@ pub struct PortView {
     /// What the stored samples add up to, when a time was asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub increase: Option<BTreeMap<Counter, u64>>,
+    /// The increases that may be short.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub increase_lower_bounds: Option<Vec<Counter>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub agent: Option<AgentView>,
 }
@@ -102,6 +105,7 @@ pub(super) fn view(monitor: &Monitor, port: PortId, account: &Account, now: Now)
         lower_bounds: (account.lower_bounds() | overflowed).iter().collect(),
         last_reset: monitor.interventions.resets.get(&port).copied(),
         increase: None,
+        increase_lower_bounds: None,
         agent: agent_view(monitor, port, access),
     }
 }
@@ -128,14 +132,19 @@ fn agent_view(monitor: &Monitor, port: PortId, access: Option<Access>) -> Option
 
 fn add_increases(views: &mut [PortView], archive: &Archive, window: Window) -> Result<(), StoreError> {
     let ports: BTreeSet<PortId> = views.iter().map(|view| view.end.id()).collect();
-    let sums = archive.mending(|| {
-        let mut sums: HashMap<PortId, Values> = HashMap::new();
+    let mut sums = archive.mending(|| {
+        let mut sums: HashMap<PortId, (Values, CounterSet)> = HashMap::new();
         let query = SampleQuery { ports: &ports, window, grain: Grain::Day, only_errors: false };
-        archive.each_sample(query, |sample| sums.entry(sample.port).or_default().add_all(&sample.increments))?;
+        archive.each_sample(query, |sample| {
+            let (sum, inexact) = sums.entry(sample.port).or_default();
+            sum.add_all(&sample.increments);
+            *inexact |= sample.inexact;
+        })?;
         Ok(sums)
     })?;
     for view in views {
-        view.increase = Some(sums.get(&view.end.id()).map(in_named_units).unwrap_or_default());
+        let (sum, inexact) = sums.remove(&view.end.id()).unwrap_or_default();
+        (view.increase, view.increase_lower_bounds) = (Some(in_named_units(&sum)), Some(inexact.iter().collect()));
     }
     Ok(())
 }

@@ -61,17 +61,15 @@ pub struct Step {
     pub stalled: [Option<f64>; 2],
     /// Those that are not 0, or `None` for an end that was not read.
     pub counts: [Option<BTreeMap<Counter, u64>>; 2],
+    /// The counts that may be short.
+    pub lower_bounds: [Vec<Counter>; 2],
 }
 
 impl Step {
-    pub fn errors(&self, end: usize) -> impl Iterator<Item = (Counter, u64)> {
-        let counts = self.counts[end].iter().flatten().map(|(&counter, &count)| (counter, count));
-        counts.filter(|(counter, _)| counter.is_error())
-    }
-
     /// `None` for a gap.
     pub fn error_count(&self, end: usize) -> Option<u64> {
-        self.counts[end].as_ref().map(|_| self.errors(end).fold(0, |sum: u64, (_, count)| sum.saturating_add(count)))
+        let errors = self.counts[end].as_ref()?.iter().filter(|(counter, _)| counter.is_error());
+        Some(errors.fold(0, |sum: u64, (_, &count)| sum.saturating_add(count)))
     }
 
     fn new(start: i64, usage: &Usage, viewpoint: Viewpoint) -> Self {
@@ -84,6 +82,7 @@ impl Step {
             peak_utilisation: sent.map(Rated::peak_share),
             stalled: viewpoint.stalled(usage),
             counts: viewpoint.ends(usage).map(|end| end.in_named_units(|_| true)),
+            lower_bounds: viewpoint.ends(usage).map(|end| end.lower_bounds(|_| true)),
         }
     }
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::parameters::{Failure, Parameters};
-use super::usage::{EndUsage, Rated, Subjects, Viewpoint, rounded_share};
+use super::usage::{Rated, Subjects, Viewpoint, rounded_share};
 use crate::clock::Now;
 use crate::diagnose::PHYSICAL;
 use crate::engine::Shared;
@@ -143,9 +143,7 @@ fn over(
         (view.bytes_per_second, view.utilisation) = (sent.map(Rated::per_second), sent.map(Rated::share));
         view.peak_utilisation = Some(sent.map(Rated::peak_share));
         view.errors = ends.map(|end| end.in_named_units(Counter::is_error));
-        let erring =
-            |end: &EndUsage| end.counts.as_ref().map_or(CounterSet::NONE, Values::nonzero) & CounterSet::ERRORS;
-        view.lower_bounds = ends.map(|end| (end.inexact & erring(end)).iter().collect());
+        view.lower_bounds = ends.map(|end| end.lower_bounds(Counter::is_error));
     }
     Ok(views)
 }

@@ -31,12 +31,16 @@ pub struct TopLink {
     pub link: LinkView,
     /// What each end has counted in about the last hour, but for benign counters and while it trained.
     pub recent_errors: [BTreeMap<Counter, u64>; 2],
+    /// Those of them that may be short.
+    pub recent_lower_bounds: [Vec<Counter>; 2],
 }
 
 pub fn top(shared: &Shared, parameters: &Parameters) -> Result<Top, Failure> {
     let (limit, monitor, now) = (parameters.limit(USUAL_LINKS, MAX_LINKS)?, shared.monitor(), shared.clock.now());
     let selection = monitor.select(&parameters.all("select"))?;
-    let errors = |end| monitor.evidence.errors_after(end, now.steady - RECENT);
+    let recent = |end| monitor.evidence.errors_after(end, now.steady - RECENT).into_iter();
+    let errors = |end| recent(end).map(|(counter, seen)| (counter, seen.count));
+    let lower_bounds = |end| recent(end).filter(|(_, seen)| seen.is_lower_bound).map(|(counter, _)| counter);
     // The bits of a positive number sort as it does.
     let falling = |share: f64| std::cmp::Reverse(share.to_bits());
     let (mut busy, mut stalled, mut erring) = (Vec::new(), Vec::new(), Vec::new());
@@ -56,7 +60,8 @@ pub fn top(shared: &Shared, parameters: &Parameters) -> Result<Top, Failure> {
             let ends = links::shown_ends(&monitor, id, &selection);
             TopLink {
                 link: links::view(&monitor, ends, &monitor.subnet.links()[&id], now),
-                recent_errors: ends.map(errors),
+                recent_errors: ends.map(|end| errors(end).collect()),
+                recent_lower_bounds: ends.map(|end| lower_bounds(end).collect()),
             }
         };
         cables.map(one).collect()

@@ -52,7 +52,7 @@ impl Rated {
 pub struct EndUsage {
     /// `None` if nothing was read.
     pub counts: Option<Values>,
-    pub inexact: CounterSet,
+    inexact: CounterSet,
     /// The time that the counts cover.
     pub milliseconds: u64,
     rated: [Rated; 3],
@@ -76,6 +76,12 @@ impl EndUsage {
             rated.capacity += seconds * bytes_per_second;
             (rated.peak, rated.peak_share) = (rated.peak.max(peak), rated.peak_share.max(peak / bytes_per_second));
         }
+    }
+
+    /// Those of `in_named_units` that may be short.
+    pub fn lower_bounds(&self, wanted: impl Fn(Counter) -> bool) -> Vec<Counter> {
+        let counted = self.counts.as_ref().map_or(CounterSet::NONE, Values::nonzero);
+        (self.inexact & counted).iter().filter(|&counter| wanted(counter)).collect()
     }
 
     pub fn in_named_units(&self, wanted: impl Fn(Counter) -> bool) -> Option<BTreeMap<Counter, u64>> {

@@ -4,7 +4,7 @@ use super::output::{self, Format, headings};
 use super::{Selectors, Span, perfmgr};
 use crate::api::client::Client;
 use crate::api::counters::PortView;
-use crate::text::counters::{age, exact, marked, value};
+use crate::text::counters::{age, exact, lower_bounds, marked, names, value};
 use crate::text::{self, cells, or_empty};
 use crate::units::{scaled, word};
 
@@ -95,12 +95,11 @@ fn chosen_columns(ports: &[PortView], chosen: &[Counter]) -> String {
 }
 
 fn csv(ports: &[PortView], chosen: &[Counter]) -> anyhow::Result<String> {
-    let list = |counters: &[Counter]| counters.iter().map(|counter| counter.name()).collect::<Vec<_>>().join(" ");
     let rows = ports.iter().map(|port| {
         let mut row = cells([&port.end.name, &port.end.guid, &port.end.port, &word(port.source), &port.time]);
         row.extend(chosen.iter().map(|&counter| or_empty(value(port, counter))));
-        row.extend([list(&port.saturated), list(&port.lower_bounds)]);
+        row.extend([names(&port.saturated), names(lower_bounds(port))]);
         row
     });
-    output::csv(&format!("name guid port source time {} saturated lower_bounds", list(chosen)), rows)
+    output::csv(&format!("name guid port source time {} saturated lower_bounds", names(chosen)), rows)
 }

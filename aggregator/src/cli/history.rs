@@ -6,6 +6,7 @@ use super::Span;
 use super::output::{self, Format};
 use crate::api::client::{Client, Query};
 use crate::api::history::{History, LinkHistory, Step};
+use crate::text::counters::names;
 use crate::text::links::{higher_percent, step_errors};
 use crate::text::{self, cells, or_empty};
 use crate::time;
@@ -161,7 +162,7 @@ fn timeline(link: &LinkHistory) -> String {
 }
 
 fn csv(history: &History) -> anyhow::Result<String> {
-    let counters: Vec<&str> = Counter::all().map(Counter::name).collect();
+    let counters = names(&Counter::all().collect::<Vec<_>>());
     let heading =
         "time name guid port peer bytes_per_second peak_bytes_per_second utilisation peak_utilisation stalled";
     let mut rows = Vec::new();
@@ -180,8 +181,9 @@ fn csv(history: &History) -> anyhow::Result<String> {
                 Counter::all()
                     .map(|counter| or_empty(step.counts[index].as_ref().and_then(|counts| counts.get(&counter)))),
             );
+            row.push(names(&step.lower_bounds[index]));
             rows.push(row);
         }
     }
-    output::csv(&format!("{heading} {}", counters.join(" ")), rows)
+    output::csv(&format!("{heading} {counters} lower_bounds"), rows)
 }

@@ -8,7 +8,7 @@ use ibscope_common::{PortId, Rate, Speed};
 use super::findings::Findings;
 use super::series::Counted;
 use super::{PHYSICAL, ProblemKind, Rules, Severity, Signal};
-use crate::units::{counted, rough_duration};
+use crate::units::{at_least, counted, rough_duration};
 
 /// For a scan, which knows no times. As in the `error_thresholds` that comes with ibqueryerrors.
 const LIFETIME_ERRORS: u64 = 10;
@@ -113,7 +113,8 @@ fn examine_rate(findings: &mut Findings, port: PortId, downstream: Vec<PortId>) 
     let span = now.since(errors.from).max(errors.span());
     let summary = if is_over {
         format!(
-            "Bit errors from {from} to {to}, at a rate of {:.1e} against a limit of {limit:.0e}",
+            "Bit errors from {from} to {to}, at a rate of {}{:.1e} against a limit of {limit:.0e}",
+            errors.at_least(),
             errors.count as f64 / bits(rate, span)
         )
     } else if is_rising {
@@ -123,8 +124,12 @@ fn examine_rate(findings: &mut Findings, port: PortId, downstream: Vec<PortId>) 
     };
     let besides = [Signal::ForRule(Counter::LinkErrorRecovery), Signal::CorrectedBlocks];
     let besides = besides.into_iter().filter_map(|signal| Some((signal, in_window(findings, port, signal)?)));
-    let counts: Vec<String> =
-        seen.iter().copied().chain(besides).map(|(signal, seen)| format!("{} {}", seen.count, label(signal))).collect();
+    let counts: Vec<String> = seen
+        .iter()
+        .copied()
+        .chain(besides)
+        .map(|(signal, seen)| format!("{}{} {}", seen.at_least(), seen.count, label(signal)))
+        .collect();
     let evidence = [
         format!("{to} has counted {} in {}", counts.join(", "), rough_duration(span)),
         format!("At {rate} the limit allows {allowed:.0} in {}", rough_duration(window)),
@@ -156,10 +161,12 @@ fn bits(rate: Rate, time: std::time::Duration) -> f64 {
 }
 
 fn examine_totals(findings: &mut Findings, port: PortId) {
-    let Some(totals) = findings.monitor.ledger.account(port).map(|account| account.totals()) else { return };
+    let Some(account) = findings.monitor.ledger.account(port) else { return };
+    let totals = account.totals();
     let worst = PHYSICAL.into_iter().filter_map(|counter| Some((totals.get(counter)?, counter))).max();
     let Some((count, counter)) = worst.filter(|&(count, _)| count > LIFETIME_ERRORS) else { return };
     let (ends, to) = (findings.link(port), findings.name(port));
+    let at_least = at_least(account.lower_bounds().contains(counter));
     let from = ends.get(1).map(|&peer| format!(" from {}", findings.name(peer))).unwrap_or_default();
     let blocks = findings.monitor.fec_blocks(port).map(|blocks| {
         let [corrected, uncorrectable] = [blocks.corrected, blocks.uncorrectable]
@@ -173,7 +180,9 @@ fn examine_totals(findings: &mut Findings, port: PortId) {
             &ends,
             format!("Bit errors{from} to {to}, at some time in the past"),
         )
-        .evidence([format!("{to} has counted {count} {counter} since it was last reset")].into_iter().chain(blocks))
+        .evidence(
+            [format!("{to} has counted {at_least}{count} {counter} since it was last reset")].into_iter().chain(blocks),
+        )
         .weight(count as f64)
         .action("Scan again later: if the count has risen, clean both ends of the cable");
 }

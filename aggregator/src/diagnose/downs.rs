@@ -7,7 +7,7 @@ use ibscope_common::counter::Counter;
 
 use super::findings::{Findings, id};
 use super::presence::{self, Presence};
-use super::{ProblemKind, Severity, Signal};
+use super::{Counted, ProblemKind, Severity, Signal};
 use crate::clock::Steady;
 use crate::links::LinkId;
 use crate::monitor::Monitor;
@@ -19,7 +19,10 @@ const MORE_THAN_A_REBOOT: u64 = 6;
 /// Each sees some of a link's downs, at its own time. The largest count is the link's.
 #[derive(Clone, Copy)]
 pub enum Witness {
-    Counter(PortId),
+    Counter {
+        end: PortId,
+        is_lower_bound: bool,
+    },
     /// It was found down, and that made an event.
     Survey,
     /// It was found waiting for the subnet manager again.
@@ -32,6 +35,8 @@ struct Spell {
     at_each_end: [u64; 2],
     surveyed: u64,
     retrained: u64,
+    /// A counter may have missed some of those that have not been judged.
+    is_lower_bound: bool,
     /// How many have been judged, and how many have had an event.
     judged: u64,
     told: u64,
@@ -54,8 +59,7 @@ pub struct Downs(BTreeMap<LinkId, Spell>);
 /// Downs that were the link's own doing.
 pub struct Involuntary {
     pub link: LinkId,
-    pub times: (Steady, Steady),
-    pub count: u64,
+    pub downs: Counted,
     /// Those that no event has told of, because it was up again before it was looked at.
     pub untold: u64,
 }
@@ -65,13 +69,15 @@ impl Downs {
         let spell = self.0.entry(link).or_default();
         let before = spell.total();
         let seen = match witness {
-            Witness::Counter(end) => &mut spell.at_each_end[usize::from(end != link[0])],
+            Witness::Counter { end, .. } => &mut spell.at_each_end[usize::from(end != link[0])],
             Witness::Survey => &mut spell.surveyed,
             Witness::Retraining => &mut spell.retrained,
         };
         (*seen, spell.active) = (seen.saturating_add(count), now);
         spell.told += u64::from(matches!(witness, Witness::Survey));
         if spell.total() > before {
+            let is_short = matches!(witness, Witness::Counter { is_lower_bound: true, .. });
+            spell.is_lower_bound = is_short || (spell.is_lower_bound && before > spell.judged);
             (spell.first, spell.last) = (if before == spell.judged { now } else { spell.first }, now);
         }
     }
@@ -97,7 +103,11 @@ pub fn judge(downs: &mut Downs, monitor: &Monitor, now: Steady) -> Vec<Involunta
         let is_own = (count > 0).then(|| is_links_own(monitor, link, spell, is_up, now)).flatten();
         if let Some(is_own) = is_own {
             let untold = total.saturating_sub(spell.told);
-            involuntary.extend(is_own.then_some(Involuntary { link, times: (spell.first, spell.last), count, untold }));
+            let downs = Counted {
+                is_lower_bound: spell.is_lower_bound,
+                ..Counted::in_one_reading((spell.first, spell.last), count)
+            };
+            involuntary.extend(is_own.then_some(Involuntary { link, downs, untold }));
             (spell.judged, spell.told) = (total, total);
         }
         // An end that was cut off tells its count only when the link is back.
@@ -150,7 +160,10 @@ pub fn examine(findings: &mut Findings) {
         findings.explained.insert([port, peer]);
         findings.account_for(&ends, &[Counter::LinkErrorRecovery, Counter::XmitDiscards]);
         findings.pass.superseded.insert(id(ProblemKind::LinkDown, port));
-        let (times, span) = (counted(downs.count, "time"), rough_duration(now.since(downs.from).max(monitor.beat())));
+        let (times, span) = (
+            downs.at_least().to_owned() + &counted(downs.count, "time"),
+            rough_duration(now.since(downs.from).max(monitor.beat())),
+        );
         let summary =
             format!("The link between {} is flapping: it has gone down {times} in {span}", findings.names(&ends));
         let state = if link.up { "up" } else { "down" };

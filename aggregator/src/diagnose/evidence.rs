@@ -82,15 +82,17 @@ impl Evidence {
         let telling = if is_steady { counted } else { counted & CounterSet::from(Counter::LinkDowned) };
         for counter in telling.iter() {
             let count = counter.in_named_units(interval.increments.get(counter).unwrap_or(0));
+            let is_lower_bound = interval.inexact.contains(counter);
+            let seen = Counted { is_lower_bound, ..Counted::in_one_reading((from, interval.end), count) };
             for signal in [Signal::ForRule(counter), Signal::ForThreshold(counter)] {
-                self.add(port, signal, (from, interval.end), count, rules);
+                self.add(port, signal, seen, rules);
             }
         }
     }
 
-    pub fn add(&mut self, port: PortId, signal: Signal, (from, to): (Steady, Steady), count: u64, rules: &Rules) {
-        if let Some(window) = signal.window(rules).filter(|_| count > 0) {
-            self.ports.entry(port).or_default().entry(signal).or_default().add(from, to, count, window);
+    pub fn add(&mut self, port: PortId, signal: Signal, seen: Counted, rules: &Rules) {
+        if let Some(window) = signal.window(rules).filter(|_| seen.count > 0) {
+            self.ports.entry(port).or_default().entry(signal).or_default().add(seen, window);
             self.changed.insert(port);
         }
     }
@@ -100,14 +102,15 @@ impl Evidence {
     }
 
     /// Of the error counters that a rule or a threshold watches.
-    pub fn errors_after(&self, port: PortId, time: Steady) -> BTreeMap<Counter, u64> {
-        let mut errors = BTreeMap::new();
+    pub fn errors_after(&self, port: PortId, time: Steady) -> BTreeMap<Counter, Counted> {
+        let mut errors = BTreeMap::<Counter, Counted>::new();
         for (signal, series) in self.ports.get(&port).into_iter().flatten() {
             if let (&Signal::ForRule(counter) | &Signal::ForThreshold(counter), Some(counted)) =
                 (signal, series.after(time))
                 && counter.is_error()
+                && errors.get(&counter).is_none_or(|other| counted.count > other.count)
             {
-                errors.insert(counter, counted.count.max(errors.get(&counter).copied().unwrap_or(0)));
+                errors.insert(counter, counted);
             }
         }
         errors

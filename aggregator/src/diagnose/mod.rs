@@ -33,6 +33,7 @@ pub use load::Strain;
 pub use presence::{Excuses, is_rebooting};
 pub use problem::{Problem, ProblemKind, Severity};
 pub use rules::{Rules, Thresholds};
+pub use series::Counted;
 pub use storage::StoreTrouble;
 pub use tracker::{Change, Open, Tracker};
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::clock::Steady;
+use crate::units::at_least;
 
 const BUCKETS: u32 = 32;
 
@@ -17,12 +18,24 @@ pub struct Counted {
     pub count: u64,
     /// How many readings had a part in it.
     pub readings: u32,
+    /// Counts may have been missed, as when a counter was full.
+    pub is_lower_bound: bool,
 }
 
 impl Counted {
+    pub fn in_one_reading((from, to): (Steady, Steady), count: u64) -> Self {
+        Self { from, to, count, readings: 1, is_lower_bound: false }
+    }
+
+    /// The words that go before its count, or before a rate made from it.
+    pub fn at_least(self) -> &'static str {
+        at_least(self.is_lower_bound)
+    }
+
     fn and(self, later: Self) -> Self {
         let (count, readings) = (self.count.saturating_add(later.count), self.readings.saturating_add(later.readings));
-        Self { from: self.from.min(later.from), to: self.to.max(later.to), count, readings }
+        let is_lower_bound = self.is_lower_bound || later.is_lower_bound;
+        Self { from: self.from.min(later.from), to: self.to.max(later.to), count, readings, is_lower_bound }
     }
 
     /// The count, or a window's share of it if it took longer, as it does across an outage.
@@ -39,11 +52,10 @@ impl Counted {
 pub struct Series(VecDeque<Counted>);
 
 impl Series {
-    pub fn add(&mut self, from: Steady, to: Steady, count: u64, window: Duration) {
-        let new = Counted { from, to, count, readings: 1 };
-        self.expire(to - window);
+    pub fn add(&mut self, new: Counted, window: Duration) {
+        self.expire(new.to - window);
         let bucket_of = |time: Steady| time.0.div_euclid((Steady(0) + window / BUCKETS).0.max(1));
-        match self.0.back_mut().filter(|last| bucket_of(last.to) >= bucket_of(to)) {
+        match self.0.back_mut().filter(|last| bucket_of(last.to) >= bucket_of(new.to)) {
             Some(last) => *last = last.and(new),
             None => self.0.push_back(new),
         }
@@ -69,7 +81,7 @@ mod tests {
     fn a_count_is_exact_for_the_span_that_it_names_and_the_buckets_are_few() {
         let (hour, at) = (Duration::from_secs(3_600), |second: i64| Steady(second * 1_000_000));
         let mut series = Series::default();
-        (1..=100_000).for_each(|second| series.add(at(second - 1), at(second), 2, hour));
+        (1..=100_000).for_each(|second| series.add(Counted::in_one_reading((at(second - 1), at(second)), 2), hour));
         let counted = series.after(at(100_000) - hour).unwrap();
         assert_eq!((counted.count, counted.within(hour).round()), (2 * counted.span().as_secs(), 7_200.0));
         assert!(series.0.len() <= BUCKETS as usize + 1);

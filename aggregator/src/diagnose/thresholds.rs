@@ -5,7 +5,7 @@ use ibscope_common::counter::{Counter, CounterSet};
 
 use super::findings::Findings;
 use super::{ProblemKind, Severity, Signal};
-use crate::units::rough_duration;
+use crate::units::{at_least, rough_duration};
 
 /// These move on healthy fabrics.
 const BENIGN: [Counter; 3] = [Counter::RcvSwitchRelayErrors, Counter::Vl15Dropped, Counter::Qp1Dropped];
@@ -16,7 +16,8 @@ pub fn examine(findings: &mut Findings) {
         for (counter, total) in account.totals().iter().map(|(counter, total)| (counter, counter.in_named_units(total)))
         {
             if let Some(limit) = rules.site_threshold(counter).filter(|limit| total > limit.count) {
-                let what = format!("{total} {counter} since it was last reset, more than {}", limit.count);
+                let at_least = at_least(account.lower_bounds().contains(counter));
+                let what = format!("{at_least}{total} {counter} since it was last reset, more than {}", limit.count);
                 report(findings, port, counter, what).action(advice(counter));
             }
         }
@@ -37,7 +38,12 @@ pub fn examine(findings: &mut Findings) {
                 findings.pass.accounted_for.push((port, *signal));
             } else if is_over {
                 let (span, window) = (rough_duration(now.since(seen.from)), rough_duration(limit.window));
-                let what = format!("{} {counter} in {span}; the threshold is {} in {window}", seen.count, limit.count);
+                let what = format!(
+                    "{}{} {counter} in {span}; the threshold is {} in {window}",
+                    seen.at_least(),
+                    seen.count,
+                    limit.count
+                );
                 // What accounts for it may be read a little later.
                 let patience = if is_own { Default::default() } else { findings.confirmation() };
                 report(findings, port, counter, what)

@@ -135,7 +135,8 @@ impl Monitor {
         }
         let Some(interval) = applied.interval else { return };
         if let (Some(count @ 1..), Some(link)) = (interval.increments.get(Counter::LinkDowned), link) {
-            self.downs.note(link, Witness::Counter(port), count, now.steady);
+            let is_lower_bound = interval.inexact.contains(Counter::LinkDowned);
+            self.downs.note(link, Witness::Counter { end: port, is_lower_bound }, count, now.steady);
             self.note_retraining(link, interval.end, now);
             self.look_at_link(port, true);
         }

@@ -8,7 +8,7 @@ use ibscope_common::{Guid, PortId, Speed};
 
 use super::{Action, Monitor};
 use crate::clock::{Now, Steady};
-use crate::diagnose::{PHYSICAL, ProblemKind, Signal};
+use crate::diagnose::{Counted, PHYSICAL, ProblemKind, Signal};
 use crate::poll::{DetailTarget, Details, Job};
 
 const ALL_PORTS_EVERY: Duration = Duration::from_secs(600);
@@ -105,13 +105,8 @@ impl Monitor {
             let is_erring = uncorrectable > Some(0) || self.evidence.all().contains_key(&port);
             for (signal, count) in [(Signal::UncorrectableBlocks, uncorrectable), (Signal::CorrectedBlocks, corrected)]
             {
-                self.evidence.add(
-                    port,
-                    signal,
-                    (then, now.steady),
-                    count.filter(|_| is_erring).unwrap_or(0),
-                    &self.policy.rules,
-                );
+                let seen = Counted::in_one_reading((then, now.steady), count.filter(|_| is_erring).unwrap_or(0));
+                self.evidence.add(port, signal, seen, &self.policy.rules);
             }
         }
     }

@@ -79,12 +79,13 @@ impl Monitor {
     fn judge_downs(&mut self, now: Now) {
         let mut downs = std::mem::take(&mut self.downs);
         for down in diagnose::judge_downs(&mut downs, self, now.steady) {
-            self.evidence.add(down.link[0], Signal::Downs, down.times, down.count, &self.policy.rules);
+            self.evidence.add(down.link[0], Signal::Downs, down.downs, &self.policy.rules);
             if down.untold > 0 {
                 let ends = self.switch_first(down.link);
                 let summary = format!(
-                    "The link between {} went down {} between two looks at it",
+                    "The link between {} went down {}{} between two looks at it",
                     self.named(&ends),
+                    down.downs.at_least(),
                     counted(down.untold, "time")
                 );
                 self.record_event(EventKind::LinkBounced, &ends, summary, now);

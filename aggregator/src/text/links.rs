@@ -1,6 +1,6 @@
 use ibscope_common::{Speed, Width};
 
-use super::{cells, or_empty};
+use super::{cells, counters, or_empty};
 use crate::api::history::Step;
 use crate::api::links::{LinkState, LinkView};
 use crate::units::{scaled, word};
@@ -57,12 +57,9 @@ pub fn higher_percent(shares: impl IntoIterator<Item = Option<f64>>) -> String {
 }
 
 pub fn errors(link: &LinkView, end: usize) -> String {
-    let describe = |(counter, total)| {
-        format!("{counter} {}{total}", if link.lower_bounds[end].contains(counter) { "≥" } else { "" })
-    };
-    link.errors[end].iter().flatten().map(describe).collect::<Vec<_>>().join(", ")
+    counters::errors(link.errors[end].iter().flatten(), &link.lower_bounds[end])
 }
 
 pub fn step_errors(step: &Step, end: usize) -> String {
-    step.errors(end).map(|(counter, count)| format!("{counter} {count}")).collect::<Vec<_>>().join(", ")
+    counters::errors(step.counts[end].iter().flatten(), &step.lower_bounds[end])
 }

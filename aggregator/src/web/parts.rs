@@ -10,7 +10,7 @@ use crate::api::top::TopLink;
 use crate::diagnose::{Problem, Severity};
 use crate::event::Event;
 use crate::names::End;
-use crate::text::links;
+use crate::text::{counters, links};
 use crate::time;
 use crate::units::{rough_duration, scaled, word};
 
@@ -93,13 +93,7 @@ fn problem(problem: &Problem, in_full: bool) -> Markup {
 }
 
 pub fn top_links(title: &str, links: &[TopLink]) -> Markup {
-    let errors = |one: &TopLink, end: usize| {
-        one.recent_errors[end]
-            .iter()
-            .map(|(counter, count)| format!("{counter} {count}"))
-            .collect::<Vec<_>>()
-            .join(", ")
-    };
+    let errors = |one: &TopLink, end: usize| counters::errors(&one.recent_errors[end], &one.recent_lower_bounds[end]);
     link_table(
         title,
         "Errors in the last hour",

@@ -103,3 +103,25 @@ fn steps_add_up_to_the_totals_before_and_after_a_seal() {
     wait_until("the seal", || site.ibsim.path("state/heads").read_dir().unwrap().count() == 1);
     assert_eq!(["1s", "5m", "1d"].map(sum), [bytes; 3]);
 }
+
+#[test]
+fn a_counter_that_filled_up_is_a_lower_bound_in_every_view() {
+    let (site, began) = (Site::healthy(), Timestamp::now().to_string());
+    let _aggregator = site.serve(&["--clear", "never"]);
+    set_errors(&site, LEAF_1, "leaf1", 4, 65_535);
+    set_errors(&site, LEAF_2, "leaf2", 4, 60_000);
+    wait_until("the problems", || site.problem_kinds().iter().filter(|&kind| kind == "bit_errors").count() == 2);
+    for (words, full, other) in [
+        (&["history", "leaf[1-2]/4", "--since", &began][..], "rcv_errors ≥65535", "rcv_errors 60000"),
+        (&["links", "leaf[1-2]/4", "--since", &began], "rcv_errors ≥65535", "rcv_errors 60000"),
+        (&["counters", "leaf[1-2]/4", "--since", &began], "≥65535", " 60000"),
+        (&["problems"], "counted at least 65535 rcv_errors", "counted 60000 rcv_errors"),
+        (&["top", "--once"], "≥65.5", " 60.0"),
+    ] {
+        let shown = site.ask(words).out;
+        assert!(shown.contains(full) && shown.contains(other), "{words:?}: {shown}");
+    }
+    let csv = site.ask(&["history", "leaf[1-2]/4", "--since", &began, "--csv"]).success();
+    let bounded: Vec<&str> = csv.lines().filter(|row| row.ends_with(",rcv_errors")).collect();
+    assert!(matches!(bounded[..], [row] if row.contains(",leaf1,") && row.contains(",65535,")), "{csv}");
+}

@@ -7,6 +7,7 @@ use crate::api::status::Status;
 use crate::api::top::{Top, TopLink};
 use crate::diagnose::Problem;
 use crate::text::cells;
+use crate::text::counters::bound_sign;
 use crate::text::links::{higher_percent, state};
 use crate::units::{counted, rough_duration, scaled, word};
 
@@ -47,9 +48,11 @@ pub fn problem_row(problem: &Problem) -> Vec<String> {
     cells([&severity, &word(problem.kind), &rough_duration(lasted), &problem.summary])
 }
 
-pub fn link_row(TopLink { link, recent_errors }: &TopLink) -> Vec<String> {
+pub fn link_row(TopLink { link, recent_errors, recent_lower_bounds }: &TopLink) -> Vec<String> {
     let [forth, back] =
         link.utilisation.map(|share| if link.state == LinkState::Up { higher_percent([share]) } else { state(link) });
     let errors = recent_errors.iter().flatten().fold(0.0, |sum, (_, &count)| sum + count as f64);
-    cells([&link.ends[0], &link.ends[1], &forth, &back, &higher_percent(link.stalled), &scaled(errors, "")])
+    let errors =
+        bound_sign(recent_lower_bounds.iter().any(|counters| !counters.is_empty())).to_owned() + &scaled(errors, "");
+    cells([&link.ends[0], &link.ends[1], &forth, &back, &higher_percent(link.stalled), &errors])
 }

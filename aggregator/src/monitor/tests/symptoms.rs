@@ -258,3 +258,29 @@ fn a_full_counter_is_a_problem_only_if_it_stays_full() {
         assert_eq!(rig.opened(), expected);
     }
 }
+
+#[test]
+fn a_count_from_a_counter_that_filled_up_is_told_as_a_lower_bound() {
+    let told = |model, meddle: &dyn Fn(&Rig)| {
+        let mut rig = Rig::new(TREE.topology(), policy());
+        [leaf(2, 5), spine(1, 2)].into_iter().for_each(|end| rig.fabric.set_pma(end.guid, model));
+        rig.run(seconds(5));
+        meddle(&rig);
+        rig.run(seconds(60));
+        let rig = rig.restarted();
+        format!("{} {}", rig.worst().summary, rig.worst().evidence.join(" "))
+    };
+    let flaps = |times| move |rig: &Rig| rig.fabric.flap(leaf(2, 5), times);
+    let errors = |counter, count| move |rig: &Rig| rig.fabric.count(leaf(2, 5), counter, count);
+    for (found, expected) in [
+        (told(PmaModel::Old, &flaps(1_000)), "gone down at least 255 times"),
+        (told(PmaModel::Old, &flaps(200)), "gone down 200 times"),
+        (told(PmaModel::Modern, &flaps(1_000)), "gone down 1000 times"),
+        (told(PmaModel::Old, &errors(SymbolErrors, 70_000)), "at a rate of at least "),
+        (told(PmaModel::Old, &errors(SymbolErrors, 70_000)), "counted at least 65535 symbol_errors"),
+        (told(PmaModel::Old, &errors(SymbolErrors, 60_000)), "counted 60000 symbol_errors"),
+        (told(PmaModel::Old, &errors(XmitDiscards, 70_000)), "counted at least 65535 xmit_discards"),
+    ] {
+        assert!(found.contains(expected), "{found}");
+    }
+}
