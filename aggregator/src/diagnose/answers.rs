@@ -183,8 +183,9 @@ fn examine_vl15(findings: &mut Findings, silences: &mut BTreeMap<PortId, Silence
         }
         let (ends, patience) = (findings.link(port), findings.confirmation());
         let summary = format!(
-            "{} drops subnet management packets: {} vl15_dropped in {}",
+            "{} drops subnet management packets: {}{} vl15_dropped in {}",
             findings.name(port),
+            drops.at_least(),
             drops.count,
             rough_duration(drops.span())
         );

@@ -19,7 +19,7 @@ use crate::sample::Sample;
 #[derive(Clone, Debug)]
 pub struct Unread {
     pub trouble: Trouble,
-    /// How many sweeps in a row have read none of its ports.
+    /// How many sweeps in a row have read none of its ports, while no other port answered at its LID.
     pub silent_sweeps: u32,
 }
 
@@ -64,9 +64,9 @@ impl Monitor {
             _ => {}
         }
         let earlier = self.troubles.get(&holder).map_or(0, |unread| unread.silent_sweeps);
+        let is_silent = readout.snapshots.is_empty() && trouble != Trouble::Moved;
         // Errands may come many times a second.
-        let silent_sweeps =
-            if readout.snapshots.is_empty() { earlier.saturating_add(self.schedule.is_sweeping.into()) } else { 0 };
+        let silent_sweeps = if is_silent { earlier.saturating_add(self.schedule.is_sweeping.into()) } else { 0 };
         self.troubles.insert(holder, Unread { trouble, silent_sweeps });
     }
 
