@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::IpAddr;
 
-use ibscope_common::counter::{Counter, CounterSet, Values};
+use ibscope_common::counter::{Counter, Values};
 use ibscope_common::sysfs::Pcie;
 use ibscope_common::wire::Access;
 use ibscope_common::{Lid, PortId};
@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::usage::EndUsage;
 use super::{Failure, Parameters};
 use crate::clock::Now;
 use crate::engine::Shared;
@@ -133,18 +134,15 @@ fn agent_view(monitor: &Monitor, port: PortId, access: Option<Access>) -> Option
 fn add_increases(views: &mut [PortView], archive: &Archive, window: Window) -> Result<(), StoreError> {
     let ports: BTreeSet<PortId> = views.iter().map(|view| view.end.id()).collect();
     let mut sums = archive.mending(|| {
-        let mut sums: HashMap<PortId, (Values, CounterSet)> = HashMap::new();
+        let mut sums: HashMap<PortId, EndUsage> = HashMap::new();
         let query = SampleQuery { ports: &ports, window, grain: Grain::Day, only_errors: false };
-        archive.each_sample(query, |sample| {
-            let (sum, inexact) = sums.entry(sample.port).or_default();
-            sum.add_all(&sample.increments);
-            *inexact |= sample.inexact;
-        })?;
+        archive.each_sample(query, |sample| sums.entry(sample.port).or_default().count(sample))?;
         Ok(sums)
     })?;
     for view in views {
-        let (sum, inexact) = sums.remove(&view.end.id()).unwrap_or_default();
-        (view.increase, view.increase_lower_bounds) = (Some(in_named_units(&sum)), Some(inexact.iter().collect()));
+        let usage = sums.remove(&view.end.id()).unwrap_or_default();
+        view.increase = Some(in_named_units(&usage.counts.unwrap_or_default()));
+        view.increase_lower_bounds = Some(usage.inexact.iter().collect());
     }
     Ok(())
 }

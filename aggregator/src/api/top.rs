@@ -9,6 +9,7 @@ use utoipa::ToSchema;
 
 use super::links::{self, LinkView};
 use super::{Failure, Parameters};
+use crate::diagnose::Counted;
 use crate::engine::Shared;
 use crate::links::LinkId;
 
@@ -35,12 +36,22 @@ pub struct TopLink {
     pub recent_lower_bounds: [Vec<Counter>; 2],
 }
 
+impl TopLink {
+    fn new(link: LinkView, recent: [BTreeMap<Counter, Counted>; 2]) -> Self {
+        let ends = recent.each_ref();
+        Self {
+            link,
+            recent_errors: ends.map(|end| end.iter().map(|(&counter, seen)| (counter, seen.count)).collect()),
+            recent_lower_bounds: ends
+                .map(|end| end.iter().filter(|(_, seen)| seen.is_lower_bound).map(|(&counter, _)| counter).collect()),
+        }
+    }
+}
+
 pub fn top(shared: &Shared, parameters: &Parameters) -> Result<Top, Failure> {
     let (limit, monitor, now) = (parameters.limit(USUAL_LINKS, MAX_LINKS)?, shared.monitor(), shared.clock.now());
     let selection = monitor.select(&parameters.all("select"))?;
-    let recent = |end| monitor.evidence.errors_after(end, now.steady - RECENT).into_iter();
-    let errors = |end| recent(end).map(|(counter, seen)| (counter, seen.count));
-    let lower_bounds = |end| recent(end).filter(|(_, seen)| seen.is_lower_bound).map(|(counter, _)| counter);
+    let recent = |end| monitor.evidence.errors_after(end, now.steady - RECENT);
     // The bits of a positive number sort as it does.
     let falling = |share: f64| std::cmp::Reverse(share.to_bits());
     let (mut busy, mut stalled, mut erring) = (Vec::new(), Vec::new(), Vec::new());
@@ -51,18 +62,14 @@ pub fn top(shared: &Shared, parameters: &Parameters) -> Result<Top, Failure> {
         busy.push((falling(monitor.utilisation(id, link, now).unwrap_or(0.0)), id));
         let stall = id.iter().filter_map(|&end| monitor.stalled(end, now)).fold(0.0, f64::max);
         stalled.extend((link.up && stall >= LEAST_STALL).then_some((falling(stall), id)));
-        let badness = links::badness(id.into_iter().flat_map(errors));
+        let badness = links::badness(id.into_iter().flat_map(recent).map(|(counter, seen)| (counter, seen.count)));
         erring.extend((badness.0 != [0, 0]).then_some((badness, id)));
     }
     let describe = |ranked: Vec<LinkId>| {
         let cables = ranked.into_iter().filter(|&id| !monitor.subnet.is_internal(id)).take(limit);
         let one = |id| {
             let ends = links::shown_ends(&monitor, id, &selection);
-            TopLink {
-                link: links::view(&monitor, ends, &monitor.subnet.links()[&id], now),
-                recent_errors: ends.map(|end| errors(end).collect()),
-                recent_lower_bounds: ends.map(|end| lower_bounds(end).collect()),
-            }
+            TopLink::new(links::view(&monitor, ends, &monitor.subnet.links()[&id], now), ends.map(recent))
         };
         cables.map(one).collect()
     };

@@ -52,7 +52,7 @@ impl Rated {
 pub struct EndUsage {
     /// `None` if nothing was read.
     pub counts: Option<Values>,
-    inexact: CounterSet,
+    pub inexact: CounterSet,
     /// The time that the counts cover.
     pub milliseconds: u64,
     rated: [Rated; 3],
