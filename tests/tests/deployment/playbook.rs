@@ -122,9 +122,8 @@ fn it_deploys_changes_nothing_the_second_time_and_then_renews_upgrades_and_remov
         head.try_to("setpriv --reuid ibscope --regid ibscope --init-groups cat /etc/ibscope/ca/ca.key").code,
         Some(0)
     );
-    assert!(
-        node4.sh("journalctl -u ibscope-agent -p warning..warning -o cat").contains("\nnot connected to head:7473")
-    );
+    let warnings = node4.sh("journalctl -u ibscope-agent -p warning..warning -o cat");
+    assert!(warnings.lines().any(|line| line.starts_with("not connected to head:7473")), "{warnings}");
 
     let refused = play("deploy.yml --limit node3 -e {\"ibscope_agent_settings\":{\"loglevel\":\"warn\"}}");
     assert!(refused.code != Some(0) && refused.out.contains("nearest valid key is `log_level`"), "{}", refused.out);
