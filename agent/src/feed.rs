@@ -5,22 +5,22 @@ use std::time::Duration;
 
 use anyhow::Context;
 use ibscope_certs::Credentials;
-use ibscope_common::supervisor::Pulse;
+use ibscope_common::supervisor::Heartbeat;
 use tokio_util::sync::CancellationToken;
 
 use crate::outbox::SharedOutbox;
 use crate::ports::Ports;
-use crate::sampler::{self, Command, Sampler};
+use crate::sampler::{Command, Sampler};
 use crate::settings::{HostAndPort, Settings};
 use crate::spool::Spool;
 use crate::uplink::Uplink;
-use crate::{Host, Opener};
+use crate::{Host, Opener, sampler};
 
 /// How long a stopping agent waits for its last batch to be acknowledged before it spools it.
 const LAST_ACKNOWLEDGEMENT: Duration = Duration::from_secs(2);
 
 pub struct Feed {
-    pub pulse: Pulse,
+    pub heartbeat: Heartbeat,
     outbox: Arc<SharedOutbox>,
     uplink: Uplink,
     commands: mpsc::SyncSender<Command>,
@@ -48,14 +48,14 @@ impl Feed {
         let (commands, received) = mpsc::sync_channel(sampler::COMMAND_QUEUE);
         let uplink =
             Uplink::new(aggregator.clone(), credentials, host, outbox.clone(), commands.clone(), stop.clone())?;
-        Ok(Self { pulse: Pulse::default(), outbox, uplink, commands, received })
+        Ok(Self { heartbeat: Heartbeat::default(), outbox, uplink, commands, received })
     }
 
     pub async fn run(self, settings: Settings, open: Opener, stop: &CancellationToken) -> anyhow::Result<()> {
-        let Self { pulse, outbox, uplink, commands, received } = self;
+        let Self { heartbeat, outbox, uplink, commands, received } = self;
         let sampling = tokio::task::spawn_blocking({
             let (outbox, listen) = (outbox.clone(), settings.subscribe.then(|| (open.clone(), commands.clone())));
-            move || Sampler::new(Ports::new(&settings, open), outbox, listen).run(&received, &pulse)
+            move || Sampler::new(Ports::new(&settings, open), outbox, listen).run(&received, &heartbeat)
         });
 
         let done = CancellationToken::new();

@@ -55,7 +55,7 @@ pub async fn run(settings: Settings, host: Host, stop: CancellationToken) -> any
     let stop = stop.child_token();
     let feeds = aggregators.iter().map(|aggregator| Feed::open(aggregator, &settings, &host, &stop));
     let feeds: Vec<Feed> = feeds.collect::<anyhow::Result<_>>()?;
-    let supervising = supervisor::attend(feeds.iter().map(|feed| feed.pulse.clone()).collect(), stop.clone());
+    let supervising = supervisor::attend(feeds.iter().map(|feed| feed.heartbeat.clone()).collect(), stop.clone());
     let running = feeds.into_iter().map(async |feed| {
         let _stop_the_others = stop.drop_guard_ref();
         feed.run(settings.clone(), host.open.clone(), &stop).await

@@ -7,16 +7,16 @@ use std::time::Duration;
 
 use ibscope_common::counter::CounterSet;
 use ibscope_common::pma::Snapshot;
-use ibscope_common::supervisor::Pulse;
+use ibscope_common::supervisor::Heartbeat;
 use ibscope_common::topology::PortState;
-use ibscope_common::wire::{self, Access, HostPort, PortReading};
-use ibscope_common::{Lid, PortId, uptime};
+use ibscope_common::wire::{Access, HostPort, PortReading};
+use ibscope_common::{Lid, PortId, uptime, wire};
 
-use crate::Opener;
 use crate::listener::Listener;
 use crate::local_port::LocalPort;
 use crate::outbox::SharedOutbox;
-use crate::ports::{self, Ports};
+use crate::ports::Ports;
+use crate::{Opener, ports};
 
 pub const COMMAND_QUEUE: usize = 2 * wire::MAX_PORTS;
 /// Until an aggregator says otherwise.
@@ -65,11 +65,11 @@ impl Sampler {
         }
     }
 
-    pub fn run(mut self, commands: &Receiver<Command>, pulse: &Pulse) {
+    pub fn run(mut self, commands: &Receiver<Command>, heartbeat: &Heartbeat) {
         let (mut interval, mut due, mut next_watch) = (FIRST_INTERVAL, uptime(), uptime());
         let (mut is_asked, mut next_out_of_turn) = (false, uptime());
         loop {
-            pulse.beat();
+            heartbeat.beat();
             if uptime() >= next_watch {
                 is_asked |= self.watched().any(LocalPort::has_changed);
                 next_watch = uptime() + WATCH_EVERY;
@@ -202,7 +202,7 @@ mod tests {
             (Settings { sysfs: root.path().to_owned(), ..Settings::default() }, outbox.clone(), commands.clone());
         let sampler = std::thread::spawn(move || {
             Sampler::new(Ports::new(&settings, open.clone()), filled, Some((open, own_commands)))
-                .run(&received, &Pulse::default());
+                .run(&received, &Heartbeat::default());
         });
         let batch = async |place| -> Batch {
             tokio::time::timeout(Duration::from_secs(120), outbox.next(place)).await.unwrap().1

@@ -8,7 +8,7 @@ use ibscope_common::wire::{BatchId, BootId, HostPort};
 use ibscope_common::{Guid, PortId};
 use serde::{Deserialize, Serialize};
 
-use crate::clock::Steady;
+use crate::clock::MonotonicTime;
 
 /// How many of an agent's runs are remembered. The ledger refuses what repeats from older ones.
 const RUNS_KEPT: usize = 16;
@@ -28,11 +28,11 @@ pub struct Agent {
     /// Batches that its present run has dropped for want of room.
     pub dropped: u64,
     /// When anything last came from it.
-    pub heard: Steady,
+    pub heard: MonotonicTime,
     /// When it said goodbye, unless it has come back.
-    pub left: Option<Steady>,
+    pub left: Option<MonotonicTime>,
     /// When it came back with a new boot id.
-    pub booted: Option<Steady>,
+    pub booted: Option<MonotonicTime>,
     /// In seconds since 1970.
     pub certificate_expires: Option<i64>,
 }
@@ -60,7 +60,7 @@ impl Agent {
             let optional = [&mut port.firmware, &mut port.model, &mut port.board].into_iter().flatten();
             for text in optional.chain([&mut port.device]).chain(port.retransmissions.iter_mut().map(|(name, _)| name))
             {
-                *text = tame(text);
+                *text = sanitize(text);
             }
         }
         self.inventory = inventory;
@@ -68,7 +68,7 @@ impl Agent {
 }
 
 /// Makes text from an agent short and safe to print.
-pub fn tame(text: &str) -> String {
+pub fn sanitize(text: &str) -> String {
     printable(text.chars().take(MAX_TEXT_CHARACTERS).collect::<String>())
 }
 

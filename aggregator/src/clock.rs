@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 
 /// Microseconds on a timeline that only moves forward, through restarts and reboots too.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Steady(pub i64);
+pub struct MonotonicTime(pub i64);
 
-impl Steady {
+impl MonotonicTime {
     /// Zero if `earlier` is not.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_micros(self.0.saturating_sub(earlier.0).max(0) as u64)
@@ -23,7 +23,7 @@ fn micros(duration: Duration) -> i64 {
     duration.as_micros().try_into().unwrap_or(i64::MAX)
 }
 
-impl Add<Duration> for Steady {
+impl Add<Duration> for MonotonicTime {
     type Output = Self;
 
     fn add(self, duration: Duration) -> Self {
@@ -31,7 +31,7 @@ impl Add<Duration> for Steady {
     }
 }
 
-impl Sub<Duration> for Steady {
+impl Sub<Duration> for MonotonicTime {
     type Output = Self;
 
     fn sub(self, duration: Duration) -> Self {
@@ -43,50 +43,50 @@ impl Sub<Duration> for Steady {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Now {
     pub uptime: Duration,
-    pub steady: Steady,
+    pub monotonic: MonotonicTime,
     #[serde(with = "jiff::fmt::serde::timestamp::microsecond::required")]
     pub wall: Timestamp,
 }
 
 impl Now {
-    pub fn steady_at(self, uptime: Duration) -> Steady {
-        self.steady - self.uptime + uptime
+    pub fn monotonic_at(self, uptime: Duration) -> MonotonicTime {
+        self.monotonic - self.uptime + uptime
     }
 
     /// To the millisecond, which is what is stored and shown.
-    pub fn wall_at(self, time: Steady) -> Timestamp {
-        let wall = self.wall.checked_add(SignedDuration::from_micros(time.0.saturating_sub(self.steady.0)));
+    pub fn wall_at(self, time: MonotonicTime) -> Timestamp {
+        let wall = self.wall.checked_add(SignedDuration::from_micros(time.0.saturating_sub(self.monotonic.0)));
         wall.and_then(|wall| Timestamp::from_millisecond(wall.as_millisecond())).unwrap_or_default()
     }
 
     pub fn time(self) -> Timestamp {
-        self.wall_at(self.steady)
+        self.wall_at(self.monotonic)
     }
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Clock {
     pub boot: BootId,
-    at_boot: Steady,
+    at_boot: MonotonicTime,
 }
 
 impl Clock {
     /// Carries on from the `last` instant that was stored, if there is one.
     pub fn resume(last: Option<(BootId, Now)>, boot: BootId, uptime: Duration, wall: Timestamp) -> Self {
         let at_boot = match last {
-            None => Steady(wall.as_microsecond()) - uptime,
-            Some((last_boot, last)) if last_boot == boot && last.uptime <= uptime => last.steady - last.uptime,
+            None => MonotonicTime(wall.as_microsecond()) - uptime,
+            Some((last_boot, last)) if last_boot == boot && last.uptime <= uptime => last.monotonic - last.uptime,
             // Only the wall clock saw the reboot, and it may be wrong. At least the uptime has passed.
             Some((_, last)) => {
                 let passed = Duration::try_from(wall.duration_since(last.wall)).unwrap_or_default();
-                last.steady + passed.saturating_sub(uptime)
+                last.monotonic + passed.saturating_sub(uptime)
             }
         };
         Self { boot, at_boot }
     }
 
     pub fn at(self, uptime: Duration, wall: Timestamp) -> Now {
-        Now { uptime, steady: self.at_boot + uptime, wall }
+        Now { uptime, monotonic: self.at_boot + uptime, wall }
     }
 
     pub fn now(self) -> Now {
@@ -104,7 +104,7 @@ mod tests {
         let last = Clock::resume(None, BootId(1), seconds(500), wall(90_000)).at(seconds(500), wall(90_000));
         let passed = |boot, uptime, second| {
             let clock = Clock::resume(Some((BootId(1), last)), BootId(boot), seconds(uptime), wall(second));
-            clock.at(seconds(uptime), wall(second)).steady.since(last.steady).as_secs()
+            clock.at(seconds(uptime), wall(second)).monotonic.since(last.monotonic).as_secs()
         };
         assert_eq!(passed(1, 507, 1_000), 7, "stepped back");
         assert_eq!(passed(1, 507, 900_000), 7, "stepped forward");

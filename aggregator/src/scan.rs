@@ -1,7 +1,8 @@
 //! One read-only pass over the fabric: the daemon's own monitor, stopped after its first sweep.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::mpsc;
+use std::sync::mpsc::RecvTimeoutError;
 use std::time::Duration;
 
 use anyhow::bail;
@@ -42,7 +43,7 @@ pub fn scan(settings: &Settings) -> anyhow::Result<(Monitor, Now)> {
     while monitor.sweeps.count == 0 && monitor.fabric_error.is_none() {
         perform(&mut monitor, |_| true);
     }
-    perform(&mut monitor, |job| matches!(job, Job::AskManagers(_) | Job::Details(_)));
+    perform(&mut monitor, |job| matches!(job, Job::AskManagers(_) | Job::ReadFec(_)));
     monitor.compare_with_plan(now());
     drop(working);
     let _ = drawing.join();

@@ -6,10 +6,10 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use ibscope_certs::Credentials;
 use ibscope_common::mad::Transport;
-use ibscope_common::supervisor::{self, Pulse};
+use ibscope_common::supervisor::Heartbeat;
 use ibscope_common::text::{FileError, printable};
 use ibscope_common::wire::Close;
-use ibscope_common::{daemon, uptime};
+use ibscope_common::{daemon, supervisor, uptime};
 use jiff::Timestamp;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::{mpsc, watch};
@@ -122,16 +122,16 @@ impl Aggregator {
         // If either thread ends, the other is of no use.
         let stop = stop.child_token();
         let (engine_guard, poller_guard) = (stop.clone().drop_guard(), stop.clone().drop_guard());
-        let (engine_pulse, poller_pulse) = (Pulse::default(), Pulse::default());
+        let (engine_heartbeat, poller_heartbeat) = (Heartbeat::default(), Heartbeat::default());
         let supervising =
-            tokio::spawn(supervisor::attend(vec![engine_pulse.clone(), poller_pulse.clone()], stop.clone()));
-        let engine = spawn_blocking(move || (engine.run(messages, &engine_pulse), engine_guard).0);
+            tokio::spawn(supervisor::attend(vec![engine_heartbeat.clone(), poller_heartbeat.clone()], stop.clone()));
+        let engine = spawn_blocking(move || (engine.run(messages, &engine_heartbeat), engine_guard).0);
         let writing = tokio::spawn(remote_write::run(settings.remote_write.clone(), shared.clone(), stop.clone()));
         let reports = to_engine.clone();
         let poller = spawn_blocking(move || {
             let _guard = poller_guard;
             let poller = settings.poller(transport, settings.interval);
-            poller.serve(jobs, settings.traps, &poller_pulse, async |report| {
+            poller.serve(jobs, settings.traps, &poller_heartbeat, async |report| {
                 drop(reports.send(Message::Input(Input::Fabric(Box::new(report)))).await)
             });
         });
@@ -207,7 +207,7 @@ async fn seal(shared: Arc<Shared>, stop: CancellationToken) {
         // A query may set something aside at any time, and an operator may remove it.
         for look in 0.. {
             let (shared_too, error) = (shared.clone(), failure.clone());
-            let _ = spawn_blocking(move || report_trouble(&shared_too, error)).await;
+            let _ = spawn_blocking(move || report_archive_state(&shared_too, error)).await;
             tokio::select! {
                 () = shared.head_finished.notified() => break,
                 () = tokio::time::sleep(LOOK_FOR_DAMAGE_EVERY) => {}
@@ -220,12 +220,12 @@ async fn seal(shared: Arc<Shared>, stop: CancellationToken) {
     }
 }
 
-fn report_trouble(shared: &Shared, archive_error: Option<String>) {
+fn report_archive_state(shared: &Shared, archive_error: Option<String>) {
     let bytes = shared.archive.bytes();
     shared.health().store_bytes = bytes;
     let damaged = shared.archive.damaged().iter().map(|path| printable(path.as_os_str().as_encoded_bytes())).collect();
     let _unless_stopping = shared.operate(|monitor, _| {
-        (monitor.store_trouble.archive_error, monitor.store_trouble.damaged) = (archive_error, damaged);
+        (monitor.store_errors.archive_error, monitor.store_errors.damaged) = (archive_error, damaged);
     });
 }
 

@@ -10,9 +10,12 @@ use tokio_util::sync::CancellationToken;
 
 /// A thread's sign of life.
 #[derive(Clone, Default)]
-pub struct Pulse(Arc<AtomicBool>);
+pub struct Heartbeat(Arc<AtomicBool>);
 
-impl Pulse {
+/// The name under which 0.1.0 released it.
+pub use Heartbeat as Pulse;
+
+impl Heartbeat {
     /// A thread that has nothing to do must still beat this often.
     pub const EVERY: Duration = Duration::from_secs(1);
 
@@ -21,8 +24,8 @@ impl Pulse {
     }
 }
 
-/// Runs until `stop` is cancelled. The watchdog is fed only when every pulse has beaten.
-pub async fn attend(pulses: Vec<Pulse>, stop: CancellationToken) {
+/// Runs until `stop` is cancelled. The watchdog is fed only when every thread has sent a heartbeat.
+pub async fn attend(heartbeats: Vec<Heartbeat>, stop: CancellationToken) {
     let tell = |state| {
         if let Err(error) = sd_notify::notify(false, &[state]) {
             tracing::warn!("cannot notify systemd: {error}");
@@ -32,8 +35,8 @@ pub async fn attend(pulses: Vec<Pulse>, stop: CancellationToken) {
     let mut microseconds = 0;
     if sd_notify::watchdog_enabled(false, &mut microseconds) {
         while stop.run_until_cancelled(tokio::time::sleep(Duration::from_micros(microseconds / 4))).await.is_some() {
-            if pulses.iter().all(|pulse| pulse.0.load(Relaxed)) {
-                pulses.iter().for_each(|pulse| pulse.0.store(false, Relaxed));
+            if heartbeats.iter().all(|heartbeat| heartbeat.0.load(Relaxed)) {
+                heartbeats.iter().for_each(|heartbeat| heartbeat.0.store(false, Relaxed));
                 tell(NotifyState::Watchdog);
             }
         }

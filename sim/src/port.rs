@@ -1,7 +1,9 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use ibscope_common::mad::{Address, Class, Mad, Membership, Received, Standing, Transport, TransportError, method};
+use ibscope_common::mad::{
+    Address, Class, LocalPortInfo, Mad, Membership, Received, Transport, TransportError, method,
+};
 use ibscope_common::topology::PortState;
 use ibscope_common::{Guid, PortId};
 
@@ -135,10 +137,10 @@ impl Transport for SimPort {
         Membership::find(pkey, self.fabric.subnet().pkeys(self.port.guid).iter().copied())
     }
 
-    fn standing(&self) -> Option<Standing> {
+    fn standing(&self) -> Option<LocalPortInfo> {
         let subnet = self.fabric.subnet();
         let own = subnet.topology.port(self.port).filter(|own| own.state == PortState::Active)?;
-        Some(Standing {
+        Some(LocalPortInfo {
             port_guid: own.guid,
             lid: own.lid,
             manager: subnet.topology.port(subnet.manager)?.lid,

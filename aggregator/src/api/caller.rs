@@ -3,7 +3,7 @@ use axum::serve::IncomingStream;
 use ibscope_common::user_name;
 use tokio::net::UnixListener;
 
-use crate::agents::tame;
+use crate::agents::sanitize;
 
 /// The user at the other end of the socket, as the kernel tells it.
 #[derive(Clone, Copy, Default)]
@@ -21,7 +21,7 @@ impl Caller {
         let named = |id| user_name(id).unwrap_or_else(|| format!("User {id}"));
         let name = self.0.map_or_else(|| "An unknown user".to_owned(), named);
         match sudo_user.filter(|_| self.0 == Some(0)) {
-            Some(person) => format!("{} (as {name})", tame(person)),
+            Some(person) => format!("{} (as {name})", sanitize(person)),
             None => name,
         }
     }

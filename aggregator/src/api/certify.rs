@@ -10,10 +10,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::events;
-use super::links::{self, LinkState};
+use super::links::LinkState;
 use super::parameters::{Failure, Parameters, bad_request};
 use super::usage::{EndUsage, Rated, Subjects, Usage, Viewpoint};
+use super::{events, links};
 use crate::diagnose::{PHYSICAL, ProblemKind, allowed_errors};
 use crate::engine::Shared;
 use crate::links::{LinkId, link_id};
@@ -131,7 +131,7 @@ impl Judge<'_> {
         let physical: CounterSet =
             PHYSICAL.into_iter().chain([Counter::LinkDowned, Counter::LinkErrorRecovery]).collect();
         let is_blind = |&end: &PortId| {
-            monitor.ledger.account(end).is_some_and(|account| !(account.saturated() & physical).is_empty())
+            monitor.ledger.port_totals(end).is_some_and(|port_totals| !(port_totals.saturated() & physical).is_empty())
         };
         doubts.extend(
             ends.into_iter().filter(is_blind).map(|end| format!("{} has a saturated counter", monitor.names.end(end))),

@@ -15,7 +15,7 @@ use super::usage::EndUsage;
 use super::{Failure, Parameters};
 use crate::clock::Now;
 use crate::engine::Shared;
-use crate::ledger::Account;
+use crate::ledger::PortTotals;
 use crate::monitor::{LastReset, Monitor};
 use crate::names::End;
 use crate::names::selector::Selection;
@@ -83,8 +83,8 @@ pub fn counters(shared: &Shared, parameters: &Parameters) -> Result<Vec<PortView
 }
 
 pub fn of(monitor: &Monitor, selection: &Selection, now: Now) -> Vec<PortView> {
-    let selected = monitor.ledger.accounts().filter(|&(port, _)| selection.contains(port));
-    let mut views: Vec<PortView> = selected.map(|(port, account)| view(monitor, port, account, now)).collect();
+    let selected = monitor.ledger.all_totals().filter(|&(port, _)| selection.contains(port));
+    let mut views: Vec<PortView> = selected.map(|(port, port_totals)| view(monitor, port, port_totals, now)).collect();
     views.sort_by(|one, other| one.end.order(&other.end));
     views
 }
@@ -93,17 +93,17 @@ fn in_named_units(values: &Values) -> BTreeMap<Counter, u64> {
     values.iter().map(|(counter, count)| (counter, counter.in_named_units(count))).collect()
 }
 
-pub(super) fn view(monitor: &Monitor, port: PortId, account: &Account, now: Now) -> PortView {
-    let (totals, access) = (in_named_units(&account.totals()), account.reader().access());
+pub(super) fn view(monitor: &Monitor, port: PortId, port_totals: &PortTotals, now: Now) -> PortView {
+    let (totals, access) = (in_named_units(&port_totals.totals()), port_totals.reader().access());
     let overflowed = totals.iter().filter(|(_, total)| **total == u64::MAX).map(|(&counter, _)| counter).collect();
     PortView {
         end: monitor.names.end(port),
         lid: monitor.subnet.node(port.guid).and_then(|node| node.lid_of(port.port)),
         source: if access.is_some() { Source::Agent } else { Source::Sweep },
-        time: now.wall_at(account.read_at()),
+        time: now.wall_at(port_totals.read_at()),
         totals,
-        saturated: account.saturated().iter().collect(),
-        lower_bounds: (account.lower_bounds() | overflowed).iter().collect(),
+        saturated: port_totals.saturated().iter().collect(),
+        lower_bounds: (port_totals.lower_bounds() | overflowed).iter().collect(),
         last_reset: monitor.interventions.resets.get(&port).copied(),
         increase: None,
         increase_lower_bounds: None,
@@ -133,7 +133,7 @@ fn agent_view(monitor: &Monitor, port: PortId, access: Option<Access>) -> Option
 
 fn add_increases(views: &mut [PortView], archive: &Archive, window: Window) -> Result<(), StoreError> {
     let ports: BTreeSet<PortId> = views.iter().map(|view| view.end.id()).collect();
-    let mut sums = archive.mending(|| {
+    let mut sums = archive.with_quarantine(|| {
         let mut sums: HashMap<PortId, EndUsage> = HashMap::new();
         let query = SampleQuery { ports: &ports, window, grain: Grain::Day, only_errors: false };
         archive.each_sample(query, |sample| sums.entry(sample.port).or_default().count(sample))?;

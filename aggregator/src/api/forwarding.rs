@@ -52,8 +52,11 @@ pub fn forwarding(shared: &Shared, parameters: &Parameters) -> Result<Vec<Forwar
 }
 
 fn tables_of(shared: &Shared, switch: End) -> Result<Forwarding, Failure> {
-    let place =
-        shared.monitor().subnet.place(switch.id()).ok_or_else(|| bad_request(format!("{switch} cannot be reached")))?;
+    let place = shared
+        .monitor()
+        .subnet
+        .address(switch.id())
+        .ok_or_else(|| bad_request(format!("{switch} cannot be reached")))?;
     let tables = shared
         .inquire(async move |poller| Ok((poller.unicast(&place, None).await?, poller.multicast(&place).await?)))?;
     let (blocks, members) = tables.map_err(|error| unreadable(&switch, &error))?;
@@ -63,7 +66,7 @@ fn tables_of(shared: &Shared, switch: End) -> Result<Forwarding, Failure> {
     let route = |(lid, port)| UnicastRoute {
         lid,
         port,
-        destination: monitor.subnet.holder_of(lid).map(|holder| monitor.names.end(holder)),
+        destination: monitor.subnet.lid_port_of(lid).map(|lid_port| monitor.names.end(lid_port)),
     };
     Ok(Forwarding {
         switch,

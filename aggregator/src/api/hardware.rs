@@ -55,7 +55,7 @@ pub fn reset(shared: &Shared, parameters: &Parameters) -> Result<Intervention, F
         ));
     }
     let selection = monitor.select(&selectors)?;
-    let selected = monitor.ledger.accounts().map(|(port, _)| port).filter(|&port| selection.contains(port));
+    let selected = monitor.ledger.all_totals().map(|(port, _)| port).filter(|&port| selection.contains(port));
     let (lost, ports): (Vec<PortId>, Vec<PortId>) =
         selected.partition(|&port| monitor.resettable(port, now).is_empty());
     if lost.is_empty() && ports.is_empty() {
@@ -147,10 +147,10 @@ fn switch_ports(monitor: &Monitor, selectors: &[String]) -> Result<Vec<PortId>, 
 
 /// What is lost with these ports' links, and whether it is too much to do unforced.
 fn consequences(monitor: &Monitor, apart: &[PortId]) -> (Vec<String>, bool) {
-    let switches = apart.iter().filter(|holder| holder.port == 0).count();
+    let switches = apart.iter().filter(|lid_port| lid_port.port == 0).count();
     let grave = [
         (switches > 0).then(|| format!("split the fabric, with {} apart", counted(switches, "switch"))),
-        monitor.subnet.outline().origin.filter(|own| apart.contains(own)).map(|_| "cut off the aggregator".to_owned()),
+        monitor.subnet.info().origin.filter(|own| apart.contains(own)).map(|_| "cut off the aggregator".to_owned()),
         monitor
             .masters()
             .filter(|all| all.iter().any(|one| apart.contains(one)))
@@ -195,8 +195,11 @@ pub fn port(shared: &Shared, parameters: &Parameters) -> Result<Intervention, Fa
     }
     // The way to each switch avoids the links that go down, or else the farthest comes first.
     let place = |port: PortId| {
-        let place = monitor.subnet.place(port)?;
-        Some(crate::poll::Place { path: cut.paths.get(&place.holder).cloned().unwrap_or(place.path.clone()), ..place })
+        let place = monitor.subnet.address(port)?;
+        Some(crate::poll::NodeAddress {
+            path: cut.paths.get(&place.lid_port).cloned().unwrap_or(place.path.clone()),
+            ..place
+        })
     };
     let mut places: Vec<_> = ports.iter().map(|&port| (port, place(port))).collect();
     places.sort_by_key(|(_, place)| std::cmp::Reverse(place.as_ref().map(|place| place.path.hops().len())));

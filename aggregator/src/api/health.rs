@@ -22,7 +22,7 @@ pub(super) fn faults(monitor: &Monitor, now: Now) -> Vec<String> {
     let idle = monitor.sweeps.last.as_ref().map(|last| now.uptime.saturating_sub(last.started + last.duration));
     let faults = [
         monitor.fabric_error.as_ref().map(|error| format!("cannot reach the fabric: {error}")),
-        monitor.store_trouble.commit_error.as_ref().map(|error| format!("cannot write the store: {error}")),
+        monitor.store_errors.commit_error.as_ref().map(|error| format!("cannot write the store: {error}")),
         idle.map_or(Some("the first sweep has not finished".to_owned()), |idle| {
             (idle > monitor.freshness() + GRACE).then(|| format!("no sweep has finished for {}", rough_duration(idle)))
         }),

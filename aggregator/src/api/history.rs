@@ -158,7 +158,7 @@ pub fn history(shared: &Shared, parameters: &Parameters) -> Result<History, Fail
     let (unsaved, longest) = (monitor.unsaved_events().to_vec(), monitor.freshness().as_millis() as u64);
     drop(monitor);
 
-    let usage = shared.archive.mending(|| gather(shared, &subjects, grid, longest))?;
+    let usage = shared.archive.with_quarantine(|| gather(shared, &subjects, grid, longest))?;
     let concerns = |event: &Event, id: &LinkId| event.involved().any(|end| is_of_link(end.id(), event.kind, id));
     let wanted =
         |event: &Event| event.time <= at(grid.window.until) && subjects.links.iter().any(|id| concerns(event, id));

@@ -163,12 +163,12 @@ pub(super) fn view(monitor: &Monitor, ends: [PortId; 2], link: &Link, now: Now) 
     let sent = [(ends[0], ends[1]), (ends[1], ends[0])]
         .map(|(from, to)| monitor.traffic(from, to, now).filter(|_| state == LinkState::Up));
     let share = |bytes: Option<f64>| Some(bytes? * 8.0 / link.rate.map(Rate::bits_per_second)? as f64);
-    let account = |end: PortId| monitor.ledger.account(end).filter(|_| !link.retired);
+    let port_totals = |end: PortId| monitor.ledger.port_totals(end).filter(|_| !link.retired);
     let errors = ends.map(|end| {
-        let totals = account(end)?.totals();
+        let totals = port_totals(end)?.totals();
         Some(totals.only(totals.nonzero() & CounterSet::ERRORS))
     });
-    let bounded = |index: usize| Some(account(ends[index])?.lower_bounds() & errors[index].as_ref()?.present());
+    let bounded = |index: usize| Some(port_totals(ends[index])?.lower_bounds() & errors[index].as_ref()?.present());
     LinkView {
         ends: ends.map(|end| monitor.names.end(end)),
         state,

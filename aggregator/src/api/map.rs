@@ -11,7 +11,8 @@ use super::{Failure, Parameters};
 use crate::diagnose::Severity;
 use crate::engine::Shared;
 use crate::monitor::Monitor;
-use crate::names::{self, natural_order};
+use crate::names;
+use crate::names::natural_order;
 
 /// Up to this many switches in a tier, each is a group of its own.
 const FEW_SWITCHES: usize = 16;
@@ -73,17 +74,17 @@ impl Condition {
 pub fn map(shared: &Shared, parameters: &Parameters) -> Result<FabricMap, Failure> {
     let (monitor, now) = (shared.monitor(), shared.clock.now());
     let (subnet, selection) = (&monitor.subnet, monitor.select(&parameters.all("select"))?);
-    let standings = subnet.standings();
+    let switch_tiers = subnet.switch_tiers();
     let behind =
         selection.named().filter(|&(guid, _)| !subnet.is_switch(guid)).flat_map(|(guid, _)| subnet.cabled_ports(guid));
     let behind: BTreeSet<Guid> = behind.map(|(_, peer)| peer.guid).collect();
     let chosen =
-        standings.iter().filter(|(guid, _)| selection.contains(PortId::new(**guid, 0)) || behind.contains(guid));
+        switch_tiers.iter().filter(|(guid, _)| selection.contains(PortId::new(**guid, 0)) || behind.contains(guid));
     let shown: BTreeSet<Guid> = chosen.flat_map(|(guid, own)| own.neighbours.iter().chain([guid])).copied().collect();
 
     let mut tiers: BTreeMap<usize, Vec<MapSwitch>> = BTreeMap::new();
     for guid in shown {
-        let (name, own) = (monitor.names.end(PortId::new(guid, 0)).name, &standings[&guid]);
+        let (name, own) = (monitor.names.end(PortId::new(guid, 0)).name, &switch_tiers[&guid]);
         let short_name = names::bare_switch_name(&name).unwrap_or(&name).to_owned();
         tiers.entry(own.tier).or_default().push(MapSwitch {
             guid,
@@ -95,11 +96,11 @@ pub fn map(shared: &Shared, parameters: &Parameters) -> Result<FabricMap, Failur
     }
     let (mut groups, mut places) = (Vec::<Group>::new(), HashMap::<Guid, [usize; 2]>::new());
     for (tier, switches) in tiers {
-        let mut families = into_families(switches, |guid| standings[&guid].family);
+        let mut families = into_families(switches, |guid| switch_tiers[&guid].family);
         // Each stands over those that it is cabled to, so that few lines cross.
         families.sort_by_cached_key(|family| {
             let below =
-                family.iter().flat_map(|own| &standings[&own.guid].neighbours).filter_map(|next| places.get(next));
+                family.iter().flat_map(|own| &switch_tiers[&own.guid].neighbours).filter_map(|next| places.get(next));
             let (sum, count) = below.fold((0, 0), |(sum, count), place| (sum + place[0], count + 1));
             sum / count.max(1)
         });

@@ -6,13 +6,15 @@ use ibscope_common::{Guid, Lid, PortId};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::links::{self, LinkView};
+use super::links;
+use super::links::LinkView;
 use super::parameters::{Failure, Parameters, bad_request};
 use crate::diagnose::Problem;
 use crate::engine::Shared;
 use crate::monitor::Monitor;
 use crate::names::End;
-use crate::routing::{self, Fault, Map, Trace};
+use crate::routing;
+use crate::routing::{Fault, Map, Trace};
 
 pub(super) const ADAPTIVE_ROUTING: &str = "Adaptive routing can use more links than the tables show.";
 
@@ -59,14 +61,14 @@ pub(super) fn unreadable(what: &End, error: &MadError) -> Failure {
 }
 
 /// A switch, or an adapter's port. Of one host's several ports it is the first that can be reached.
-fn one_holder(monitor: &Monitor, selector: &[String]) -> Result<PortId, Failure> {
+fn one_lid_port(monitor: &Monitor, selector: &[String]) -> Result<PortId, Failure> {
     let (subnet, selection) = (&monitor.subnet, monitor.select(selector)?);
     let of_node = |(guid, number): (Guid, Option<u8>)| {
         let cabled =
             subnet.cabled_ports(guid).map(|(own, _)| own).filter(move |own| number.is_none_or(|n| n == own.port));
-        cabled.chain(subnet.is_switch(guid).then_some(PortId::new(guid, 0))).map(|port| subnet.holder(port))
+        cabled.chain(subnet.is_switch(guid).then_some(PortId::new(guid, 0))).map(|port| subnet.lid_port(port))
     };
-    let mut ends: Vec<End> = selection.named().flat_map(of_node).map(|holder| monitor.names.end(holder)).collect();
+    let mut ends: Vec<End> = selection.named().flat_map(of_node).map(|lid_port| monitor.names.end(lid_port)).collect();
     ends.sort_by(|one, other| {
         subnet.is_reachable(other.id()).cmp(&subnet.is_reachable(one.id())).then(one.order(other))
     });
@@ -84,7 +86,7 @@ fn explain(monitor: &Monitor, (at, fault): (PortId, Fault), to: &End, lid: Lid) 
         Fault::NoRoute => ("dead_end", format!("The route ends at {at}, which has no entry for LID {lid}")),
         Fault::NoLink => ("dead_end", format!("The route ends at {at}, which has no link")),
         Fault::WrongPort => ("dead_end", format!("The route ends at {at}, and not at {to}")),
-        Fault::Unread(error) => ("unread", format!("The table of {at} cannot be read: {error}")),
+        Fault::UnreadNode(error) => ("unread", format!("The table of {at} cannot be read: {error}")),
     };
     RouteFault { kind: kind.to_owned(), at, summary }
 }
@@ -93,8 +95,8 @@ pub fn route(shared: &Shared, parameters: &Parameters) -> Result<Route, Failure>
     let (source, destination) = (parameters.selectors("from")?, parameters.selectors("to")?);
     let monitor = shared.monitor();
     let (from, to, map) =
-        (one_holder(&monitor, &source)?, one_holder(&monitor, &destination)?, Map::of(&monitor.subnet));
-    let lid_of = |holder| monitor.subnet.port(holder).map(|port| port.lid).unwrap_or_default();
+        (one_lid_port(&monitor, &source)?, one_lid_port(&monitor, &destination)?, Map::of(&monitor.subnet));
+    let lid_of = |lid_port| monitor.subnet.port(lid_port).map(|port| port.lid).unwrap_or_default();
     // With LMC, each of a port's LIDs has its own route.
     let (own_lid, lid) = (lid_of(from), crate::names::selector::lid_in(&destination[0]).unwrap_or(lid_of(to)));
     drop(monitor);

@@ -10,13 +10,14 @@ use ibscope_common::{Guid, Lid, PortId};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::counters::{self, PortView};
-use super::links::{self, LinkView};
+use super::counters::PortView;
+use super::links::LinkView;
 use super::parameters::{Failure, Parameters};
+use super::{counters, links};
 use crate::clock::Now;
 use crate::diagnose::Problem;
 use crate::engine::Shared;
-use crate::monitor::{Hold, Monitor};
+use crate::monitor::{AdminDisable, Monitor};
 use crate::names::{End, natural_order};
 use crate::poll::PortFacts;
 
@@ -69,7 +70,7 @@ pub struct PortDetail {
     #[schema(value_type = Vec<String>)]
     pub addresses: Vec<IpAddr>,
     /// Who disabled it through ibscope.
-    pub disabled: Option<Hold>,
+    pub disabled: Option<AdminDisable>,
     pub counters: Option<PortView>,
     pub corrected_fec_blocks: Option<u64>,
     pub uncorrectable_fec_blocks: Option<u64>,
@@ -79,17 +80,17 @@ pub struct PortDetail {
 
 fn port_detail(monitor: &Monitor, port: PortId, neighbours: &BTreeMap<Guid, BTreeSet<IpAddr>>, now: Now) -> PortDetail {
     let (subnet, blocks) = (&monitor.subnet, monitor.fec_blocks(port));
-    let (holder, counters) = (
-        subnet.port(subnet.holder(port)),
-        monitor.ledger.account(port).map(|account| counters::view(monitor, port, account, now)),
+    let (lid_port, counters) = (
+        subnet.port(subnet.lid_port(port)),
+        monitor.ledger.port_totals(port).map(|port_totals| counters::view(monitor, port, port_totals, now)),
     );
     let reported = counters.iter().flat_map(|counters| &counters.agent).flat_map(|agent| &agent.addresses);
-    let learnt = holder.and_then(|holder| neighbours.get(&holder.guid)).into_iter().flatten();
+    let learnt = lid_port.and_then(|lid_port| neighbours.get(&lid_port.guid)).into_iter().flatten();
     PortDetail {
         end: monitor.names.end(port),
-        port_guid: holder.map(|holder| holder.guid),
-        lid: holder.map(|holder| holder.lid),
-        lmc: holder.map(|holder| holder.lmc),
+        port_guid: lid_port.map(|lid_port| lid_port.guid),
+        lid: lid_port.map(|lid_port| lid_port.lid),
+        lmc: lid_port.map(|lid_port| lid_port.lmc),
         state: subnet.port(port).map(|own| {
             if subnet.link_at(port).is_some_and(|link| !link.up) { own.state.min(PortState::Down) } else { own.state }
         }),
@@ -153,7 +154,7 @@ pub fn show(shared: &Shared, parameters: &Parameters) -> Result<Shown, Failure> 
     if is_brief || ends.len() > PORTS_ASKED {
         return Ok(shown);
     }
-    let places: Vec<_> = ends.iter().map(|end| Some((monitor.subnet.place(end.end.id())?, end.end.port))).collect();
+    let places: Vec<_> = ends.iter().map(|end| Some((monitor.subnet.address(end.end.id())?, end.end.port))).collect();
     drop(monitor);
     let facts = shared.inquire(async move |poller| {
         join_all(places.into_iter().map(async |place| Some(poller.facts(&place.as_ref()?.0, place.as_ref()?.1).await)))

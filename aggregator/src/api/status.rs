@@ -8,11 +8,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::links::{self, LinkState};
-use super::{Failure, Parameters};
+use super::links::LinkState;
+use super::{Failure, Parameters, links};
 use crate::diagnose::Severity;
 use crate::engine::Shared;
-use crate::monitor::{Monitor, Tallies};
+use crate::monitor::{IngestStats, Monitor};
 use crate::names::End;
 use crate::notify::NotifierStatus;
 use crate::poll::Source;
@@ -33,7 +33,7 @@ pub struct Status {
     pub notifiers: Vec<NotifierStatus>,
     /// Why the settings were last not reloaded.
     pub reload_error: Option<String>,
-    pub counting: Tallies,
+    pub counting: IngestStats,
     pub store: StoreStatus,
     pub remote_write: Vec<WriterStatus>,
     /// The address of the web page.
@@ -197,14 +197,14 @@ pub fn in_memory(shared: &Shared) -> Status {
         problems: problems(&monitor),
         notifiers: monitor.outbox.status(),
         reload_error: health.reload_error,
-        counting: monitor.tallies,
+        counting: monitor.stats,
         store: StoreStatus {
             path: shared.archive.path().to_string_lossy().into_owned(),
-            error: monitor.store_trouble.commit_error.clone().or(monitor.store_trouble.archive_error.clone()),
+            error: monitor.store_errors.commit_error.clone().or(monitor.store_errors.archive_error.clone()),
             bytes: health.store_bytes,
             max_bytes: None,
             tiers: Vec::new(),
-            damaged: monitor.store_trouble.damaged.clone(),
+            damaged: monitor.store_errors.damaged.clone(),
         },
         remote_write: health.remote_write,
         http: shared.http.clone(),
@@ -228,7 +228,7 @@ fn problems(monitor: &Monitor) -> ProblemCounts {
 
 pub fn fabric(monitor: &Monitor) -> FabricStatus {
     let subnet = &monitor.subnet;
-    let mut reachable: Vec<Guid> = subnet.reachable_holders().map(|holder| holder.guid).collect();
+    let mut reachable: Vec<Guid> = subnet.reachable_lid_ports().map(|lid_port| lid_port.guid).collect();
     reachable.dedup();
     let nodes = |kind| reachable.iter().filter(|&&guid| subnet.kind(guid) == Some(kind)).count();
     let present = || subnet.links().iter().filter(|(_, link)| !link.retired);
@@ -238,7 +238,7 @@ pub fn fabric(monitor: &Monitor) -> FabricStatus {
             lid: manager.lid,
             port_guid: manager.port_guid,
             priority: manager.priority,
-            end: subnet.holder_of(manager.lid).map(|holder| monitor.names.end(holder)),
+            end: subnet.lid_port_of(manager.lid).map(|lid_port| monitor.names.end(lid_port)),
         });
     let ours = manager.as_ref().and_then(|manager| manager.end.as_ref()).map(End::id);
     let other = |&port: &PortId| {

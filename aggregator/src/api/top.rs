@@ -7,8 +7,8 @@ use ibscope_common::counter::Counter;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::links::{self, LinkView};
-use super::{Failure, Parameters};
+use super::links::LinkView;
+use super::{Failure, Parameters, links};
 use crate::diagnose::Counted;
 use crate::engine::Shared;
 use crate::links::LinkId;
@@ -51,7 +51,7 @@ impl TopLink {
 pub fn top(shared: &Shared, parameters: &Parameters) -> Result<Top, Failure> {
     let (limit, monitor, now) = (parameters.limit(USUAL_LINKS, MAX_LINKS)?, shared.monitor(), shared.clock.now());
     let selection = monitor.select(&parameters.all("select"))?;
-    let recent = |end| monitor.evidence.errors_after(end, now.steady - RECENT);
+    let recent = |end| monitor.evidence.errors_after(end, now.monotonic - RECENT);
     // The bits of a positive number sort as it does.
     let falling = |share: f64| std::cmp::Reverse(share.to_bits());
     let (mut busy, mut stalled, mut erring) = (Vec::new(), Vec::new(), Vec::new());

@@ -69,7 +69,7 @@ impl Snapshot {
         let linked: HashSet<Guid> = links.iter().flatten().map(|end| end.guid).collect();
         let node = |(&guid, node): (&Guid, &Node)| {
             let (name, aliases) = monitor.names.all_of(guid);
-            let holders = node.ports.iter().filter(|&(&number, _)| node.lid_holder(number) == number);
+            let lid_ports = node.ports.iter().filter(|&(&number, _)| node.lid_holder(number) == number);
             SnapshotNode {
                 guid,
                 name,
@@ -80,7 +80,7 @@ impl Snapshot {
                 vendor_id: node.vendor_id,
                 device_id: node.device_id,
                 port_count: node.port_count,
-                ports: holders
+                ports: lid_ports
                     .map(|(&port, own)| Addressed { port, port_guid: own.guid, lid: own.lid, lmc: own.lmc })
                     .collect(),
             }
@@ -93,7 +93,7 @@ impl Snapshot {
         let mut links: Vec<SnapshotLink> = links.into_iter().map(link).collect();
         links.sort_by(|one, other| one.ends[0].order(&other.ends[0]));
         let nodes = topology.nodes.iter().filter(|(guid, _)| linked.contains(guid)).map(node).collect();
-        Self { time, origin: monitor.subnet.outline().origin.map(|origin| monitor.names.end(origin)), nodes, links }
+        Self { time, origin: monitor.subnet.info().origin.map(|origin| monitor.names.end(origin)), nodes, links }
     }
 
     pub fn topology(&self) -> Topology {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use ibscope_common::PortId;
 use ibscope_common::counter::{Counter, CounterSet, Values};
 
-use crate::links::{LinkId, Spells};
+use crate::links::{LinkId, RatePeriods};
 use crate::monitor::Monitor;
 use crate::sample::{RATED, Sample};
 use crate::store::{Archive, Grain, SampleQuery, StoreError, Window};
@@ -137,17 +137,17 @@ impl Viewpoint {
 /// Links that were there in a window, and all that is needed to read their samples without the monitor.
 pub struct Subjects {
     pub links: Vec<LinkId>,
-    spells: Spells,
+    periods: RatePeriods,
     window: Window,
 }
 
 impl Subjects {
     pub fn new(monitor: &Monitor, mut links: Vec<LinkId>, window: Window) -> Self {
-        let spells = Spells::of(&monitor.subnet, &links);
+        let periods = RatePeriods::of(&monitor.subnet, &links);
         let was_at =
-            |end, id: &LinkId| spells.during(end, window.since, window.until).iter().any(|(_, link)| link == id);
+            |end, id: &LinkId| periods.during(end, window.since, window.until).iter().any(|(_, link)| link == id);
         links.retain(|id| id.iter().all(|&end| was_at(end, id)));
-        Self { links, spells, window }
+        Self { links, periods, window }
     }
 
     /// Passes each sample on with its link, its end, and the bytes a second that the link could carry.
@@ -159,20 +159,20 @@ impl Subjects {
     ) -> Result<(), StoreError> {
         let mut attribute = |sample: &Sample| {
             let start = sample.end.saturating_sub_unsigned(sample.milliseconds.max(1)).max(self.window.since);
-            let spells = self.spells.during(sample.port, start, sample.end);
-            let Some(&(last, link)) = spells.last().filter(|(spell, _)| spell.until >= sample.end) else { return };
-            let fastest = spells.iter().filter_map(|(spell, _)| spell.rate).map(|rate| rate.bits_per_second()).max();
+            let periods = self.periods.during(sample.port, start, sample.end);
+            let Some(&(last, link)) = periods.last().filter(|(period, _)| period.until >= sample.end) else { return };
+            let fastest = periods.iter().filter_map(|(period, _)| period.rate).map(|rate| rate.bits_per_second()).max();
             let capacity = last.rate.and(fastest).map_or(f64::NAN, |bits| bits as f64 / 8.0);
             take(link, usize::from(link[1] == sample.port), sample, capacity);
         };
         let window = self.window;
         let has_changed = |&port: &PortId| {
-            self.spells
+            self.periods
                 .during(port, window.since, window.until)
                 .first()
-                .is_some_and(|(spell, _)| spell.until < window.until)
+                .is_some_and(|(period, _)| period.until < window.until)
         };
-        let mut steady = self.spells.ports();
+        let mut steady = self.periods.ports();
         let changed: BTreeSet<PortId> = steady.extract_if(.., has_changed).collect();
         archive.each_sample(SampleQuery { ports: &steady, window, grain, only_errors }, &mut attribute)?;
         archive.each_sample(SampleQuery { ports: &changed, window, grain: Grain::Reading, only_errors }, attribute)
@@ -180,7 +180,7 @@ impl Subjects {
 
     /// Of the whole window. A link with no samples is left out.
     pub fn usage(&self, archive: &Archive, only_errors: bool) -> Result<HashMap<LinkId, Usage>, StoreError> {
-        archive.mending(|| {
+        archive.with_quarantine(|| {
             let mut usage: HashMap<LinkId, Usage> = HashMap::new();
             self.each_sample(archive, (Grain::Day, only_errors), |link, end, sample, capacity| {
                 if !only_errors || sample.errors().is_some() {

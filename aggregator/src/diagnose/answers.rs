@@ -9,7 +9,7 @@ use ibscope_common::{Guid, PortId};
 use super::findings::Findings;
 use super::{ProblemKind, Rules, Severity, Signal};
 use crate::links::link_id;
-use crate::poll::Trouble;
+use crate::poll::ReadError;
 use crate::units::{counted, rough_duration};
 
 /// Fewer than this, in the window, do not account for a node's silence.
@@ -65,7 +65,7 @@ pub fn examine(findings: &mut Findings) {
 }
 
 fn is_rerouting(findings: &Findings) -> bool {
-    let (subnet, now) = (findings.subnet, findings.now.steady);
+    let (subnet, now) = (findings.subnet, findings.now.monotonic);
     subnet.links().iter().any(|(ends, link)| {
         // A link that we have changed may not have been seen down yet.
         let is_ours = ends.iter().any(|&end| findings.monitor.interventions.changed_within(end, REROUTING, now));
@@ -78,7 +78,7 @@ fn is_rerouting(findings: &Findings) -> bool {
 fn examine_membership(findings: &mut Findings, silences: &mut BTreeMap<PortId, Silence>) {
     let monitor = findings.monitor;
     let Some(pkey) = monitor.sweeps.last.as_ref().and_then(|sweep| sweep.limited_in) else { return };
-    let is_unread = |port: &PortId| monitor.troubles.get(port).is_some_and(|unread| unread.silent_sweeps > 0);
+    let is_unread = |port: &PortId| monitor.read_errors.get(port).is_some_and(|unread| unread.silent_sweeps > 0);
     let unread = silences.extract_if(.., |port, silence| is_unread(port) && !silence.ignores_smps);
     let unread: Vec<PortId> = unread.map(|(port, _)| port).collect();
     if unread.is_empty() {
@@ -131,20 +131,20 @@ fn gather(findings: &Findings, loss: Option<f64>) -> BTreeMap<PortId, Silence> {
         silence.what.insert(what);
         silence.ignores_smps |= ignores_smps;
     };
-    for (&holder, unread) in monitor.troubles.iter().filter(|(holder, _)| subnet.is_reachable(**holder)) {
-        let what = match unread.trouble {
-            Trouble::Moved | Trouble::Unconfirmed => continue,
-            Trouble::Slow => "answers too slowly for all its ports to be read",
-            Trouble::Failed(_) if unread.silent_sweeps == 0 => "does not answer about the counters of all its ports",
-            Trouble::Failed(_) => "does not answer counter queries",
+    for (&lid_port, unread) in monitor.read_errors.iter().filter(|(lid_port, _)| subnet.is_reachable(**lid_port)) {
+        let what = match unread.error {
+            ReadError::Moved | ReadError::Unconfirmed => continue,
+            ReadError::Slow => "answers too slowly for all its ports to be read",
+            ReadError::Failed(_) if unread.silent_sweeps == 0 => "does not answer about the counters of all its ports",
+            ReadError::Failed(_) => "does not answer counter queries",
         };
-        note(holder, what, unread.silent_sweeps >= needed, false);
+        note(lid_port, what, unread.silent_sweeps >= needed, false);
     }
     let is_our_doing = |port| {
-        subnet.peer(port).is_some_and(|peer| monitor.interventions.account_for([port, peer], findings.now.steady))
+        subnet.peer(port).is_some_and(|peer| monitor.interventions.account_for([port, peer], findings.now.monotonic))
     };
-    for &port in subnet.mute_ports().iter().filter(|&&port| subnet.is_reachable(port) && !is_our_doing(port)) {
-        match subnet.peer(port).map(|peer| subnet.holder(peer)) {
+    for &port in subnet.silent_peers().iter().filter(|&&port| subnet.is_reachable(port) && !is_our_doing(port)) {
+        match subnet.peer(port).map(|peer| subnet.lid_port(peer)) {
             Some(peer) => note(peer, "does not answer SMPs", false, true),
             None => note(port, "has a link to something that does not answer", false, true),
         }
@@ -159,7 +159,7 @@ fn gather(findings: &Findings, loss: Option<f64>) -> BTreeMap<PortId, Silence> {
 
 /// SMPs have no flow control. A node that drops many is not silent, and hides those behind it.
 fn examine_vl15(findings: &mut Findings, silences: &mut BTreeMap<PortId, Silence>) {
-    let (monitor, now) = (findings.monitor, findings.now.steady);
+    let (monitor, now) = (findings.monitor, findings.now.monotonic);
     let recently = (now - monitor.freshness() * 2).max(now - Rules::VL15_WINDOW);
     let mut nodes: BTreeMap<Guid, Vec<_>> = BTreeMap::new();
     for &port in monitor.evidence.all().keys() {

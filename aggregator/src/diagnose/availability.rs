@@ -8,9 +8,9 @@ use ibscope_common::topology::PortState;
 use ibscope_common::{Guid, PortId};
 
 use super::findings::{Findings, id};
-use super::presence::{self, Presence};
-use super::{ProblemKind, Severity};
-use crate::clock::Steady;
+use super::presence::Presence;
+use super::{ProblemKind, Severity, presence};
+use crate::clock::MonotonicTime;
 use crate::links::{LinkId, link_id};
 use crate::names::hostlist;
 use crate::units::{counted, rough_duration, shorten};
@@ -30,7 +30,7 @@ const CHECK_CABLE: &str =
 struct Down {
     near: PortId,
     far: PortId,
-    since: Steady,
+    since: MonotonicTime,
 }
 
 impl Down {
@@ -43,7 +43,7 @@ pub fn examine(findings: &mut Findings) {
     let (subnet, names) = (findings.subnet, &findings.monitor.names);
     let (mut at_switches, mut at_hosts) = (BTreeMap::<Guid, Vec<Down>>::new(), BTreeMap::<Guid, Vec<Down>>::new());
     for (ends, link) in subnet.unusual_links().filter(|&(ends, link)| !link.up && !subnet.is_internal(ends)) {
-        if findings.monitor.interventions.account_for(ends, findings.now.steady) {
+        if findings.monitor.interventions.account_for(ends, findings.now.monotonic) {
             findings.explained.insert(ends);
             findings.account_for(&ends, &[Counter::XmitDiscards, Counter::LinkErrorRecovery]);
             continue;
@@ -171,7 +171,7 @@ fn behind(findings: &Findings, switch: Guid) -> Vec<PortId> {
 }
 
 fn examine_host(findings: &mut Findings, first_adapter: Guid, links: &[Down]) {
-    let (monitor, subnet, now) = (findings.monitor, findings.subnet, findings.now.steady);
+    let (monitor, subnet, now) = (findings.monitor, findings.subnet, findings.now.monotonic);
     let adapters = monitor.names.adapters_of_host(first_adapter);
     let ports: Vec<PortId> =
         adapters.iter().flat_map(|&adapter| subnet.cabled_ports(adapter)).map(|(own, _)| own).collect();

@@ -20,7 +20,7 @@ const REPAIR: &str = "Reset the port. If errors go on, clean both ends, then swa
 pub fn examine(findings: &mut Findings) {
     let monitor = findings.monitor;
     if monitor.policy.one_pass {
-        return monitor.ledger.accounts().for_each(|(port, _)| examine_totals(findings, port));
+        return monitor.ledger.all_totals().for_each(|(port, _)| examine_totals(findings, port));
     }
     let mut spread: BTreeMap<PortId, Vec<PortId>> = BTreeMap::new();
     for &port in monitor.evidence.all().keys() {
@@ -37,7 +37,7 @@ pub fn examine(findings: &mut Findings) {
 }
 
 fn in_window(findings: &Findings, port: PortId, signal: Signal) -> Option<Counted> {
-    findings.monitor.evidence.after(port, signal, findings.now.steady - findings.rules.bit_error_window)
+    findings.monitor.evidence.after(port, signal, findings.now.monotonic - findings.rules.bit_error_window)
 }
 
 fn recent(findings: &Findings, port: PortId, counter: Counter) -> Option<Counted> {
@@ -49,7 +49,7 @@ fn recent(findings: &Findings, port: PortId, counter: Counter) -> Option<Counted
 fn upstream_sources(findings: &Findings, port: PortId) -> Vec<PortId> {
     let subnet = findings.subnet;
     // The ports on the way are read up to an interval apart.
-    let last = recent(findings, port, Counter::RcvRemotePhysicalErrors).map_or(findings.now.steady, |seen| seen.to);
+    let last = recent(findings, port, Counter::RcvRemotePhysicalErrors).map_or(findings.now.monotonic, |seen| seen.to);
     let recent = |findings, port, counter| {
         recent(findings, port, counter).filter(|seen| seen.to + findings.monitor.freshness() >= last)
     };
@@ -85,7 +85,7 @@ pub fn allowed_errors(rules: &Rules, rate: Rate, span: std::time::Duration) -> f
 }
 
 fn examine_rate(findings: &mut Findings, port: PortId, downstream: Vec<PortId>) {
-    let (rules, now, window) = (findings.rules, findings.now.steady, findings.rules.bit_error_window);
+    let (rules, now, window) = (findings.rules, findings.now.monotonic, findings.rules.bit_error_window);
     let Some((peer, rate)) = findings.subnet.peer(port).zip(findings.subnet.link_at(port).and_then(|link| link.rate))
     else {
         return;
@@ -161,12 +161,12 @@ fn bits(rate: Rate, time: std::time::Duration) -> f64 {
 }
 
 fn examine_totals(findings: &mut Findings, port: PortId) {
-    let Some(account) = findings.monitor.ledger.account(port) else { return };
-    let totals = account.totals();
+    let Some(port_totals) = findings.monitor.ledger.port_totals(port) else { return };
+    let totals = port_totals.totals();
     let worst = PHYSICAL.into_iter().filter_map(|counter| Some((totals.get(counter)?, counter))).max();
     let Some((count, counter)) = worst.filter(|&(count, _)| count > LIFETIME_ERRORS) else { return };
     let (ends, to) = (findings.link(port), findings.name(port));
-    let at_least = at_least(account.lower_bounds().contains(counter));
+    let at_least = at_least(port_totals.lower_bounds().contains(counter));
     let from = ends.get(1).map(|&peer| format!(" from {}", findings.name(peer))).unwrap_or_default();
     let blocks = findings.monitor.fec_blocks(port).map(|blocks| {
         let [corrected, uncorrectable] = [blocks.corrected, blocks.uncorrectable]

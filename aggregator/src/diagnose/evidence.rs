@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Rules;
 use super::series::{Counted, Series};
-use crate::clock::Steady;
+use crate::clock::MonotonicTime;
 use crate::ledger::Interval;
 
 /// Errors on the way into a port, which blame its link.
@@ -51,7 +51,7 @@ pub type PortEvidence = BTreeMap<Signal, Series>;
 #[derive(Default)]
 pub struct Evidence {
     ports: BTreeMap<PortId, PortEvidence>,
-    retrained: HashMap<PortId, Steady>,
+    retrained: HashMap<PortId, MonotonicTime>,
     /// Ports with an error counter that is stuck at its maximum.
     pub saturated: BTreeSet<PortId>,
     /// Ports whose evidence differs from what is stored.
@@ -67,12 +67,12 @@ impl Evidence {
         self.ports.insert(port, evidence);
     }
 
-    pub fn note_retraining(&mut self, ends: [PortId; 2], time: Steady) {
+    pub fn note_retraining(&mut self, ends: [PortId; 2], time: MonotonicTime) {
         self.retrained.extend(ends.map(|end| (end, time)));
     }
 
     /// Whether the port's link has been steady from `time` on.
-    pub fn is_steady_since(&self, port: PortId, time: Steady) -> bool {
+    pub fn is_steady_since(&self, port: PortId, time: MonotonicTime) -> bool {
         self.retrained.get(&port).is_none_or(|&retrained| retrained + SETTLING < time)
     }
 
@@ -97,12 +97,12 @@ impl Evidence {
         }
     }
 
-    pub fn after(&self, port: PortId, signal: Signal, time: Steady) -> Option<Counted> {
+    pub fn after(&self, port: PortId, signal: Signal, time: MonotonicTime) -> Option<Counted> {
         self.ports.get(&port)?.get(&signal)?.after(time)
     }
 
     /// Of the error counters that a rule or a threshold watches.
-    pub fn errors_after(&self, port: PortId, time: Steady) -> BTreeMap<Counter, Counted> {
+    pub fn errors_after(&self, port: PortId, time: MonotonicTime) -> BTreeMap<Counter, Counted> {
         let mut errors = BTreeMap::<Counter, Counted>::new();
         for (signal, series) in self.ports.get(&port).into_iter().flatten() {
             if let (&Signal::ForRule(counter) | &Signal::ForThreshold(counter), Some(counted)) =
@@ -123,7 +123,7 @@ impl Evidence {
         }
     }
 
-    pub fn expire(&mut self, rules: &Rules, now: Steady) {
+    pub fn expire(&mut self, rules: &Rules, now: MonotonicTime) {
         self.retrained.retain(|_, &mut time| now.since(time) < REMEMBER_RETRAINING);
         self.ports.retain(|&port, evidence| {
             evidence.retain(|signal, series| signal.window(rules).is_some_and(|window| series.expire(now - window)));

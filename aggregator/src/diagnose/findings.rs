@@ -7,7 +7,7 @@ use ibscope_common::counter::{Counter, CounterSet};
 use ibscope_common::{Guid, PortId};
 
 use super::{Problem, ProblemKind, Rules, Severity, Signal};
-use crate::clock::{Now, Steady};
+use crate::clock::{MonotonicTime, Now};
 use crate::links::{LinkId, Subnet, link_id};
 use crate::monitor::Monitor;
 use crate::names::End;
@@ -96,7 +96,7 @@ impl<'a> Findings<'a> {
     /// Long enough for a state to have been read afresh several times. Half an interval is taken
     /// off, so that it does not depend on which of two nearly simultaneous things comes first.
     pub fn confirmation(&self) -> Duration {
-        self.monitor.beat().mul_f64(f64::from(self.rules.confirm_intervals) - 0.5)
+        self.monitor.sweep_period().mul_f64(f64::from(self.rules.confirm_intervals) - 0.5)
     }
 
     /// Its id comes from its kind and first end.
@@ -139,7 +139,7 @@ impl Draft<'_> {
         self.with(|finding| finding.problem.id = id(finding.problem.kind, key))
     }
 
-    pub fn since(self, time: Steady) -> Self {
+    pub fn since(self, time: MonotonicTime) -> Self {
         let time = self.now.wall_at(time);
         self.with(|finding| finding.problem.since = time)
     }

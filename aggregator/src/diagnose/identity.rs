@@ -29,7 +29,7 @@ pub fn examine(findings: &mut Findings) {
 
 fn examine_duplicates(findings: &mut Findings) {
     let (subnet, agents) = (findings.subnet, &findings.monitor.agents);
-    for duplicate in &subnet.outline().duplicates {
+    for duplicate in &subnet.info().duplicates {
         // Which of the two was found first is chance, so both are named by where they are cabled.
         let node = PortId::new(duplicate.guid, 0);
         let mut ends = [duplicate.behind, duplicate.first_behind.unwrap_or(node)];
@@ -44,10 +44,10 @@ fn examine_duplicates(findings: &mut Findings) {
     }
     // While LIDs are being moved, one that was read earlier may seem to be in two places.
     let patience = findings.confirmation();
-    for (lid, holders) in subnet.duplicate_lids() {
-        let summary = format!("{} share LID {lid}", findings.names(holders));
+    for (lid, lid_ports) in subnet.duplicate_lids() {
+        let summary = format!("{} share LID {lid}", findings.names(lid_ports));
         findings
-            .add(ProblemKind::DuplicateLid, Severity::Critical, holders, summary)
+            .add(ProblemKind::DuplicateLid, Severity::Critical, lid_ports, summary)
             .evidence(["They are not counted".to_owned()])
             .after(patience)
             .action("Check that only one subnet manager is master, then restart it with --reassign_lids");
@@ -66,11 +66,11 @@ fn examine_duplicates(findings: &mut Findings) {
 
 fn unconfigured(findings: &mut Findings) -> Vec<(ProblemKind, Vec<PortId>)> {
     let (subnet, mut waiting) = (findings.subnet, Vec::new());
-    for &holder in subnet.zero_lids() {
-        if !findings.is_explained(holder) {
-            let links = subnet.cabled_ports(holder.guid).filter(|&(near, _)| holder.port == 0 || near == holder);
+    for &lid_port in subnet.zero_lids() {
+        if !findings.is_explained(lid_port) {
+            let links = subnet.cabled_ports(lid_port.guid).filter(|&(near, _)| lid_port.port == 0 || near == lid_port);
             findings.explained.extend(links.map(|(near, far)| link_id(near, far)));
-            waiting.push((ProblemKind::ZeroLid, findings.link(holder)));
+            waiting.push((ProblemKind::ZeroLid, findings.link(lid_port)));
         }
     }
     let is_waiting =

@@ -18,27 +18,26 @@ const STAYS_STALLED: f64 = 0.5;
 
 /// Shares of a port's latest interval.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Strain {
+pub struct PortLoad {
     /// Of the link's rate, in the busier direction.
     pub busy: f64,
     /// Of the time, with data to send and no credit. Not known for adapters.
     pub stalled: f64,
 }
 
-impl Strain {
-    pub fn is_worth_a_look(self, rules: &Rules) -> bool {
+impl PortLoad {
+    pub fn is_near_a_limit(self, rules: &Rules) -> bool {
         self.busy * 100.0 >= rules.hot_percent * STAYS_HOT
             || self.stalled * 100.0 >= rules.stalled_percent * STAYS_STALLED
     }
 }
 
 pub fn examine(findings: &mut Findings) {
-    let strained: BTreeMap<PortId, Strain> = findings.monitor.strained_ports(findings.now).collect();
+    let loaded: BTreeMap<PortId, PortLoad> = findings.monitor.loaded_ports(findings.now).collect();
     let limit = findings.rules.stalled_percent / 100.0 * STAYS_STALLED;
-    let stalled =
-        strained.iter().filter(|(_, strain)| strain.stalled >= limit).map(|(&port, strain)| (port, strain.stalled));
+    let stalled = loaded.iter().filter(|(_, load)| load.stalled >= limit).map(|(&port, load)| (port, load.stalled));
     let bottlenecks = examine_congestion(findings, &stalled.collect());
-    examine_hot_links(findings, strained.into_keys(), &bottlenecks);
+    examine_hot_links(findings, loaded.into_keys(), &bottlenecks);
 }
 
 fn utilisation(findings: &Findings, from: PortId) -> Option<f64> {
@@ -52,7 +51,7 @@ fn examine_congestion(findings: &mut Findings, stalled: &BTreeMap<PortId, f64>) 
     // The stalled ports, by what they are waiting for: a whole switch, or an adapter's port.
     let mut waiting_for: BTreeMap<PortId, Vec<PortId>> = BTreeMap::new();
     for (&port, peer) in stalled.keys().filter_map(|port| Some((port, subnet.peer(*port)?))) {
-        waiting_for.entry(subnet.holder(peer)).or_default().push(port);
+        waiting_for.entry(subnet.lid_port(peer)).or_default().push(port);
     }
     let waiting_switches: BTreeSet<Guid> = stalled.keys().map(|port| port.guid).collect();
     let (roots, others): (Vec<PortId>, Vec<PortId>) =
@@ -67,7 +66,7 @@ fn examine_congestion(findings: &mut Findings, stalled: &BTreeMap<PortId, f64>) 
         while let Some(next) = pending.pop() {
             for &port in waiting_for.get(&next).into_iter().flatten() {
                 tree.push(port);
-                pending.extend(Some(subnet.holder(port)).filter(|&switch| visited.insert(switch)));
+                pending.extend(Some(subnet.lid_port(port)).filter(|&switch| visited.insert(switch)));
             }
         }
         reached.append(&mut visited);
@@ -131,8 +130,8 @@ fn report_congestion(
     full.map(|(exit, _)| exit).filter(|_| findings.rules.is_on(ProblemKind::Congestion))
 }
 
-fn examine_hot_links(findings: &mut Findings, strained: impl Iterator<Item = PortId>, bottlenecks: &[PortId]) {
-    let links: BTreeSet<_> = strained.filter_map(|port| Some(link_id(port, findings.subnet.peer(port)?))).collect();
+fn examine_hot_links(findings: &mut Findings, loaded: impl Iterator<Item = PortId>, bottlenecks: &[PortId]) {
+    let links: BTreeSet<_> = loaded.filter_map(|port| Some(link_id(port, findings.subnet.peer(port)?))).collect();
     let mut hot = Vec::new();
     for ends in links.into_iter().filter(|ends| !ends.iter().any(|end| bottlenecks.contains(end))) {
         let [there, back] = ends.map(|from| utilisation(findings, from).unwrap_or(0.0));

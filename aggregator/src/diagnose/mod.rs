@@ -25,16 +25,16 @@ mod tracker;
 
 pub use bit_errors::allowed_errors;
 pub use certificates::OwnCertificates;
-pub use downs::{Downs, Witness, judge as judge_downs};
+pub use downs::{DownSource, Downs, judge as judge_downs};
 pub use evidence::{Evidence, PHYSICAL, Signal};
 use findings::Findings;
 pub use findings::Pass;
-pub use load::Strain;
-pub use presence::{Excuses, is_rebooting};
+pub use load::PortLoad;
+pub use presence::{RebootGrace, is_rebooting};
 pub use problem::{Problem, ProblemKind, Severity};
 pub use rules::{Rules, Thresholds};
 pub use series::Counted;
-pub use storage::StoreTrouble;
+pub use storage::StoreErrors;
 pub use tracker::{Change, Open, Tracker};
 
 use crate::clock::Now;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::clock::Steady;
+use crate::clock::MonotonicTime;
 use crate::units::at_least;
 
 const BUCKETS: u32 = 32;
@@ -13,8 +13,8 @@ const BUCKETS: u32 = 32;
 /// What was counted between two times.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counted {
-    pub from: Steady,
-    pub to: Steady,
+    pub from: MonotonicTime,
+    pub to: MonotonicTime,
     pub count: u64,
     /// How many readings had a part in it.
     pub readings: u32,
@@ -23,7 +23,7 @@ pub struct Counted {
 }
 
 impl Counted {
-    pub fn in_one_reading((from, to): (Steady, Steady), count: u64) -> Self {
+    pub fn in_one_reading((from, to): (MonotonicTime, MonotonicTime), count: u64) -> Self {
         Self { from, to, count, readings: 1, is_lower_bound: false }
     }
 
@@ -54,7 +54,7 @@ pub struct Series(VecDeque<Counted>);
 impl Series {
     pub fn add(&mut self, new: Counted, window: Duration) {
         self.expire(new.to - window);
-        let bucket_of = |time: Steady| time.0.div_euclid((Steady(0) + window / BUCKETS).0.max(1));
+        let bucket_of = |time: MonotonicTime| time.0.div_euclid((MonotonicTime(0) + window / BUCKETS).0.max(1));
         match self.0.back_mut().filter(|last| bucket_of(last.to) >= bucket_of(new.to)) {
             Some(last) => *last = last.and(new),
             None => self.0.push_back(new),
@@ -62,13 +62,13 @@ impl Series {
     }
 
     /// Returns whether anything is left.
-    pub fn expire(&mut self, time: Steady) -> bool {
+    pub fn expire(&mut self, time: MonotonicTime) -> bool {
         self.0.retain(|bucket| bucket.to > time);
         !self.0.is_empty()
     }
 
     /// The buckets that end after `time`, together.
-    pub fn after(&self, time: Steady) -> Option<Counted> {
+    pub fn after(&self, time: MonotonicTime) -> Option<Counted> {
         self.0.iter().copied().filter(|bucket| bucket.to > time).reduce(Counted::and)
     }
 }
@@ -79,7 +79,7 @@ mod tests {
 
     #[test]
     fn a_count_is_exact_for_the_span_that_it_names_and_the_buckets_are_few() {
-        let (hour, at) = (Duration::from_secs(3_600), |second: i64| Steady(second * 1_000_000));
+        let (hour, at) = (Duration::from_secs(3_600), |second: i64| MonotonicTime(second * 1_000_000));
         let mut series = Series::default();
         (1..=100_000).for_each(|second| series.add(Counted::in_one_reading((at(second - 1), at(second)), 2), hour));
         let counted = series.after(at(100_000) - hour).unwrap();

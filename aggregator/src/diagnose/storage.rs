@@ -4,7 +4,7 @@ use super::findings::Findings;
 use super::{ProblemKind, Severity};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct StoreTrouble {
+pub struct StoreErrors {
     pub commit_error: Option<String>,
     pub archive_error: Option<String>,
     /// What has been set aside.
@@ -12,7 +12,7 @@ pub struct StoreTrouble {
 }
 
 pub fn examine(findings: &mut Findings) {
-    let StoreTrouble { commit_error, archive_error, damaged } = &findings.monitor.store_trouble;
+    let StoreErrors { commit_error, archive_error, damaged } = &findings.monitor.store_errors;
     if let Some(error) = commit_error.as_ref().or(archive_error.as_ref()) {
         let what = if commit_error.is_some() { "Nothing is being stored" } else { "The past hours cannot be archived" };
         findings

@@ -11,12 +11,13 @@ use crate::units::{at_least, rough_duration};
 const BENIGN: [Counter; 3] = [Counter::RcvSwitchRelayErrors, Counter::Vl15Dropped, Counter::Qp1Dropped];
 
 pub fn examine(findings: &mut Findings) {
-    let (monitor, rules, now) = (findings.monitor, findings.rules, findings.now.steady);
-    for (port, account) in monitor.ledger.accounts().take_while(|_| monitor.policy.one_pass) {
-        for (counter, total) in account.totals().iter().map(|(counter, total)| (counter, counter.in_named_units(total)))
+    let (monitor, rules, now) = (findings.monitor, findings.rules, findings.now.monotonic);
+    for (port, port_totals) in monitor.ledger.all_totals().take_while(|_| monitor.policy.one_pass) {
+        for (counter, total) in
+            port_totals.totals().iter().map(|(counter, total)| (counter, counter.in_named_units(total)))
         {
             if let Some(limit) = rules.site_threshold(counter).filter(|limit| total > limit.count) {
-                let at_least = at_least(account.lower_bounds().contains(counter));
+                let at_least = at_least(port_totals.lower_bounds().contains(counter));
                 let what = format!("{at_least}{total} {counter} since it was last reset, more than {}", limit.count);
                 report(findings, port, counter, what).action(advice(counter));
             }
@@ -88,9 +89,9 @@ fn advice(counter: Counter) -> &'static str {
 }
 
 fn examine_saturation(findings: &mut Findings, port: PortId) {
-    let Some(account) = findings.monitor.ledger.account(port) else { return };
+    let Some(port_totals) = findings.monitor.ledger.port_totals(port) else { return };
     let unwatched = BENIGN.into_iter().filter(|&counter| findings.rules.threshold(counter).is_none()).collect();
-    let saturated = (account.saturated() & CounterSet::ERRORS) - unwatched;
+    let saturated = (port_totals.saturated() & CounterSet::ERRORS) - unwatched;
     if saturated.is_empty() {
         return;
     }

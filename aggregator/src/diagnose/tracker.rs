@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::findings::Finding;
 use super::{Pass, Problem, Signal};
-use crate::clock::{Now, Steady};
+use crate::clock::{MonotonicTime, Now};
 use crate::event::EventKind;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -22,7 +22,7 @@ pub struct Open {
     pub rearms: Vec<(PortId, Signal)>,
     weight: f64,
     #[serde(skip)]
-    last_found: Steady,
+    last_found: MonotonicTime,
 }
 
 pub enum Change {
@@ -36,7 +36,7 @@ pub enum Change {
 pub struct Tracker {
     open: BTreeMap<String, Open>,
     /// When each finding that is not yet a problem was first made, on both clocks.
-    waiting: HashMap<String, (Steady, Timestamp)>,
+    waiting: HashMap<String, (MonotonicTime, Timestamp)>,
 }
 
 impl Tracker {
@@ -61,7 +61,7 @@ impl Tracker {
     }
 
     /// Keeps every problem open at least until `time`, and then for as long as any is held.
-    pub fn hold_until(&mut self, time: Steady) {
+    pub fn hold_until(&mut self, time: MonotonicTime) {
         self.open.values_mut().for_each(|open| open.last_found = open.last_found.max(time));
     }
 
@@ -94,28 +94,28 @@ impl Tracker {
                 let severity = problem.severity.max(open.problem.severity);
                 open.problem =
                     Problem { severity, since: open.problem.since, silenced: open.problem.silenced.take(), ..problem };
-                (open.weight, open.last_found) = (weight, open.last_found.max(now.steady));
+                (open.weight, open.last_found) = (weight, open.last_found.max(now.monotonic));
                 continue;
             }
-            let (first, since) = self.waiting.get(&id).copied().unwrap_or((now.steady, problem.since));
-            if now.steady.since(first) < patience {
+            let (first, since) = self.waiting.get(&id).copied().unwrap_or((now.monotonic, problem.since));
+            if now.monotonic.since(first) < patience {
                 waiting.insert(id, (first, since));
             } else {
                 problem.since = since;
                 changes.push(Change::Opened(id.clone()));
                 self.open.insert(
                     id,
-                    Open { problem, untold: None, was_told: false, rearms, weight, last_found: now.steady },
+                    Open { problem, untold: None, was_told: false, rearms, weight, last_found: now.monotonic },
                 );
             }
         }
         self.waiting = waiting;
         let gone = self.open.extract_if(.., |id, open| {
             if !found.contains(id) && is_hidden(&open.problem) {
-                open.last_found = open.last_found.max(now.steady);
+                open.last_found = open.last_found.max(now.monotonic);
             }
-            open.problem.recovering = open.last_found < now.steady;
-            !found.contains(id) && (pass.superseded.contains(id) || now.steady.since(open.last_found) > hold)
+            open.problem.recovering = open.last_found < now.monotonic;
+            !found.contains(id) && (pass.superseded.contains(id) || now.monotonic.since(open.last_found) > hold)
         });
         let why = |id: &String| pass.superseded.contains(id).then_some("now part of another problem");
         changes.extend(gone.map(|(id, open)| Change::Resolved(Box::new(open), why(&id))));

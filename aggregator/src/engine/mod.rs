@@ -8,12 +8,12 @@ use std::time::Duration;
 
 use ibscope_common::PortId;
 use ibscope_common::counter::CounterSet;
-use ibscope_common::supervisor::Pulse;
+use ibscope_common::supervisor::Heartbeat;
 use ibscope_common::wire::BatchId;
 pub use shared::{Shared, Stopping};
 use tokio::sync::mpsc;
 
-use crate::clock::{Now, Steady};
+use crate::clock::{MonotonicTime, Now};
 use crate::monitor::{Action, Connection, Greeting, Input, Monitor};
 use crate::notify::Group;
 use crate::poll::Job;
@@ -51,20 +51,27 @@ pub struct Engine {
     store: Store,
     jobs: mpsc::Sender<Job>,
     agents: HashMap<Connection, mpsc::Sender<Order>>,
-    last_commit: Steady,
+    last_commit: MonotonicTime,
     commit_failed: bool,
 }
 
 impl Engine {
     pub fn new(shared: Arc<Shared>, store: Store, jobs: mpsc::Sender<Job>) -> Self {
-        Self { shared, store, jobs, agents: HashMap::new(), last_commit: Steady::default(), commit_failed: false }
+        Self {
+            shared,
+            store,
+            jobs,
+            agents: HashMap::new(),
+            last_commit: MonotonicTime::default(),
+            commit_failed: false,
+        }
     }
 
     /// Returns the store, so that its lock outlasts whoever still reads the archive.
-    pub fn run(mut self, mut messages: mpsc::Receiver<Message>, pulse: &Pulse) -> Store {
+    pub fn run(mut self, mut messages: mpsc::Receiver<Message>, heartbeat: &Heartbeat) -> Store {
         let (mut received, mut stopping) = (Vec::new(), false);
         while !stopping && messages.blocking_recv_many(&mut received, MESSAGES_AT_ONCE) > 0 {
-            pulse.beat();
+            heartbeat.beat();
             stopping = received.iter().any(|message| matches!(message, Message::Stop));
             let (agents, messages) = (&mut self.agents, received.drain(..));
             let actions = step(&self.shared, |monitor, now| {
@@ -104,7 +111,7 @@ impl Engine {
 
     fn is_commit_due(&self, stopping: bool) -> bool {
         let monitor = self.shared.monitor();
-        let waited = self.shared.clock.now().steady.since(self.last_commit);
+        let waited = self.shared.clock.now().monotonic.since(self.last_commit);
         let is_time = if self.commit_failed {
             waited >= RETRY_COMMIT_AFTER
         } else {
@@ -117,13 +124,13 @@ impl Engine {
         let (monitor, now) = (self.shared.monitor(), self.shared.clock.now());
         let result = self.store.commit(now.wall, |whole| monitor.commit(whole, now));
         drop(monitor);
-        self.last_commit = self.shared.clock.now().steady;
+        self.last_commit = self.shared.clock.now().monotonic;
         match (&result, std::mem::replace(&mut self.commit_failed, result.is_err())) {
             (Err(error), false) => tracing::error!("nothing is being stored or acknowledged: {error}"),
             (Ok(_), true) => tracing::info!("the store can be written again"),
             _ => {}
         }
-        self.shared.change().store_trouble.commit_error = result.as_ref().err().map(ToString::to_string);
+        self.shared.change().store_errors.commit_error = result.as_ref().err().map(ToString::to_string);
         if let Ok(finished_a_head) = result {
             if finished_a_head {
                 self.shared.head_finished.notify_one();

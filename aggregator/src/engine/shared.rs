@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use tokio::sync::{Notify, mpsc, watch};
 
 use super::Message;
-use crate::clock::{Clock, Now, Steady};
+use crate::clock::{Clock, MonotonicTime, Now};
 use crate::monitor::Monitor;
-use crate::poll::{Inquiry, Job, Poller};
+use crate::poll::{Job, OnDemandQuery, Poller};
 use crate::remote_write::WriterStatus;
 use crate::store::Archive;
 
@@ -58,7 +58,7 @@ pub struct Health {
     /// In the order of the settings.
     pub remote_write: Vec<WriterStatus>,
     /// Each cause of refusal that was logged lately.
-    logged_refusals: Vec<(Steady, String)>,
+    logged_refusals: Vec<(MonotonicTime, String)>,
 }
 
 impl Shared {
@@ -91,7 +91,8 @@ impl Shared {
         work: impl AsyncFnOnce(&Poller) -> T + Send + Sync + 'static,
     ) -> Result<T, Stopping> {
         let (answer, answered) = tokio::sync::oneshot::channel();
-        let inquiry = Inquiry(Box::new(move |poller| Box::pin(async move { drop(answer.send(work(poller).await)) })));
+        let inquiry =
+            OnDemandQuery(Box::new(move |poller| Box::pin(async move { drop(answer.send(work(poller).await)) })));
         self.poller.upgrade().ok_or(Stopping)?.blocking_send(Job::Inquire(inquiry)).map_err(|_| Stopping)?;
         answered.blocking_recv().map_err(|_| Stopping)
     }
@@ -99,7 +100,7 @@ impl Shared {
     /// Counts a refused agent. A cluster with the wrong certificates must not flood the log.
     pub fn refuse(&self, who_and_why: String) {
         const MAX_CAUSES: usize = 8;
-        let (now, mut health) = (self.clock.now().steady, self.health());
+        let (now, mut health) = (self.clock.now().monotonic, self.health());
         let why = who_and_why.split_once(": ").map_or("", |(_, why)| why);
         health.logged_refusals.retain(|(logged, _)| now.since(*logged) < LOG_REFUSALS_EVERY);
         if health.logged_refusals.len() < MAX_CAUSES && health.logged_refusals.iter().all(|(_, logged)| logged != why) {

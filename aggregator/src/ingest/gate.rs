@@ -11,7 +11,7 @@ use quinn::{Endpoint, ServerConfig};
 use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 
-use crate::agents::tame;
+use crate::agents::sanitize;
 use crate::diagnose::OwnCertificates;
 use crate::engine::Shared;
 use crate::names::hostlist;
@@ -57,7 +57,8 @@ impl Gate {
             images.entry(list.clone()).or_insert_with(|| hostlist::expand(list).into_iter().flatten().collect());
         let name =
             [host_name, host_name.split('.').next().unwrap_or_default()].into_iter().find_map(|name| hosts.get(name));
-        name.cloned().ok_or_else(|| format!("its host, {}, is not one of its image's: {}", tame(host_name), tame(list)))
+        name.cloned()
+            .ok_or_else(|| format!("its host, {}, is not one of its image's: {}", sanitize(host_name), sanitize(list)))
     }
 
     /// Takes up renewals and revocations. It ends with the engine.

@@ -12,7 +12,8 @@ use anyhow::Context;
 pub use gate::Gate;
 use ibscope_certs::{Credentials, Identity, Trust};
 use ibscope_common::text::printable;
-use ibscope_common::wire::{self, AgentMessage, AggregatorMessage, Close, WireError};
+use ibscope_common::wire;
+use ibscope_common::wire::{AgentMessage, AggregatorMessage, Close, WireError};
 use quinn::rustls::pki_types::CertificateDer;
 use quinn::{ConnectionError, Endpoint, EndpointConfig, Incoming, RecvStream, SendStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
@@ -167,7 +168,7 @@ impl Peer {
         send: &mut SendStream,
         mut orders: mpsc::Receiver<Order>,
     ) -> Result<Infallible, Ending> {
-        let clock = || self.shared.clock.now().steady.0;
+        let clock = || self.shared.clock.now().monotonic.0;
         let mut message = AggregatorMessage::Welcome { interval: self.shared.interval, clock: clock() };
         loop {
             send.write_all(&wire::frame(&message)).await.map_err(|_| Ending::Lost)?;
@@ -200,7 +201,7 @@ impl Peer {
                     "a batch is past the limit of {readings} readings and {ports} ports"
                 )));
             }
-            let delivery = Delivery { batch, sent, offset, arrived: self.shared.clock.now().steady };
+            let delivery = Delivery { batch, sent, offset, arrived: self.shared.clock.now().monotonic };
             self.tell(Message::Input(Input::Delivered(self.id, Box::new(delivery)))).await?;
         }
     }

@@ -9,14 +9,14 @@ use serde::{Deserialize, Serialize};
 
 use super::plausible::most_counted;
 use super::{Interval, Observation, Stamp};
-use crate::clock::Steady;
+use crate::clock::MonotonicTime;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Gap {
     /// The agent's reading up to which the gap is filled.
     pub filled: Stamp,
     pub traffic: Values,
-    pub end: Steady,
+    pub end: MonotonicTime,
 }
 
 impl Gap {

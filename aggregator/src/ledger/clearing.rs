@@ -6,8 +6,8 @@ use ibscope_common::counter::{Counter, CounterSet};
 use ibscope_common::pma::Purpose;
 use serde::{Deserialize, Serialize};
 
-use super::tally::ClearState;
-use crate::clock::Steady;
+use super::counter_total::ClearState;
+use crate::clock::MonotonicTime;
 
 /// An order that no reading has confirmed by then was lost.
 const ORDER_LIFE: Duration = Duration::from_secs(30);
@@ -20,7 +20,7 @@ pub struct Clearing {
     /// The last reading was taken just before the Set.
     sent: bool,
     /// When the pending order expires or, with none pending, when the next may be given.
-    until: Steady,
+    until: MonotonicTime,
     /// In a row. A PMA that wants a key is not sent a Set at every sweep.
     failures: u8,
 }
@@ -30,7 +30,7 @@ impl Clearing {
         self.pending
     }
 
-    pub fn order(&mut self, wanted: CounterSet, now: Steady) -> CounterSet {
+    pub fn order(&mut self, wanted: CounterSet, now: MonotonicTime) -> CounterSet {
         if wanted.is_empty() || !self.pending.is_empty() || now < self.until {
             return CounterSet::NONE;
         }
@@ -48,9 +48,9 @@ impl Clearing {
     }
 
     /// Moves on after a reading. Returns the counters whose Set may have happened unseen.
-    pub fn note_reading(&mut self, purpose: Purpose, cleared: CounterSet, taken: Steady) -> CounterSet {
+    pub fn note_reading(&mut self, purpose: Purpose, cleared: CounterSet, taken: MonotonicTime) -> CounterSet {
         if let Purpose::BeforeClear(counters) = purpose {
-            (self.pending, self.sent, self.until) = (counters, !counters.is_empty(), Steady::default());
+            (self.pending, self.sent, self.until) = (counters, !counters.is_empty(), MonotonicTime::default());
             return CounterSet::NONE;
         }
         let unseen = self.pending - cleared;

@@ -2,26 +2,26 @@
 //!
 //! It does no I/O, and takes time as an argument.
 
-mod account;
 mod backfill;
 mod clearing;
+mod counter_total;
 mod plausible;
+mod port_totals;
 #[cfg(test)]
 mod properties;
 mod stamp;
-mod tally;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
 
-pub use account::Account;
 use ibscope_common::counter::{Counter, CounterSet, Reading, Values};
 use ibscope_common::pma::Purpose;
 use ibscope_common::{Guid, PortId, Rate};
+pub use port_totals::PortTotals;
 pub use stamp::{Reader, Stamp};
 
-use crate::clock::Steady;
+use crate::clock::MonotonicTime;
 
 pub struct Observation<'a> {
     pub stamp: Stamp,
@@ -54,7 +54,7 @@ pub struct Applied {
 /// What a port counted between two readings.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Interval {
-    pub end: Steady,
+    pub end: MonotonicTime,
     pub span: std::time::Duration,
     pub increments: Values,
     /// Increments that may be short, or hold counts from before this span. They make no rate.
@@ -72,15 +72,15 @@ impl Interval {
 
 #[derive(Default)]
 pub struct Ledger {
-    accounts: BTreeMap<PortId, Box<Account>>,
+    all_totals: BTreeMap<PortId, Box<PortTotals>>,
 }
 
 impl Ledger {
     pub fn apply(&mut self, port: PortId, observation: &Observation) -> Outcome {
-        match self.accounts.get_mut(&port) {
-            Some(account) => account.apply(observation),
+        match self.all_totals.get_mut(&port) {
+            Some(port_totals) => port_totals.apply(observation),
             None => {
-                self.accounts.insert(port, Box::new(Account::open(observation)));
+                self.all_totals.insert(port, Box::new(PortTotals::open(observation)));
                 Outcome::Applied(Applied::default())
             }
         }
@@ -88,24 +88,24 @@ impl Ledger {
 
     /// Records the intent to clear what needs it, and returns that. It must be stored before the
     /// port's reader is told.
-    pub fn order_clear(&mut self, port: PortId, now: Steady) -> CounterSet {
-        self.accounts.get_mut(&port).map_or(CounterSet::NONE, |account| account.order_clear(now))
+    pub fn order_clear(&mut self, port: PortId, now: MonotonicTime) -> CounterSet {
+        self.all_totals.get_mut(&port).map_or(CounterSet::NONE, |port_totals| port_totals.order_clear(now))
     }
 
-    pub fn account(&self, port: PortId) -> Option<&Account> {
-        self.accounts.get(&port).map(Box::as_ref)
+    pub fn port_totals(&self, port: PortId) -> Option<&PortTotals> {
+        self.all_totals.get(&port).map(Box::as_ref)
     }
 
-    pub fn accounts(&self) -> impl Iterator<Item = (PortId, &Account)> {
-        self.accounts.iter().map(|(&port, account)| (port, account.as_ref()))
+    pub fn all_totals(&self) -> impl Iterator<Item = (PortId, &PortTotals)> {
+        self.all_totals.iter().map(|(&port, port_totals)| (port, port_totals.as_ref()))
     }
 
-    pub fn accounts_of(&self, node: Guid) -> impl Iterator<Item = (u8, &Account)> {
+    pub fn totals_of(&self, node: Guid) -> impl Iterator<Item = (u8, &PortTotals)> {
         let ports = PortId::new(node, 0)..=PortId::new(node, u8::MAX);
-        self.accounts.range(ports).map(|(id, account)| (id.port, account.as_ref()))
+        self.all_totals.range(ports).map(|(id, port_totals)| (id.port, port_totals.as_ref()))
     }
 
-    pub fn restore(&mut self, port: PortId, account: Box<Account>) {
-        self.accounts.insert(port, account);
+    pub fn restore(&mut self, port: PortId, port_totals: Box<PortTotals>) {
+        self.all_totals.insert(port, port_totals);
     }
 }

@@ -162,10 +162,10 @@ impl World {
         let this_boot = matches!(taken.reader, Reader::Agent { boot, .. } if boot == BootId(self.boot));
         let sent = this_boot.then(|| self.agent_clock());
         self.now += delay + MAD;
-        let now = Now { uptime: self.now, steady: Steady(0) + self.now, wall: Default::default() };
+        let now = Now { uptime: self.now, monotonic: MonotonicTime(0) + self.now, wall: Default::default() };
         let stamp = match taken.reader {
             Reader::Sweep => Stamp::of_sweep(&taken.snapshot, now),
-            agent => Stamp::of_agent(agent, &taken.snapshot, taken.offset, sent, now.steady),
+            agent => Stamp::of_agent(agent, &taken.snapshot, taken.offset, sent, now.monotonic),
         };
         let (purpose, reading) = (taken.snapshot.purpose, &taken.snapshot.reading);
         let before = self.total();
@@ -181,7 +181,7 @@ impl World {
     }
 
     fn total(&self) -> Option<u64> {
-        self.ledger.account(PORT)?.totals().get(self.counter)
+        self.ledger.port_totals(PORT)?.totals().get(self.counter)
     }
 
     fn check(&mut self, taken: &Taken, applied: &Applied) {
@@ -204,7 +204,7 @@ impl World {
 
         assert!(total <= taken.truth[1], "the total {total} is above the truth {:?}", taken.truth);
         assert!(self.summed <= total, "the increments {} are above the total {total}", self.summed);
-        if !self.ledger.account(PORT).unwrap().lower_bounds().contains(self.counter) && !self.reset_overtaken {
+        if !self.ledger.port_totals(PORT).unwrap().lower_bounds().contains(self.counter) && !self.reset_overtaken {
             let least = taken.truth[0].saturating_sub(self.unknowable + taken.lost_in_gaps);
             assert!(total >= least, "the total {total} claims to be exact, but the truth is at least {least}");
         }
@@ -232,7 +232,7 @@ impl World {
                 }
             }
             Step::Clear { by_agent, before_lost, set_lost, after_lost, in_the_gap } => {
-                let ordered = self.ledger.order_clear(PORT, Steady(0) + self.now);
+                let ordered = self.ledger.order_clear(PORT, MonotonicTime(0) + self.now);
                 if ordered.is_empty() {
                     return;
                 }
@@ -250,7 +250,7 @@ impl World {
             }
             Step::RebootAgent { uptime } => (self.boot, self.booted) = (self.boot + 1, (self.now, uptime)),
             Step::RestartAggregator => {
-                if let Some(stored) = self.ledger.account(PORT).map(codec::encode) {
+                if let Some(stored) = self.ledger.port_totals(PORT).map(codec::encode) {
                     self.ledger = Ledger::default();
                     self.ledger.restore(PORT, codec::decode::<_, 65_536>(&stored).unwrap());
                 }

@@ -6,7 +6,7 @@ use ibscope_common::pma::Snapshot;
 use ibscope_common::wire::{Access, BootId, ClockOffset};
 use serde::{Deserialize, Serialize};
 
-use crate::clock::{Now, Steady};
+use crate::clock::{MonotonicTime, Now};
 
 /// Two clocks that NTP may each slew by 500 ppm drift apart by at most one part in this.
 const DRIFT: u32 = 1_000;
@@ -41,11 +41,11 @@ impl Reader {
 pub struct Stamp {
     pub reader: Reader,
     /// The reading was certainly taken between these two, on the aggregator's clock.
-    pub earliest: Steady,
-    pub latest: Steady,
+    pub earliest: MonotonicTime,
+    pub latest: MonotonicTime,
     /// On the reader's own clock, which orders its readings exactly.
-    started: Steady,
-    finished: Steady,
+    started: MonotonicTime,
+    finished: MonotonicTime,
 }
 
 /// Each time as its difference from the one before.
@@ -61,14 +61,14 @@ impl From<Stamp> for StoredStamp {
 impl From<StoredStamp> for Stamp {
     fn from((reader, mut times): StoredStamp) -> Self {
         (1..times.len()).for_each(|at| times[at] = times[at].wrapping_add(times[at - 1]));
-        let [latest, earliest, started, finished] = times.map(Steady);
+        let [latest, earliest, started, finished] = times.map(MonotonicTime);
         Self { reader, earliest, latest, started, finished }
     }
 }
 
 impl Stamp {
     pub fn of_sweep(snapshot: &Snapshot, now: Now) -> Self {
-        let (started, finished) = (now.steady_at(snapshot.started), now.steady_at(snapshot.finished));
+        let (started, finished) = (now.monotonic_at(snapshot.started), now.monotonic_at(snapshot.finished));
         Self { reader: Reader::Sweep, earliest: started, latest: finished, started, finished }
     }
 
@@ -79,21 +79,21 @@ impl Stamp {
         snapshot: &Snapshot,
         offset: ClockOffset,
         sent: Option<Duration>,
-        arrived: Steady,
+        arrived: MonotonicTime,
     ) -> Self {
         let drift = |from: Duration| from.abs_diff(snapshot.finished) / DRIFT;
         let latest = match sent {
             Some(sent) => arrived - sent.saturating_sub(snapshot.finished) + drift(sent),
-            None => Steady(offset.micros) + snapshot.finished + drift(offset.measured) + LONGEST_DELAY,
+            None => MonotonicTime(offset.micros) + snapshot.finished + drift(offset.measured) + LONGEST_DELAY,
         };
         let latest = latest.min(arrived);
-        let earliest = (Steady(offset.micros) + snapshot.started - drift(offset.measured)).min(latest);
+        let earliest = (MonotonicTime(offset.micros) + snapshot.started - drift(offset.measured)).min(latest);
         Self {
             reader,
             earliest,
             latest,
-            started: Steady(0) + snapshot.started,
-            finished: Steady(0) + snapshot.finished,
+            started: MonotonicTime(0) + snapshot.started,
+            finished: MonotonicTime(0) + snapshot.finished,
         }
     }
 
@@ -113,8 +113,8 @@ impl Stamp {
     }
 
     /// The best estimate of when it was taken. After a day's outage, the bounds are minutes apart.
-    pub fn middle(&self) -> Steady {
-        Steady(self.earliest.0.midpoint(self.latest.0))
+    pub fn middle(&self) -> MonotonicTime {
+        MonotonicTime(self.earliest.0.midpoint(self.latest.0))
     }
 
     /// The longest that can have passed since `other`.

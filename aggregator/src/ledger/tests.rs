@@ -1,6 +1,7 @@
 use std::time::Duration;
 
-use ibscope_common::counter::Counter::{self, LinkDowned, SymbolErrors, XmitData};
+use ibscope_common::counter::Counter;
+use ibscope_common::counter::Counter::{LinkDowned, SymbolErrors, XmitData};
 use ibscope_common::pma::Snapshot;
 use ibscope_common::wire::{Access, BootId, ClockOffset};
 use ibscope_common::{Speed, Width};
@@ -33,7 +34,7 @@ impl Script {
         let snapshot = Snapshot { started: time, finished: time, purpose, reading };
         let stamp = match self.reader {
             Reader::Sweep => {
-                Stamp::of_sweep(&snapshot, Now { uptime: time, steady: at(second), wall: Default::default() })
+                Stamp::of_sweep(&snapshot, Now { uptime: time, monotonic: at(second), wall: Default::default() })
             }
             agent => {
                 Stamp::of_agent(agent, &snapshot, ClockOffset { micros: 0, measured: time }, Some(time), at(second))
@@ -51,14 +52,14 @@ impl Script {
         }
     }
 
-    fn account(&self) -> &Account {
-        self.ledger.account(PORT).unwrap()
+    fn port_totals(&self) -> &PortTotals {
+        self.ledger.port_totals(PORT).unwrap()
     }
 
     /// The total, with `≥` before a lower bound.
     fn total(&self) -> String {
-        let mark = if self.account().lower_bounds().contains(self.counter) { "≥" } else { "" };
-        format!("{mark}{}", self.account().totals().get(self.counter).unwrap())
+        let mark = if self.port_totals().lower_bounds().contains(self.counter) { "≥" } else { "" };
+        format!("{mark}{}", self.port_totals().totals().get(self.counter).unwrap())
     }
 
     fn orders_clear(&mut self, second: u64) -> bool {
@@ -66,8 +67,8 @@ impl Script {
     }
 }
 
-fn at(second: u64) -> Steady {
-    Steady(0) + Duration::from_secs(second)
+fn at(second: u64) -> MonotonicTime {
+    MonotonicTime(0) + Duration::from_secs(second)
 }
 
 /// The increment, if it is fit for a rate.
@@ -82,7 +83,7 @@ fn the_first_value_is_a_total_and_no_increment() {
     assert!(port.read(0, 500, None).interval.is_none());
     assert_eq!(exact(&port.read(10, 503, None), SymbolErrors), Some(3));
     assert_eq!(port.total(), "503");
-    assert_eq!(port.account().totals().get(LinkDowned), None);
+    assert_eq!(port.port_totals().totals().get(LinkDowned), None);
 }
 
 #[test]
@@ -90,7 +91,7 @@ fn a_saturated_counter_is_a_lower_bound_and_makes_no_rate() {
     let mut port = Script::new(LinkDowned);
     port.read(0, 255, None);
     assert_eq!(exact(&port.read(10, 255, None), LinkDowned), None);
-    assert_eq!((port.total().as_str(), port.account().saturated()), ("≥255", LinkDowned.into()));
+    assert_eq!((port.total().as_str(), port.port_totals().saturated()), ("≥255", LinkDowned.into()));
 }
 
 #[test]
@@ -141,7 +142,7 @@ fn a_working_wide_twin_carries_on_and_nothing_is_cleared() {
     let mut port = Script::new(SymbolErrors);
     port.read(0, 10, 0);
     port.read(10, 65_535, 100_000);
-    assert_eq!((port.total().as_str(), port.account().saturated()), ("100010", CounterSet::NONE));
+    assert_eq!((port.total().as_str(), port.port_totals().saturated()), ("100010", CounterSet::NONE));
     assert!(!port.orders_clear(10));
 }
 

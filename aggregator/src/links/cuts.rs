@@ -19,8 +19,9 @@ pub struct Cut {
 impl Subnet {
     pub fn without_links_at(&self, ports: &[PortId]) -> Cut {
         let paths = shortest_paths(self, ports);
-        let real = self.reachable_holders().filter(|holder| self.kind(holder.guid) != Some(NodeKind::Aggregation));
-        let (with_us, others): (Vec<PortId>, Vec<PortId>) = real.partition(|holder| paths.contains_key(holder));
+        let real =
+            self.reachable_lid_ports().filter(|lid_port| self.kind(lid_port.guid) != Some(NodeKind::Aggregation));
+        let (with_us, others): (Vec<PortId>, Vec<PortId>) = real.partition(|lid_port| paths.contains_key(lid_port));
         Cut { paths, apart: if with_us.len() < others.len() { with_us } else { others } }
     }
 }

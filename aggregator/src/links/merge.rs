@@ -8,9 +8,9 @@ use ibscope_common::topology::{Node, PortState};
 use ibscope_common::{Guid, PortId};
 
 use super::reach::Reach;
-use super::{Link, LinkId, Outline, Subnet, link_id};
+use super::{Link, LinkId, Subnet, SubnetInfo, link_id};
 use crate::clock::Now;
-use crate::poll::{Source, Survey};
+use crate::poll::{DiscoveryResult, Source};
 
 /// The SA may still show a link that an SMP has found down this lately.
 const LONGEST_MANAGER_SWEEP: Duration = Duration::from_secs(60);
@@ -31,12 +31,12 @@ pub struct Changes {
 }
 
 impl Subnet {
-    pub fn merge(&mut self, mut survey: Survey, now: Now) -> Changes {
-        let started = now.steady_at(survey.started);
-        let contradicted = self.drop_possible_twins(&mut survey) || survey.found_a_switch;
+    pub fn merge(&mut self, mut discovery: DiscoveryResult, now: Now) -> Changes {
+        let started = now.monotonic_at(discovery.started);
+        let contradicted = self.drop_possible_twins(&mut discovery) || discovery.found_a_switch;
         let mut changes = Changes { contradicted, ..Changes::default() };
         let mut read = Vec::new();
-        for (guid, node) in survey.topology.nodes {
+        for (guid, node) in discovery.topology.nodes {
             self.incomplete.remove(&guid);
             let mut node = node;
             node.ports
@@ -44,15 +44,15 @@ impl Subnet {
             read.extend(node.ports.keys().map(|&port| PortId::new(guid, port)));
             self.update_node(guid, node, &mut changes);
         }
-        self.incomplete.extend(survey.incomplete);
+        self.incomplete.extend(discovery.incomplete);
         let is_outdated =
             |link: &LinkId| link.iter().any(|end| self.read_in.get(end).is_some_and(|&later| later > started));
         let is_a_memory = |id: &LinkId| {
             let has_just_gone = |link: &Link| !link.up && started.since(link.changed) < LONGEST_MANAGER_SWEEP;
-            survey.source == Source::SaAndSmp && !survey.is_live && self.links.get(id).is_some_and(has_just_gone)
+            discovery.source == Source::SaAndSmp && !discovery.is_live && self.links.get(id).is_some_and(has_just_gone)
         };
         let found: Vec<LinkId> =
-            survey.links.into_iter().filter(|link| !is_outdated(link) && !is_a_memory(link)).collect();
+            discovery.links.into_iter().filter(|link| !is_outdated(link) && !is_a_memory(link)).collect();
         let lost: Vec<LinkId> =
             (read.iter().filter(|&&port| self.port(port).is_some_and(|port| !port.state.has_link())))
                 .filter_map(|&port| Some(link_id(port, self.peer(port)?)))
@@ -69,17 +69,17 @@ impl Subnet {
             self.read_in.insert(port, started);
             self.update_rate(port, now, &mut changes);
             if self.port(port).is_some_and(|port| !port.state.has_link()) {
-                self.mute.remove(&port);
+                self.silent_peers.remove(&port);
             }
         }
-        self.mute.extend(survey.mute);
+        self.silent_peers.extend(discovery.silent_peers);
 
-        let outline = self.outline.clone();
-        match survey.origin {
-            Some(origin) => self.outline = Outline { origin: Some(origin), duplicates: survey.duplicates },
-            None => changes.contradicted |= !survey.duplicates.is_empty(),
+        let info = self.info.clone();
+        match discovery.origin {
+            Some(origin) => self.info = SubnetInfo { origin: Some(origin), duplicates: discovery.duplicates },
+            None => changes.contradicted |= !discovery.duplicates.is_empty(),
         }
-        if !changes.nodes.is_empty() || !changes.links.is_empty() || outline != self.outline {
+        if !changes.nodes.is_empty() || !changes.links.is_empty() || info != self.info {
             let shared_lids = self.reach.sharing_lids.len();
             self.reach = Reach::of(self);
             changes.contradicted |= self.reach.sharing_lids.len() > shared_lids;
@@ -90,24 +90,24 @@ impl Subnet {
     /// A port that turns up while its known link is still thought to be up has either moved, or is
     /// another with the same GUID, whose LID must not be taken for the known one's. Only a whole
     /// discovery can tell. Returns whether there was one.
-    fn drop_possible_twins(&mut self, survey: &mut Survey) -> bool {
-        let ends = survey.links.iter().flat_map(|&[one, other]| [(one, other), (other, one)]);
+    fn drop_possible_twins(&mut self, discovery: &mut DiscoveryResult) -> bool {
+        let ends = discovery.links.iter().flat_map(|&[one, other]| [(one, other), (other, one)]);
         let is_elsewhere = |&(end, peer): &(PortId, PortId)| {
-            let is_doubtful = match survey.focus {
-                Some(focus) => {
-                    end.guid != focus && self.link_at(end).is_some_and(|link| link.up) && self.is_reachable(end)
+            let is_doubtful = match discovery.target {
+                Some(target) => {
+                    end.guid != target && self.link_at(end).is_some_and(|link| link.up) && self.is_reachable(end)
                 }
                 None => {
-                    !self.is_switch(end.guid) && survey.duplicates.iter().any(|duplicate| duplicate.guid == end.guid)
+                    !self.is_switch(end.guid) && discovery.duplicates.iter().any(|duplicate| duplicate.guid == end.guid)
                 }
             };
             is_doubtful && self.peer(end).is_some_and(|known| known != peer)
         };
         let twins: HashSet<Guid> = ends.filter(is_elsewhere).map(|(end, _)| end.guid).collect();
-        survey.topology.nodes.retain(|guid, _| !twins.contains(guid));
-        let dropped = survey.links.extract_if(.., |ends| ends.iter().any(|end| twins.contains(&end.guid))).flatten();
-        for answered in dropped.chain(survey.duplicates.iter().map(|duplicate| duplicate.behind)) {
-            self.mute.remove(&answered);
+        discovery.topology.nodes.retain(|guid, _| !twins.contains(guid));
+        let dropped = discovery.links.extract_if(.., |ends| ends.iter().any(|end| twins.contains(&end.guid))).flatten();
+        for answered in dropped.chain(discovery.duplicates.iter().map(|duplicate| duplicate.behind)) {
+            self.silent_peers.remove(&answered);
         }
         !twins.is_empty()
     }
@@ -151,7 +151,7 @@ impl Subnet {
 
     fn bring_up(&mut self, id: LinkId, now: Now, changes: &mut Changes) {
         for (end, peer) in [(id[0], id[1]), (id[1], id[0])] {
-            self.mute.remove(&end);
+            self.silent_peers.remove(&end);
             if let Some(old_peer) = self.peers.insert(end, peer).filter(|&old_peer| old_peer != peer) {
                 let old = link_id(end, old_peer);
                 self.peers.remove(&old_peer);
@@ -164,7 +164,7 @@ impl Subnet {
         let new = Link {
             up: false,
             since: now.time(),
-            changed: now.steady,
+            changed: now.monotonic,
             rate: None,
             best: None,
             retired: false,
@@ -187,7 +187,7 @@ impl Subnet {
         let rate = ends.iter().find_map(|&end| self.port(end)?.rate);
         if let Some(link) = self.links.get_mut(&id).filter(|link| link.up && rate.is_some() && link.rate != rate) {
             if link.rate.is_some() {
-                link.end_spell(now);
+                link.end_rate_period(now);
             }
             link.rate = rate;
             link.best = rate.into_iter().chain(link.best).max_by_key(|rate| rate.bits_per_second());

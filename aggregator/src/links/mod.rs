@@ -5,8 +5,8 @@
 mod cuts;
 mod merge;
 mod past;
+mod rate_periods;
 mod reach;
-mod spells;
 mod targets;
 mod tiers;
 
@@ -17,12 +17,12 @@ use ibscope_common::mad::DirectedPath;
 use ibscope_common::topology::{Node, NodeKind, Port, PortState, Topology};
 use ibscope_common::{Guid, Lid, PortId, Rate};
 use jiff::Timestamp;
+use rate_periods::RatePeriod;
+pub use rate_periods::RatePeriods;
 use reach::Reach;
 use serde::{Deserialize, Serialize};
-use spells::Spell;
-pub use spells::Spells;
 
-use crate::clock::{Now, Steady};
+use crate::clock::{MonotonicTime, Now};
 use crate::poll::Duplicate;
 
 /// The two ports of a link, the lesser first.
@@ -40,7 +40,7 @@ pub struct Link {
     #[serde(with = "jiff::fmt::serde::timestamp::millisecond::required")]
     pub since: Timestamp,
     /// The same instant, on the clock that is never stepped.
-    pub changed: Steady,
+    pub changed: MonotonicTime,
     /// When it was last up.
     pub rate: Option<Rate>,
     /// The fastest that it has been.
@@ -48,12 +48,12 @@ pub struct Link {
     /// One of its ends has since been cabled to something else, or an operator has said that it is gone.
     pub retired: bool,
     /// One for each time that its rate changed, or that it was retired.
-    earlier: Vec<Spell>,
+    earlier: Vec<RatePeriod>,
 }
 
 impl Link {
     fn retire(&mut self, now: Now) {
-        self.end_spell(now);
+        self.end_rate_period(now);
         self.retired = true;
     }
 
@@ -61,7 +61,7 @@ impl Link {
     fn set_up(&mut self, up: bool, now: Now) -> bool {
         let is_change = self.up != up;
         if is_change {
-            (self.up, self.since, self.changed) = (up, now.time(), now.steady);
+            (self.up, self.since, self.changed) = (up, now.time(), now.monotonic);
         }
         is_change
     }
@@ -69,7 +69,7 @@ impl Link {
 
 /// What a discovery found that belongs to no one node or link.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Outline {
+pub struct SubnetInfo {
     /// Our own port.
     pub origin: Option<PortId>,
     pub duplicates: Vec<Duplicate>,
@@ -80,25 +80,25 @@ pub struct Subnet {
     /// Each port as last read. Its `peer` is not set: `links` has that.
     topology: Topology,
     links: BTreeMap<LinkId, Link>,
-    outline: Outline,
+    info: SubnetInfo,
     /// The other end of each port's present link, up or down.
     peers: HashMap<PortId, PortId>,
     /// Ports that have a link, but whose peer does not answer SMPs.
-    mute: BTreeSet<PortId>,
+    silent_peers: BTreeSet<PortId>,
     /// Nodes that did not answer about all their ports when last asked.
     incomplete: BTreeSet<Guid>,
     /// The start of the survey that last read each port, so that a slower one cannot undo it.
-    read_in: HashMap<PortId, Steady>,
+    read_in: HashMap<PortId, MonotonicTime>,
     reach: Reach,
     /// The port GUID at each IPoIB address that this host has talked to.
     pub neighbours: HashMap<IpAddr, Guid>,
 }
 
 impl Subnet {
-    pub fn restore(nodes: BTreeMap<Guid, Node>, links: BTreeMap<LinkId, Link>, outline: Outline) -> Self {
+    pub fn restore(nodes: BTreeMap<Guid, Node>, links: BTreeMap<LinkId, Link>, info: SubnetInfo) -> Self {
         let present = links.iter().filter(|(_, link)| !link.retired);
         let peers = present.flat_map(|(&[one, other], _)| [(one, other), (other, one)]).collect();
-        let mut subnet = Self { topology: Topology { nodes }, links, outline, peers, ..Self::default() };
+        let mut subnet = Self { topology: Topology { nodes }, links, info, peers, ..Self::default() };
         subnet.reach = Reach::of(&subnet);
         subnet
     }
@@ -127,12 +127,12 @@ impl Subnet {
         &self.links
     }
 
-    pub fn outline(&self) -> &Outline {
-        &self.outline
+    pub fn info(&self) -> &SubnetInfo {
+        &self.info
     }
 
-    pub fn mute_ports(&self) -> &BTreeSet<PortId> {
-        &self.mute
+    pub fn silent_peers(&self) -> &BTreeSet<PortId> {
+        &self.silent_peers
     }
 
     pub fn incomplete_nodes(&self) -> &BTreeSet<Guid> {
@@ -140,7 +140,7 @@ impl Subnet {
     }
 
     /// The start of the survey that last read the port.
-    pub fn surveyed_at(&self, port: PortId) -> Option<Steady> {
+    pub fn read_at(&self, port: PortId) -> Option<MonotonicTime> {
         self.read_in.get(&port).copied()
     }
 
@@ -165,13 +165,13 @@ impl Subnet {
     }
 
     /// The port that has the LID at which `port` answers.
-    pub fn holder(&self, port: PortId) -> PortId {
+    pub fn lid_port(&self, port: PortId) -> PortId {
         PortId::new(port.guid, self.node(port.guid).map_or(port.port, |node| node.lid_holder(port.port)))
     }
 
     /// The way to a switch, or to an adapter's port, over links that are up.
     pub fn path_to(&self, port: PortId) -> Option<&DirectedPath> {
-        self.reach.paths.get(&self.holder(port))
+        self.reach.paths.get(&self.lid_port(port))
     }
 
     pub fn is_reachable(&self, port: PortId) -> bool {
@@ -179,19 +179,19 @@ impl Subnet {
     }
 
     /// Every switch, as its port 0, and every other port that can be reached.
-    pub fn reachable_holders(&self) -> impl Iterator<Item = PortId> {
+    pub fn reachable_lid_ports(&self) -> impl Iterator<Item = PortId> {
         self.reach.paths.keys().copied()
     }
 
     /// The reachable ports that answer at `lid`: one, in a healthy subnet.
-    pub fn holders_of(&self, lid: Lid) -> impl Iterator<Item = PortId> {
-        self.reachable_holders()
-            .filter(move |&holder| self.port(holder).is_some_and(|port| port.lids().any(|own| own == lid)))
+    pub fn lid_ports_of(&self, lid: Lid) -> impl Iterator<Item = PortId> {
+        self.reachable_lid_ports()
+            .filter(move |&lid_port| self.port(lid_port).is_some_and(|port| port.lids().any(|own| own == lid)))
     }
 
     /// One of them, if there are several.
-    pub fn holder_of(&self, lid: Lid) -> Option<PortId> {
-        self.reach.holders.get(&lid).copied()
+    pub fn lid_port_of(&self, lid: Lid) -> Option<PortId> {
+        self.reach.lid_ports.get(&lid).copied()
     }
 
     /// By its own GUID, which need not be its node's. For a switch that is port 0.
@@ -210,7 +210,7 @@ impl Subnet {
     }
 
     pub fn exits_along(&self, path: &DirectedPath) -> Vec<PortId> {
-        let mut at = self.outline.origin;
+        let mut at = self.info.origin;
         let exit = |&port: &u8| {
             let exit = PortId::new(at?.guid, port);
             at = self.peer(exit);
@@ -227,7 +227,7 @@ impl Subnet {
     /// Whether there is nothing more for a link to become.
     pub fn is_settled(&self, id: LinkId, link: &Link) -> bool {
         let is_ready = |&end: &PortId| {
-            let has_lid = self.port(self.holder(end)).is_some_and(|holder| holder.lid != Lid(0));
+            let has_lid = self.port(self.lid_port(end)).is_some_and(|lid_port| lid_port.lid != Lid(0));
             has_lid && self.port(end).is_some_and(|port| port.state == PortState::Active)
         };
         link.up && link.rate.is_some() && id.iter().all(is_ready)
@@ -271,7 +271,7 @@ impl Subnet {
             });
             for end in id {
                 self.peers.remove(end);
-                self.mute.remove(end);
+                self.silent_peers.remove(end);
             }
         }
         self.reach = Reach::of(self);
@@ -285,8 +285,8 @@ impl Subnet {
 
     /// Whether a reading could be of another port, which has the same GUID or LID.
     pub fn is_ambiguous(&self, port: PortId) -> bool {
-        self.outline.duplicates.iter().any(|duplicate| duplicate.guid == port.guid)
-            || self.reach.sharing_lids.contains(&self.holder(port))
+        self.info.duplicates.iter().any(|duplicate| duplicate.guid == port.guid)
+            || self.reach.sharing_lids.contains(&self.lid_port(port))
     }
 
     /// Whatever rate the link has next is meant.

@@ -6,7 +6,7 @@ use ibscope_common::topology::Topology;
 use ibscope_common::{Guid, PortId, Rate};
 use jiff::Timestamp;
 
-use super::{LinkId, Spells, Subnet, link_id};
+use super::{LinkId, RatePeriods, Subnet, link_id};
 use crate::event::{Event, EventKind};
 
 impl Subnet {
@@ -24,12 +24,12 @@ impl Subnet {
             }
         }
         let (at, ids) = (time.as_millisecond(), self.links.keys().copied().collect::<Vec<_>>());
-        let spells = Spells::of(self, &ids);
+        let periods = RatePeriods::of(self, &ids);
         // A link that is forgotten while it is out of reach goes down with no event.
         let up =
             self.links.iter().filter(|(id, link)| was_up.get(*id).copied().unwrap_or(link.up || link.since > time));
         let rate = |id: LinkId| {
-            spells.during(id[0], at - 1, at).iter().find(|(_, link)| *link == id).map(|(spell, _)| spell.rate)
+            periods.during(id[0], at - 1, at).iter().find(|(_, link)| *link == id).map(|(period, _)| period.rate)
         };
         self.topology_of(up.filter_map(|(&id, _)| Some((id, rate(id)?))).collect())
     }
@@ -37,18 +37,18 @@ impl Subnet {
     fn topology_of(&self, links: Vec<(LinkId, Option<Rate>)>) -> Topology {
         let mut exits: HashMap<PortId, Vec<PortId>> = HashMap::new();
         for (near, far) in links.iter().flat_map(|&([one, other], _)| [(one, other), (other, one)]) {
-            exits.entry(self.holder(near)).or_default().push(self.holder(far));
+            exits.entry(self.lid_port(near)).or_default().push(self.lid_port(far));
         }
-        let mut pending: Vec<PortId> = self.outline.origin.into_iter().collect();
+        let mut pending: Vec<PortId> = self.info.origin.into_iter().collect();
         let mut reached: HashSet<PortId> = pending.iter().copied().collect();
-        while let Some(holder) = pending.pop() {
-            pending.extend(exits.remove(&holder).into_iter().flatten().filter(|&next| reached.insert(next)));
+        while let Some(lid_port) = pending.pop() {
+            pending.extend(exits.remove(&lid_port).into_iter().flatten().filter(|&next| reached.insert(next)));
         }
-        let nodes: HashSet<Guid> = reached.iter().map(|holder| holder.guid).collect();
+        let nodes: HashSet<Guid> = reached.iter().map(|lid_port| lid_port.guid).collect();
         let mut topology =
             Topology { nodes: nodes.into_iter().filter_map(|guid| Some((guid, self.node(guid)?.clone()))).collect() };
         topology.nodes.values_mut().flat_map(|node| node.ports.values_mut()).for_each(|port| port.rate = None);
-        for (ends, rate) in links.into_iter().filter(|(ends, _)| reached.contains(&self.holder(ends[0]))) {
+        for (ends, rate) in links.into_iter().filter(|(ends, _)| reached.contains(&self.lid_port(ends[0]))) {
             topology.connect(ends, rate);
         }
         topology

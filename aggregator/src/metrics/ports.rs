@@ -68,9 +68,9 @@ pub struct Plug {
 impl Plug {
     fn of(monitor: &Monitor, id: PortId) -> Option<Self> {
         let node = monitor.subnet.node(id.guid)?;
-        let holder = node.ports.get(&node.lid_holder(id.port))?;
+        let lid_port = node.ports.get(&node.lid_holder(id.port))?;
         let device = if node.is_switch() { Device::Switch } else { Device::Hca };
-        Some(Self { device, guid: holder.guid, port: id.port, lid: holder.lid, name: monitor.names.end(id).name })
+        Some(Self { device, guid: lid_port.guid, port: id.port, lid: lid_port.lid, name: monitor.names.end(id).name })
     }
 }
 

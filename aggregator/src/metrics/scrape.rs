@@ -20,7 +20,7 @@ use super::{Labels, own};
 use crate::api::Failure;
 use crate::clock::Now;
 use crate::engine::Shared;
-use crate::ledger::Account;
+use crate::ledger::PortTotals;
 
 /// The engine may go on between so many ports.
 const PORTS_AT_ONCE: usize = 2_048;
@@ -46,17 +46,17 @@ struct Total {
 }
 
 impl Columns {
-    fn add_totals(&mut self, port: &Port, account: &Account, time: Timestamp) {
+    fn add_totals(&mut self, port: &Port, port_totals: &PortTotals, time: Timestamp) {
         let start = self.text.len() as u32;
         let _ = write!(self.text, "{{guid=\"{}\",port=\"{}\"}} ", port.own.guid, port.own.port);
         let middle = self.text.len() as u32;
         self.text.extend([" ", itoa::Buffer::new().format(time.as_millisecond()), "\n"]);
         let places = [start, middle, self.text.len() as u32];
-        for (counter, total) in account.totals().iter() {
+        for (counter, total) in port_totals.totals().iter() {
             self.totals[counter as usize].push(Total { value: counter.in_named_units(total), places });
         }
         let stuck = |counter: Counter| ([port.labels(), vec![("counter", counter.to_string())]].concat(), 1.0);
-        self.saturated.extend(account.saturated().iter().map(stuck));
+        self.saturated.extend(port_totals.saturated().iter().map(stuck));
     }
 }
 
@@ -83,22 +83,24 @@ pub fn route() -> MethodRouter<Arc<Shared>> {
 /// A reading must have the same time in each scrape, and two looks at two clocks never differ by quite the same.
 fn steady_clocks(kept: &Mutex<Option<Now>>, now: Now) -> Now {
     let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
-    let still_holds = |kept: &Now| kept.wall_at(now.steady).duration_since(now.wall).as_millis().abs() < 100;
+    let still_holds = |kept: &Now| kept.wall_at(now.monotonic).duration_since(now.wall).as_millis().abs() < 100;
     let clocks = kept.filter(still_holds).unwrap_or(now);
     *kept.insert(clocks)
 }
 
 fn gather(shared: &Shared, clocks: Now) -> [Columns; 2] {
-    let ids: Vec<PortId> = shared.monitor().ledger.accounts().map(|(id, _)| id).collect();
+    let ids: Vec<PortId> = shared.monitor().ledger.all_totals().map(|(id, _)| id).collect();
     let mut all: [Columns; 2] = Default::default();
     for some in ids.chunks(PORTS_AT_ONCE) {
         let (monitor, now) = (shared.monitor(), shared.clock.now());
         for &id in some {
-            let Some((port, account)) = Port::of(&monitor, id).zip(monitor.ledger.account(id)) else { continue };
+            let Some((port, port_totals)) = Port::of(&monitor, id).zip(monitor.ledger.port_totals(id)) else {
+                continue;
+            };
             let columns = &mut all[port.own.device as usize];
             // A stale total would draw a flat line, which says that the port is idle.
-            if now.steady.since(account.read_at()) <= monitor.freshness() {
-                columns.add_totals(&port, account, clocks.wall_at(account.read_at()));
+            if now.monotonic.since(port_totals.read_at()) <= monitor.freshness() {
+                columns.add_totals(&port, port_totals, clocks.wall_at(port_totals.read_at()));
             } else if monitor.subnet.peer(id).is_none() {
                 continue;
             }

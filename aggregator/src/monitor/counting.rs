@@ -9,23 +9,24 @@ use utoipa::ToSchema;
 
 use super::Monitor;
 use crate::clock::Now;
-use crate::diagnose::{Witness, is_rebooting};
+use crate::diagnose::{DownSource, is_rebooting};
 use crate::event::EventKind;
 use crate::ledger::{Applied, Interval, Observation, Outcome, Reader, Stamp};
 use crate::links::link_id;
-use crate::poll::{Readout, Trouble};
+use crate::poll::{NodeReadings, ReadError};
 use crate::sample::Sample;
 
 #[derive(Clone, Debug)]
-pub struct Unread {
-    pub trouble: Trouble,
+pub struct UnreadNode {
+    pub error: ReadError,
     /// How many sweeps in a row have read none of its ports, while no other port answered at its LID.
     pub silent_sweeps: u32,
 }
 
 /// Counts of what has happened since the aggregator started.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
-pub struct Tallies {
+#[schema(as = Tallies)]
+pub struct IngestStats {
     /// Counters that we cleared, 32-bit traffic counters included.
     pub clears: u64,
     pub outside_resets: u64,
@@ -42,32 +43,32 @@ pub struct Tallies {
 }
 
 impl Monitor {
-    pub(super) fn swept_holder(&mut self, readout: Readout, now: Now) {
-        let holder = readout.holder;
-        for (number, snapshot) in &readout.snapshots {
-            let port = PortId::new(holder.guid, *number);
+    pub(super) fn swept_lid_port(&mut self, readings: NodeReadings, now: Now) {
+        let lid_port = readings.lid_port;
+        for (number, snapshot) in &readings.snapshots {
+            let port = PortId::new(lid_port.guid, *number);
             // An agent may have taken the port while the sweep was under way.
             if snapshot.purpose != Purpose::Sample || !self.is_held_by_agent(port, now) {
-                self.count(port, Stamp::of_sweep(snapshot, now), snapshot, readout.confirmed, now);
+                self.count(port, Stamp::of_sweep(snapshot, now), snapshot, readings.confirmed, now);
             }
         }
-        let Some(trouble) = readout.trouble else {
-            self.troubles.remove(&holder);
+        let Some(error) = readings.error else {
+            self.read_errors.remove(&lid_port);
             return;
         };
-        match trouble {
-            Trouble::Moved => self.schedule.doubt_addresses(),
-            Trouble::Failed(MadError::Timeout) if readout.snapshots.is_empty() => self.look_around(holder),
+        match error {
+            ReadError::Moved => self.schedule.suspect_lids(),
+            ReadError::Failed(MadError::Timeout) if readings.snapshots.is_empty() => self.rescan_around(lid_port),
             // The fault is on our side, and `fabric_error` tells of it.
-            Trouble::Failed(MadError::Transport(_)) => return,
-            Trouble::Unconfirmed => return,
+            ReadError::Failed(MadError::Transport(_)) => return,
+            ReadError::Unconfirmed => return,
             _ => {}
         }
-        let earlier = self.troubles.get(&holder).map_or(0, |unread| unread.silent_sweeps);
-        let is_silent = readout.snapshots.is_empty() && trouble != Trouble::Moved;
+        let earlier = self.read_errors.get(&lid_port).map_or(0, |unread| unread.silent_sweeps);
+        let is_silent = readings.snapshots.is_empty() && error != ReadError::Moved;
         // Errands may come many times a second.
         let silent_sweeps = if is_silent { earlier.saturating_add(self.schedule.is_sweeping.into()) } else { 0 };
-        self.troubles.insert(holder, Unread { trouble, silent_sweeps });
+        self.read_errors.insert(lid_port, UnreadNode { error, silent_sweeps });
     }
 
     /// Returns whether the reading was applied.
@@ -78,14 +79,14 @@ impl Monitor {
         let rate = self.subnet.link_at(port).and_then(|link| link.rate);
         let observation = Observation { stamp, purpose: snapshot.purpose, reading: &snapshot.reading, confirmed, rate };
         match self.ledger.apply(port, &observation) {
-            Outcome::Unconfirmed => self.schedule.read_again(self.subnet.holder(port), port.port),
+            Outcome::Unconfirmed => self.schedule.read_again(self.subnet.lid_port(port), port.port),
             Outcome::Stale(None) => {}
             Outcome::Stale(Some(interval)) => {
-                self.unsaved.accounts.insert(port.guid);
+                self.unsaved.all_totals.insert(port.guid);
                 self.keep_sample(port, stamp, interval, now);
             }
             Outcome::Applied(applied) => {
-                self.unsaved.accounts.insert(port.guid);
+                self.unsaved.all_totals.insert(port.guid);
                 self.note_clear(port, snapshot.purpose, &applied, now.wall_at(stamp.latest));
                 self.follow_up(port, stamp, applied, now);
                 if CounterSet::ERRORS.iter().any(|counter| snapshot.reading.is_saturated(counter)) {
@@ -96,9 +97,9 @@ impl Monitor {
                 // A reading that is being replayed says little of how full the counter is now.
                 if self.policy.clears
                     && snapshot.purpose == Purpose::Sample
-                    && now.steady.since(stamp.latest) < self.freshness()
+                    && now.monotonic.since(stamp.latest) < self.freshness()
                 {
-                    let counters = self.ledger.order_clear(port, now.steady);
+                    let counters = self.ledger.order_clear(port, now.monotonic);
                     self.unsaved.clears.extend((!counters.is_empty()).then_some((port, counters)));
                 }
                 return true;
@@ -109,17 +110,17 @@ impl Monitor {
 
     fn follow_up(&mut self, port: PortId, stamp: Stamp, applied: Applied, now: Now) {
         let size = |counters: CounterSet| counters.iter().count() as u64;
-        self.tallies.clears += size(applied.cleared);
-        self.tallies.outside_resets += size(applied.outside_reset);
-        self.tallies.implausible_increments += size(applied.set_aside);
+        self.stats.clears += size(applied.cleared);
+        self.stats.outside_resets += size(applied.outside_reset);
+        self.stats.implausible_increments += size(applied.set_aside);
         // A reboot resets an adapter's counters, and without an agent that is the only sign of one.
         let link = self.subnet.peer(port).map(|peer| link_id(port, peer));
         let is_wiped =
             applied.outside_reset.contains(Counter::XmitPackets) || applied.outside_reset.contains(Counter::XmitData);
         if is_wiped && !self.subnet.is_switch(port.guid) && link.is_some_and(|link| self.downs.is_unjudged(link)) {
-            self.excuses.note_down(self.names.adapters_of_host(port.guid), now.steady);
+            self.reboot_grace.note_down(self.names.adapters_of_host(port.guid), now.monotonic);
         }
-        let is_expected = !applied.outside_reset.is_empty() && is_rebooting(self, port.guid, now.steady);
+        let is_expected = !applied.outside_reset.is_empty() && is_rebooting(self, port.guid, now.monotonic);
         for (kind, counters, what) in [
             (EventKind::CountersCleared, applied.cleared & CounterSet::ERRORS, "ibscope cleared"),
             (
@@ -136,9 +137,9 @@ impl Monitor {
         let Some(interval) = applied.interval else { return };
         if let (Some(count @ 1..), Some(link)) = (interval.increments.get(Counter::LinkDowned), link) {
             let is_lower_bound = interval.inexact.contains(Counter::LinkDowned);
-            self.downs.note(link, Witness::Counter { end: port, is_lower_bound }, count, now.steady);
+            self.downs.note(link, DownSource::Counter { end: port, is_lower_bound }, count, now.monotonic);
             self.note_retraining(link, interval.end, now);
-            self.look_at_link(port, true);
+            self.rescan_link(port, true);
         }
         if !interval.increments.nonzero().is_empty() {
             // A port that we have disabled may count errors before it is seen to be down.
@@ -154,6 +155,6 @@ impl Monitor {
         if stamp.reader != Reader::Sweep {
             interval.end = stamp.middle();
         }
-        self.unsaved.add_sample(Sample::new(port, interval, self.policy.interval / 2, now), &mut self.tallies);
+        self.unsaved.add_sample(Sample::new(port, interval, self.policy.interval / 2, now), &mut self.stats);
     }
 }

@@ -8,8 +8,8 @@ use ibscope_common::topology::NodeKind;
 use ibscope_common::wire::{Batch, BootId, ClockOffset, HostPort, PortReading};
 
 use super::{Action, HANDOVER_INTERVALS, Monitor};
-use crate::agents::{Claim, tame};
-use crate::clock::{Now, Steady};
+use crate::agents::{Claim, sanitize};
+use crate::clock::{MonotonicTime, Now};
 use crate::event::EventKind;
 use crate::ledger::{Reader, Stamp};
 
@@ -22,7 +22,7 @@ const ASKING_GAP: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
 pub struct Ask {
-    not_before: Steady,
+    not_before: MonotonicTime,
     is_waiting: bool,
     trap: Option<u16>,
 }
@@ -40,7 +40,7 @@ pub struct Delivery {
     pub batch: Batch,
     pub sent: Duration,
     pub offset: ClockOffset,
-    pub arrived: Steady,
+    pub arrived: MonotonicTime,
 }
 
 impl Monitor {
@@ -52,10 +52,10 @@ impl Monitor {
         }
         self.connection_names.insert(connection, name.clone());
         let agent = self.agents.entry(&name);
-        (agent.host_name, agent.software) = (tame(&greeting.host_name), tame(&greeting.software));
-        (agent.heard, agent.left, agent.certificate_expires) = (now.steady, None, greeting.certificate_expires);
+        (agent.host_name, agent.software) = (sanitize(&greeting.host_name), sanitize(&greeting.software));
+        (agent.heard, agent.left, agent.certificate_expires) = (now.monotonic, None, greeting.certificate_expires);
         if agent.boot.replace(greeting.boot).is_some_and(|earlier| earlier != greeting.boot) {
-            agent.booted = Some(now.steady);
+            agent.booted = Some(now.monotonic);
             self.record_event(
                 EventKind::HostRebooted,
                 &self.agents.ports_of(&name),
@@ -68,7 +68,7 @@ impl Monitor {
 
     pub(super) fn said_goodbye(&mut self, connection: Connection, now: Now) {
         let Some(name) = self.connection_names.get(&connection).cloned() else { return };
-        self.agents.entry(&name).left.get_or_insert(now.steady);
+        self.agents.entry(&name).left.get_or_insert(now.monotonic);
         self.record_event(
             EventKind::AgentStopped,
             &self.agents.ports_of(&name),
@@ -88,12 +88,12 @@ impl Monitor {
 
     pub(super) fn send_asks(&mut self, now: Now) {
         self.asks.retain(|name, ask| {
-            if now.steady < ask.not_before {
+            if now.monotonic < ask.not_before {
                 return true;
             }
             let Some(&connection) = self.connections.get(name).filter(|_| ask.is_waiting) else { return false };
             self.actions.push(Action::Read(connection, ask.trap));
-            *ask = Ask { not_before: now.steady + ASKING_GAP, ..Ask::default() };
+            *ask = Ask { not_before: now.monotonic + ASKING_GAP, ..Ask::default() };
             true
         });
     }
@@ -112,7 +112,7 @@ impl Monitor {
         let agent = self.agents.entry(&name);
         agent.heard = arrived;
         if !agent.mark(batch.id) {
-            self.tallies.repeated_batches += 1;
+            self.stats.repeated_batches += 1;
             return;
         }
         let this_boot = agent.boot == Some(batch.boot);
@@ -128,7 +128,7 @@ impl Monitor {
         let (offset, sent) = if this_boot { (Some(offset), Some(sent)) } else { (batch.offset, None) };
         for PortReading { port, access, snapshot } in batch.readings {
             let Some(offset) = offset.filter(|_| self.may_report(&name, port)) else {
-                self.tallies.refused_readings += 1;
+                self.stats.refused_readings += 1;
                 continue;
             };
             let stamp = Stamp::of_agent(Reader::Agent { boot: batch.boot, access }, &snapshot, offset, sent, arrived);
@@ -137,9 +137,10 @@ impl Monitor {
                 continue;
             }
             let patience = self.policy.interval * HANDOVER_INTERVALS;
-            if self.count(port, stamp, &snapshot, true, now) || now.steady.since(stamp.latest) < self.policy.interval {
-                self.held.insert(port, now.steady + patience);
-                self.troubles.remove(&port);
+            if self.count(port, stamp, &snapshot, true, now) || now.monotonic.since(stamp.latest) < self.policy.interval
+            {
+                self.held.insert(port, now.monotonic + patience);
+                self.read_errors.remove(&port);
             }
         }
         self.tell_what_to_ignore(connection, &name);
@@ -163,7 +164,7 @@ impl Monitor {
             let differs =
                 known != Some((reported.state, reported.lid)) || is_up != reported.state.map(|state| state.has_link());
             if self.may_report(name, reported.id) && differs {
-                self.look_at_link(reported.id, true);
+                self.rescan_link(reported.id, true);
             }
         }
         let agent = self.agents.entry(name);

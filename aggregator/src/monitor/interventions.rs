@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Action, Monitor};
-use crate::clock::{Now, Steady};
+use crate::clock::{MonotonicTime, Now};
 use crate::event::EventKind;
 use crate::ledger::Applied;
 use crate::links::{LinkId, link_id};
@@ -25,7 +25,8 @@ const ENDS_OF_AN_EVENT: usize = 64;
 
 /// A port that was disabled through us.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Hold {
+#[schema(as = Hold)]
+pub struct AdminDisable {
     pub user: String,
     pub since: Timestamp,
 }
@@ -46,27 +47,27 @@ pub enum ResetState {
 }
 
 #[derive(Default)]
-pub struct Interventions {
-    pub holds: BTreeMap<PortId, Hold>,
+pub struct PortControl {
+    pub holds: BTreeMap<PortId, AdminDisable>,
     /// When each port's error counters were last zeroed.
     pub resets: BTreeMap<PortId, LastReset>,
     /// Those that an operator is waiting for.
     pub resetting: HashMap<PortId, ResetState>,
     /// When each port was last told to change.
-    changed: HashMap<PortId, Steady>,
+    changed: HashMap<PortId, MonotonicTime>,
 }
 
-impl Interventions {
+impl PortControl {
     /// Whether it is our doing if the link is down, or has just been.
-    pub fn account_for(&self, link: LinkId, now: Steady) -> bool {
+    pub fn account_for(&self, link: LinkId, now: MonotonicTime) -> bool {
         link.iter().any(|&end| self.holds.contains_key(&end) || self.changed_within(end, RETRAINING, now))
     }
 
-    pub fn changed_within(&self, port: PortId, time: Duration, now: Steady) -> bool {
+    pub fn changed_within(&self, port: PortId, time: Duration, now: MonotonicTime) -> bool {
         self.changed.get(&port).is_some_and(|&at| now.since(at) < time)
     }
 
-    pub(super) fn expire(&mut self, now: Steady) {
+    pub(super) fn expire(&mut self, now: MonotonicTime) {
         self.changed.retain(|_, &mut at| now.since(at) < RETRAINING);
     }
 }
@@ -74,7 +75,7 @@ impl Interventions {
 impl Monitor {
     /// Call it before the Set, whose trap may come before its answer.
     pub fn expect_change(&mut self, port: PortId, now: Now) {
-        self.interventions.changed.insert(port, now.steady);
+        self.interventions.changed.insert(port, now.monotonic);
     }
 
     /// `what` is the change in words.
@@ -82,7 +83,7 @@ impl Monitor {
         let ends: Vec<PortId> = [port].into_iter().chain(self.subnet.peer(port)).collect();
         match (change, self.subnet.peer(port)) {
             (PortChange::Disable, _) => {
-                self.interventions.holds.insert(port, Hold { user: user.to_owned(), since: now.time() });
+                self.interventions.holds.insert(port, AdminDisable { user: user.to_owned(), since: now.time() });
                 let closed = self
                     .problems
                     .close("its port was disabled", |problem| problem.ends.iter().any(|end| end.id() == port));
@@ -100,14 +101,14 @@ impl Monitor {
         let summary = format!("{user} {what} {}", self.named(&[port]));
         tracing::info!("{summary}");
         self.record_event(EventKind::PortChanged, &ends, summary, now);
-        self.look_at_link(port, true);
+        self.rescan_link(port, true);
         self.unsaved.is_urgent = true;
     }
 
     /// A link that is up again has been enabled by something else.
     pub(super) fn end_outdated_holds(&mut self, link: LinkId, now: Now) {
         for end in link {
-            let is_recent = self.interventions.changed_within(end, self.survey_lag(), now.steady);
+            let is_recent = self.interventions.changed_within(end, self.rescan_lag(), now.monotonic);
             if !is_recent && self.interventions.holds.remove(&end).is_some() {
                 self.unsaved.holds.insert(end);
             }
@@ -116,7 +117,7 @@ impl Monitor {
 
     /// What a reset of the port would clear. An agent that reads sysfs may see other traffic than the PMA does.
     pub fn resettable(&self, port: PortId, now: Now) -> CounterSet {
-        match self.ledger.account(port).and_then(|account| account.reader().access()) {
+        match self.ledger.port_totals(port).and_then(|port_totals| port_totals.reader().access()) {
             _ if self.subnet.is_ambiguous(port) || !self.subnet.is_reachable(port) => CounterSet::NONE,
             Some(Access::Umad) if self.is_held_by_agent(port, now) => CounterSet::ALL,
             Some(_) => CounterSet::ALL - CounterSet::TRAFFIC,
@@ -131,7 +132,7 @@ impl Monitor {
             let agent = self.agents.owner(port.guid).and_then(|(name, _)| self.connections.get(name));
             match agent.filter(|_| counters == CounterSet::ALL && self.is_held_by_agent(port, now)) {
                 Some(&connection) => self.actions.push(Action::Reset(connection, port)),
-                None => self.schedule.reset(self.subnet.holder(port), port.port, counters),
+                None => self.schedule.reset(self.subnet.lid_port(port), port.port, counters),
             }
             self.interventions.resetting.insert(port, ResetState::Ordered);
         }

@@ -7,13 +7,13 @@ use ibscope_common::PortId;
 use jiff::Timestamp;
 
 use super::Monitor;
-use crate::allowance::{Allowance, Pace};
-use crate::clock::{Now, Steady};
+use crate::clock::{MonotonicTime, Now};
 use crate::event::{Event, EventKind};
+use crate::token_bucket::{RateLimit, TokenBucket};
 
-const OF_A_PORT: Pace = Pace { burst: 40, period: Duration::from_secs(60) };
-const OF_A_TRAP: Pace = Pace { burst: 10, period: Duration::from_secs(60) };
-const OF_ALL_TRAPS: Pace = Pace { burst: 2_000, period: Duration::from_secs(1) };
+const OF_A_PORT: RateLimit = RateLimit { burst: 40, period: Duration::from_secs(60) };
+const OF_A_TRAP: RateLimit = RateLimit { burst: 10, period: Duration::from_secs(60) };
+const OF_ALL_TRAPS: RateLimit = RateLimit { burst: 2_000, period: Duration::from_secs(1) };
 
 /// A link's ups and downs are one topic, so that the last event recorded is its present state.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,20 +21,20 @@ struct Topic(EventKind, Option<u16>, Option<PortId>);
 
 #[derive(Default)]
 pub struct Throttle {
-    allowances: BTreeMap<Topic, Allowance>,
+    buckets: BTreeMap<Topic, TokenBucket>,
     /// The last event of a topic that has been held back, and how many have.
     held: BTreeMap<Topic, (Event, u64)>,
-    traps: Allowance,
+    traps: TokenBucket,
 }
 
 impl Throttle {
-    fn allows(&mut self, topic: Topic, now: Steady) -> bool {
-        let mut own = self.allowances.get(&topic).copied().unwrap_or_default();
+    fn allows(&mut self, topic: Topic, now: MonotonicTime) -> bool {
+        let mut own = self.buckets.get(&topic).copied().unwrap_or_default();
         let is_allowed = match topic.0 {
             EventKind::Trap => own.spend(OF_A_TRAP, now) && self.traps.spend(OF_ALL_TRAPS, now),
             _ => own.spend(OF_A_PORT, now),
         };
-        self.allowances.extend(is_allowed.then_some((topic, own)));
+        self.buckets.extend(is_allowed.then_some((topic, own)));
         is_allowed
     }
 }
@@ -56,7 +56,7 @@ impl Monitor {
         };
         let topic = Topic(kind, event.trap, event.ends.first().map(|end| end.id()));
         let times = times.saturating_add(self.throttle.held.remove(&topic).map_or(0, |(_, held)| held));
-        if self.throttle.allows(topic, now.steady) {
+        if self.throttle.allows(topic, now.monotonic) {
             self.record_summed(event, times, now);
         } else {
             self.throttle.held.insert(topic, (event, times));
@@ -65,10 +65,10 @@ impl Monitor {
 
     /// Records what was held back, once its topic allows that or the aggregator is stopping.
     pub(super) fn release_events(&mut self, is_stopping: bool, now: Now) {
-        self.throttle.allowances.retain(|_, allowance| !allowance.is_full(now.steady));
+        self.throttle.buckets.retain(|_, bucket| !bucket.is_full(now.monotonic));
         let topics: Vec<Topic> = self.throttle.held.keys().copied().collect();
         for topic in topics {
-            if (is_stopping || self.throttle.allows(topic, now.steady))
+            if (is_stopping || self.throttle.allows(topic, now.monotonic))
                 && let Some((event, times)) = self.throttle.held.remove(&topic)
             {
                 self.record_summed(event, times, now);
@@ -83,14 +83,14 @@ impl Monitor {
         tracing::debug!("{}", event.summary);
         event.id = self.next_event;
         if self.silences.reason_for_event(&event, now.wall).is_none() {
-            self.outbox.offer(&event, now.steady);
+            self.outbox.offer(&event, now.monotonic);
         }
         self.store_event(event);
     }
 
     /// Returns its id.
     pub(super) fn store_event(&mut self, event: Event) -> u64 {
-        self.unsaved.add_event(Event { id: self.next_event, ..event }, &mut self.tallies);
+        self.unsaved.add_event(Event { id: self.next_event, ..event }, &mut self.stats);
         self.next_event += 1;
         self.next_event - 1
     }

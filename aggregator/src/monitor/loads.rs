@@ -7,8 +7,8 @@ use foldhash::HashMap;
 use ibscope_common::PortId;
 
 use super::Monitor;
-use crate::clock::{Now, Steady};
-use crate::diagnose::Strain;
+use crate::clock::{MonotonicTime, Now};
+use crate::diagnose::PortLoad;
 use crate::ledger::Interval;
 use crate::links::{Link, LinkId};
 use crate::sample::RATED;
@@ -17,7 +17,7 @@ use crate::sample::RATED;
 #[derive(Clone, Copy, Debug)]
 struct Load {
     /// With when it was measured. A reading that makes no rate leaves the last one standing.
-    per_second: [Option<(f64, Steady)>; 3],
+    per_second: [Option<(f64, MonotonicTime)>; 3],
     /// Readings out of turn are added up: a PMA may answer from a cache, so a short span makes no rate.
     gathered: ([Option<u64>; 3], Duration),
 }
@@ -25,7 +25,7 @@ struct Load {
 #[derive(Default)]
 pub struct Loads {
     ports: HashMap<PortId, Load>,
-    strained: BTreeMap<PortId, (Strain, Steady)>,
+    loaded: BTreeMap<PortId, (PortLoad, MonotonicTime)>,
 }
 
 impl Monitor {
@@ -55,13 +55,13 @@ impl Monitor {
 
     fn fresh_rate(&self, port: PortId, which: usize, now: Now) -> Option<f64> {
         let (rate, at) = self.loads.ports.get(&port)?.per_second[which]?;
-        (now.steady.since(at) <= self.freshness()).then_some(rate)
+        (now.monotonic.since(at) <= self.freshness()).then_some(rate)
     }
 
     /// Those that are nearly full, or stalled.
-    pub fn strained_ports(&self, now: Now) -> impl Iterator<Item = (PortId, Strain)> {
-        let fresh = self.loads.strained.iter().filter(move |(_, (_, at))| now.steady.since(*at) <= self.freshness());
-        fresh.map(|(&port, &(strain, _))| (port, strain))
+    pub fn loaded_ports(&self, now: Now) -> impl Iterator<Item = (PortId, PortLoad)> {
+        let fresh = self.loads.loaded.iter().filter(move |(_, (_, at))| now.monotonic.since(*at) <= self.freshness());
+        fresh.map(|(&port, &(load, _))| (port, load))
     }
 
     pub(super) fn note_load(&mut self, port: PortId, interval: &Interval) {
@@ -82,14 +82,14 @@ impl Monitor {
                 sum.map(|sum| (sum as f64 / span.as_secs_f64(), interval.end)).or(rate.filter(|&(_, at)| at >= oldest));
         }
         let [sent, received, ticks] = load.per_second.map(|rate| rate.map_or(0.0, |(rate, _)| rate));
-        let strain = self.subnet.link_at(port).and_then(|link| link.rate).map(|rate| {
+        let load = self.subnet.link_at(port).and_then(|link| link.rate).map(|rate| {
             let bytes = rate.bits_per_second() as f64 / 8.0;
             let tick = (ticks > 0.0).then(|| self.bytes_per_tick(port.guid, rate.width.lanes())).flatten().unwrap_or(0);
-            Strain { busy: sent.max(received) / bytes, stalled: ticks * f64::from(tick) / bytes }
+            PortLoad { busy: sent.max(received) / bytes, stalled: ticks * f64::from(tick) / bytes }
         });
-        match strain.filter(|strain| strain.is_worth_a_look(&self.policy.rules)) {
-            Some(strain) => self.loads.strained.insert(port, (strain, interval.end)),
-            None => self.loads.strained.remove(&port),
+        match load.filter(|load| load.is_near_a_limit(&self.policy.rules)) {
+            Some(load) => self.loads.loaded.insert(port, (load, interval.end)),
+            None => self.loads.loaded.remove(&port),
         };
     }
 }

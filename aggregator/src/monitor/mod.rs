@@ -23,13 +23,13 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use counting::{Tallies, Unread};
+pub use counting::{IngestStats, UnreadNode};
 pub use delivery::{Connection, Delivery, Greeting};
 use ibscope_common::PortId;
 use ibscope_common::counter::CounterSet;
 use ibscope_common::topology::NodeKind;
 use ibscope_common::wire::{BatchId, BootId};
-pub use interventions::{Hold, Interventions, LastReset, ResetState};
+pub use interventions::{AdminDisable, LastReset, PortControl, ResetState};
 use jiff::Timestamp;
 pub use operating::Forgotten;
 use records::Unsaved;
@@ -38,8 +38,8 @@ pub use schedule::SweepStatus;
 
 use crate::agents::Agents;
 use crate::cabling::Cabling;
-use crate::clock::{Now, Steady};
-use crate::diagnose::{Downs, Evidence, Excuses, OwnCertificates, Rules, StoreTrouble, Tracker};
+use crate::clock::{MonotonicTime, Now};
+use crate::diagnose::{Downs, Evidence, OwnCertificates, RebootGrace, Rules, StoreErrors, Tracker};
 use crate::event::{Event, EventKind};
 use crate::ledger::Ledger;
 use crate::links::Subnet;
@@ -101,18 +101,18 @@ pub struct Monitor {
     pub agents: Agents,
     pub names: Names,
     pub evidence: Evidence,
-    pub excuses: Excuses,
+    pub reboot_grace: RebootGrace,
     pub problems: Tracker,
     pub silences: Silences,
     pub outbox: Outbox,
     /// The LID holders at which the sweep could not read all ports.
-    pub troubles: BTreeMap<PortId, Unread>,
+    pub read_errors: BTreeMap<PortId, UnreadNode>,
     pub traps: traps::TrapStatus,
     pub sweeps: SweepStatus,
-    pub tallies: Tallies,
+    pub stats: IngestStats,
     /// Why the local port cannot be used, while it cannot.
     pub fabric_error: Option<String>,
-    pub store_trouble: StoreTrouble,
+    pub store_errors: StoreErrors,
     pub certificates: Option<OwnCertificates>,
     pub discovered: Option<Timestamp>,
     /// Why the last discovery failed, if the counters can still be read.
@@ -125,7 +125,7 @@ pub struct Monitor {
     /// The ports that each agent has been told to ignore.
     ignored: HashMap<Connection, Vec<PortId>>,
     /// Until when each port is left to its agent.
-    held: HashMap<PortId, Steady>,
+    held: HashMap<PortId, MonotonicTime>,
     /// The agents that are to read out of turn, or were lately.
     asks: BTreeMap<String, delivery::Ask>,
     /// Beside the one that our port names.
@@ -133,7 +133,7 @@ pub struct Monitor {
     pub sa_capabilities: Option<Vec<&'static str>>,
     /// The first discovery ever.
     pub began: Option<Timestamp>,
-    pub interventions: Interventions,
+    pub interventions: PortControl,
     pub plan: plan::PlanState,
     loads: loads::Loads,
     details: details::DetailState,
@@ -145,7 +145,7 @@ pub struct Monitor {
     unsaved: Unsaved,
     actions: Vec<Action>,
     names_are_stale: bool,
-    next_naming: Steady,
+    next_naming: MonotonicTime,
     next_event: u64,
     boot: BootId,
 }
@@ -162,14 +162,14 @@ impl Monitor {
         match input {
             Input::Fabric(report) => match *report {
                 Report::Discovered(result) => self.discovered(result, now),
-                Report::Surveyed(focus, survey) => self.surveyed(&focus, survey, now),
-                Report::Read(readout) => self.swept_holder(readout, now),
+                Report::Rescanned(target, discovery) => self.rescanned(&target, discovery, now),
+                Report::Read(readings) => self.swept_lid_port(readings, now),
                 Report::Swept(summary) => self.swept(summary, now),
-                Report::ErrandsDone => self.schedule.counter_job_ended(),
-                Report::Detailed(details) => self.detailed(details, now),
-                Report::DetailsDone => self.details.is_reading = false,
+                Report::CounterOpsDone => self.schedule.counter_job_ended(),
+                Report::FecRead(details) => self.detailed(details, now),
+                Report::FecDone => self.details.is_reading = false,
                 Report::Managers(others) => (self.other_managers, self.schedule.is_asking_managers) = (others, false),
-                Report::AdministratorCapabilities(names) => self.sa_capabilities = names,
+                Report::SaCapabilities(names) => self.sa_capabilities = names,
                 Report::Subscribed(result) => self.subscribed(result),
                 Report::Trapped(traps) => self.trapped(traps, now),
             },
@@ -183,8 +183,8 @@ impl Monitor {
 
     /// Starts whatever has come due, and returns all that is to be done.
     pub fn act(&mut self, now: Now) -> Vec<Action> {
-        if now.steady >= self.next_naming && self.names_are_stale {
-            self.next_naming = now.steady + PAUSE_FOR_1000_NAMES * (self.subnet.nodes().len() / 1_000) as u32;
+        if now.monotonic >= self.next_naming && self.names_are_stale {
+            self.next_naming = now.monotonic + PAUSE_FOR_1000_NAMES * (self.subnet.nodes().len() / 1_000) as u32;
             self.refresh_names();
         }
         self.reread_sources(now);
@@ -195,7 +195,7 @@ impl Monitor {
             let told = self.problems.all().values().filter(|open| open.was_told && open.problem.silenced.is_none());
             told.map(|open| Event::of_problem(EventKind::ProblemOpened, 0, open.problem.clone(), now.time())).collect()
         };
-        self.actions.extend(self.outbox.take_due(firing, now.steady).into_iter().map(Action::Notify));
+        self.actions.extend(self.outbox.take_due(firing, now.monotonic).into_iter().map(Action::Notify));
         std::mem::take(&mut self.actions)
     }
 
@@ -208,17 +208,17 @@ impl Monitor {
     }
 
     pub fn is_held_by_agent(&self, port: PortId, now: Now) -> bool {
-        self.held.get(&port).is_some_and(|&until| until > now.steady)
+        self.held.get(&port).is_some_and(|&until| until > now.monotonic)
     }
 
     /// The time from one sweep to the next.
-    pub fn beat(&self) -> Duration {
+    pub fn sweep_period(&self) -> Duration {
         self.policy.interval.max(self.sweeps.last_duration())
     }
 
     /// How long a reading stays the latest word on its port.
     pub fn freshness(&self) -> Duration {
-        self.beat() * HANDOVER_INTERVALS
+        self.sweep_period() * HANDOVER_INTERVALS
     }
 
     /// The id of the newest event, or 0.

@@ -5,8 +5,9 @@ use std::time::Duration;
 use ibscope_common::PortId;
 
 use super::Monitor;
-use crate::clock::{Now, Steady};
-use crate::diagnose::{self, Change, Problem, Signal};
+use crate::clock::{MonotonicTime, Now};
+use crate::diagnose;
+use crate::diagnose::{Change, Problem, Signal};
 use crate::event::{Event, EventKind};
 use crate::units::{counted, word};
 
@@ -19,42 +20,42 @@ const TIDY_EVERY: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Passes {
-    earliest: Steady,
-    due: Steady,
-    next_tidying: Steady,
+    earliest: MonotonicTime,
+    due: MonotonicTime,
+    next_tidying: MonotonicTime,
 }
 
 impl Passes {
-    pub fn hurry(&mut self, now: Steady) {
+    pub fn hurry(&mut self, now: MonotonicTime) {
         self.bring_forward(now + SOONEST_PASS);
     }
 
-    pub fn bring_forward(&mut self, time: Steady) {
+    pub fn bring_forward(&mut self, time: MonotonicTime) {
         self.due = self.due.min(time);
     }
 }
 
 impl Monitor {
     pub(super) fn diagnose(&mut self, now: Now) {
-        if now.steady < self.passes.due.max(self.passes.earliest) || self.policy.one_pass {
+        if now.monotonic < self.passes.due.max(self.passes.earliest) || self.policy.one_pass {
             return;
         }
-        self.passes.due = now.steady + PASS_EVERY.min(self.policy.interval);
+        self.passes.due = now.monotonic + PASS_EVERY.min(self.policy.interval);
         self.release_events(false, now);
         self.tidy(now);
         if self.sweeps.count == 0 || self.fabric_error.is_some() {
             // Nothing can be seen, which is not the same as nothing being wrong.
-            self.problems.hold_until(now.steady + self.freshness());
+            self.problems.hold_until(now.monotonic + self.freshness());
             let changes = self.problems.update(diagnose::examine_self(self, now), Duration::MAX, |_| true, now);
             self.record_changes(changes, now);
         } else {
             self.judge_downs(now);
             self.compare_with_plan(now);
             let mut pass = diagnose::examine(self, now);
-            self.passes.earliest = now.steady + PAUSE_FOR_EACH_FINDING * pass.found.len() as u32;
+            self.passes.earliest = now.monotonic + PAUSE_FOR_EACH_FINDING * pass.found.len() as u32;
             pass.accounted_for.iter().for_each(|&(port, signal)| self.evidence.forget(port, |kept| kept == signal));
-            self.excuses.note_down(std::mem::take(&mut pass.down_nodes), now.steady);
-            let (subnet, hold) = (&self.subnet, self.beat() * self.policy.rules.hold_intervals);
+            self.reboot_grace.note_down(std::mem::take(&mut pass.down_nodes), now.monotonic);
+            let (subnet, hold) = (&self.subnet, self.sweep_period() * self.policy.rules.hold_intervals);
             let is_hidden = |problem: &Problem| {
                 !problem.ends.is_empty() && !problem.ends.iter().any(|end| subnet.can_see(end.id()))
             };
@@ -66,11 +67,11 @@ impl Monitor {
 
     /// Evidence changes with every sample, so it is stored only now and then.
     fn tidy(&mut self, now: Now) {
-        if now.steady >= self.passes.next_tidying {
-            self.passes.next_tidying = now.steady + TIDY_EVERY;
-            self.evidence.expire(&self.policy.rules, now.steady);
-            self.excuses.expire(now.steady);
-            self.interventions.expire(now.steady);
+        if now.monotonic >= self.passes.next_tidying {
+            self.passes.next_tidying = now.monotonic + TIDY_EVERY;
+            self.evidence.expire(&self.policy.rules, now.monotonic);
+            self.reboot_grace.expire(now.monotonic);
+            self.interventions.expire(now.monotonic);
             self.unsaved.evidence.append(&mut self.evidence.changed);
             self.unsaved.silences |= self.silences.expire(now.wall);
         }
@@ -78,7 +79,7 @@ impl Monitor {
 
     fn judge_downs(&mut self, now: Now) {
         let mut downs = std::mem::take(&mut self.downs);
-        for down in diagnose::judge_downs(&mut downs, self, now.steady) {
+        for down in diagnose::judge_downs(&mut downs, self, now.monotonic) {
             self.evidence.add(down.link[0], Signal::Downs, down.downs, &self.policy.rules);
             if down.untold > 0 {
                 let ends = self.switch_first(down.link);
@@ -124,7 +125,7 @@ impl Monitor {
         tracing::info!("{}", event.summary);
         // Whoever was told of it is told that it is over, even if it has been silenced since.
         if open.was_told {
-            self.outbox.offer(&event, now.steady);
+            self.outbox.offer(&event, now.monotonic);
         }
         self.store_event(event);
     }
@@ -135,7 +136,7 @@ impl Monitor {
             open.problem.silenced = self.silences.reason_for_problem(&open.problem, now.wall).map(str::to_owned);
             if let Some((kind, id)) = open.untold.take_if(|_| open.problem.silenced.is_none()) {
                 open.was_told = true;
-                self.outbox.offer(&Event::of_problem(kind, id, open.problem.clone(), now.time()), now.steady);
+                self.outbox.offer(&Event::of_problem(kind, id, open.problem.clone(), now.time()), now.monotonic);
                 self.unsaved.problems.insert(open.problem.id.clone());
             }
         }
@@ -143,14 +144,14 @@ impl Monitor {
 
     /// The subnet managers that answer as master, or `None` while that is not known.
     pub fn masters(&self) -> Option<Vec<PortId>> {
-        let origin = self.subnet.outline().origin?;
+        let origin = self.subnet.info().origin?;
         // With our own link down, nothing answers.
-        self.subnet.reachable_holders().find(|&holder| holder != origin)?;
+        self.subnet.reachable_lid_ports().find(|&lid_port| lid_port != origin)?;
         let ours = self.sweeps.last.as_ref()?.manager.clone().ok()?.filter(|manager| manager.is_master);
         let mut masters: Vec<PortId> =
             self.other_managers.iter().filter(|other| other.is_master).map(|other| other.port).collect();
         masters.extend(
-            ours.map(|manager| self.subnet.holder_of(manager.lid).unwrap_or(PortId::new(manager.port_guid, 0))),
+            ours.map(|manager| self.subnet.lid_port_of(manager.lid).unwrap_or(PortId::new(manager.port_guid, 0))),
         );
         masters.sort_unstable();
         masters.dedup();

@@ -3,19 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
-use ibscope_common::codec::{self, DecodeError};
+use ibscope_common::codec::DecodeError;
 use ibscope_common::counter::CounterSet;
 use ibscope_common::wire::{Access, BatchId, BootId};
-use ibscope_common::{Guid, PortId};
+use ibscope_common::{Guid, PortId, codec};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Connection, HANDOVER_INTERVALS, Interventions, Monitor, Tallies};
+use super::{Action, Connection, HANDOVER_INTERVALS, IngestStats, Monitor, PortControl};
 use crate::clock::Now;
 use crate::event::Event;
-use crate::ledger::{Account, Reader};
-use crate::links::{LinkId, Outline, Subnet};
-use crate::sample::{self, Sample};
+use crate::ledger::{PortTotals, Reader};
+use crate::links::{LinkId, Subnet, SubnetInfo};
+use crate::sample;
+use crate::sample::Sample;
 use crate::store::{Commit, Record, decode};
 
 /// While the store cannot be written: about 120 MB of samples, and 30 MB of events.
@@ -30,7 +31,7 @@ const RECONNECTION_TIME: Duration = Duration::from_secs(5);
 #[derive(Serialize, Deserialize)]
 enum Key {
     Progress,
-    Outline,
+    SubnetInfo,
     Node(Guid),
     Link(LinkId),
     Accounts(Guid),
@@ -41,7 +42,7 @@ enum Key {
     /// A notifier's name, and a place in its queue.
     Notification(String, u64),
     Began,
-    Hold(PortId),
+    AdminDisable(PortId),
     Reset(PortId),
 }
 
@@ -55,10 +56,10 @@ struct Progress {
 /// What has changed since the last commit, and what is waiting for the next.
 #[derive(Default)]
 pub struct Unsaved {
-    pub outline: bool,
+    pub info: bool,
     pub nodes: BTreeSet<Guid>,
     pub links: BTreeSet<LinkId>,
-    pub accounts: BTreeSet<Guid>,
+    pub all_totals: BTreeSet<Guid>,
     pub agents: BTreeSet<String>,
     pub problems: BTreeSet<String>,
     pub evidence: BTreeSet<PortId>,
@@ -78,18 +79,18 @@ pub struct Unsaved {
 }
 
 impl Unsaved {
-    pub fn add_sample(&mut self, sample: Sample, tallies: &mut Tallies) {
+    pub fn add_sample(&mut self, sample: Sample, stats: &mut IngestStats) {
         if self.samples.len() == MAX_UNSAVED_SAMPLES && !self.cannot_be_thinned {
             sample::thin(&mut self.samples);
-            tallies.merged_samples += (MAX_UNSAVED_SAMPLES - self.samples.len()) as u64;
+            stats.merged_samples += (MAX_UNSAVED_SAMPLES - self.samples.len()) as u64;
             self.cannot_be_thinned = self.samples.len() > MAX_UNSAVED_SAMPLES / 8 * 7;
         }
-        if self.samples.len() < MAX_UNSAVED_SAMPLES { self.samples.push(sample) } else { tallies.unstored += 1 }
+        if self.samples.len() < MAX_UNSAVED_SAMPLES { self.samples.push(sample) } else { stats.unstored += 1 }
     }
 
-    pub fn add_event(&mut self, event: Event, tallies: &mut Tallies) {
+    pub fn add_event(&mut self, event: Event, stats: &mut IngestStats) {
         if self.events.len() == MAX_UNSAVED_EVENTS {
-            tallies.unstored += self.events.drain(..MAX_UNSAVED_EVENTS / 10).count() as u64;
+            stats.unstored += self.events.drain(..MAX_UNSAVED_EVENTS / 10).count() as u64;
         }
         self.events.push(event);
     }
@@ -101,10 +102,10 @@ fn record(key: &Key, value: Option<impl Serialize>) -> Record {
 
 impl Monitor {
     pub fn has_unsaved(&self) -> bool {
-        let Unsaved { outline, nodes, links, accounts, agents, problems, evidence, silences, events, .. } =
+        let Unsaved { info, nodes, links, all_totals, agents, problems, evidence, silences, events, .. } =
             &self.unsaved;
-        let records = nodes.len() + links.len() + accounts.len() + agents.len() + problems.len() + evidence.len();
-        *outline
+        let records = nodes.len() + links.len() + all_totals.len() + agents.len() + problems.len() + evidence.len();
+        *info
             || *silences
             || !self.unsaved.holds.is_empty()
             || self.unsaved.sweep.is_some()
@@ -127,15 +128,15 @@ impl Monitor {
         let (unsaved, subnet) = (&self.unsaved, &self.subnet);
         let mut records =
             vec![record(&Key::Progress, Some(Progress { boot: self.boot, now, next_event: self.next_event }))];
-        if whole || unsaved.outline {
-            records.push(record(&Key::Outline, Some(subnet.outline())));
+        if whole || unsaved.info {
+            records.push(record(&Key::SubnetInfo, Some(subnet.info())));
             records.push(record(&Key::Began, self.began.map(Timestamp::as_millisecond)));
         }
-        let Interventions { holds, resets, .. } = &self.interventions;
+        let PortControl { holds, resets, .. } = &self.interventions;
         records.extend(
             keys(whole, holds.keys(), &unsaved.holds)
                 .into_iter()
-                .map(|port| record(&Key::Hold(*port), holds.get(port))),
+                .map(|port| record(&Key::AdminDisable(*port), holds.get(port))),
         );
         records.extend(
             keys(whole, resets.keys(), &unsaved.resets)
@@ -148,9 +149,9 @@ impl Monitor {
         for link in keys(whole, subnet.links().keys(), &unsaved.links) {
             records.push(record(&Key::Link(*link), subnet.links().get(link)));
         }
-        for &guid in keys(whole, subnet.nodes().keys(), &unsaved.accounts) {
-            let accounts: Vec<(u8, &Account)> = self.ledger.accounts_of(guid).collect();
-            records.push(record(&Key::Accounts(guid), (!accounts.is_empty()).then_some(accounts)));
+        for &guid in keys(whole, subnet.nodes().keys(), &unsaved.all_totals) {
+            let all_totals: Vec<(u8, &PortTotals)> = self.ledger.totals_of(guid).collect();
+            records.push(record(&Key::Accounts(guid), (!all_totals.is_empty()).then_some(all_totals)));
         }
         for name in keys(whole, self.agents.all().keys(), &unsaved.agents) {
             records.push(record(&Key::Agent(name.clone()), self.agents.all().get(name)));
@@ -181,21 +182,21 @@ impl Monitor {
         self.actions
             .extend(acknowledgements.into_iter().map(|(connection, batch)| Action::Acknowledge(connection, batch)));
         for (port, counters) in clears {
-            let access = self.ledger.account(port).and_then(|account| account.reader().access());
+            let access = self.ledger.port_totals(port).and_then(|port_totals| port_totals.reader().access());
             if access == Some(Access::Umad) && self.is_held_by_agent(port, now) {
                 let connection = self.agents.owner(port.guid).and_then(|(name, _)| self.connections.get(name));
                 self.actions.extend(connection.map(|&connection| Action::Clear(connection, port, counters)));
             } else {
                 // An agent that reads sysfs cannot clear, so the sweep does it for the agent.
-                self.schedule.clear(self.subnet.holder(port), port.port, counters);
+                self.schedule.clear(self.subnet.lid_port(port), port.port, counters);
             }
         }
     }
 
     /// Takes in the stored records. Returns when they were written, for the clock to resume from.
     pub fn restore(&mut self, records: Vec<Record>) -> Result<Option<(BootId, Now)>, DecodeError> {
-        let (mut nodes, mut links, mut outline, mut written) =
-            (BTreeMap::new(), BTreeMap::new(), Outline::default(), None);
+        let (mut nodes, mut links, mut info, mut written) =
+            (BTreeMap::new(), BTreeMap::new(), SubnetInfo::default(), None);
         for Record { key, value } in records {
             let value = &value.unwrap_or_default();
             match decode(&key)? {
@@ -203,26 +204,26 @@ impl Monitor {
                     let progress: Progress = decode(value)?;
                     (written, self.next_event) = (Some((progress.boot, progress.now)), progress.next_event.max(1));
                 }
-                Key::Outline => outline = decode(value)?,
+                Key::SubnetInfo => info = decode(value)?,
                 Key::Node(guid) => drop(nodes.insert(guid, decode(value)?)),
                 Key::Link(link) => drop(links.insert(link, decode(value)?)),
                 Key::Accounts(guid) => {
-                    for (port, account) in decode::<Vec<(u8, Box<Account>)>>(value)? {
-                        self.ledger.restore(PortId::new(guid, port), account);
+                    for (port, port_totals) in decode::<Vec<(u8, Box<PortTotals>)>>(value)? {
+                        self.ledger.restore(PortId::new(guid, port), port_totals);
                     }
                 }
                 Key::Agent(name) => self.agents.restore(name, decode(value)?),
                 Key::Problem(_) => self.problems.restore(decode(value)?),
                 Key::Evidence(port) => self.evidence.restore(port, decode(value)?),
                 Key::Began => self.began = Timestamp::from_millisecond(decode(value)?).ok(),
-                Key::Hold(port) => drop(self.interventions.holds.insert(port, decode(value)?)),
+                Key::AdminDisable(port) => drop(self.interventions.holds.insert(port, decode(value)?)),
                 Key::Reset(port) => drop(self.interventions.resets.insert(port, decode(value)?)),
                 Key::Silences => self.silences = decode(value)?,
                 Key::Notification(name, number) => self.outbox.restore(name, number, decode(value)?),
             }
         }
         self.outbox.configure(&self.policy.notifiers);
-        self.subnet = Subnet::restore(nodes, links, outline);
+        self.subnet = Subnet::restore(nodes, links, info);
         self.names_are_stale = true;
         self.refresh_names();
         Ok(written)
@@ -231,8 +232,8 @@ impl Monitor {
     /// Leaves to the agents the ports that they were reading, so that what they have kept
     /// meanwhile is applied before the sweep could make it stale.
     pub fn wait_for_replay(&mut self, now: Now) {
-        let until = now.steady + self.policy.interval * HANDOVER_INTERVALS + RECONNECTION_TIME;
-        let theirs = self.ledger.accounts().filter(|(_, account)| account.reader() != Reader::Sweep);
+        let until = now.monotonic + self.policy.interval * HANDOVER_INTERVALS + RECONNECTION_TIME;
+        let theirs = self.ledger.all_totals().filter(|(_, port_totals)| port_totals.reader() != Reader::Sweep);
         self.held = theirs.map(|(port, _)| (port, until)).collect();
     }
 }

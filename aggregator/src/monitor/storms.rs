@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ibscope_common::PortId;
 
-use crate::clock::Steady;
+use crate::clock::MonotonicTime;
 
 const FIRST_WAIT: Duration = Duration::from_millis(20);
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
@@ -22,15 +22,15 @@ const WATCH_FOR: Duration = Duration::from_secs(30);
 struct Source {
     is_pending: bool,
     wait: Duration,
-    last_read: Steady,
-    last_trap: Steady,
+    last_read: MonotonicTime,
+    last_trap: MonotonicTime,
     /// Traps with no pause that would have ended a muting.
     run: u32,
-    watched_until: Steady,
+    watched_until: MonotonicTime,
 }
 
 impl Source {
-    fn is_watched(&self, now: Steady) -> bool {
+    fn is_watched(&self, now: MonotonicTime) -> bool {
         now < self.watched_until
     }
 }
@@ -40,8 +40,8 @@ impl Source {
 pub struct Storms(BTreeMap<PortId, Source>);
 
 impl Storms {
-    pub fn trapped(&mut self, holder: PortId, times: u64, now: Steady) {
-        let source = self.0.entry(holder).or_default();
+    pub fn trapped(&mut self, lid_port: PortId, times: u64, now: MonotonicTime) {
+        let source = self.0.entry(lid_port).or_default();
         let quiet = now.since(std::mem::replace(&mut source.last_trap, now));
         if quiet > (2 * source.wait).max(LONGEST_WAIT / 4) {
             source.wait = Duration::ZERO;
@@ -55,33 +55,33 @@ impl Storms {
     }
 
     /// One of its links has changed, so it has sent a trap even if none came.
-    pub fn changed(&mut self, holder: PortId, now: Steady) {
-        if let Some(source) = self.0.get_mut(&holder).filter(|source| source.is_watched(now)) {
+    pub fn changed(&mut self, lid_port: PortId, now: MonotonicTime) {
+        if let Some(source) = self.0.get_mut(&lid_port).filter(|source| source.is_watched(now)) {
             source.watched_until = now + WATCH_FOR;
         }
     }
 
-    pub fn take_due(&mut self, now: Steady) -> Vec<PortId> {
+    pub fn take_due(&mut self, now: MonotonicTime) -> Vec<PortId> {
         self.0
             .retain(|_, source| source.is_pending || source.is_watched(now) || now.since(source.last_trap) < MUTED_FOR);
         let storming = self.0.values().filter(|source| source.wait > FIRST_WAIT || source.is_watched(now)).count();
         let cap = LONGEST_WAIT.max(SHARE_OF_EACH * storming as u32);
         let mut due = Vec::new();
-        for (&holder, source) in &mut self.0 {
+        for (&lid_port, source) in &mut self.0 {
             let waited = now.since(source.last_read);
             if (source.is_pending && waited >= source.wait) || (source.is_watched(now) && waited >= cap) {
                 if std::mem::take(&mut source.is_pending) {
                     source.wait = (source.wait * 2).clamp(FIRST_WAIT, cap);
                 }
                 source.last_read = now;
-                due.push(holder);
+                due.push(lid_port);
             }
         }
         due
     }
 
-    pub fn watched(&self, now: Steady) -> impl Iterator<Item = PortId> {
-        self.0.iter().filter(move |(_, source)| source.is_watched(now)).map(|(&holder, _)| holder)
+    pub fn watched(&self, now: MonotonicTime) -> impl Iterator<Item = PortId> {
+        self.0.iter().filter(move |(_, source)| source.is_watched(now)).map(|(&lid_port, _)| lid_port)
     }
 }
 
@@ -94,7 +94,7 @@ mod tests {
     #[test]
     fn the_wait_doubles_up_to_a_cap_and_resets_and_another_source_is_served_at_once() {
         let ([noisy, other], at) =
-            ([1, 2].map(|guid| PortId::new(Guid(guid), 0)), |ms: i64| Steady((100_000 + ms) * 1_000));
+            ([1, 2].map(|guid| PortId::new(Guid(guid), 0)), |ms: i64| MonotonicTime((100_000 + ms) * 1_000));
         let (mut storms, mut reads) = (Storms::default(), Vec::new());
         for ms in 0..3_500 {
             storms.trapped(noisy, 10, at(ms));

@@ -45,36 +45,39 @@ impl Monitor {
                     | Details::BadManagementKey { .. }
                     | Details::Other,
                 ) => {}
-                (Some(&port), _) => self.storms.trapped(self.subnet.holder(port), times, now.steady),
+                (Some(&port), _) => self.storms.trapped(self.subnet.lid_port(port), times, now.monotonic),
                 // What is new is found from the switch that it hangs on, which traps too.
                 (None, Details::Reachability { .. }) => {}
-                (None, _) => self.schedule.doubt_addresses(),
+                (None, _) => self.schedule.suspect_lids(),
             }
         }
     }
 
     pub fn watched_sources(&self, now: Now) -> impl Iterator<Item = PortId> {
-        self.storms.watched(now.steady)
+        self.storms.watched(now.monotonic)
     }
 
     pub(super) fn reread_sources(&mut self, now: Now) {
-        for holder in self.storms.take_due(now.steady) {
-            if holder.port != 0 {
-                self.look_at_link(holder, true);
-            } else if !self.subnet.is_reachable(holder) {
-                self.look_around(holder);
+        for lid_port in self.storms.take_due(now.monotonic) {
+            if lid_port.port != 0 {
+                self.rescan_link(lid_port, true);
+            } else if !self.subnet.is_reachable(lid_port) {
+                self.rescan_around(lid_port);
             } else {
-                for number in 1..=self.subnet.node(holder.guid).map_or(0, |switch| switch.port_count.min(254)) {
+                for number in 1..=self.subnet.node(lid_port.guid).map_or(0, |switch| switch.port_count.min(254)) {
                     // A probe that is not answered would hold up the news of the other ports.
-                    let port = PortId::new(holder.guid, number);
+                    let port = PortId::new(lid_port.guid, number);
                     let is_known = self.subnet.link_at(port).is_some_and(|link| link.up)
-                        || self.subnet.mute_ports().contains(&port);
-                    self.look_at_port(port, !is_known);
+                        || self.subnet.silent_peers().contains(&port);
+                    self.rescan_port(port, !is_known);
                 }
             }
             // Only the counters show a link that is already up again.
-            if self.is_swept(holder) && !self.is_held_by_agent(holder, now) {
-                self.subnet.counted_ports(holder).into_iter().for_each(|port| self.schedule.read_again(holder, port));
+            if self.is_swept(lid_port) && !self.is_held_by_agent(lid_port, now) {
+                self.subnet
+                    .counted_ports(lid_port)
+                    .into_iter()
+                    .for_each(|port| self.schedule.read_again(lid_port, port));
             }
         }
     }
@@ -87,9 +90,10 @@ impl Monitor {
             found.map_or(otherwise, |port| self.named(&[port]))
         };
         let mut at = |lid: Lid, port: Option<u8>| {
-            let holder = self.subnet.holder_of(lid);
-            let found =
-                holder.map(|holder| PortId::new(holder.guid, port.filter(|_| holder.port == 0).unwrap_or(holder.port)));
+            let lid_port = self.subnet.lid_port_of(lid);
+            let found = lid_port.map(|lid_port| {
+                PortId::new(lid_port.guid, port.filter(|_| lid_port.port == 0).unwrap_or(lid_port.port))
+            });
             name(found, format!("LID {lid}"))
         };
         let what = match trap.details {

@@ -9,8 +9,8 @@ use wildmatch::WildMatch;
 
 use crate::agents::Agents;
 use crate::links::Subnet;
-use crate::names::hostlist::{self, HostListError};
-use crate::names::{End, Names};
+use crate::names::hostlist::HostListError;
+use crate::names::{End, Names, hostlist};
 
 /// A glob, a LID, an address or a port's GUID is looked for in the whole fabric, while the engine waits.
 const MAX_SEARCHES: usize = 1_000;
@@ -162,7 +162,7 @@ impl Resolver<'_> {
         if lower.starts_with("lid:") {
             self.count_search()?;
             let lid = lid_in(typed).ok_or_else(|| SelectorError::BadLid(typed.to_owned()))?;
-            return Ok(self.subnet.holders_of(lid).map(whole_or_port).collect());
+            return Ok(self.subnet.lid_ports_of(lid).map(whole_or_port).collect());
         }
         if let Ok(address) = typed.parse::<IpAddr>() {
             self.count_search()?;
@@ -222,6 +222,6 @@ fn split_port(typed: &str) -> Option<(&str, u8)> {
     Some((node, port.parse().ok()?))
 }
 
-fn whole_or_port(holder: PortId) -> (Guid, Option<u8>) {
-    (holder.guid, Some(holder.port).filter(|&port| port != 0))
+fn whole_or_port(lid_port: PortId) -> (Guid, Option<u8>) {
+    (lid_port.guid, Some(lid_port.port).filter(|&port| port != 0))
 }

@@ -11,9 +11,9 @@ use serde::Deserialize;
 
 use super::alertmanager::MAX_GROUP_WAIT;
 use super::snmp::Receiver;
-use crate::allowance::Pace;
 use crate::diagnose::{ProblemKind, Severity};
 use crate::event::{Event, EventKind};
+use crate::token_bucket::RateLimit;
 
 const MAX_NOTIFIERS: usize = 64;
 
@@ -56,7 +56,7 @@ pub struct Notifier {
     pub select: Vec<String>,
     pub timeout: Duration,
     pub group_wait: Duration,
-    pub pace: Pace,
+    pub limit: RateLimit,
 }
 
 impl Notifier {
@@ -163,7 +163,10 @@ impl TryFrom<Table> for Notifier {
             select: table.select,
             timeout: table.timeout,
             group_wait: table.group_wait,
-            pace: Pace { burst: table.per_minute.div_ceil(2), period: Duration::from_secs(60) / table.per_minute },
+            limit: RateLimit {
+                burst: table.per_minute.div_ceil(2),
+                period: Duration::from_secs(60) / table.per_minute,
+            },
         })
     }
 }

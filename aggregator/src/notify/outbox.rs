@@ -10,10 +10,10 @@ use utoipa::ToSchema;
 
 use super::notifier::Channel;
 use super::{Failure, Group, Notifier, Notifiers, alertmanager};
-use crate::allowance::Allowance;
-use crate::clock::{Now, Steady};
+use crate::clock::{MonotonicTime, Now};
 use crate::event::Event;
 use crate::names::selector::Selection;
+use crate::token_bucket::TokenBucket;
 
 /// For one notifier. Past this the oldest are dropped.
 const MAX_WAITING: usize = 10_000;
@@ -44,10 +44,10 @@ struct Queue {
     waiting: BTreeMap<u64, Event>,
     /// The number after the last event that is being delivered.
     in_flight: Option<u64>,
-    not_before: Steady,
-    next_refresh: Steady,
+    not_before: MonotonicTime,
+    next_refresh: MonotonicTime,
     failures: u32,
-    allowance: Allowance,
+    bucket: TokenBucket,
     status: NotifierStatus,
 }
 
@@ -86,7 +86,7 @@ impl Outbox {
         for notifier in notifiers.iter() {
             let queue = self.queues.entry(notifier.name.clone()).or_default();
             (queue.notifier, queue.not_before, queue.next_refresh) =
-                (Some(notifier.clone()), Steady::default(), Steady::default());
+                (Some(notifier.clone()), MonotonicTime::default(), MonotonicTime::default());
         }
         for (name, queue) in self.queues.iter_mut().filter(|(_, queue)| queue.notifier.is_none()) {
             if !queue.waiting.is_empty() {
@@ -107,7 +107,7 @@ impl Outbox {
         }
     }
 
-    pub fn offer(&mut self, event: &Event, now: Steady) {
+    pub fn offer(&mut self, event: &Event, now: MonotonicTime) {
         for (name, queue) in self.queues.iter_mut().filter(|(_, queue)| queue.wants(event)) {
             if let (true, Some(notifier)) = (queue.waiting.is_empty(), &queue.notifier) {
                 queue.not_before = queue.not_before.max(now + notifier.group_wait);
@@ -124,12 +124,12 @@ impl Outbox {
 
     /// One delivery at a time for each notifier. `firing` gives an event for each open problem,
     /// which Alertmanager must be told of again and again.
-    pub fn take_due(&mut self, firing: impl Fn() -> Vec<Event>, now: Steady) -> Vec<Group> {
+    pub fn take_due(&mut self, firing: impl Fn() -> Vec<Event>, now: MonotonicTime) -> Vec<Group> {
         let mut groups = Vec::new();
         for queue in self.queues.values_mut().filter(|queue| queue.in_flight.is_none() && now >= queue.not_before) {
             let Some(notifier) = queue.notifier.clone() else { continue };
             let refreshes = matches!(notifier.channel, Channel::Alertmanager(_)) && now >= queue.next_refresh;
-            if (queue.waiting.is_empty() && !refreshes) || !queue.allowance.spend(notifier.pace, now) {
+            if (queue.waiting.is_empty() && !refreshes) || !queue.bucket.spend(notifier.limit, now) {
                 continue;
             }
             let mut events: Vec<Event> = queue.waiting.values().take(MAX_GROUP).cloned().collect();
@@ -160,8 +160,8 @@ impl Outbox {
         }
         queue.status.error = error;
         if result.as_ref().is_err_and(|failure| !failure.is_final) {
-            queue.not_before = now.steady + (FIRST_RETRY * (1 << queue.failures.min(8))).min(SLOWEST_RETRY);
-            (queue.failures, queue.next_refresh) = (queue.failures.saturating_add(1), Steady::default());
+            queue.not_before = now.monotonic + (FIRST_RETRY * (1 << queue.failures.min(8))).min(SLOWEST_RETRY);
+            (queue.failures, queue.next_refresh) = (queue.failures.saturating_add(1), MonotonicTime::default());
             return;
         }
         let done: Vec<_> =

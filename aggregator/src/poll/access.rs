@@ -15,7 +15,7 @@ use ibscope_common::mad::{
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::administrator::Administrator;
+use super::sa_client::SaClient;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
@@ -57,7 +57,7 @@ pub struct Access {
     /// A key for the whole subnet that our own port has refused.
     wrong_key: Cell<Key>,
     source: Cell<Option<Source>>,
-    pub(super) administrator: Administrator,
+    pub(super) sa: SaClient,
 }
 
 impl Access {
@@ -117,7 +117,7 @@ impl Access {
 
     /// What the SA says of our own port, if it answers.
     async fn is_protected(&self, client: &Client) -> Option<bool> {
-        let own = self.administrator.table(client, &PortInfoRecord::at(client.standing()?.lid)).await.ok()?;
+        let own = self.sa.table(client, &PortInfoRecord::at(client.standing()?.lid)).await.ok()?;
         Some(own.first()?.info.refuses_gets_without_key())
     }
 

@@ -24,16 +24,16 @@ const MAX_PARTITION_BLOCKS: u16 = 8;
 type Work = dyn for<'a> FnOnce(&'a Poller) -> LocalBoxFuture<'a, ()> + Send + Sync;
 
 /// Work for the poller's thread, which passes on its own result.
-pub struct Inquiry(pub Box<Work>);
+pub struct OnDemandQuery(pub Box<Work>);
 
-impl Inquiry {
+impl OnDemandQuery {
     pub(super) async fn make(self, poller: &Poller) {
         let _turn = poller.inquiring.lock().await;
         self.0(poller).await;
     }
 }
 
-impl fmt::Debug for Inquiry {
+impl fmt::Debug for OnDemandQuery {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Inquiry")
     }
@@ -41,8 +41,8 @@ impl fmt::Debug for Inquiry {
 
 /// All the ways to address a switch, or an adapter's port.
 #[derive(Clone, Debug)]
-pub struct Place {
-    pub holder: PortId,
+pub struct NodeAddress {
+    pub lid_port: PortId,
     pub port_guid: Guid,
     pub lid: Lid,
     pub path: DirectedPath,
@@ -60,34 +60,34 @@ pub struct PortFacts {
 
 impl Poller {
     /// An address at which the node has just answered. `None` if it may not be sent SMPs.
-    async fn reach(&self, place: &Place) -> Result<Option<(Address, NodeInfo)>, MadError> {
+    async fn reach(&self, place: &NodeAddress) -> Result<Option<(Address, NodeInfo)>, MadError> {
         let Some(to) = self.access.keyed(self.client.along(place.path.clone()), place.port_guid) else {
             return Ok(None);
         };
-        let answer = self.client.get::<NodeInfo>(place.holder.guid, &to, 0).await;
+        let answer = self.client.get::<NodeInfo>(place.lid_port.guid, &to, 0).await;
         let info = answer.inspect_err(|error| self.access.doubt_key(place.port_guid, error))?;
-        if info.guid() == place.holder.guid { Ok(Some((to, info))) } else { Err(MadError::WrongAnswer) }
+        if info.guid() == place.lid_port.guid { Ok(Some((to, info))) } else { Err(MadError::WrongAnswer) }
     }
 
     /// The blocks of a switch's unicast table that are `wanted`, or all. One that is left out has no routes.
     pub async fn unicast(
         &self,
-        switch: &Place,
+        switch: &NodeAddress,
         wanted: Option<&BTreeSet<u16>>,
     ) -> Result<BTreeMap<u16, UnicastBlock>, MadError> {
         let is_wanted = |number: &u16| wanted.is_none_or(|wanted| wanted.contains(number));
         let Some((to, _)) = self.reach(switch).await? else {
             let only = wanted.filter(|wanted| wanted.len() == 1).and_then(BTreeSet::first).copied();
-            let records = self.access.administrator.table(&self.client, &UnicastRecord::of(switch.lid, only)).await?;
+            let records = self.access.sa.table(&self.client, &UnicastRecord::of(switch.lid, only)).await?;
             return Ok(records
                 .iter()
                 .map(|record| (record.number.get(), record.block))
                 .filter(|(n, _)| is_wanted(n))
                 .collect());
         };
-        let top = self.client.get::<SwitchInfo>(switch.holder.guid, &to, 0).await?.unicast_top.get();
+        let top = self.client.get::<SwitchInfo>(switch.lid_port.guid, &to, 0).await?.unicast_top.get();
         let reads = (0..=top / UnicastBlock::LIDS).filter(is_wanted).map(async |number| {
-            let mut block: UnicastBlock = self.client.get(switch.holder.guid, &to, number.into()).await?;
+            let mut block: UnicastBlock = self.client.get(switch.lid_port.guid, &to, number.into()).await?;
             let in_use = usize::from(top - number * UnicastBlock::LIDS) + 1;
             block.0.iter_mut().skip(in_use).for_each(|port| *port = UnicastBlock::NO_ROUTE);
             Ok::<_, MadError>((number, block))
@@ -96,9 +96,9 @@ impl Poller {
     }
 
     /// Each multicast LID with each port that it is sent out of.
-    pub async fn multicast(&self, switch: &Place) -> Result<BTreeSet<(Lid, u8)>, MadError> {
+    pub async fn multicast(&self, switch: &NodeAddress) -> Result<BTreeSet<(Lid, u8)>, MadError> {
         let Some((to, node)) = self.reach(switch).await? else {
-            let records = self.access.administrator.table(&self.client, &MulticastRecord::of(switch.lid)).await?;
+            let records = self.access.sa.table(&self.client, &MulticastRecord::of(switch.lid)).await?;
             return Ok(records.iter().flat_map(MulticastRecord::entries).collect());
         };
         let entries = self.client.get::<SwitchInfo>(node.guid(), &to, 0).await?.multicast_entries();
@@ -114,21 +114,21 @@ impl Poller {
     }
 
     pub async fn path(&self, source: Lid, destination: Lid) -> Result<Option<PathRecord>, MadError> {
-        let paths = self.access.administrator.table(&self.client, &PathRecord::between(source, destination)).await?;
+        let paths = self.access.sa.table(&self.client, &PathRecord::between(source, destination)).await?;
         Ok(paths.into_iter().next())
     }
 
     /// Our own adapter's driver would answer about the details with other data, so it is not asked.
-    pub async fn facts(&self, place: &Place, port: u8) -> PortFacts {
+    pub async fn facts(&self, place: &NodeAddress, port: u8) -> PortFacts {
         let Ok(reached) = self.reach(place).await else { return PortFacts::default() };
         let partitions = async {
             let (to, node) = reached?;
-            let capacity = if place.holder.port == 0 && port != 0 {
+            let capacity = if place.lid_port.port == 0 && port != 0 {
                 self.client.get::<SwitchInfo>(node.guid(), &to, 0).await.ok()?.partition_capacity
             } else {
                 node.partition_capacity
             };
-            let of_port = if place.holder.port == 0 { u32::from(port) << 16 } else { 0 };
+            let of_port = if place.lid_port.port == 0 { u32::from(port) << 16 } else { 0 };
             let reads = (0..capacity.get().div_ceil(32).clamp(1, MAX_PARTITION_BLOCKS))
                 .map(|block| self.client.get::<PartitionBlock>(node.guid(), &to, of_port | u32::from(block)));
             let pkeys = try_join_all(reads).await.ok()?.into_iter().flat_map(|block| block.0).map(|pkey| pkey.get());
@@ -142,16 +142,17 @@ impl Poller {
         PortFacts { partitions, error_details, discard_details }
     }
 
-    async fn causes<const ID: u16>(&self, place: &Place, port: u8) -> Option<BTreeMap<String, u16>> {
+    async fn causes<const ID: u16>(&self, place: &NodeAddress, port: u8) -> Option<BTreeMap<String, u16>> {
         let to = (place.lid.is_unicast() && !place.path.hops().is_empty()).then(|| self.client.at_lid(place.lid))?;
-        let causes = self.client.ask(method::GET, place.holder.guid, &to, 0, &Causes::<ID>::of(port)).await.ok()?.value;
+        let causes =
+            self.client.ask(method::GET, place.lid_port.guid, &to, 0, &Causes::<ID>::of(port)).await.ok()?.value;
         (causes.port == port).then(|| causes.named().map(|(name, count)| (name.to_owned(), count)).collect())
     }
 
     /// Returns whether there was anything to do. With `dry_run` it stops short of the Set.
     pub async fn change_port(
         &self,
-        switch: &Place,
+        switch: &NodeAddress,
         port: u8,
         change: PortChange,
         dry_run: bool,
@@ -159,11 +160,12 @@ impl Poller {
         let unread = |error: MadError| format!("its switch cannot be read: {error}");
         let (to, _) =
             self.reach(switch).await.map_err(unread)?.ok_or("it takes an SMP, and none may be sent to its switch")?;
-        let guid = switch.holder.guid;
-        let holder: PortInfo = self.client.get(guid, &to, 0).await.map_err(unread)?;
-        let modifier = u32::from(port) | if holder.has_extended_speeds() { PortInfo::KNOWS_EXTENDED_SPEEDS } else { 0 };
+        let guid = switch.lid_port.guid;
+        let lid_port: PortInfo = self.client.get(guid, &to, 0).await.map_err(unread)?;
+        let modifier =
+            u32::from(port) | if lid_port.has_extended_speeds() { PortInfo::KNOWS_EXTENDED_SPEEDS } else { 0 };
         let before: PortInfo = self.client.get(guid, &to, modifier).await.map_err(unread)?;
-        let Some(request) = change.request(&before, &holder)? else { return Ok(false) };
+        let Some(request) = change.request(&before, &lid_port)? else { return Ok(false) };
         if dry_run {
             return Ok(true);
         }

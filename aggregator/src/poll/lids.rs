@@ -7,7 +7,7 @@ use ibscope_common::mad::smp::NodeInfo;
 use ibscope_common::mad::{Client, MadError};
 use ibscope_common::{Guid, Lid};
 
-use super::{Access, Target, Trouble};
+use super::{Access, ReadError, Target};
 
 /// For more than this, the whole table costs the SA less.
 const ASKED_ONE_BY_ONE: usize = 32;
@@ -27,24 +27,24 @@ impl Lids {
             if lids.len() > ASKED_ONE_BY_ONE { vec![Query::all()] } else { lids.map(NodeRecord::at).collect() };
         let mut listed = HashMap::new();
         for query in queries {
-            let records = access.administrator.table(client, &query).await.unwrap_or_default();
+            let records = access.sa.table(client, &query).await.unwrap_or_default();
             listed.extend(records.into_iter().map(|record| (Lid(record.lid.get()), record.info)));
         }
         Self::Listed(listed)
     }
 
     /// Returns the GUID of the target's port, if the LID is still its own.
-    pub async fn confirm(&self, client: &Client, target: &Target) -> Result<Guid, Trouble> {
+    pub async fn confirm(&self, client: &Client, target: &Target) -> Result<Guid, ReadError> {
         let info = match self {
             Self::AskEachNode => {
                 let answer: Result<NodeInfo, MadError> =
-                    client.get(target.holder.guid, &client.at_lid(target.lid), 0).await;
-                answer.map_err(Trouble::Failed)?
+                    client.get(target.lid_port.guid, &client.at_lid(target.lid), 0).await;
+                answer.map_err(ReadError::Failed)?
             }
-            Self::Listed(listed) => listed.get(&target.lid).ok_or(Trouble::Unconfirmed)?.clone(),
+            Self::Listed(listed) => listed.get(&target.lid).ok_or(ReadError::Unconfirmed)?.clone(),
         };
-        let is_holder =
-            info.guid() == target.holder.guid && (target.holder.port == 0 || target.holder.port == info.local_port);
-        if is_holder { Ok(Guid(info.port_guid.get())) } else { Err(Trouble::Moved) }
+        let is_lid_port = info.guid() == target.lid_port.guid
+            && (target.lid_port.port == 0 || target.lid_port.port == info.local_port);
+        if is_lid_port { Ok(Guid(info.port_guid.get())) } else { Err(ReadError::Moved) }
     }
 }

@@ -1,13 +1,13 @@
 //! All that the aggregator asks of the fabric. The monitor decides what to ask, as [`Job`]s.
 
 mod access;
-mod administrator;
 mod backoff;
-mod details;
+mod discovery;
+mod fec;
 mod inquiry;
 mod lids;
 mod manager;
-mod survey;
+mod sa_client;
 mod sweep;
 
 use std::cell::RefCell;
@@ -16,18 +16,18 @@ use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 pub use access::{Access, Discovery, Source};
-pub use details::{DetailTarget, Details};
+pub use discovery::{DiscoveryError, DiscoveryResult, Duplicate, Hints, Records, RescanTarget};
+pub use fec::{FecReadings, FecTarget};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use ibscope_common::mad::{Client, Loss, MadError, Transport, Traps};
 use ibscope_common::subscription::{SubscribeError, Subscription};
-use ibscope_common::supervisor::Pulse;
-pub use inquiry::{Inquiry, Place, PortFacts};
+use ibscope_common::supervisor::Heartbeat;
+pub use inquiry::{NodeAddress, OnDemandQuery, PortFacts};
 use lids::Lids;
-pub use manager::{Manager, OtherManager};
-pub use survey::{DiscoveryError, Duplicate, Focus, Hints, Records, Survey};
+pub use manager::{OtherManager, SubnetManager};
 use sweep::Sweeper;
-pub use sweep::{Readout, Target, Trouble};
+pub use sweep::{NodeReadings, ReadError, Target};
 use tokio::sync::{Mutex, mpsc};
 
 /// The longest that a restarted subnet manager goes without our subscription.
@@ -45,33 +45,33 @@ pub struct LocalPort {
 #[derive(Debug)]
 pub enum Job {
     Discover(Arc<Hints>),
-    Survey(Focus, Arc<Hints>),
+    Rescan(RescanTarget, Arc<Hints>),
     /// With `confirm`, each LID is checked before it is trusted.
     Sweep {
         targets: Vec<Target>,
         confirm: bool,
     },
     /// Reads and clears between sweeps. Each LID is checked first.
-    Errands(Vec<Target>),
-    Details(Vec<DetailTarget>),
+    CounterOps(Vec<Target>),
+    ReadFec(Vec<FecTarget>),
     /// Ports on which a subnet manager runs.
-    AskManagers(Vec<Place>),
-    AskAdministrator,
-    Inquire(Inquiry),
+    AskManagers(Vec<NodeAddress>),
+    AskSa,
+    Inquire(OnDemandQuery),
 }
 
 #[derive(Debug)]
 pub enum Report {
-    Discovered(Result<Survey, DiscoveryError>),
-    Surveyed(Focus, Option<Survey>),
-    Read(Readout),
+    Discovered(Result<DiscoveryResult, DiscoveryError>),
+    Rescanned(RescanTarget, Option<DiscoveryResult>),
+    Read(NodeReadings),
     /// After the readouts of a sweep.
     Swept(SweepSummary),
-    ErrandsDone,
-    Detailed(Details),
-    DetailsDone,
+    CounterOpsDone,
+    FecRead(FecReadings),
+    FecDone,
     Managers(Vec<OtherManager>),
-    AdministratorCapabilities(Option<Vec<&'static str>>),
+    SaCapabilities(Option<Vec<&'static str>>),
     Subscribed(Result<(), SubscribeError>),
     Trapped(Traps),
 }
@@ -87,7 +87,7 @@ pub struct SweepSummary {
     pub devices: usize,
     /// Since the sweep before.
     pub loss: Loss,
-    pub manager: Result<Option<Manager>, MadError>,
+    pub manager: Result<Option<SubnetManager>, MadError>,
     /// Another manager has taken over, or ours has restarted: any LID may have moved.
     pub manager_changed: bool,
     /// The partition in which counters are read, if our port is only a limited member of it.
@@ -109,7 +109,7 @@ pub struct Poller {
     /// Locked for a whole job, so that one port's readings never overlap.
     sweeper: Mutex<Sweeper>,
     /// `None` until the first look.
-    manager: RefCell<Option<Option<Manager>>>,
+    manager: RefCell<Option<Option<SubnetManager>>>,
     subscription: Subscription,
     /// One inquiry at a time, however many operators ask.
     inquiring: Mutex<()>,
@@ -129,15 +129,21 @@ impl Poller {
     }
 
     /// Performs jobs side by side until their channel closes.
-    pub fn serve(&self, mut jobs: mpsc::Receiver<Job>, with_traps: bool, pulse: &Pulse, report: impl AsyncFn(Report)) {
+    pub fn serve(
+        &self,
+        mut jobs: mpsc::Receiver<Job>,
+        with_traps: bool,
+        heartbeat: &Heartbeat,
+        report: impl AsyncFn(Report),
+    ) {
         self.client.run(async {
             let (mut running, mut listening) = (FuturesUnordered::new(), std::pin::pin!(self.listen(&report)));
             let mut next_beat = self.client.now();
             loop {
                 tokio::select! {
                     () = self.client.sleep_until(next_beat) => {
-                        pulse.beat();
-                        next_beat = self.client.now() + Pulse::EVERY;
+                        heartbeat.beat();
+                        next_beat = self.client.now() + Heartbeat::EVERY;
                     }
                     job = jobs.recv() => match job {
                         Some(job) => running.push(self.perform(job, &report)),
@@ -179,25 +185,26 @@ impl Poller {
     pub async fn perform(&self, job: Job, report: &impl AsyncFn(Report)) {
         let (client, access) = (&self.client, &self.access);
         let last = match job {
-            Job::Discover(hints) => Report::Discovered(survey::discover(client, access, &hints, &self.progress).await),
-            Job::Survey(focus, hints) => {
-                let found = survey::examine(client, access, &focus, &hints, &self.progress).await;
-                Report::Surveyed(focus, found)
+            Job::Discover(hints) => {
+                Report::Discovered(discovery::discover(client, access, &hints, &self.progress).await)
+            }
+            Job::Rescan(target, hints) => {
+                let found = discovery::examine(client, access, &target, &hints, &self.progress).await;
+                Report::Rescanned(target, found)
             }
             Job::Sweep { targets, confirm } => Report::Swept(self.sweep(targets, confirm, report).await),
-            Job::Errands(targets) => {
-                let report = async |readout| report(Report::Read(readout)).await;
+            Job::CounterOps(targets) => {
+                let report = async |readings| report(Report::Read(readings)).await;
                 let lids = Lids::of(client, access, targets.iter().map(|target| target.lid)).await;
                 self.sweeper.lock().await.visit_all(client, targets, Some(&lids), &self.progress, report).await;
-                Report::ErrandsDone
+                Report::CounterOpsDone
             }
-            Job::Details(targets) => {
-                details::read_all(client, access, targets, async |details| report(Report::Detailed(details)).await)
-                    .await;
-                Report::DetailsDone
+            Job::ReadFec(targets) => {
+                fec::read_all(client, access, targets, async |details| report(Report::FecRead(details)).await).await;
+                Report::FecDone
             }
             Job::AskManagers(ports) => Report::Managers(manager::ask_others(client, access, ports).await),
-            Job::AskAdministrator => Report::AdministratorCapabilities(manager::sa_capabilities(client, access).await),
+            Job::AskSa => Report::SaCapabilities(manager::sa_capabilities(client, access).await),
             Job::Inquire(inquiry) => return inquiry.make(self).await,
         };
         report(last).await;
@@ -222,7 +229,7 @@ impl Poller {
             true => Some(Lids::of(client, &self.access, targets.iter().map(|target| target.lid)).await),
             false => None,
         };
-        let report = async |readout| report(Report::Read(readout)).await;
+        let report = async |readings| report(Report::Read(readings)).await;
         sweeper.forget_all_but(&targets);
         let devices = targets.len();
         let ports_read = sweeper.visit_all(client, targets, lids.as_ref(), &self.progress, report).await;

@@ -24,7 +24,7 @@ const STRIKES: u32 = 2;
 #[derive(Clone, Debug)]
 pub struct Target {
     /// The port that has the LID: port 0 of a switch.
-    pub holder: PortId,
+    pub lid_port: PortId,
     pub lid: Lid,
     /// To read.
     pub ports: Vec<u8>,
@@ -34,23 +34,23 @@ pub struct Target {
 }
 
 impl Target {
-    pub fn new(holder: PortId, lid: Lid, ports: Vec<u8>) -> Self {
-        Self { holder, lid, ports, clears: Vec::new(), resets: Vec::new() }
+    pub fn new(lid_port: PortId, lid: Lid, ports: Vec<u8>) -> Self {
+        Self { lid_port, lid, ports, clears: Vec::new(), resets: Vec::new() }
     }
 }
 
 #[derive(Debug)]
-pub struct Readout {
-    pub holder: PortId,
+pub struct NodeReadings {
+    pub lid_port: PortId,
     pub snapshots: Vec<(u8, Snapshot)>,
     /// The LID was seen to belong to the holder just before.
     pub confirmed: bool,
     /// Why a port was not read, if one was not.
-    pub trouble: Option<Trouble>,
+    pub error: Option<ReadError>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Trouble {
+pub enum ReadError {
     Failed(MadError),
     /// Another port answers at the LID.
     Moved,
@@ -82,7 +82,7 @@ impl Sweeper {
 
     /// What is no longer swept may come back with other firmware.
     pub fn forget_all_but(&mut self, targets: &[Target]) {
-        let kept = targets.iter().filter_map(|target| self.memories.remove_entry(&(target.holder, target.lid)));
+        let kept = targets.iter().filter_map(|target| self.memories.remove_entry(&(target.lid_port, target.lid)));
         self.memories = kept.collect();
     }
 
@@ -93,36 +93,37 @@ impl Sweeper {
         targets: Vec<Target>,
         confirm: Option<&Lids>,
         progress: &Progress,
-        report: impl AsyncFn(Readout),
+        report: impl AsyncFn(NodeReadings),
     ) -> usize {
         progress.ports_to_read.store(targets.iter().map(|target| target.ports.len()).sum(), Relaxed);
         progress.ports_read.store(0, Relaxed);
         let remembered =
-            |target: Target| (self.memories.get(&(target.holder, target.lid)).copied().unwrap_or_default(), target);
+            |target: Target| (self.memories.get(&(target.lid_port, target.lid)).copied().unwrap_or_default(), target);
         let mut due: Vec<_> =
             targets.into_iter().map(remembered).filter(|(memory, _)| memory.silence.is_due(client.now())).collect();
         // Switches first, since they take longest. Silent devices last, so that they delay no other.
-        due.sort_by_key(|(memory, target)| (memory.silence.is_failing(), target.holder.port != 0));
+        due.sort_by_key(|(memory, target)| (memory.silence.is_failing(), target.lid_port.port != 0));
 
         let interval = self.interval;
         let visits = stream::iter(due).map(async |(mut memory, target)| {
-            let readout = visit(client, &target, &mut memory, confirm, interval).await;
-            (target, memory, readout)
+            let readings = visit(client, &target, &mut memory, confirm, interval).await;
+            (target, memory, readings)
         });
         let mut visits = visits.buffer_unordered(client.limits().pma_in_flight as usize);
         let mut ports_read = 0;
-        while let Some((target, memory, readout)) = visits.next().await {
-            self.memories.insert((target.holder, target.lid), memory);
+        while let Some((target, memory, readings)) = visits.next().await {
+            self.memories.insert((target.lid_port, target.lid), memory);
             progress.ports_read.fetch_add(target.ports.len(), Relaxed);
-            ports_read += readout.snapshots.len();
-            report(readout).await;
+            ports_read += readings.snapshots.len();
+            report(readings).await;
         }
         ports_read
     }
 }
 
 async fn prepare(client: &Client, target: &Target, memory: &mut Memory) -> Pma {
-    let mut pma = Pma { capabilities: memory.capabilities, ..Pma::new(target.holder.guid, client.at_lid(target.lid)) };
+    let mut pma =
+        Pma { capabilities: memory.capabilities, ..Pma::new(target.lid_port.guid, client.at_lid(target.lid)) };
     if pma.capabilities.is_none() && !memory.silence.is_failing() && memory.asking_capabilities.is_due(client.now()) {
         match pma.learn_capabilities(client).await {
             Ok(()) => memory.capabilities = pma.capabilities,
@@ -138,15 +139,15 @@ async fn visit(
     memory: &mut Memory,
     confirm: Option<&Lids>,
     interval: Duration,
-) -> Readout {
-    let mut readout =
-        Readout { holder: target.holder, snapshots: Vec::new(), confirmed: confirm.is_some(), trouble: None };
+) -> NodeReadings {
+    let mut readings =
+        NodeReadings { lid_port: target.lid_port, snapshots: Vec::new(), confirmed: confirm.is_some(), error: None };
     if let Some(lids) = confirm {
-        readout.trouble = lids.confirm(client, target).await.err();
+        readings.error = lids.confirm(client, target).await.err();
     }
-    if readout.trouble.is_none() {
+    if readings.error.is_none() {
         let pma = prepare(client, target, memory).await;
-        (readout.snapshots, readout.trouble) = read_ports(client, &pma, &target.ports, memory, interval).await;
+        (readings.snapshots, readings.error) = read_ports(client, &pma, &target.ports, memory, interval).await;
         let orders =
             target.clears.iter().map(|order| (order, false)).chain(target.resets.iter().map(|order| (order, true)));
         for (&(port, counters), is_reset) in orders.filter(|_| confirm.is_some()) {
@@ -156,15 +157,15 @@ async fn visit(
                 pma.clear(client, port, counters).await
             };
             let Ok(snapshots) = snapshots else { break };
-            readout.snapshots.extend(snapshots.into_iter().map(|snapshot| (port, snapshot)));
+            readings.snapshots.extend(snapshots.into_iter().map(|snapshot| (port, snapshot)));
         }
     }
-    if !readout.snapshots.is_empty() {
+    if !readings.snapshots.is_empty() {
         memory.silence = Backoff::default();
-    } else if readout.trouble == Some(Trouble::Failed(MadError::Timeout)) {
+    } else if readings.error == Some(ReadError::Failed(MadError::Timeout)) {
         memory.silence.fail(client.now());
     }
-    readout
+    readings
 }
 
 async fn read_ports(
@@ -173,15 +174,15 @@ async fn read_ports(
     ports: &[u8],
     memory: &mut Memory,
     interval: Duration,
-) -> (Vec<(u8, Snapshot)>, Option<Trouble>) {
-    let (snapshots, trouble) = (RefCell::new(Vec::with_capacity(ports.len())), RefCell::new(None));
+) -> (Vec<(u8, Snapshot)>, Option<ReadError>) {
+    let (snapshots, last_error) = (RefCell::new(Vec::with_capacity(ports.len())), RefCell::new(None));
     let (begun, strikes, wide_strikes) = (Cell::new(0), Cell::new(0), Cell::new(0));
     // Under a rate cap it is we who are slow, not the device.
     let deadline = (client.limits().per_second == 0).then(|| client.now() + interval.max(Duration::from_secs(5)));
     let reader = async || {
         while begun.get() < ports.len() && strikes.get() < STRIKES {
             if deadline.is_some_and(|deadline| client.now() > deadline) {
-                return drop(trouble.replace(Some(Trouble::Slow)));
+                return drop(last_error.replace(Some(ReadError::Slow)));
             }
             let port = ports[(memory.resume_at + begun.replace(begun.get() + 1)) % ports.len()];
             let with_wide = wide_strikes.get() < STRIKES;
@@ -194,7 +195,7 @@ async fn read_ports(
                 }
                 Err(error) => {
                     strikes.set(if matches!(error, MadError::Status(_)) { 0 } else { strikes.get() + 1 });
-                    trouble.replace(Some(Trouble::Failed(error)));
+                    last_error.replace(Some(ReadError::Failed(error)));
                     if snapshots.borrow().is_empty() && strikes.get() > 0 {
                         return;
                     }
@@ -206,5 +207,5 @@ async fn read_ports(
     let readers = if memory.silence.is_failing() { 1 } else { ports.len().min(client.limits().per_device as usize) };
     join_all((0..readers).map(|_| reader())).await;
     memory.resume_at = (memory.resume_at + begun.get()) % ports.len().max(1);
-    (snapshots.into_inner(), trouble.into_inner())
+    (snapshots.into_inner(), last_error.into_inner())
 }

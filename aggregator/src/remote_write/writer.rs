@@ -18,7 +18,7 @@ use crate::engine::Shared;
 use crate::metrics::ports::Port;
 use crate::metrics::{Labels, own};
 use crate::outbound;
-use crate::store::{StoreError, Stretch};
+use crate::store::{CommitRange, StoreError};
 
 /// Each makes 22 points, and receivers expect up to some ten thousand in a request.
 const SAMPLES_IN_A_REQUEST: usize = 256;
@@ -30,7 +30,7 @@ const SHORTEST_ROUND: Duration = Duration::from_secs(1);
 /// receiver that refuses what it has had refuses nothing new with it.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Progress {
-    stretch: Stretch,
+    range: CommitRange,
     is_unsent: bool,
     newest: i64,
     ports: BTreeMap<PortId, Sent>,
@@ -72,16 +72,16 @@ impl<'a> Writer<'a> {
             Some(progress) => progress,
             None => {
                 let newest = self.shared.clock.now().wall.as_millisecond();
-                progress.insert(Progress { stretch: archive.present()?, newest, ..Progress::default() })
+                progress.insert(Progress { range: archive.present()?, newest, ..Progress::default() })
             }
         };
         if !progress.is_unsent {
-            (progress.stretch, progress.is_unsent) = (archive.stretch_after(progress.stretch)?, true);
+            (progress.range, progress.is_unsent) = (archive.range_after(progress.range)?, true);
             self.save(progress);
         }
         let (mut request, mut advanced, mut count) = (Request::default(), BTreeMap::<PortId, Sent>::new(), 0);
         for shard in 0..=u8::MAX {
-            let mut samples = archive.samples_in(progress.stretch, shard, progress.newest)?;
+            let mut samples = archive.samples_in(progress.range, shard, progress.newest)?;
             samples.sort_by_key(|(sample, _)| (sample.port, sample.end));
             for some in samples
                 .chunk_by(|one, other| one.0.port == other.0.port)
@@ -108,7 +108,7 @@ impl<'a> Writer<'a> {
             progress.newest = until.unwrap_or(progress.newest);
             self.update(|status| status.sent_until = until.and_then(|until| Timestamp::from_millisecond(until).ok()));
         }
-        Ok(progress.stretch.is_behind())
+        Ok(progress.range.is_behind())
     }
 
     /// These are not stored, so they are only ever sent as they are now.

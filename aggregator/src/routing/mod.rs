@@ -13,13 +13,13 @@ use ibscope_common::{Guid, Lid, PortId};
 pub use trace::{Fault, Trace, trace};
 
 use crate::links::Subnet;
-use crate::poll::{Place, Poller};
+use crate::poll::{NodeAddress, Poller};
 
 /// What following a route needs of the subnet, so that the monitor is not held while switches are asked.
 pub struct Map {
     /// Over the links that are up.
     peers: BTreeMap<PortId, PortId>,
-    switches: HashMap<Guid, Place>,
+    switches: HashMap<Guid, NodeAddress>,
     /// The ports of hosts and routers, by each of their LIDs.
     hosts: BTreeMap<Lid, PortId>,
 }
@@ -31,13 +31,15 @@ impl Map {
             .iter()
             .filter(|(_, link)| link.up)
             .flat_map(|(&[one, other], _)| [(one, other), (other, one)]);
-        let switches = subnet.reachable_holders().filter(|holder| subnet.is_switch(holder.guid));
-        let is_host = |holder: &PortId| matches!(subnet.kind(holder.guid), Some(NodeKind::Adapter | NodeKind::Router));
-        let lids = |holder| subnet.port(holder).into_iter().flat_map(|port| port.lids()).map(move |lid| (lid, holder));
+        let switches = subnet.reachable_lid_ports().filter(|lid_port| subnet.is_switch(lid_port.guid));
+        let is_host =
+            |lid_port: &PortId| matches!(subnet.kind(lid_port.guid), Some(NodeKind::Adapter | NodeKind::Router));
+        let lids =
+            |lid_port| subnet.port(lid_port).into_iter().flat_map(|port| port.lids()).map(move |lid| (lid, lid_port));
         Self {
             peers: up.collect(),
-            switches: switches.filter_map(|switch| Some((switch.guid, subnet.place(switch)?))).collect(),
-            hosts: subnet.reachable_holders().filter(is_host).flat_map(lids).collect(),
+            switches: switches.filter_map(|switch| Some((switch.guid, subnet.address(switch)?))).collect(),
+            hosts: subnet.reachable_lid_ports().filter(is_host).flat_map(lids).collect(),
         }
     }
 

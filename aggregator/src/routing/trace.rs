@@ -20,7 +20,7 @@ pub enum Fault {
     NoRoute,
     NoLink,
     WrongPort,
-    Unread(MadError),
+    UnreadNode(MadError),
 }
 
 /// `from` and `to` are adapter ports, or switches as their port 0. `lid` is one of `to`'s.
@@ -41,7 +41,7 @@ pub async fn trace(poller: &Poller, map: &Map, from: PortId, to: PortId, lid: Li
                 Ok(Some(0)) => break Some((node, Fault::WrongPort)),
                 Ok(Some(port)) => PortId::new(at.guid, port),
                 Ok(None) => break Some((node, Fault::NoRoute)),
-                Err(error) => break Some((node, Fault::Unread(error))),
+                Err(error) => break Some((node, Fault::UnreadNode(error))),
             }
         };
         let Some(&next) = map.peers.get(&exit) else { break Some((exit, Fault::NoLink)) };

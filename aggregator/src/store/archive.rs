@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::db::Db;
+use super::db_cache::DbCache;
 use super::folder::list;
-use super::head::{self, Running};
-use super::shelf::Shelf;
-use super::{Retention, StoreError, at};
+use super::head::Running;
+use super::{Retention, StoreError, at, head};
 
 pub const DAMAGED: &str = "damaged";
 /// The extension of an empty file that stands for a Db which was removed early. Late samples must
@@ -19,7 +19,7 @@ pub const GONE: &str = "gone";
 pub struct Archive {
     pub(super) path: PathBuf,
     pub(super) retention: Retention,
-    pub(super) shelf: Shelf,
+    pub(super) db_cache: DbCache,
     pub(super) running: Mutex<Running>,
     /// Held during a commit.
     pub(super) committing: Mutex<()>,
@@ -33,8 +33,8 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Archive {
     pub(super) fn new(path: &Path, retention: Retention) -> Self {
-        let (shelf, running, committing, maintaining) = Default::default();
-        Self { path: path.to_owned(), retention, shelf, running, committing, maintaining }
+        let (db_cache, running, committing, maintaining) = Default::default();
+        Self { path: path.to_owned(), retention, db_cache, running, committing, maintaining }
     }
 
     pub fn path(&self) -> &Path {
@@ -45,30 +45,30 @@ impl Archive {
     pub(super) fn heads(&self) -> Result<BTreeMap<u64, Arc<Db>>, StoreError> {
         let mut heads = BTreeMap::new();
         for number in head::ready(&self.path)? {
-            heads.extend(self.shelf.open_existing(&head::path(&self.path, number))?.map(|db| (number, db)));
+            heads.extend(self.db_cache.open_existing(&head::path(&self.path, number))?.map(|db| (number, db)));
         }
         Ok(heads)
     }
 
     /// Does `work` again without each Db that it finds damaged.
-    pub fn mending<T>(&self, mut work: impl FnMut() -> Result<T, StoreError>) -> Result<T, StoreError> {
+    pub fn with_quarantine<T>(&self, mut work: impl FnMut() -> Result<T, StoreError>) -> Result<T, StoreError> {
         loop {
             match work() {
-                Err(StoreError::Damaged { path, cause }) if self.may_set_aside(&path) => {
-                    self.set_aside(&path, &cause)?
+                Err(StoreError::Damaged { path, cause }) if self.may_quarantine(&path) => {
+                    self.quarantine(&path, &cause)?
                 }
                 result => return result,
             }
         }
     }
 
-    fn may_set_aside(&self, path: &Path) -> bool {
+    fn may_quarantine(&self, path: &Path) -> bool {
         // sled may call a Db corrupt that it only has no room to open.
         let has_room = ibscope_common::free_bytes(path).is_ok_and(|free| free > 2 << 20);
         has_room && path.is_dir() && path != head::path(&self.path, lock(&self.running).head)
     }
 
-    pub(super) fn set_aside(&self, path: &Path, cause: &str) -> Result<(), StoreError> {
+    pub(super) fn quarantine(&self, path: &Path, cause: &str) -> Result<(), StoreError> {
         let name = path.strip_prefix(&self.path).unwrap_or(path).to_string_lossy().replace('/', "-");
         let folder = self.path.join(DAMAGED);
         let mut place = folder.join(&name);
@@ -77,7 +77,7 @@ impl Archive {
         }
         fs::create_dir_all(&folder).map_err(at(&folder))?;
         self.leave_tombstone(path)?;
-        self.shelf.move_away(path, &place)?;
+        self.db_cache.move_away(path, &place)?;
         tracing::error!("{} is damaged ({cause}), and was moved to {}", path.display(), place.display());
         Ok(())
     }

@@ -1,18 +1,18 @@
 //! A whole store as one stream, taken at one commit. `docs/formats.md` specifies it.
 
-use std::fs;
-use std::io::{self, Read, Write};
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use ibscope_common::codec;
 use serde::{Deserialize, Serialize};
 
 use super::archive::{GONE, lock};
-use super::db::{self, Db};
-use super::folder::{self, Folder, VERSION, list, write_durably};
-use super::head::{self, Head, SAMPLES};
-use super::tier::{self, Tier};
-use super::{Archive, StoreError, at, damaged, decode};
+use super::db::Db;
+use super::folder::{Folder, VERSION, list, write_durably};
+use super::head::{Head, SAMPLES};
+use super::tier::Tier;
+use super::{Archive, StoreError, at, damaged, db, decode, folder, head, tier};
 
 const MAGIC: &[u8] = b"ibscope backup\n";
 /// Above the largest value that a Db can hold.
@@ -35,7 +35,7 @@ impl Archive {
         mut take: impl FnMut(&Path, Entry) -> Result<(), StoreError>,
     ) -> Result<(), StoreError> {
         let _unchanging = lock(&self.maintaining);
-        let heads = self.mending(|| self.heads())?;
+        let heads = self.with_quarantine(|| self.heads())?;
         for (&number, db) in &heads {
             take(db.path(), Entry::Db(self.name_of(db.path()), db.witness()?))?;
             // Samples are only ever added, so only the rest must be read between two commits.
@@ -53,12 +53,12 @@ impl Archive {
         }
         for tier in Tier::ALL {
             for path in tier.paths(&self.path)? {
-                let Some(db) = self.mending(|| self.shelf.open_existing(&path))? else { continue };
+                let Some(db) = self.with_quarantine(|| self.db_cache.open_existing(&path))? else { continue };
                 take(&path, Entry::Db(self.name_of(&path), db.witness()?))?;
                 db.scan(&[], &[])
                     .try_for_each(|entry| entry.and_then(|(key, value)| take(&path, Entry::Value(key, value))))?;
                 drop(db);
-                self.shelf.close(&path);
+                self.db_cache.close(&path);
             }
             for name in list(&self.path.join(tier.folder()))?
                 .iter()

@@ -1,6 +1,7 @@
 //! One sled Db, with the guards that sled 0.34 needs in order to be durable.
 
-use std::fs::{self, File};
+use std::fs;
+use std::fs::File;
 use std::io::ErrorKind;
 use std::ops::{Bound, Deref};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -129,7 +130,7 @@ impl Db {
     }
 
     /// `key` must have been synced.
-    pub fn bear_witness(&self, key: Vec<u8>, time: i64) -> Result<(), StoreError> {
+    pub fn write_witness(&self, key: Vec<u8>, time: i64) -> Result<(), StoreError> {
         let earliest = earliest(&self.path).map_or(time, |earlier| earlier.min(time));
         write_durably(&self.path.join(WITNESS), &codec::encode(&(key, earliest)))
     }

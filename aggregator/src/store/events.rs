@@ -45,7 +45,7 @@ impl Archive {
     pub fn events(&self, query: &EventQuery, unsaved: Vec<Event>) -> Result<Vec<Event>, StoreError> {
         let mut found =
             unsaved.into_iter().filter(|event| query.matches(event)).map(|event| (event.id, event)).collect();
-        self.mending(|| self.search(query, &mut found))?;
+        self.with_quarantine(|| self.search(query, &mut found))?;
         let skipped = if query.oldest { 0 } else { found.len().saturating_sub(query.limit) };
         Ok(found.into_values().skip(skipped).take(query.limit).collect())
     }
@@ -58,7 +58,7 @@ impl Archive {
             if found.len() >= query.limit && !query.oldest {
                 break;
             }
-            let Some(db) = self.shelf.open_existing(path)? else { continue };
+            let Some(db) = self.db_cache.open_existing(path)? else { continue };
             let mut first_id = u64::MAX;
             for mark in db.scan(MARKS, &first_day.0.to_be_bytes()) {
                 first_id = first_id.min(decode::<Mark>(&mark?.1).map_err(damaged(path))?.first_event);

@@ -128,7 +128,7 @@ impl Head {
         db.apply(batch)?;
         db.sync()?;
         if self.is_empty() {
-            db.bear_witness(POSITION.to_vec(), now.as_millisecond())?;
+            db.write_witness(POSITION.to_vec(), now.as_millisecond())?;
         }
         self.commits += 1;
         Ok(())

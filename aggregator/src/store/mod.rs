@@ -8,6 +8,7 @@ mod archive;
 pub mod backup;
 mod checkpoint;
 mod db;
+mod db_cache;
 mod events;
 mod folder;
 mod head;
@@ -15,7 +16,6 @@ mod read;
 mod replay;
 mod retention;
 mod seal;
-mod shelf;
 pub mod table;
 #[cfg(test)]
 mod tests;
@@ -32,10 +32,11 @@ pub use backup::restore;
 pub use events::EventQuery;
 use folder::Folder;
 use head::Head;
-use ibscope_common::codec::{self, DecodeError};
+use ibscope_common::codec;
+use ibscope_common::codec::DecodeError;
 use jiff::Timestamp;
 pub use read::{Grain, SampleQuery, Window};
-pub use replay::Stretch;
+pub use replay::CommitRange;
 pub use retention::{Retention, TierUse};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -117,9 +118,9 @@ impl Store {
         folder.release_ballast();
         let archive = Arc::new(Archive::new(path, retention));
         head::tidy(path)?;
-        let newest = archive.mending(|| {
+        let newest = archive.with_quarantine(|| {
             let Some(&number) = head::ready(path)?.last() else { return Ok(None) };
-            Ok(Some((number, head::records(archive.shelf.open(&head::path(path, number))?.as_ref())?)))
+            Ok(Some((number, head::records(archive.db_cache.open(&head::path(path, number))?.as_ref())?)))
         })?;
         let (last_number, records) =
             newest.map_or_else(|| checkpoint::read(path), |found| Ok(Some(found)))?.unwrap_or_default();
@@ -151,7 +152,7 @@ impl Store {
         let mut head = going_on.unwrap_or_else(|| Head::after(self.last_number, now));
         let path = head::path(self.folder.path(), head.number);
         let open = self.db.take().filter(|_| going_on.is_some());
-        let written = open.map_or_else(|| self.archive.shelf.open(&path), Ok).and_then(|db| {
+        let written = open.map_or_else(|| self.archive.db_cache.open(&path), Ok).and_then(|db| {
             let commit = gather(head.is_empty());
             head.write(&db, &commit, now)?;
             lock(&self.archive.running).add(head.number, commit.samples);
@@ -166,7 +167,7 @@ impl Store {
                 Ok(head.is_new())
             }
             Err(error) => {
-                self.archive.shelf.discard(&path);
+                self.archive.db_cache.discard(&path);
                 self.folder.release_ballast();
                 Err(error)
             }

@@ -10,8 +10,8 @@ use jiff::Timestamp;
 use super::archive::lock;
 use super::db::Db;
 use super::seal::read_summary;
-use super::tier::{self, Day, ERROR_SUMS, MARKS, ROLLUP_MILLISECONDS, SUMS, TABLES, Tier};
-use super::{Archive, StoreError, damaged, head, table};
+use super::tier::{Day, ERROR_SUMS, MARKS, ROLLUP_MILLISECONDS, SUMS, TABLES, Tier};
+use super::{Archive, StoreError, damaged, head, table, tier};
 use crate::sample::Sample;
 
 /// After `since`, and up to `until`. Both are in milliseconds since 1970.
@@ -107,7 +107,9 @@ type HeadKeys = Vec<Vec<u8>>;
 impl<F: FnMut(&Sample)> Reader<'_, F> {
     /// The tier's Db, and the heads that it has of this day, if it has any.
     fn open(&self, tier: Tier, day: Day) -> Result<Option<(Arc<Db>, HeadKeys)>, StoreError> {
-        let Some(db) = self.archive.shelf.open_existing(&tier.path(&self.archive.path, day))? else { return Ok(None) };
+        let Some(db) = self.archive.db_cache.open_existing(&tier.path(&self.archive.path, day))? else {
+            return Ok(None);
+        };
         let mut heads: Vec<Vec<u8>> =
             db.scan(&day.key(MARKS, &[]), &[]).map(|mark| Ok(mark?.0)).collect::<Result<_, _>>()?;
         heads.retain(|number| number[..] < self.first_head.to_be_bytes()[..]);

@@ -6,9 +6,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::archive::lock;
-use super::head::{self, Head};
-use super::tier::{self, DAY_MILLISECONDS, Day, MARKS, TABLES, Tier};
-use super::{Archive, StoreError, at, checkpoint, damaged, table};
+use super::head::Head;
+use super::tier::{DAY_MILLISECONDS, Day, MARKS, TABLES, Tier};
+use super::{Archive, StoreError, at, checkpoint, damaged, head, table, tier};
 use crate::sample::Sample;
 
 const FOLLOWERS: &str = "remote-write";
@@ -20,13 +20,13 @@ const LATEST_ARRIVAL: i64 = 2 * DAY_MILLISECONDS;
 
 /// Some commits of one head. Once that is sealed they cannot be told apart, and stand for all of it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stretch {
+pub struct CommitRange {
     head: u64,
     from: u32,
     to: u32,
 }
 
-impl Stretch {
+impl CommitRange {
     /// Whether a newer head follows, so that there is more to read at once.
     pub fn is_behind(self) -> bool {
         self.to == TO_ITS_END
@@ -35,21 +35,21 @@ impl Stretch {
 
 impl Archive {
     /// The empty stretch after all that is stored.
-    pub fn present(&self) -> Result<Stretch, StoreError> {
+    pub fn present(&self) -> Result<CommitRange, StoreError> {
         let _only_what_is_synced = lock(&self.committing);
-        let Some((head, db)) = self.heads()?.pop_last() else { return Ok(Stretch::default()) };
+        let Some((head, db)) = self.heads()?.pop_last() else { return Ok(CommitRange::default()) };
         let running = lock(&self.running);
         // The Db may also hold a commit that failed, and will be written again with more in it.
         let to = if running.head == head { running.commits } else { Head::resume(head, &db)?.commits };
-        Ok(Stretch { head, from: to, to })
+        Ok(CommitRange { head, from: to, to })
     }
 
-    pub fn stretch_after(&self, done: Stretch) -> Result<Stretch, StoreError> {
+    pub fn range_after(&self, done: CommitRange) -> Result<CommitRange, StoreError> {
         let present = self.present()?;
         let (head, from) = if done.is_behind() { (done.head.saturating_add(1), 0) } else { (done.head, done.to) };
         Ok(match head.cmp(&present.head) {
-            std::cmp::Ordering::Less => Stretch { head, from, to: TO_ITS_END },
-            std::cmp::Ordering::Equal => Stretch { from: from.min(present.to), ..present },
+            std::cmp::Ordering::Less => CommitRange { head, from, to: TO_ITS_END },
+            std::cmp::Ordering::Equal => CommitRange { from: from.min(present.to), ..present },
             // An older backup has been restored.
             std::cmp::Ordering::Greater => present,
         })
@@ -57,15 +57,15 @@ impl Archive {
 
     /// Those of one of the 256 shards, in no order. `newest` is the latest time that the follower has had.
     /// Each comes with its tier: where the samples are no longer kept, it gives their rollups.
-    pub fn samples_in(&self, stretch: Stretch, shard: u8, newest: i64) -> Result<Vec<(Sample, Tier)>, StoreError> {
-        self.mending(|| {
+    pub fn samples_in(&self, range: CommitRange, shard: u8, newest: i64) -> Result<Vec<(Sample, Tier)>, StoreError> {
+        self.with_quarantine(|| {
             let mut samples = Vec::new();
-            let Some(db) = self.shelf.open_existing(&head::path(&self.path, stretch.head))? else {
-                return self.sealed_samples(stretch.head, shard, Day::of(newest.saturating_sub(LATEST_ARRIVAL)));
+            let Some(db) = self.db_cache.open_existing(&head::path(&self.path, range.head))? else {
+                return self.sealed_samples(range.head, shard, Day::of(newest.saturating_sub(LATEST_ARRIVAL)));
             };
-            for entry in db.scan(&[head::SAMPLES, &[shard]].concat(), &stretch.from.to_be_bytes()) {
+            for entry in db.scan(&[head::SAMPLES, &[shard]].concat(), &range.from.to_be_bytes()) {
                 let (commit, bytes) = entry?;
-                if commit[..] >= stretch.to.to_be_bytes()[..] {
+                if commit[..] >= range.to.to_be_bytes()[..] {
                     break;
                 }
                 table::unpack(&bytes, |_| true, |sample| samples.push((sample, Tier::Samples)))
@@ -81,7 +81,7 @@ impl Archive {
         let days: BTreeSet<Day> = paths.iter().filter_map(|path| tier::first_day(path)).collect();
         for &day in days.range(first_day..) {
             let tier = if Tier::Samples.path(&self.path, day).exists() { Tier::Samples } else { Tier::Rollups };
-            let Some(db) = self.shelf.open_existing(&tier.path(&self.path, day))? else { continue };
+            let Some(db) = self.db_cache.open_existing(&tier.path(&self.path, day))? else { continue };
             let first_head = db.scan(&day.key(MARKS, &[]), &[]).next().transpose()?;
             if first_head.is_some_and(|(first, _)| first[..] > head.saturating_add(MOST_HEADS_LATE).to_be_bytes()[..]) {
                 break;

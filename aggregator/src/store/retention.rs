@@ -11,8 +11,8 @@ use utoipa::ToSchema;
 
 use super::archive::GONE;
 use super::folder::{list, write_durably};
-use super::tier::{self, Day, Tier};
-use super::{Archive, StoreError, at, db, head};
+use super::tier::{Day, Tier};
+use super::{Archive, StoreError, at, db, head, tier};
 
 /// A file with the default cap. It only ever rises, or a disk that something else fills would cost
 /// the history.
@@ -85,7 +85,7 @@ impl Archive {
                 tracing::warn!("deleting {}, because the store is past its cap of {cap} bytes", path.display());
                 used = used.saturating_sub(bytes_under(&path));
                 self.leave_tombstone(&path)?;
-                self.shelf.delete(&path)?;
+                self.db_cache.delete(&path)?;
             }
         }
         Ok(())
@@ -113,7 +113,7 @@ impl Archive {
         let (paths, first_kept) = (tier.paths(&self.path)?, tier.path(&self.path, first_kept));
         for path in paths.iter().rev().skip(fewest).filter(|path| **path < first_kept) {
             self.leave_tombstone(path)?;
-            self.shelf.delete(path)?;
+            self.db_cache.delete(path)?;
         }
         Ok(())
     }

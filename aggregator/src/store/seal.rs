@@ -9,10 +9,10 @@ use jiff::Timestamp;
 
 use super::archive::{GONE, lock};
 use super::db::{Batch, Db};
-use super::head::{self, Head};
-use super::shelf::Shelf;
-use super::tier::{self, Day, ERROR_SUMS, EVENTS, MARKS, Mark, ROLLUP_MILLISECONDS, SUMS, TABLES, Tier};
-use super::{Archive, StoreError, checkpoint, damaged, decode, table};
+use super::db_cache::DbCache;
+use super::head::Head;
+use super::tier::{Day, ERROR_SUMS, EVENTS, MARKS, Mark, ROLLUP_MILLISECONDS, SUMS, TABLES, Tier};
+use super::{Archive, StoreError, checkpoint, damaged, decode, head, table, tier};
 use crate::event::Event;
 use crate::sample::Sample;
 
@@ -22,19 +22,19 @@ impl Archive {
     pub fn maintain(&self, now: Timestamp, go_on: &dyn Fn() -> bool) -> Result<(), StoreError> {
         let _alone = lock(&self.maintaining);
         self.trim(now)?;
-        self.mending(|| {
+        self.with_quarantine(|| {
             for &number in head::ready(&self.path)?.split_last().map_or(&[][..], |(_, finished)| finished) {
                 let mut seal = Seal { archive: self, number, written: BTreeMap::new() };
                 let sealed = seal.run(go_on);
                 let paths: Vec<PathBuf> = seal.written.into_keys().collect();
-                let close = if sealed.is_ok() { Shelf::close } else { Shelf::discard };
-                paths.iter().for_each(|path| close(&self.shelf, path));
+                let close = if sealed.is_ok() { DbCache::close } else { DbCache::discard };
+                paths.iter().for_each(|path| close(&self.db_cache, path));
                 if !sealed? {
                     break;
                 }
-                self.shelf.delete(&head::path(&self.path, number))?;
+                self.db_cache.delete(&head::path(&self.path, number))?;
                 // Opening reads all that was written since the last time, which no query should wait for.
-                paths.iter().filter(|_| go_on()).try_for_each(|path| self.shelf.open_existing(path).map(drop))?;
+                paths.iter().filter(|_| go_on()).try_for_each(|path| self.db_cache.open_existing(path).map(drop))?;
                 self.trim(now)?;
             }
             Ok(())
@@ -57,7 +57,7 @@ struct Seal<'a> {
 impl Seal<'_> {
     /// Returns whether it got to the end.
     fn run(&mut self, go_on: &dyn Fn() -> bool) -> Result<bool, StoreError> {
-        let source = self.archive.shelf.open(&head::path(&self.archive.path, self.number))?;
+        let source = self.archive.db_cache.open(&head::path(&self.archive.path, self.number))?;
         let start = Head::resume(self.number, &source)?.start();
         for shard in 0..=u8::MAX {
             if !go_on() {
@@ -82,7 +82,7 @@ impl Seal<'_> {
             }
             db.apply(batch)?;
             db.sync()?;
-            db.bear_witness(last, *earliest)?;
+            db.write_witness(last, *earliest)?;
         }
         checkpoint::write(&self.archive.path, self.number, head::records(&source)?).map(|()| true)
     }
@@ -91,7 +91,7 @@ impl Seal<'_> {
     fn destination(&mut self, tier: Tier, day: Day, time: i64) -> Result<Option<&mut Written>, StoreError> {
         let path = tier.path(&self.archive.path, day);
         if !self.written.contains_key(&path) && !path.with_extension(GONE).exists() {
-            let db = self.archive.shelf.open(&path)?;
+            let db = self.archive.db_cache.open(&path)?;
             self.written.insert(path.clone(), Written { db, marks: BTreeMap::new(), earliest: time });
         }
         let mut written = self.written.get_mut(&path);

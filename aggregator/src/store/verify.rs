@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::backup::{self, Entry};
+use super::backup::Entry;
 use super::head::{RECORDS, SAMPLES};
 use super::tier::{ERROR_SUMS, EVENTS, MARKS, Mark, SUMS, TABLES};
-use super::{Archive, Record, StoreError, damaged, decode, table};
+use super::{Archive, Record, StoreError, backup, damaged, decode, table};
 use crate::event::Event;
 use crate::monitor::Monitor;
 
@@ -82,7 +82,7 @@ impl Check {
 impl Archive {
     /// Sets aside what is damaged.
     pub fn verify(&self) -> Result<Verdict, StoreError> {
-        self.mending(|| {
+        self.with_quarantine(|| {
             let mut check = Check::default();
             self.each_entry(|path, entry| check.take(path, entry))?;
             Ok(Verdict { damaged: self.damaged(), ..check.verdict })

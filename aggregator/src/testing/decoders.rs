@@ -14,23 +14,24 @@ use ibscope_common::mad::forwarding::{MulticastRecord, PathRecord, SwitchInfo};
 use ibscope_common::mad::notice::Notice;
 use ibscope_common::mad::perf::{Capabilities, Fec, PortCounters, PortCountersExtended, PortExtendedSpeedsCounters};
 use ibscope_common::mad::smp::{NodeDescription, PortInfo, PortInfoExtended};
-use ibscope_common::mad::{self, Keys, Received, Traps, sa};
+use ibscope_common::mad::{Keys, Received, Traps, sa};
 use ibscope_common::text::{Mistake, printable};
 use ibscope_common::topology::Topology;
-use ibscope_common::wire::{self, AgentMessage, AggregatorMessage, BootId};
-use ibscope_common::{Guid, codec, settings};
+use ibscope_common::wire::{AgentMessage, AggregatorMessage, BootId};
+use ibscope_common::{Guid, codec, mad, settings, wire};
 use zerocopy::FromBytes;
 
-use super::specimens::{self, NOW};
-use crate::cabling::{self, Cabling};
+use super::specimens;
+use super::specimens::NOW;
+use crate::cabling::Cabling;
 use crate::diagnose::Thresholds;
 use crate::event::Event;
 use crate::monitor::{Connection, Delivery, Greeting, Input, Monitor};
 use crate::names::NameMap;
 use crate::poll::{Records, Report};
 use crate::settings::Settings;
-use crate::store::{self, Record, backup, table};
-use crate::time;
+use crate::store::{Record, backup, table};
+use crate::{cabling, store, time};
 
 pub struct Decoder {
     pub name: &'static str,
@@ -91,13 +92,13 @@ fn tables(bytes: &[u8]) -> Option<()> {
     let (nodes, links) = (sa::records(nodes, 112).ok()?, sa::records(links, 8).ok()?);
     let mut records = Records { nodes, links, ports: sa::records(ports, 72).ok()? };
     records.drop_unsteady(&records.nodes.clone());
-    let (survey, mut ends) = (records.survey(), HashSet::new());
-    for &end in survey.links.iter().flatten() {
-        assert!(ends.insert(end) && survey.topology.port(end).is_some(), "a port has one cable, and is known");
+    let (discovery, mut ends) = (records.discovery(), HashSet::new());
+    for &end in discovery.links.iter().flatten() {
+        assert!(ends.insert(end) && discovery.topology.port(end).is_some(), "a port has one cable, and is known");
     }
     let origin = records.check_whole(Guid(records.nodes.first()?.info.port_guid.get())).ok()?;
-    let survey = crate::poll::Survey { origin: Some(origin), ..survey };
-    digest(specimens::monitor(), [Input::Fabric(Box::new(Report::Discovered(Ok(survey))))]);
+    let discovery = crate::poll::DiscoveryResult { origin: Some(origin), ..discovery };
+    digest(specimens::monitor(), [Input::Fabric(Box::new(Report::Discovered(Ok(discovery))))]);
     Some(())
 }
 
@@ -133,7 +134,7 @@ fn frames(mut stream: &[u8]) -> bool {
                 Input::Connected(connection, Greeting { name, host_name, software, boot, certificate_expires: None })
             }
             Some(Ok(AgentMessage::Batch { sent, offset, batch })) => {
-                Input::Delivered(connection, Box::new(Delivery { batch, sent, offset, arrived: NOW.steady }))
+                Input::Delivered(connection, Box::new(Delivery { batch, sent, offset, arrived: NOW.monotonic }))
             }
             Some(Ok(AgentMessage::Goodbye)) => Input::Goodbye(connection),
             _ => return false,

@@ -10,7 +10,7 @@ use ibscope_common::mad::Transport;
 use ibscope_common::{PortId, daemon};
 use jiff::Timestamp;
 
-use crate::clock::{Now, Steady};
+use crate::clock::{MonotonicTime, Now};
 use crate::ledger::Interval;
 use crate::poll::{Job, LocalPort, Poller, Report, Target};
 use crate::sample::Sample;
@@ -39,13 +39,13 @@ impl Sweep {
 
     /// Takes each LID's holder and ports. Returns how many ports were read, and when the last of them was.
     pub fn run(&self, devices: &[(PortId, ibscope_common::Lid, Vec<u8>)]) -> (usize, Duration) {
-        let targets = devices.iter().cloned().map(|(holder, lid, ports)| Target::new(holder, lid, ports));
+        let targets = devices.iter().cloned().map(|(lid_port, lid, ports)| Target::new(lid_port, lid, ports));
         let started = self.0.client.now();
         let reports = self.0.complete(Job::Sweep { targets: targets.collect(), confirm: false });
-        let readouts =
-            reports.iter().filter_map(|report| if let Report::Read(readout) = report { Some(readout) } else { None });
+        let all_readings =
+            reports.iter().filter_map(|report| if let Report::Read(readings) = report { Some(readings) } else { None });
         let times: Vec<Duration> =
-            readouts.flat_map(|readout| &readout.snapshots).map(|(_, snapshot)| snapshot.finished).collect();
+            all_readings.flat_map(|readings| &readings.snapshots).map(|(_, snapshot)| snapshot.finished).collect();
         (times.len(), times.into_iter().max().unwrap_or(started) - started)
     }
 }
@@ -71,8 +71,13 @@ impl Past {
         counted: impl Iterator<Item = (PortId, Timestamp, Duration, Values)>,
     ) -> anyhow::Result<()> {
         let sample = |(port, wall, span, increments)| {
-            let interval = Interval { end: Steady(0), span, increments, inexact: CounterSet::NONE };
-            Sample::new(port, interval, Duration::ZERO, Now { uptime: Duration::ZERO, steady: Steady(0), wall })
+            let interval = Interval { end: MonotonicTime(0), span, increments, inexact: CounterSet::NONE };
+            Sample::new(
+                port,
+                interval,
+                Duration::ZERO,
+                Now { uptime: Duration::ZERO, monotonic: MonotonicTime(0), wall },
+            )
         };
         let samples: Vec<Sample> = counted.map(sample).collect();
         let records = |whole: bool| if whole && with_state { self.records.clone() } else { Vec::new() };

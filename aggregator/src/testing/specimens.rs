@@ -11,13 +11,13 @@ use ibscope_common::mad::smp::PortInfo;
 use ibscope_common::mad::{Address, Mad, Received, Route, Transport, method};
 use ibscope_common::pma::{Purpose, Snapshot};
 use ibscope_common::topology::PortState;
-use ibscope_common::wire::{self, Access, AgentMessage, Batch, BatchId, BootId, ClockOffset, HostPort, PortReading};
-use ibscope_common::{Lid, codec, settings};
+use ibscope_common::wire::{Access, AgentMessage, Batch, BatchId, BootId, ClockOffset, HostPort, PortReading};
+use ibscope_common::{Lid, codec, settings, wire};
 use ibscope_sim::{Fabric, FatTree, Time};
 use jiff::Timestamp;
 use zerocopy::{FromZeros, IntoBytes};
 
-use crate::clock::{Now, Steady};
+use crate::clock::{MonotonicTime, Now};
 use crate::event::{Event, EventKind};
 use crate::monitor::{Action, Input, Monitor, Policy};
 use crate::sample::Sample;
@@ -26,7 +26,7 @@ use crate::store::backup::Entry;
 use crate::store::{Record, table};
 
 pub const NOW: Now =
-    Now { uptime: Duration::from_secs(2_000), steady: Steady(2_000_000_000), wall: Timestamp::UNIX_EPOCH };
+    Now { uptime: Duration::from_secs(2_000), monotonic: MonotonicTime(2_000_000_000), wall: Timestamp::UNIX_EPOCH };
 
 fn fabric() -> Fabric {
     Fabric::new(FatTree { spines: 0, leaves: 1, hosts_per_leaf: 2 }.topology(), FatTree::host(1), Time::Virtual, 1)

@@ -6,11 +6,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
-use super::sa::{self, Query};
+use super::sa::Query;
 use super::scheduler::{Outcome, Scheduler, Ticket};
 use super::{
-    Address, Attribute, DEFAULT_PKEY, DirectedPath, Key, Keys, Limits, Loss, Mad, MadError, Membership, Route,
-    Standing, Transport, TransportError, Traps, method, status,
+    Address, Attribute, DEFAULT_PKEY, DirectedPath, Key, Keys, Limits, LocalPortInfo, Loss, Mad, MadError, Membership,
+    Route, Transport, TransportError, Traps, method, sa, status,
 };
 use crate::{Guid, Lid};
 
@@ -83,7 +83,7 @@ impl Client {
         self.scheduler.borrow_mut().forget_redirects();
     }
 
-    pub fn standing(&self) -> Option<Standing> {
+    pub fn standing(&self) -> Option<LocalPortInfo> {
         self.scheduler.borrow().transport.standing()
     }
 

@@ -25,7 +25,9 @@ pub use losses::Loss;
 pub use packet::{Attribute, Class, Mad, method, status};
 pub use scheduler::{Limits, MadError};
 pub use split::open_port;
-pub use transport::{DEFAULT_PKEY, Membership, Received, Standing, Transport, TransportError};
+/// The name under which 0.1.0 released it.
+pub use transport::LocalPortInfo as Standing;
+pub use transport::{DEFAULT_PKEY, LocalPortInfo, Membership, Received, Transport, TransportError};
 #[doc(hidden)]
 pub use umad::unframe;
 pub use umad::{OpenError, PortChoice, Umad};

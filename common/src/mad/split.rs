@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use super::{Address, Class, Mad, Membership, OpenError, PortChoice, Received, Standing, Transport, TransportError};
+use super::{
+    Address, Class, LocalPortInfo, Mad, Membership, OpenError, PortChoice, Received, Transport, TransportError,
+};
 use crate::sysfs::{PortFiles, Sysfs};
 
 /// While SMPs are in flight, this is how late another answer may be seen.
@@ -80,7 +82,7 @@ impl<T: Transport> Transport for Split<T> {
         self.general.membership(pkey)
     }
 
-    fn standing(&self) -> Option<Standing> {
+    fn standing(&self) -> Option<LocalPortInfo> {
         self.general.standing()
     }
 

@@ -24,7 +24,7 @@ pub trait Transport {
     fn membership(&self, pkey: u16) -> Option<Membership>;
 
     /// What the driver says of the port, which takes no SMP. `None` unless it is active.
-    fn standing(&self) -> Option<Standing>;
+    fn standing(&self) -> Option<LocalPortInfo>;
 
     /// The host's uptime, or a simulation's virtual time.
     fn now(&self) -> Duration;
@@ -52,7 +52,7 @@ impl Membership {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Standing {
+pub struct LocalPortInfo {
     pub port_guid: Guid,
     pub lid: Lid,
     pub manager: Lid,

@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use ibscope_certs::Credentials;
 use ibscope_common::counter::Counter;
-use ibscope_common::wire::{self, AgentMessage, AggregatorMessage};
+use ibscope_common::wire;
+use ibscope_common::wire::{AgentMessage, AggregatorMessage};
 use ibscope_tests::topology::{LEAF_1, host, host_port};
-use ibscope_tests::{Process, Site, pretender, run, wait_until};
+use ibscope_tests::{Process, Site, fake_agent, run, wait_until};
 use quinn::crypto::rustls::QuicServerConfig;
 use serde_json::Value;
 
@@ -72,11 +73,11 @@ fn a_store_and_a_backup_of_version_1_give_the_answers_that_they_gave_then() {
 async fn a_stream_from_an_agent_of_version_1_is_counted() {
     let site = Site::healthy();
     let _aggregator = site.serve(&["--sweep", "switch"]);
-    let (endpoint, config) = (pretender::endpoint(), pretender::config(&site.certs().join("agents/node3")));
-    let (mut send, mut receive) = pretender::open(&endpoint, config, site.address().parse().unwrap()).await.unwrap();
+    let (endpoint, config) = (fake_agent::endpoint(), fake_agent::config(&site.certs().join("agents/node3")));
+    let (mut send, mut receive) = fake_agent::open(&endpoint, config, site.address().parse().unwrap()).await.unwrap();
     send.write_all(&std::fs::read(fixture("agent-stream-1")).unwrap()).await.unwrap();
     while site.events("agent_stopped").is_empty() {
-        tokio::time::timeout(Duration::from_secs(120), pretender::acknowledged(&mut receive)).await.unwrap().unwrap();
+        tokio::time::timeout(Duration::from_secs(120), fake_agent::acknowledged(&mut receive)).await.unwrap().unwrap();
     }
     let port = site.port(&host(3), 1);
     assert_eq!([&port["totals"]["rcv_errors"], &port["totals"]["xmit_bytes"]], [9, 4_000]);

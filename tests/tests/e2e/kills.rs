@@ -4,9 +4,9 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use ibscope_common::counter::{Counter, Reading};
-use ibscope_tests::pretender::{self, Failure};
+use ibscope_tests::fake_agent::Failure;
 use ibscope_tests::topology::host_port;
-use ibscope_tests::{Process, Site};
+use ibscope_tests::{Process, Site, fake_agent};
 
 const KILLS: u64 = 12;
 const BATCHES_FOR_EACH_KILL: u64 = 20;
@@ -29,9 +29,9 @@ struct Agent<'a> {
 
 impl Agent<'_> {
     async fn deliver_up_to(&self, last: u64) -> Result<(), Failure> {
-        let (endpoint, config) = (pretender::endpoint(), pretender::config(&self.site.certs().join("agents/node3")));
-        let streams = pretender::open(&endpoint, config, self.site.address().parse()?).await?;
-        let (mut sender, mut answers) = pretender::greet(streams, || self.head_start + self.booted.elapsed()).await?;
+        let (endpoint, config) = (fake_agent::endpoint(), fake_agent::config(&self.site.certs().join("agents/node3")));
+        let streams = fake_agent::open(&endpoint, config, self.site.address().parse()?).await?;
+        let (mut sender, mut answers) = fake_agent::greet(streams, || self.head_start + self.booted.elapsed()).await?;
         let send = async {
             for number in self.acknowledged.get() + 1..=last {
                 sender.send(number, APART * number as u32, vec![(host_port(3), reading(number))]).await?;
@@ -41,7 +41,7 @@ impl Agent<'_> {
         };
         let listen = async {
             while self.acknowledged.get() < last {
-                self.acknowledged.set(pretender::acknowledged(&mut answers).await?);
+                self.acknowledged.set(fake_agent::acknowledged(&mut answers).await?);
             }
             Ok(())
         };

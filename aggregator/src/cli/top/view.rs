@@ -11,7 +11,8 @@ use ratatui::text::Line;
 use ratatui::widgets::{Block, Borders, HighlightSpacing, Row, Table, TableState};
 
 use super::feed::{Picture, Wish};
-use super::lists::{self, Order};
+use super::lists;
+use super::lists::Order;
 use crate::diagnose::Severity;
 use crate::time;
 use crate::units::{shorten, word};
@@ -28,15 +29,15 @@ pub struct View {
     order: Order,
     /// The filter, while it is being typed.
     typing: Option<String>,
-    focus: usize,
+    target: usize,
     cursors: [TableState; 2],
 }
 
 impl View {
     pub fn new(wish: Wish, picture: Picture) -> Self {
-        let focus = if picture.problems.is_empty() { LINKS } else { PROBLEMS };
+        let target = if picture.problems.is_empty() { LINKS } else { PROBLEMS };
         let (received, cursors) = (jiff::Timestamp::now(), [TableState::new().with_selected(0); 2]);
-        Self { wish, picture, failure: None, received, order: Order::Busiest, typing: None, focus, cursors }
+        Self { wish, picture, failure: None, received, order: Order::Busiest, typing: None, target, cursors }
     }
 
     pub fn take(&mut self, wish: &Wish, news: anyhow::Result<Picture>) {
@@ -48,7 +49,7 @@ impl View {
     }
 
     pub fn press(&mut self, key: KeyEvent) -> ControlFlow<()> {
-        let cursor = &mut self.cursors[self.focus];
+        let cursor = &mut self.cursors[self.target];
         match (&mut self.typing, key.code) {
             (_, KeyCode::Char('c')) if key.modifiers.contains(KeyModifiers::CONTROL) => return ControlFlow::Break(()),
             (Some(typed), KeyCode::Char(character)) => typed.push(character),
@@ -67,10 +68,10 @@ impl View {
             (None, KeyCode::Esc) => self.wish.selectors.clear(),
             (None, KeyCode::Char('/')) => self.typing = Some(String::new()),
             (None, KeyCode::Char(letter @ ('b' | 's' | 'e'))) => {
-                (self.order, self.focus) = (Order::ALL["bse".find(letter).unwrap_or(0)], LINKS);
+                (self.order, self.target) = (Order::ALL["bse".find(letter).unwrap_or(0)], LINKS);
                 self.cursors[LINKS].select_first();
             }
-            (None, KeyCode::Tab) => self.focus = 1 - self.focus,
+            (None, KeyCode::Tab) => self.target = 1 - self.target,
             (None, KeyCode::Down | KeyCode::Char('j')) => cursor.select_next(),
             (None, KeyCode::Up | KeyCode::Char('k')) => cursor.select(cursor.selected().map(|at| at.saturating_sub(1))),
             (None, KeyCode::PageDown) => cursor.scroll_down_by(10),
@@ -82,8 +83,8 @@ impl View {
     }
 
     fn open(&mut self) {
-        let at = self.cursors[self.focus].selected().unwrap_or(0);
-        let end = match self.focus {
+        let at = self.cursors[self.target].selected().unwrap_or(0);
+        let end = match self.target {
             PROBLEMS => self.picture.problems.get(at).and_then(|problem| problem.ends.iter().find(|end| end.port != 0)),
             _ => self.order.of(&self.picture.top).get(at).map(|one| &one.link.ends[0]),
         };
@@ -152,7 +153,7 @@ impl View {
         let table = table
             .block(Block::new().borders(Borders::TOP).title(format!("{title} ")))
             .highlight_spacing(HighlightSpacing::Always);
-        let (symbol, style) = if self.focus == which { ("> ", Style::new().reversed()) } else { ("  ", Style::new()) };
+        let (symbol, style) = if self.target == which { ("> ", Style::new().reversed()) } else { ("  ", Style::new()) };
         let cursor = &mut self.cursors[which];
         cursor.select(cursor.selected().or(Some(0)));
         frame.render_stateful_widget(table.highlight_symbol(symbol).row_highlight_style(style), area, cursor);

@@ -6,7 +6,7 @@ use crate::event::EventKind;
 use crate::monitor::Action;
 
 fn reader(rig: &Rig, number: u16) -> Option<Access> {
-    rig.monitor.ledger.account(host(number)).unwrap().reader().access()
+    rig.monitor.ledger.port_totals(host(number)).unwrap().reader().access()
 }
 
 #[test]
@@ -37,7 +37,7 @@ fn a_repeated_batch_changes_nothing_and_is_acknowledged_only_once_stored() {
     rig.store_works = true;
     rig.run(seconds(1));
     assert!(matches!(rig.orders[..], [Action::Acknowledge(..)]));
-    assert_eq!((rig.total(host(5), Counter::RcvErrors), rig.monitor.tallies.repeated_batches), (Some(7), 1));
+    assert_eq!((rig.total(host(5), Counter::RcvErrors), rig.monitor.stats.repeated_batches), (Some(7), 1));
     assert!(rig.happened(EventKind::OutsideReset).is_empty());
 }
 
@@ -48,7 +48,7 @@ fn the_newest_batch_is_known_again_too() {
     let newest = rig.sample("node005");
     rig.deliver("node005", newest.clone());
     rig.deliver("node005", newest);
-    assert_eq!(rig.monitor.tallies.repeated_batches, 1);
+    assert_eq!(rig.monitor.stats.repeated_batches, 1);
 }
 
 #[test]
@@ -100,7 +100,7 @@ fn an_agent_reports_only_adapters_that_are_not_anothers() {
         rig.deliver(name, forged);
         assert_eq!(rig.total(port, Counter::RcvErrors), Some(0));
     }
-    assert_eq!(rig.monitor.tallies.refused_readings, 2);
+    assert_eq!(rig.monitor.stats.refused_readings, 2);
     assert_eq!(rig.monitor.agents.rivals()[&host(5).guid], "rival");
     rig.run(seconds(1));
     assert_eq!(rig.restarted().monitor.agents.owner(host(5).guid).unwrap().0, "node005");

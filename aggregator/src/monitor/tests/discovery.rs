@@ -36,7 +36,7 @@ fn routers_and_aggregation_nodes_are_told_from_adapters_and_swept_only_if_wanted
     let subnet = &rig.monitor.subnet;
     assert_eq!(subnet.kind(router.guid), Some(NodeKind::Router));
     assert!(subnet.is_internal(link_id(leaf(1, 40), sharp)));
-    let read = [leaf(1, 40), router, sharp, host(3)].map(|port| rig.monitor.ledger.account(port).is_some());
+    let read = [leaf(1, 40), router, sharp, host(3)].map(|port| rig.monitor.ledger.port_totals(port).is_some());
     assert_eq!(read, [true, true, false, false]);
 }
 
@@ -111,7 +111,7 @@ fn the_local_device_may_go_away_and_return() {
     let mut rig = Rig::started();
     rig.fabric.set_removed(host(1).guid, true);
     rig.run(seconds(30));
-    assert!(rig.monitor.fabric_error.is_some() && rig.monitor.troubles.is_empty());
+    assert!(rig.monitor.fabric_error.is_some() && rig.monitor.read_errors.is_empty());
     rig.fabric.set_removed(host(1).guid, false);
     rig.run(seconds(20));
     assert_eq!((&rig.monitor.fabric_error, rig.monitor.sweeps.ports_missed), (&None, 0));

@@ -39,7 +39,7 @@ pub enum Resource {
     Stalls(Guid),
     Damage,
     /// Without a master, no port is expected to become active.
-    Manager,
+    SubnetManager,
     Configuring(u8),
     Loss,
 }
@@ -431,13 +431,13 @@ impl Kind {
                 .resting(60)
                 .reseated(near),
             Self::NoMaster => Script::default()
-                .needing((0..4).map(Resource::Configuring).chain([Resource::Manager]))
+                .needing((0..4).map(Resource::Configuring).chain([Resource::SubnetManager]))
                 .expecting(ProblemKind::NoMasterSm, &[], true)
                 .then(0, |rig| rig.fabric.set_masters(&[]))
                 .then(60, |rig| rig.fabric.set_masters(&[host(2)]))
                 .resting(60),
             Self::TwoMasters => Script::on(&[plain])
-                .needing([Resource::Manager])
+                .needing([Resource::SubnetManager])
                 .expecting(ProblemKind::MultipleMasterSms, &[host(2), plain[1]], true)
                 .then(0, move |rig| rig.fabric.set_masters(&[host(2), plain[1]]))
                 .then(330, |rig| rig.fabric.set_masters(&[host(2)]))
@@ -473,7 +473,7 @@ impl Kind {
                 on_link.then(0, load(near, 0.99)).then(random.u64(5..30), load(near, USUAL_LOAD)).resting(40)
             }
             Self::ManagerRestart => Script::default()
-                .needing([Resource::Manager])
+                .needing([Resource::SubnetManager])
                 .then(0, |rig| rig.fabric.set_masters(&[]))
                 .then(random.u64(1..8), |rig| rig.fabric.set_masters(&[host(2)]))
                 .resting(40),

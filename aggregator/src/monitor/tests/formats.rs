@@ -55,7 +55,7 @@ fn what_version_1_stored_is_read_and_is_stored_again_as_the_same_bytes() {
         stored.map(|(key, value)| Record { key: bytes(key), value: Some(bytes(value)) }).collect();
     let mut monitor = crate::monitor::Monitor::new(policy_of(NOTIFIER), ibscope_common::wire::BootId(1));
     let (_, written) = monitor.restore(stored.clone()).unwrap().unwrap();
-    assert_eq!(monitor.ledger.account(host(2)).unwrap().totals().get(Counter::RcvErrors), Some(300));
+    assert_eq!(monitor.ledger.port_totals(host(2)).unwrap().totals().get(Counter::RcvErrors), Some(300));
     assert_eq!(monitor.subnet.link_at(host(3)).map(|link| link.up), Some(false));
     assert_eq!(monitor.names.end(host(2)).name, "node2 mlx5_0");
     let problems: Vec<_> =

@@ -10,7 +10,8 @@ use super::rig::{HEAD, Rig, TREE, host, leaf, policy, seconds, spine};
 use crate::diagnose::ProblemKind;
 use crate::event::EventKind;
 use crate::poll::Discovery;
-use crate::routing::{self, Fault, Map, Trace};
+use crate::routing;
+use crate::routing::{Fault, Map, Trace};
 use crate::settings::Settings;
 
 fn trace(rig: &Rig, from: PortId, to: PortId) -> Trace {
@@ -20,7 +21,7 @@ fn trace(rig: &Rig, from: PortId, to: PortId) -> Trace {
 
 fn change(rig: &mut Rig, port: PortId, change: PortChange) {
     rig.monitor.expect_change(port, rig.now());
-    let place = rig.monitor.subnet.place(port).unwrap();
+    let place = rig.monitor.subnet.address(port).unwrap();
     assert_eq!(rig.inquire(async |poller| poller.change_port(&place, port.port, change, false).await), Ok(true));
     rig.monitor.note_change_by("root", port, (change, "changed"), rig.now());
 }
@@ -58,7 +59,7 @@ fn the_sa_gives_the_same_routes_as_the_switches_and_no_port_is_changed_through_i
     let walked = Rig::started();
     assert_eq!((trace(&rig, host(3), host(9)), crossing(&rig)), (trace(&walked, host(3), host(9)), crossing(&walked)));
     assert_eq!((crossing(&rig).0.len(), crossing(&rig).1.len()), (8, 4));
-    let place = rig.monitor.subnet.place(leaf(2, 1)).unwrap();
+    let place = rig.monitor.subnet.address(leaf(2, 1)).unwrap();
     let refused = rig.inquire(async |poller| poller.change_port(&place, 1, PortChange::Disable, false).await);
     assert!(refused.unwrap_err().contains("none may be sent"));
 }

@@ -39,7 +39,7 @@ fn every_kind_of_selector_finds_its_ports() {
     let rig = named_fabric();
     let selected = |typed: &str| -> Vec<PortId> {
         let selection = rig.monitor.select(&[typed.to_owned()]).unwrap();
-        rig.monitor.ledger.accounts().map(|(port, _)| port).filter(|&port| selection.contains(port)).collect()
+        rig.monitor.ledger.all_totals().map(|(port, _)| port).filter(|&port| selection.contains(port)).collect()
     };
     let lid = rig.fabric.port(host(5)).unwrap().lid;
     for typed in

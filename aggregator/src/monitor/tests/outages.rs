@@ -198,7 +198,7 @@ fn what_is_forgotten_has_no_problem_and_is_welcome_back() {
     let mut rig = rig.restarted();
     rig.run(seconds(1_000));
     assert_eq!((rig.opened(), rig.problems(), rig.monitor.sweeps.ports_missed), (vec![SwitchDown], vec![], 0));
-    assert!(rig.monitor.ledger.account(host(5)).is_some());
+    assert!(rig.monitor.ledger.port_totals(host(5)).is_some());
 
     rig.fabric.set_links_of(FatTree::leaf(2), Active);
     rig.run(seconds(2));

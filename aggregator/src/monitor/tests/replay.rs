@@ -27,7 +27,7 @@ fn after_a_day_alone(max_bytes: usize) -> (Rig, Vec<Sample>) {
     rig.run(seconds(1));
     rig.fabric.set_load(port, 0.5);
     let mut waiting = outbox(folder.path(), 1, max_bytes);
-    waiting.set_clock(rig.now().steady.0, rig.fabric.now());
+    waiting.set_clock(rig.now().monotonic.0, rig.fabric.now());
     for number in 1..=SAMPLES_IN_A_DAY {
         rig.fabric.pass(seconds(10));
         rig.fabric.count(port, Counter::RcvErrors, 1);
@@ -84,7 +84,7 @@ fn samples_that_cannot_be_stored_are_added_up_and_not_dropped() {
     for number in 0..2 * MAX_UNSAVED_SAMPLES {
         let increments = [(Counter::RcvErrors, 1)].into_iter().collect();
         let sample = Sample { end: number as i64, increments, ..Sample::empty(leaf(1, (number % 7) as u8)) };
-        rig.monitor.unsaved.add_sample(sample, &mut rig.monitor.tallies);
+        rig.monitor.unsaved.add_sample(sample, &mut rig.monitor.stats);
     }
     let kept = rig.monitor.commit(false, rig.now()).samples;
     let errors: u64 = kept.iter().filter_map(|sample| sample.increments.get(Counter::RcvErrors)).sum();

@@ -305,17 +305,17 @@ impl Rig {
 
     pub fn deliver(&mut self, name: &str, batch: Batch) {
         let now = self.now();
-        let offset = ClockOffset { micros: (now.steady - now.uptime).0, measured: now.uptime };
-        let delivery = Delivery { batch, sent: now.uptime, offset, arrived: now.steady };
+        let offset = ClockOffset { micros: (now.monotonic - now.uptime).0, measured: now.uptime };
+        let delivery = Delivery { batch, sent: now.uptime, offset, arrived: now.monotonic };
         self.handle(Input::Delivered(self.agents[name].connection, Box::new(delivery)));
     }
 
     pub fn total(&self, port: PortId, counter: Counter) -> Option<u64> {
-        self.monitor.ledger.account(port)?.totals().get(counter)
+        self.monitor.ledger.port_totals(port)?.totals().get(counter)
     }
 
     pub fn is_exact(&self, port: PortId, counter: Counter) -> bool {
-        !self.monitor.ledger.account(port).unwrap().lower_bounds().contains(counter)
+        !self.monitor.ledger.port_totals(port).unwrap().lower_bounds().contains(counter)
     }
 
     /// Each open problem's kind and ends, worst first.

@@ -10,7 +10,7 @@ use ibscope_sim::{FatTree, PmaModel};
 use super::rig::{Rig, TREE, host, leaf, policy, policy_of, seconds, spine};
 use crate::diagnose::ProblemKind::*;
 use crate::diagnose::Severity;
-use crate::poll::Trouble;
+use crate::poll::ReadError;
 
 /// Ticks a second of a 4x HDR port of a Quantum switch that never sends.
 const ALWAYS_STALLED: f64 = 25e9 / 8.0;
@@ -196,14 +196,14 @@ fn silence_waits_for_new_routes_only_after_a_link_between_switches_is_lost() {
 fn sweeps_in_which_another_guid_answered_are_no_evidence_of_silence() {
     let mut rig = Rig::started();
     rig.fabric.set_reported_guid(host(10).guid, host(5).guid);
-    rig.run_with(seconds(120), |rig| rig.monitor.schedule.doubt_addresses());
-    let has_moved = |rig: &Rig| rig.monitor.troubles[&host(10)].trouble == Trouble::Moved;
+    rig.run_with(seconds(120), |rig| rig.monitor.schedule.suspect_lids());
+    let has_moved = |rig: &Rig| rig.monitor.read_errors[&host(10)].error == ReadError::Moved;
     assert!(has_moved(&rig));
     let mut has_missed_a_sweep = false;
     rig.run_with(seconds(60), |rig| {
         has_missed_a_sweep |= !has_moved(rig);
         rig.fabric.set_silent(host(10).guid, !has_missed_a_sweep);
-        rig.monitor.schedule.doubt_addresses();
+        rig.monitor.schedule.suspect_lids();
     });
     assert!(has_missed_a_sweep);
     assert_eq!(rig.opened(), [DuplicateGuid]);

@@ -17,8 +17,8 @@ use crate::monitor::Action;
 const SLOW_POLLING: &str = "interval = '10m'\ndiscover_every = '1h'";
 const MOMENT: Duration = Duration::from_millis(120);
 
-fn lid(rig: &Rig, holder: PortId) -> [u8; 2] {
-    rig.fabric.port(holder).unwrap().lid.0.to_be_bytes()
+fn lid(rig: &Rig, lid_port: PortId) -> [u8; 2] {
+    rig.fabric.port(lid_port).unwrap().lid.0.to_be_bytes()
 }
 
 #[test]

@@ -1,10 +1,10 @@
 use super::*;
 
 /// The words of each sample after `done`, which is moved on to the present.
-fn follow(store: &Store, done: &mut Stretch) -> Vec<u64> {
+fn follow(store: &Store, done: &mut CommitRange) -> Vec<u64> {
     let mut words = Vec::new();
     loop {
-        *done = store.archive.stretch_after(*done).unwrap();
+        *done = store.archive.range_after(*done).unwrap();
         let samples =
             (0..=u8::MAX).flat_map(|shard| store.archive.samples_in(*done, shard, hour(0).as_millisecond()).unwrap());
         words.extend(samples.filter_map(|(sample, _)| sample.increments.get(Counter::XmitData)));
@@ -32,7 +32,7 @@ fn a_follower_that_is_days_behind_gets_rollups_where_the_samples_are_gone() {
     let folder = tempfile::tempdir().unwrap();
     let store = filled(folder.path(), &[0, 1, 30, 80, 81]);
     assert!(!names(&folder.path().join("samples")).contains(&"2026-03-01".to_owned()));
-    assert_eq!(follow(&store, &mut Stretch::default()), [1, 2, 3, 4, 5]);
+    assert_eq!(follow(&store, &mut CommitRange::default()), [1, 2, 3, 4, 5]);
 }
 
 #[test]
@@ -43,5 +43,5 @@ fn a_day_that_a_late_sample_began_hides_no_earlier_head() {
     store.commit(hour(31), |_| Commit { records: Vec::new(), samples: &late, events: &[] }).unwrap();
     commit(&mut store, hour(32), 3, b"");
     store.archive.maintain(hour(32), &|| true).unwrap();
-    assert_eq!(follow(&store, &mut Stretch::default()), [1, 2, 3]);
+    assert_eq!(follow(&store, &mut CommitRange::default()), [1, 2, 3]);
 }

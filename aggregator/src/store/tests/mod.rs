@@ -66,7 +66,7 @@ fn stored(store: &Store, counter: Counter) -> Vec<u64> {
             .each_sample(query, |sample| counts.extend(sample.increments.get(counter).filter(|&count| count > 0)))?;
         Ok(counts)
     };
-    let mut counts = store.archive.mending(read).unwrap();
+    let mut counts = store.archive.with_quarantine(read).unwrap();
     counts.sort_unstable();
     counts
 }

@@ -72,7 +72,7 @@ fn each_tier_is_kept_for_its_own_time_and_few_dbs_stay_open() {
     assert_eq!(stored_events(&store, 0, 99, false), Vec::from_iter(3..=11));
     let reach: Vec<_> = store.archive.tiers().iter().map(|used| used.since.unwrap()).collect();
     assert_eq!(reach, [130, 128, 62, 62, 62].map(|day| hour(24 * day)));
-    assert!(store.archive.shelf.open_count() <= 11);
+    assert!(store.archive.db_cache.open_count() <= 11);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use abi::Registration;
 pub use abi::unframe;
 pub use choice::PortChoice;
 
-use super::{Address, Class, Mad, Membership, Received, Standing, Transport, TransportError};
+use super::{Address, Class, LocalPortInfo, Mad, Membership, Received, Transport, TransportError};
 use crate::Guid;
 use crate::sys::{Descriptor, Readiness};
 use crate::sysfs::{PortFiles, Sysfs};
@@ -167,9 +167,9 @@ impl Transport for Umad {
         Membership::find(pkey, self.port.pkeys())
     }
 
-    fn standing(&self) -> Option<Standing> {
+    fn standing(&self) -> Option<LocalPortInfo> {
         let (manager, service_level) = self.port.manager().filter(|_| self.port.state() == Some(PortState::Active))?;
-        Some(Standing { port_guid: self.port.guid()?, lid: self.port.lid()?, manager, service_level })
+        Some(LocalPortInfo { port_guid: self.port.guid()?, lid: self.port.lid()?, manager, service_level })
     }
 
     fn now(&self) -> Duration {

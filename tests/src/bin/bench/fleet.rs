@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use ibscope_common::counter::{Counter, Reading};
 use ibscope_common::uptime;
-use ibscope_tests::pretender::{self, Failure};
+use ibscope_tests::fake_agent;
+use ibscope_tests::fake_agent::Failure;
 
 use crate::cluster;
 
@@ -39,12 +40,12 @@ fn reading(host: u32, time: Duration) -> Reading {
 }
 
 async fn converse(host: u32, streams: (quinn::SendStream, quinn::RecvStream), tally: &Tally) -> Result<(), Failure> {
-    let (mut sender, mut answers) = pretender::greet(streams, uptime).await?;
+    let (mut sender, mut answers) = fake_agent::greet(streams, uptime).await?;
     loop {
         let taken = uptime();
         let readings = cluster::adapters(host).map(|port| (port, reading(host, taken)));
         sender.send(taken.as_millis() as u64, taken, readings.into()).await?;
-        pretender::acknowledged(&mut answers).await?;
+        fake_agent::acknowledged(&mut answers).await?;
         tally.acknowledged.fetch_add(1, Relaxed);
         tally.late.fetch_add((uptime() - taken > INTERVAL).into(), Relaxed);
         tokio::time::sleep((taken + INTERVAL).saturating_sub(uptime())).await;
@@ -56,15 +57,15 @@ pub fn start(hosts: u32, certs: &Path, address: SocketAddr) -> (tokio::runtime::
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
     let (tally, inside) = (Arc::new(Tally::default()), runtime.enter());
     let configs: Vec<_> = (0..hosts)
-        .map(|host| (host, pretender::config(&certs.join("agents").join(cluster::host_name(host)))))
+        .map(|host| (host, fake_agent::config(&certs.join("agents").join(cluster::host_name(host)))))
         .collect();
     for sharing in configs.chunks(AGENTS_ON_A_SOCKET) {
-        let endpoint = pretender::endpoint();
+        let endpoint = fake_agent::endpoint();
         for (host, config) in sharing.iter().cloned() {
             let (endpoint, tally) = (endpoint.clone(), tally.clone());
             runtime.spawn(async move {
                 for failures in 1.. {
-                    if let Ok(streams) = pretender::open(&endpoint, config.clone(), address).await {
+                    if let Ok(streams) = fake_agent::open(&endpoint, config.clone(), address).await {
                         let _ended = converse(host, streams, &tally).await;
                         tally.lost_connections.fetch_add(1, Relaxed);
                     }

@@ -7,12 +7,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ibscope_certs::Credentials;
-use ibscope_common::PortId;
 use ibscope_common::counter::Reading;
 use ibscope_common::pma::{Purpose, Snapshot};
-use ibscope_common::wire::{
-    self, Access, AgentMessage, AggregatorMessage, Batch, BatchId, BootId, ClockOffset, PortReading,
-};
+use ibscope_common::wire::{Access, AgentMessage, AggregatorMessage, Batch, BatchId, BootId, ClockOffset, PortReading};
+use ibscope_common::{PortId, wire};
 use quinn::crypto::rustls::QuicClientConfig;
 use quinn::{ClientConfig, Endpoint, RecvStream, SendStream};
 
@@ -29,7 +27,7 @@ pub fn config(certs: &Path) -> ClientConfig {
 
 pub fn endpoint() -> Endpoint {
     let socket = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
-    // Many pretenders may share it.
+    // Many fake agents may share it.
     socket2::SockRef::from(&socket).set_recv_buffer_size(4 << 20).unwrap();
     Endpoint::new(Default::default(), None, socket, Arc::new(quinn::TokioRuntime)).unwrap()
 }

@@ -14,22 +14,22 @@ use super::{Access, Target};
 const DEVICES_AT_ONCE: usize = 3;
 
 #[derive(Debug)]
-pub struct DetailTarget {
+pub struct FecTarget {
     pub target: Target,
     pub wants_tick: bool,
 }
 
 #[derive(Debug)]
-pub struct Details {
-    pub holder: PortId,
+pub struct FecReadings {
+    pub lid_port: PortId,
     pub blocks: Vec<(u8, FecBlocks)>,
     pub tick: Option<u8>,
 }
 
-pub async fn read_all(client: &Client, access: &Access, targets: Vec<DetailTarget>, report: impl AsyncFn(Details)) {
+pub async fn read_all(client: &Client, access: &Access, targets: Vec<FecTarget>, report: impl AsyncFn(FecReadings)) {
     let lids = Lids::of(client, access, targets.iter().map(|wanted| wanted.target.lid)).await;
-    let each = async |wanted: DetailTarget| {
-        let mut details = Details { holder: wanted.target.holder, blocks: Vec::new(), tick: None };
+    let each = async |wanted: FecTarget| {
+        let mut details = FecReadings { lid_port: wanted.target.lid_port, blocks: Vec::new(), tick: None };
         // What was read before a failure is kept, and the rest waits for the next time.
         let _ = read(client, access, &lids, &wanted, &mut details).await;
         if !details.blocks.is_empty() || details.tick.is_some() {
@@ -43,11 +43,11 @@ async fn read(
     client: &Client,
     access: &Access,
     lids: &Lids,
-    wanted: &DetailTarget,
-    details: &mut Details,
+    wanted: &FecTarget,
+    details: &mut FecReadings,
 ) -> Result<(), MadError> {
     let target = &wanted.target;
-    let mut pma = Pma::new(target.holder.guid, client.at_lid(target.lid));
+    let mut pma = Pma::new(target.lid_port.guid, client.at_lid(target.lid));
     pma.learn_capabilities(client).await?;
     // Some drivers answer any attribute that they do not know with other data.
     let has_fec = pma.capabilities.is_some_and(|capabilities| capabilities.mask & Capabilities::FEC != 0);

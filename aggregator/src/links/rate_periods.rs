@@ -10,49 +10,49 @@ use super::{Link, LinkId, Subnet};
 use crate::clock::Now;
 
 /// For a link whose rate changes without end. The rate of its oldest spells is then not known.
-const MAX_SPELLS: usize = 256;
+const MAX_RATE_PERIODS: usize = 256;
 
 /// A time in which a link had one rate. It began when its ports' spell before it ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Spell {
+pub struct RatePeriod {
     /// Milliseconds since 1970.
     pub until: i64,
     pub rate: Option<Rate>,
 }
 
 impl Link {
-    pub(super) fn end_spell(&mut self, now: Now) {
-        if self.earlier.len() == MAX_SPELLS {
+    pub(super) fn end_rate_period(&mut self, now: Now) {
+        if self.earlier.len() == MAX_RATE_PERIODS {
             self.earlier.remove(0);
             self.earlier[0].rate = None;
         }
-        self.earlier.push(Spell { until: now.time().as_millisecond(), rate: self.rate });
+        self.earlier.push(RatePeriod { until: now.time().as_millisecond(), rate: self.rate });
     }
 }
 
 /// Each port's spells, oldest first.
-pub struct Spells(HashMap<PortId, Vec<(Spell, LinkId)>>);
+pub struct RatePeriods(HashMap<PortId, Vec<(RatePeriod, LinkId)>>);
 
-impl Spells {
+impl RatePeriods {
     pub fn of(subnet: &Subnet, links: &[LinkId]) -> Self {
         let mut ports: HashMap<_, Vec<_>> = links.iter().flatten().map(|&end| (end, Vec::new())).collect();
         for (&id, link) in subnet.links() {
-            let present = (!link.retired).then_some(Spell { until: i64::MAX, rate: link.rate });
+            let present = (!link.retired).then_some(RatePeriod { until: i64::MAX, rate: link.rate });
             for end in id {
-                let Some(spells) = ports.get_mut(&end) else { continue };
-                spells.extend(link.earlier.iter().copied().chain(present).map(|spell| (spell, id)));
+                let Some(periods) = ports.get_mut(&end) else { continue };
+                periods.extend(link.earlier.iter().copied().chain(present).map(|period| (period, id)));
             }
         }
-        ports.values_mut().for_each(|spells| spells.sort_by_key(|(spell, _)| spell.until));
+        ports.values_mut().for_each(|periods| periods.sort_by_key(|(period, _)| period.until));
         Self(ports)
     }
 
     /// Those that a time after `since` and up to `until` touches.
-    pub fn during(&self, port: PortId, since: i64, until: i64) -> &[(Spell, LinkId)] {
-        let spells = self.0.get(&port).map_or(&[][..], Vec::as_slice);
-        let first = spells.partition_point(|(spell, _)| spell.until <= since);
-        let after_last = spells.partition_point(|(spell, _)| spell.until < until) + 1;
-        &spells[first..after_last.clamp(first, spells.len())]
+    pub fn during(&self, port: PortId, since: i64, until: i64) -> &[(RatePeriod, LinkId)] {
+        let periods = self.0.get(&port).map_or(&[][..], Vec::as_slice);
+        let first = periods.partition_point(|(period, _)| period.until <= since);
+        let after_last = periods.partition_point(|(period, _)| period.until < until) + 1;
+        &periods[first..after_last.clamp(first, periods.len())]
     }
 
     pub fn ports(&self) -> BTreeSet<PortId> {

@@ -11,7 +11,7 @@ use ibscope_common::topology::NodeKind;
 use ibscope_common::{Guid, PortId};
 
 use super::describe::describe;
-use super::{Duplicate, Hints, Survey};
+use super::{DiscoveryResult, Duplicate, Hints};
 use crate::poll::Progress;
 
 /// Unanswered probes after which a known node is not waited for on its other links.
@@ -34,7 +34,7 @@ struct Arrival {
 
 #[derive(Default)]
 struct Findings {
-    survey: Survey,
+    discovery: DiscoveryResult,
     arrivals: HashMap<Guid, Arrival>,
     /// Each port's peer, and the path of the probe that found the link.
     peers: HashMap<PortId, (PortId, DirectedPath)>,
@@ -52,12 +52,14 @@ pub struct Explorer<'a> {
 
 impl<'a> Explorer<'a> {
     pub fn new(client: &'a Client, hints: &'a Hints, progress: &'a Progress, through_known_switches: bool) -> Self {
-        let findings =
-            Findings { survey: Survey { started: client.now(), ..Survey::default() }, ..Findings::default() };
+        let findings = Findings {
+            discovery: DiscoveryResult { started: client.now(), ..DiscoveryResult::default() },
+            ..Findings::default()
+        };
         Self { client, hints, progress, through_known_switches, findings: RefCell::new(findings) }
     }
 
-    pub async fn explore(self, first: Visit) -> Survey {
+    pub async fn explore(self, first: Visit) -> DiscoveryResult {
         let at_once = 2 * self.client.limits().smp_in_flight as usize;
         self.findings.borrow_mut().arrivals.insert(first.info.guid(), Arrival { info: first.info.clone(), from: None });
         let mut level = vec![first];
@@ -66,26 +68,26 @@ impl<'a> Explorer<'a> {
             stream::iter(&level).for_each_concurrent(at_once, |visit| self.probe_ports(visit)).await;
             level = std::mem::take(&mut self.findings.borrow_mut().next_level);
         }
-        let Findings { mut survey, peers, .. } = self.findings.into_inner();
-        survey.links =
+        let Findings { mut discovery, peers, .. } = self.findings.into_inner();
+        discovery.links =
             peers.iter().filter(|(end, (peer, _))| *end < peer).map(|(&end, &(peer, _))| [end, peer]).collect();
-        survey.links.sort_unstable();
-        survey.mute.retain(|port| !peers.contains_key(port));
-        survey
+        discovery.links.sort_unstable();
+        discovery.silent_peers.retain(|port| !peers.contains_key(port));
+        discovery
     }
 
     async fn describe(&self, visit: &Visit) {
         let to = self.client.along(visit.path.clone());
         let mut node = describe(self.client, &to, &visit.info, visit.ports.keys().copied()).await;
-        let survey = &mut self.findings.borrow_mut().survey;
+        let discovery = &mut self.findings.borrow_mut().discovery;
         if !visit.ports.keys().all(|port| node.ports.contains_key(port)) {
-            survey.incomplete.push(visit.info.guid());
+            discovery.incomplete.push(visit.info.guid());
         }
-        match survey.topology.nodes.get_mut(&visit.info.guid()) {
+        match discovery.topology.nodes.get_mut(&visit.info.guid()) {
             Some(known) => known.ports.append(&mut node.ports),
-            None => drop(survey.topology.nodes.insert(visit.info.guid(), node)),
+            None => drop(discovery.topology.nodes.insert(visit.info.guid(), node)),
         }
-        self.progress.nodes_found.store(survey.topology.nodes.len(), Relaxed);
+        self.progress.nodes_found.store(discovery.topology.nodes.len(), Relaxed);
     }
 
     async fn probe_ports(&self, visit: &Visit) {
@@ -100,7 +102,7 @@ impl<'a> Explorer<'a> {
         let expected = self.hints.peers.get(&near).map(|peer| peer.guid);
         let given_up = {
             let findings = self.findings.borrow();
-            let has_link = findings.survey.topology.port(near).is_some_and(|port| port.state.has_link());
+            let has_link = findings.discovery.topology.port(near).is_some_and(|port| port.state.has_link());
             if !has_link || findings.peers.contains_key(&near) {
                 return;
             }
@@ -114,12 +116,12 @@ impl<'a> Explorer<'a> {
             Some((info, path)) if self.is_duplicate(near, &info, &path).await => {
                 let mut findings = self.findings.borrow_mut();
                 let first_behind = findings.arrivals.get(&info.guid()).and_then(|first| first.from);
-                findings.survey.duplicates.push(Duplicate { guid: info.guid(), behind: near, first_behind });
+                findings.discovery.duplicates.push(Duplicate { guid: info.guid(), behind: near, first_behind });
             }
             Some((info, path)) => self.record(near, info, path),
             None => {
                 let mut findings = self.findings.borrow_mut();
-                findings.survey.mute.push(near);
+                findings.discovery.silent_peers.push(near);
                 if let Some(peer) = expected {
                     *findings.strikes.entry(peer).or_default() += 1;
                 }
@@ -140,7 +142,7 @@ impl<'a> Explorer<'a> {
             let findings = self.findings.borrow();
             let Some(first) = findings.arrivals.get(&far.guid).cloned() else { return false };
             let rival = findings.peers.get(&far).filter(|(peer, _)| *peer != near).cloned();
-            (first, rival, findings.survey.topology.port(far).is_some_and(|port| !port.state.has_link()))
+            (first, rival, findings.discovery.topology.port(far).is_some_and(|port| !port.state.has_link()))
         };
         if far == near || (first.info.node_type, first.info.port_count) != (info.node_type, info.port_count) {
             return true;

@@ -12,9 +12,9 @@ const MAX_IDLE: usize = 10;
 
 /// The most recently used is last.
 #[derive(Default)]
-pub struct Shelf(Mutex<Vec<Arc<Db>>>);
+pub struct DbCache(Mutex<Vec<Arc<Db>>>);
 
-impl Shelf {
+impl DbCache {
     fn dbs(&self) -> MutexGuard<'_, Vec<Arc<Db>>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }

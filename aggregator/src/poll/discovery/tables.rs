@@ -11,7 +11,7 @@ use ibscope_common::{Lid, PortId};
 
 use super::describe::describe;
 use super::records::{Records, Routed};
-use super::{DiscoveryError, Focus, Hints, Survey};
+use super::{DiscoveryError, DiscoveryResult, Hints, RescanTarget};
 use crate::poll::{Access, manager};
 
 async fn table<R: Attribute>(
@@ -20,7 +20,7 @@ async fn table<R: Attribute>(
     name: &'static str,
     query: Query<R>,
 ) -> Result<Vec<R>, DiscoveryError> {
-    access.administrator.table(client, &query).await.map_err(|error| match error {
+    access.sa.table(client, &query).await.map_err(|error| match error {
         MadError::Timeout => DiscoveryError::SaSilent,
         MadError::CutShort => DiscoveryError::CutShort(name),
         MadError::Transport(_) => DiscoveryError::Port(error),
@@ -28,8 +28,8 @@ async fn table<R: Attribute>(
     })
 }
 
-pub async fn discover(client: &Client, access: &Access) -> Result<Survey, DiscoveryError> {
-    let (started, own) = (client.now(), manager::own_standing(client, access).await?);
+pub async fn discover(client: &Client, access: &Access) -> Result<DiscoveryResult, DiscoveryError> {
+    let (started, own) = (client.now(), manager::local_port_info(client, access).await?);
     // A small query shows a silent SA much sooner.
     table(client, access, "nodes", NodeRecord::at(own.lid)).await?;
     let mut records = Records {
@@ -41,7 +41,7 @@ pub async fn discover(client: &Client, access: &Access) -> Result<Survey, Discov
     let origin = Some(records.check_whole(own.port_guid)?);
     let routed = route_ends(client, access, &records, |_| true).await;
     records.link_adapters(&routed);
-    Ok(Survey { started, origin, ..records.survey() })
+    Ok(DiscoveryResult { started, origin, ..records.discovery() })
 }
 
 /// The LIDs that are routed to each active switch port that has no LinkRecord. OpenSM gives none for a
@@ -52,7 +52,7 @@ async fn route_ends(client: &Client, access: &Access, records: &Records, is_want
         records.unlinked_switch_ports().into_iter().filter(|(_, ports)| ports.iter().any(|&port| is_wanted(port)))
     {
         // Such a port then stays hidden, and an SA that fails is not pressed.
-        let Ok(blocks) = access.administrator.table(client, &UnicastRecord::of(switch, None)).await else { break };
+        let Ok(blocks) = access.sa.table(client, &UnicastRecord::of(switch, None)).await else { break };
         for (lid, port) in blocks.iter().flat_map(|record| record.block.entries(record.number.get())) {
             if ports.contains(&port) && is_wanted(port) {
                 routed.entry((switch, port)).or_default().insert(lid);
@@ -63,55 +63,60 @@ async fn route_ends(client: &Client, access: &Access, records: &Records, is_want
 }
 
 /// `None` if the switch has left the subnet. An SA that does not answer has seen nothing.
-pub async fn examine(client: &Client, access: &Access, focus: &Focus, hints: &Hints) -> Option<Survey> {
+pub async fn examine(
+    client: &Client,
+    access: &Access,
+    target: &RescanTarget,
+    hints: &Hints,
+) -> Option<DiscoveryResult> {
     let started = client.now();
-    let live = read_by_smp(client, access, focus).await;
+    let live = read_by_smp(client, access, target).await;
     let is_probed = |number: u8| {
         let has_link = |node: &Node| node.ports.get(&number).is_some_and(|port| port.state.has_link());
-        focus.ports.get(&number) == Some(&true) && live.as_ref().is_none_or(has_link)
+        target.ports.get(&number) == Some(&true) && live.as_ref().is_none_or(has_link)
     };
-    let mut survey = Survey::default();
-    if live.is_none() || focus.ports.keys().any(|&number| is_probed(number)) {
-        match surroundings(client, access, focus, is_probed).await {
+    let mut discovery = DiscoveryResult::default();
+    if live.is_none() || target.ports.keys().any(|&number| is_probed(number)) {
+        match surroundings(client, access, target, is_probed).await {
             Ok(records) if records.nodes.is_empty() && live.is_none() => return None,
-            Ok(records) => survey = records.survey(),
+            Ok(records) => discovery = records.discovery(),
             Err(_) => {}
         }
     }
     // Of a neighbour only the port on the link is of use, as when it is probed.
-    let Topology { nodes } = &mut survey.topology;
+    let Topology { nodes } = &mut discovery.topology;
     for (&guid, node) in nodes.iter_mut() {
-        let is_linked = |number| survey.links.iter().flatten().any(|&end| end == PortId::new(guid, number));
+        let is_linked = |number| discovery.links.iter().flatten().any(|&end| end == PortId::new(guid, number));
         node.ports.retain(|&number, _| {
-            number == 0 || is_linked(number) || (guid == focus.switch && focus.ports.contains_key(&number))
+            number == 0 || is_linked(number) || (guid == target.switch && target.ports.contains_key(&number))
         });
-        survey.found_a_switch |= node.is_switch() && !hints.switches.contains(&guid);
+        discovery.found_a_switch |= node.is_switch() && !hints.switches.contains(&guid);
     }
-    survey.is_live = live.is_some();
-    nodes.extend(live.map(|node| (focus.switch, node)));
-    Some(Survey { started, ..survey })
+    discovery.is_live = live.is_some();
+    nodes.extend(live.map(|node| (target.switch, node)));
+    Some(DiscoveryResult { started, ..discovery })
 }
 
 /// The ports as they are now, where the SA shows them as they were.
-async fn read_by_smp(client: &Client, access: &Access, focus: &Focus) -> Option<Node> {
-    let to = access.keyed(client.along(focus.path.clone()), focus.port_guid)?;
+async fn read_by_smp(client: &Client, access: &Access, target: &RescanTarget) -> Option<Node> {
+    let to = access.keyed(client.along(target.path.clone()), target.port_guid)?;
     let info = client
-        .get::<NodeInfo>(focus.switch, &to, 0)
+        .get::<NodeInfo>(target.switch, &to, 0)
         .await
-        .inspect_err(|error| access.doubt_key(focus.port_guid, error));
-    let info = info.ok().filter(|info| info.guid() == focus.switch)?;
-    Some(describe(client, &to, &info, focus.ports.keys().copied()).await)
+        .inspect_err(|error| access.doubt_key(target.port_guid, error));
+    let info = info.ok().filter(|info| info.guid() == target.switch)?;
+    Some(describe(client, &to, &info, target.ports.keys().copied()).await)
 }
 
 async fn surroundings(
     client: &Client,
     access: &Access,
-    focus: &Focus,
+    target: &RescanTarget,
     is_probed: impl Fn(u8) -> bool,
 ) -> Result<Records, MadError> {
-    let sa = &access.administrator;
+    let sa = &access.sa;
     let mut records =
-        Records { nodes: sa.table(client, &NodeRecord::of_port(focus.port_guid)).await?, ..Records::default() };
+        Records { nodes: sa.table(client, &NodeRecord::of_port(target.port_guid)).await?, ..Records::default() };
     let Some(lid) = records.nodes.first().map(|record| Lid(record.lid.get())) else { return Ok(records) };
     records.ports = sa.table(client, &PortInfoRecord::at(lid)).await?;
     if records.ports.iter().any(|record| is_probed(record.port) && record.info.state().has_link()) {

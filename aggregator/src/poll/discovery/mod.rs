@@ -30,7 +30,7 @@ pub struct Hints {
 
 /// Some ports of one switch to look at again.
 #[derive(Clone, Debug)]
-pub struct Focus {
+pub struct RescanTarget {
     pub switch: Guid,
     pub port_guid: Guid,
     pub path: DirectedPath,
@@ -40,17 +40,17 @@ pub struct Focus {
 
 /// Evidence only: what a survey does not mention, it did not see.
 #[derive(Debug, Default)]
-pub struct Survey {
+pub struct DiscoveryResult {
     pub started: Duration,
     /// Our own port, in a whole discovery.
     pub origin: Option<PortId>,
     /// The switch that was looked at, if it is no whole discovery.
-    pub focus: Option<Guid>,
+    pub target: Option<Guid>,
     /// With the ports that were read. Their `peer` is not set: `links` has that.
     pub topology: Topology,
     pub links: Vec<[PortId; 2]>,
     /// Ports that have a link, but whose peer does not answer.
-    pub mute: Vec<PortId>,
+    pub silent_peers: Vec<PortId>,
     /// Nodes that answered, but not about all their ports.
     pub incomplete: Vec<Guid>,
     pub duplicates: Vec<Duplicate>,
@@ -100,16 +100,16 @@ pub async fn discover(
     access: &Access,
     hints: &Hints,
     progress: &Progress,
-) -> Result<Survey, DiscoveryError> {
+) -> Result<DiscoveryResult, DiscoveryError> {
     client.forget_redirects();
     access::check_membership(client)?;
     match access.prepare(client).await.map_err(DiscoveryError::Keys)? {
         Source::Smp => Ok(walk(client, hints, progress).await?),
-        source => Ok(Survey { source, ..tables::discover(client, access).await? }),
+        source => Ok(DiscoveryResult { source, ..tables::discover(client, access).await? }),
     }
 }
 
-async fn walk(client: &Client, hints: &Hints, progress: &Progress) -> Result<Survey, MadError> {
+async fn walk(client: &Client, hints: &Hints, progress: &Progress) -> Result<DiscoveryResult, MadError> {
     let explorer = Explorer::new(client, hints, progress, true);
     let path = DirectedPath::default();
     let info: NodeInfo = client.get(Guid::default(), &client.along(path.clone()), 0).await?;
@@ -117,24 +117,24 @@ async fn walk(client: &Client, hints: &Hints, progress: &Progress) -> Result<Sur
     let origin = PortId::new(info.guid(), if is_switch { 0 } else { info.local_port });
     let ports = if is_switch { 1..=info.port_count } else { origin.port..=origin.port };
     let visit = Visit { info, path, ports: ports.map(|port| (port, true)).collect() };
-    Ok(Survey { origin: Some(origin), ..explorer.explore(visit).await })
+    Ok(DiscoveryResult { origin: Some(origin), ..explorer.explore(visit).await })
 }
 
 /// `None` if the path no longer leads to the switch.
 pub async fn examine(
     client: &Client,
     access: &Access,
-    focus: &Focus,
+    target: &RescanTarget,
     hints: &Hints,
     progress: &Progress,
-) -> Option<Survey> {
+) -> Option<DiscoveryResult> {
     if let Some(source) = access.source().filter(|&source| source != Source::Smp) {
-        let found = tables::examine(client, access, focus, hints).await?;
-        return Some(Survey { focus: Some(focus.switch), source, ..found });
+        let found = tables::examine(client, access, target, hints).await?;
+        return Some(DiscoveryResult { target: Some(target.switch), source, ..found });
     }
     let explorer = Explorer::new(client, hints, progress, false);
-    let info = client.get::<NodeInfo>(focus.switch, &client.along(focus.path.clone()), 0).await.ok();
-    let info = info.filter(|info| info.guid() == focus.switch)?;
-    let visit = Visit { info, path: focus.path.clone(), ports: focus.ports.clone() };
-    Some(Survey { focus: Some(focus.switch), ..explorer.explore(visit).await })
+    let info = client.get::<NodeInfo>(target.switch, &client.along(target.path.clone()), 0).await.ok();
+    let info = info.filter(|info| info.guid() == target.switch)?;
+    let visit = Visit { info, path: target.path.clone(), ports: target.ports.clone() };
+    Some(DiscoveryResult { target: Some(target.switch), ..explorer.explore(visit).await })
 }

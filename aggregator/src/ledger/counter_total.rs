@@ -4,7 +4,7 @@ use ibscope_common::counter::Counter;
 
 /// One of a counter's two registers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-struct Twin {
+struct HardwareCounter {
     /// Its value when last read.
     baseline: u64,
     /// Of its increments.
@@ -21,16 +21,16 @@ struct Twin {
 }
 
 /// Its flags, its sum, and how far its baseline is from where `start` and the sum would put it.
-type StoredTwin = (u8, u64, i64);
+type StoredCounter = (u8, u64, i64);
 
-impl Twin {
-    fn store(self, start: u64) -> StoredTwin {
+impl HardwareCounter {
+    fn store(self, start: u64) -> StoredCounter {
         let flags = [self.seen, self.lossy, self.missed, self.doubtful, self.proven];
         let flags = (0..).zip(flags).map(|(bit, set)| u8::from(set) << bit).sum();
         (flags, self.sum, self.baseline.wrapping_sub(start).wrapping_sub(self.sum) as i64)
     }
 
-    fn restore((flags, sum, offset): StoredTwin, start: u64) -> Self {
+    fn restore((flags, sum, offset): StoredCounter, start: u64) -> Self {
         let [seen, lossy, missed, doubtful, proven] = std::array::from_fn(|bit| flags & 1 << bit != 0);
         let baseline = start.wrapping_add(sum).wrapping_add_signed(offset);
         Self { baseline, sum, seen, lossy, missed, doubtful, proven }
@@ -43,26 +43,33 @@ pub mod in_runs {
     use serde::de::Error;
     use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-    use super::{Counter, StoredTwin, Tally, Twin};
+    use super::{Counter, CounterTotal, HardwareCounter, StoredCounter};
 
-    type Run = (u8, u64, StoredTwin, StoredTwin);
+    type Run = (u8, u64, StoredCounter, StoredCounter);
 
-    pub fn serialize<S: Serializer>(tallies: &[Tally; Counter::COUNT], serializer: S) -> Result<S::Ok, S::Error> {
+    pub fn serialize<S: Serializer>(
+        counters: &[CounterTotal; Counter::COUNT],
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
         let mut runs: Vec<Run> = Vec::with_capacity(Counter::COUNT);
-        runs.extend(tallies.chunk_by(Tally::eq).map(|run| {
-            let Tally { start, narrow, wide } = run[0];
+        runs.extend(counters.chunk_by(CounterTotal::eq).map(|run| {
+            let CounterTotal { start, narrow, wide } = run[0];
             (run.len() as u8, start, narrow.store(0), wide.store(start))
         }));
         runs.serialize(serializer)
     }
 
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<[Tally; Counter::COUNT], D::Error> {
-        let tallies = Vec::<Run>::deserialize(deserializer)?.into_iter().flat_map(|(length, start, narrow, wide)| {
-            let tally = Tally { start, narrow: Twin::restore(narrow, 0), wide: Twin::restore(wide, start) };
-            std::iter::repeat_n(tally, length.into())
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<[CounterTotal; Counter::COUNT], D::Error> {
+        let counters = Vec::<Run>::deserialize(deserializer)?.into_iter().flat_map(|(length, start, narrow, wide)| {
+            let total = CounterTotal {
+                start,
+                narrow: HardwareCounter::restore(narrow, 0),
+                wide: HardwareCounter::restore(wide, start),
+            };
+            std::iter::repeat_n(total, length.into())
         });
-        let tallies: Vec<Tally> = tallies.take(Counter::COUNT + 1).collect();
-        tallies.try_into().map_err(|_| D::Error::custom("an account has the wrong number of counters"))
+        let counters: Vec<CounterTotal> = counters.take(Counter::COUNT + 1).collect();
+        counters.try_into().map_err(|_| D::Error::custom("an account has the wrong number of counters"))
     }
 }
 
@@ -98,7 +105,7 @@ enum Change {
     Rebased,
 }
 
-impl Twin {
+impl HardwareCounter {
     fn change(&self, value: Option<u64>, given: Circumstances) -> Change {
         let Some(value) = value else { return Change::Absent };
         let fell = value < self.baseline;
@@ -156,14 +163,14 @@ pub struct Step {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
+pub struct CounterTotal {
     /// What had been counted before we first looked.
     start: u64,
-    narrow: Twin,
-    wide: Twin,
+    narrow: HardwareCounter,
+    wide: HardwareCounter,
 }
 
-impl Tally {
+impl CounterTotal {
     /// Whether these values could be those of another port.
     pub fn is_surprised_by(&self, [narrow, wide]: [Option<u64>; 2], given: Circumstances) -> bool {
         let changes = [self.narrow.change(narrow, given), self.wide.change(wide, given)];
@@ -240,13 +247,13 @@ impl Tally {
     }
 
     pub fn is_exact(&self, counter: Counter) -> bool {
-        let whole = |twin: Twin| twin.seen && !twin.lossy && !twin.missed;
+        let whole = |twin: HardwareCounter| twin.seen && !twin.lossy && !twin.missed;
         whole(self.narrow) || (whole(self.wide) && self.wide_works(counter))
     }
 
     /// Whether the latest reading showed all that had been counted by then.
     pub fn is_current(&self, counter: Counter) -> bool {
-        let fresh = |twin: Twin| twin.seen && !twin.missed;
+        let fresh = |twin: HardwareCounter| twin.seen && !twin.missed;
         (fresh(self.narrow) && Some(self.narrow.baseline) != counter.narrow_max())
             || (fresh(self.wide) && self.wide_works(counter))
     }
@@ -259,7 +266,7 @@ impl Tally {
         !self.narrow.missed && counter.is_past_three_quarters(self.narrow.baseline) && !self.wide_works(counter)
     }
 
-    pub fn has_missed_a_twin(&self) -> bool {
+    pub fn has_missed_a_register(&self) -> bool {
         self.narrow.missed || self.wide.missed
     }
 

@@ -8,21 +8,21 @@ use serde::{Deserialize, Serialize};
 
 use super::backfill::Gap;
 use super::clearing::Clearing;
+use super::counter_total::{Circumstances, CounterTotal};
 use super::plausible::most_counted;
-use super::tally::{Circumstances, Tally};
 use super::{Applied, Interval, Observation, Outcome, Reader, Stamp};
-use crate::clock::Steady;
+use crate::clock::MonotonicTime;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Account {
-    #[serde(with = "super::tally::in_runs")]
-    tallies: [Tally; Counter::COUNT],
+pub struct PortTotals {
+    #[serde(with = "super::counter_total::in_runs")]
+    counters: [CounterTotal; Counter::COUNT],
     /// Of the last reading of any purpose.
     last: Stamp,
     /// Of the last regular reading, where the next interval starts.
     sampled: Stamp,
     /// No twin's baseline is older than this.
-    oldest_baseline: Steady,
+    oldest_baseline: MonotonicTime,
     rate: Option<Rate>,
     lacks_extended: bool,
     clearing: Clearing,
@@ -32,10 +32,10 @@ pub struct Account {
     gap: Option<Box<Gap>>,
 }
 
-impl Account {
+impl PortTotals {
     pub(super) fn open(observation: &Observation) -> Self {
-        let mut account = Self {
-            tallies: Default::default(),
+        let mut port_totals = Self {
+            counters: Default::default(),
             last: observation.stamp,
             sampled: observation.stamp,
             oldest_baseline: observation.stamp.earliest,
@@ -47,11 +47,15 @@ impl Account {
             gap: None,
         };
         for counter in Counter::all() {
-            account.tallies[counter as usize].apply(counter, twins(observation, counter), Circumstances::default());
+            port_totals.counters[counter as usize].apply(
+                counter,
+                narrow_and_wide(observation, counter),
+                Circumstances::default(),
+            );
         }
-        account.clearing.note_reading(observation.purpose, CounterSet::NONE, observation.stamp.earliest);
-        account.inexact = CounterSet::ALL - account.those(Tally::is_current);
-        account
+        port_totals.clearing.note_reading(observation.purpose, CounterSet::NONE, observation.stamp.earliest);
+        port_totals.inexact = CounterSet::ALL - port_totals.those(CounterTotal::is_current);
+        port_totals
     }
 
     pub(super) fn apply(&mut self, observation: &Observation) -> Outcome {
@@ -65,8 +69,9 @@ impl Account {
         // A clear made on an agent's behalf is no handover, and leaves the agent's traffic alone.
         let counters = if other_view && !is_sample { CounterSet::ALL - CounterSet::TRAFFIC } else { CounterSet::ALL };
         let circumstances = self.circumstances(observation, capacity, other_view);
-        let surprises =
-            |counter| self.tally(counter).is_surprised_by(twins(observation, counter), circumstances[counter as usize]);
+        let surprises = |counter| {
+            self.total(counter).is_surprised_by(narrow_and_wide(observation, counter), circumstances[counter as usize])
+        };
         if !observation.confirmed && counters.iter().any(surprises) {
             return Outcome::Unconfirmed;
         }
@@ -106,13 +111,13 @@ impl Account {
     /// A link that has retrained may have run at any rate since the last reading.
     fn capacity(&self, observation: &Observation) -> u64 {
         let downs = observation.reading.narrow.get(Counter::LinkDowned);
-        let retrained = downs.is_some() && downs != self.tally(Counter::LinkDowned).narrow_baseline();
+        let retrained = downs.is_some() && downs != self.total(Counter::LinkDowned).narrow_baseline();
         let rates = self.rate.zip(observation.rate).filter(|_| !retrained);
         rates.map_or(Rate::FASTEST.bits_per_second(), |(old, new)| old.bits_per_second().max(new.bits_per_second()))
     }
 
-    fn open_gap(&mut self, end: Steady) {
-        let baseline = |counter| Some((counter, self.tally(counter).wide_baseline()?));
+    fn open_gap(&mut self, end: MonotonicTime) {
+        let baseline = |counter| Some((counter, self.total(counter).wide_baseline()?));
         let traffic = CounterSet::TRAFFIC.iter().filter_map(baseline).collect();
         self.gap = Some(Box::new(Gap { filled: self.sampled, traffic, end }));
     }
@@ -121,18 +126,18 @@ impl Account {
         let mut applied = Applied::default();
         let is_before_clear = matches!(observation.purpose, Purpose::BeforeClear(_));
         for counter in counters.iter() {
-            let tally = &mut self.tallies[counter as usize];
-            let values = twins(observation, counter);
-            let step = tally.apply(counter, values, circumstances[counter as usize]);
+            let total = &mut self.counters[counter as usize];
+            let values = narrow_and_wide(observation, counter);
+            let step = total.apply(counter, values, circumstances[counter as usize]);
             if observation.stamp.reader.access() == Some(Access::Sysfs) {
-                tally.lose_sight_of_wide();
+                total.lose_sight_of_wide();
             }
             if values != [None, None] {
                 self.increments.get_or_insert_default().add(counter, step.increment);
             }
             for (happened, set) in [
                 // The wide twin is left out just before a clear, and makes up for it just after.
-                (step.lost && !(is_before_clear && tally.has_missed_a_twin()), &mut self.inexact),
+                (step.lost && !(is_before_clear && total.has_missed_a_register()), &mut self.inexact),
                 (step.cleared, &mut applied.cleared),
                 (step.reset, &mut applied.outside_reset),
                 (step.set_aside, &mut applied.set_aside),
@@ -144,7 +149,7 @@ impl Account {
         }
         let unseen = self.clearing.note_reading(observation.purpose, applied.cleared, observation.stamp.earliest);
         for counter in (unseen | (self.clearing.pending() - counters)).iter() {
-            self.tallies[counter as usize].doubt_narrow();
+            self.counters[counter as usize].doubt_narrow();
         }
         applied
     }
@@ -153,9 +158,9 @@ impl Account {
         let increments = *self.increments.take().unwrap_or_default();
         let inexact = self.inexact & increments.present();
         let interval = Interval { end: stamp.latest, span: stamp.span_since(&self.sampled), increments, inexact };
-        self.inexact = CounterSet::ALL - self.those(Tally::is_current);
+        self.inexact = CounterSet::ALL - self.those(CounterTotal::is_current);
         self.sampled = stamp;
-        if !self.tallies.iter().any(Tally::has_missed_a_twin) {
+        if !self.counters.iter().any(CounterTotal::has_missed_a_register) {
             self.oldest_baseline = stamp.earliest;
         }
         // An agent replays in order, so once it is read again it has nothing older to send.
@@ -165,42 +170,42 @@ impl Account {
         interval
     }
 
-    pub(super) fn order_clear(&mut self, now: Steady) -> CounterSet {
-        let full = self.those(Tally::needs_clear);
+    pub(super) fn order_clear(&mut self, now: MonotonicTime) -> CounterSet {
+        let full = self.those(CounterTotal::needs_clear);
         self.clearing.order(if self.lacks_extended { full } else { full - CounterSet::TRAFFIC }, now)
     }
 
-    fn tally(&self, counter: Counter) -> &Tally {
-        &self.tallies[counter as usize]
+    fn total(&self, counter: Counter) -> &CounterTotal {
+        &self.counters[counter as usize]
     }
 
-    fn those(&self, test: impl Fn(&Tally, Counter) -> bool) -> CounterSet {
-        Counter::all().filter(|&counter| test(self.tally(counter), counter)).collect()
+    fn those(&self, test: impl Fn(&CounterTotal, Counter) -> bool) -> CounterSet {
+        Counter::all().filter(|&counter| test(self.total(counter), counter)).collect()
     }
 
     /// In hardware units.
     pub fn totals(&self) -> Values {
-        Counter::all().filter_map(|counter| Some((counter, self.tally(counter).total()?))).collect()
+        Counter::all().filter_map(|counter| Some((counter, self.total(counter).total()?))).collect()
     }
 
     /// The totals that may have missed counts.
     pub fn lower_bounds(&self) -> CounterSet {
-        self.those(|tally, counter| tally.total().is_some() && !tally.is_exact(counter)) | self.clearing.pending()
+        self.those(|total, counter| total.total().is_some() && !total.is_exact(counter)) | self.clearing.pending()
     }
 
     pub fn saturated(&self) -> CounterSet {
-        self.those(Tally::is_saturated)
+        self.those(CounterTotal::is_saturated)
     }
 
     pub fn reader(&self) -> Reader {
         self.sampled.reader
     }
 
-    pub fn read_at(&self) -> Steady {
+    pub fn read_at(&self) -> MonotonicTime {
         self.last.latest
     }
 }
 
-fn twins(observation: &Observation, counter: Counter) -> [Option<u64>; 2] {
+fn narrow_and_wide(observation: &Observation, counter: Counter) -> [Option<u64>; 2] {
     [observation.reading.narrow.get(counter), observation.reading.plausible_wide(counter)]
 }

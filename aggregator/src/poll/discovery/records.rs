@@ -7,7 +7,7 @@ use ibscope_common::topology::{NodeKind, PortState};
 use ibscope_common::{Guid, Lid, PortId};
 
 use super::describe::{node_of, port_of};
-use super::{DiscoveryError, Survey};
+use super::{DiscoveryError, DiscoveryResult};
 use crate::links::link_id;
 
 /// By a switch's LID and port.
@@ -20,7 +20,7 @@ pub struct Records {
     pub links: Vec<LinkRecord>,
 }
 
-fn holder(record: &NodeRecord) -> PortId {
+fn lid_port(record: &NodeRecord) -> PortId {
     let is_switch = record.info.kind() == Some(NodeKind::Switch);
     PortId::new(record.info.guid(), if is_switch { 0 } else { record.info.local_port })
 }
@@ -31,7 +31,7 @@ impl Records {
     pub fn drop_unsteady(&mut self, later: &[NodeRecord]) {
         let mut owners: HashMap<u16, [Vec<PortId>; 2]> = HashMap::new();
         for (time, records) in [&self.nodes[..], later].into_iter().enumerate() {
-            records.iter().for_each(|record| owners.entry(record.lid.get()).or_default()[time].push(holder(record)));
+            records.iter().for_each(|record| owners.entry(record.lid.get()).or_default()[time].push(lid_port(record)));
         }
         let is_unsteady = |lid: u16| {
             !Lid(lid).is_unicast()
@@ -57,13 +57,13 @@ impl Records {
         if !links.iter().flatten().all(|end| ports.contains(end)) {
             return Err(DiscoveryError::CutShort("ports"));
         }
-        Ok(holder(own))
+        Ok(lid_port(own))
     }
 
     /// The active ports that no link starts at, by their switch's LID.
     pub fn unlinked_switch_ports(&self) -> BTreeMap<Lid, BTreeSet<u8>> {
         let switches: HashSet<u16> =
-            self.nodes.iter().filter(|node| holder(node).port == 0).map(|node| node.lid.get()).collect();
+            self.nodes.iter().filter(|node| lid_port(node).port == 0).map(|node| node.lid.get()).collect();
         let (linked, mut unlinked) = (self.linked(), BTreeMap::<Lid, BTreeSet<u8>>::new());
         for record in self.ports.iter().filter(|record| record.port != 0 && switches.contains(&record.lid.get())) {
             if record.info.state() == PortState::Active && !linked.contains(&(Lid(record.lid.get()), record.port)) {
@@ -76,7 +76,7 @@ impl Records {
     /// A port to which a switch sends the LIDs of one adapter, and no others, is cabled to it.
     pub fn link_adapters(&mut self, routed: &Routed) {
         let adapters =
-            self.nodes.iter().filter(|node| holder(node).port != 0).map(|node| (node.lid.get(), holder(node).port));
+            self.nodes.iter().filter(|node| lid_port(node).port != 0).map(|node| (node.lid.get(), lid_port(node).port));
         let (adapters, linked) = (adapters.collect::<HashSet<_>>(), self.linked());
         let ports = self.ports.iter().filter(|record| adapters.contains(&(record.lid.get(), record.port)));
         let ports: HashMap<Lid, &PortInfoRecord> = ports.map(|record| (Lid(record.lid.get()), record)).collect();
@@ -93,15 +93,15 @@ impl Records {
         self.links.iter().flat_map(|link| link.ends()).collect()
     }
 
-    pub fn survey(&self) -> Survey {
-        let mut survey = Survey::default();
+    pub fn discovery(&self) -> DiscoveryResult {
+        let mut discovery = DiscoveryResult::default();
         let ports: HashMap<_, _> =
             self.ports.iter().map(|record| ((record.lid.get(), record.port), &record.info)).collect();
         let mut ids = HashMap::new();
         for record in self.nodes.iter().filter(|record| record.info.kind().is_some()) {
-            let (lid, own) = (record.lid.get(), holder(record));
+            let (lid, own) = (record.lid.get(), lid_port(record));
             let Some(own_info) = ports.get(&(lid, own.port)) else { continue };
-            let node = survey.topology.nodes.entry(own.guid);
+            let node = discovery.topology.nodes.entry(own.guid);
             let node = node.or_insert_with(|| node_of(&record.info, record.description.bytes()));
             for number in own.port..=if node.is_switch() { node.port_count } else { own.port } {
                 if let Some(info) = ports.get(&(lid, number)) {
@@ -113,7 +113,7 @@ impl Records {
         let mut unpaired: HashSet<PortId> = ids
             .values()
             .copied()
-            .filter(|&id| survey.topology.port(id).is_some_and(|port| port.state.has_link()))
+            .filter(|&id| discovery.topology.port(id).is_some_and(|port| port.state.has_link()))
             .collect();
         for link in &self.links {
             if let [Some(&near), Some(&far)] = link.ends().map(|end| ids.get(&end).filter(|id| unpaired.contains(id)))
@@ -121,15 +121,15 @@ impl Records {
             {
                 unpaired.remove(&near);
                 unpaired.remove(&far);
-                survey.links.push(link_id(near, far));
+                discovery.links.push(link_id(near, far));
             }
         }
-        survey.links.sort_unstable();
+        discovery.links.sort_unstable();
         let is_hiding = |id: &&PortId| {
-            survey.topology.nodes[&id.guid].is_switch()
-                && survey.topology.port(**id).is_some_and(|port| port.state == PortState::Active)
+            discovery.topology.nodes[&id.guid].is_switch()
+                && discovery.topology.port(**id).is_some_and(|port| port.state == PortState::Active)
         };
-        survey.hidden = unpaired.iter().filter(is_hiding).count();
-        survey
+        discovery.hidden = unpaired.iter().filter(is_hiding).count();
+        discovery
     }
 }

@@ -39,10 +39,10 @@ pub fn node_of(info: &NodeInfo, description: &[u8]) -> Node {
 }
 
 /// `holder` is port 0 on a switch, and the port itself elsewhere.
-pub fn port_of(node: &NodeInfo, number: u8, info: &PortInfo, holder: &PortInfo) -> Port {
+pub fn port_of(node: &NodeInfo, number: u8, info: &PortInfo, lid_port: &PortInfo) -> Port {
     let mut port = Port::new(Guid(node.port_guid.get()), info.state());
-    port.rate = info.rate(holder).filter(|_| number != 0 && info.state().has_link());
-    port.ability = info.ability(holder);
+    port.rate = info.rate(lid_port).filter(|_| number != 0 && info.state().has_link());
+    port.ability = info.ability(lid_port);
     if number == 0 || node.kind() != Some(NodeKind::Switch) {
         (port.lid, port.lmc, port.runs_a_manager) = (info.lid(), info.lmc(), info.runs_a_manager());
     }

@@ -14,13 +14,13 @@ const LEAVE_ALONE_FOR: Duration = Duration::from_secs(2);
 const DEVICE: Guid = Guid(u64::MAX);
 
 #[derive(Default)]
-pub struct Administrator {
+pub struct SaClient {
     /// One query at a time.
     turn: Mutex<()>,
     silent_until: Cell<Duration>,
 }
 
-impl Administrator {
+impl SaClient {
     pub async fn table<R: Attribute>(&self, client: &Client, query: &Query<R>) -> Result<Vec<R>, MadError> {
         let _turn = self.turn.lock().await;
         let own = client.standing().filter(|own| own.manager.is_unicast() && client.now() >= self.silent_until.get());
