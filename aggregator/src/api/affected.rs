@@ -3,16 +3,19 @@
 use std::collections::BTreeSet;
 
 use ibscope_common::PortId;
+use ibscope_core::model::End;
+use ibscope_core::monitor::Monitor;
+use ibscope_core::topology::hostlist;
+use ibscope_fabric::routing;
+use ibscope_fabric::routing::{Crossing, Map};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::links::{self, LinkView};
+use super::links;
+use super::links::LinkView;
 use super::parameters::{Failure, Parameters, bad_request};
 use super::route::{ADAPTIVE_ROUTING, unreadable};
-use crate::engine::Shared;
-use crate::monitor::Monitor;
-use crate::names::{End, hostlist};
-use crate::routing::{self, Crossing, Map};
+use crate::daemon::Shared;
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Affected {

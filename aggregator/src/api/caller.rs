@@ -1,9 +1,8 @@
 use axum::extract::connect_info::Connected;
 use axum::serve::IncomingStream;
 use ibscope_common::user_name;
+use ibscope_core::topology::sanitize;
 use tokio::net::UnixListener;
-
-use crate::agents::sanitize;
 
 /// The user at the other end of the socket, as the kernel tells it.
 #[derive(Clone, Copy, Default)]

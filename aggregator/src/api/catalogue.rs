@@ -6,6 +6,8 @@ use axum::Json;
 use axum::http::Method;
 use axum::response::IntoResponse;
 use futures_util::future::BoxFuture;
+use ibscope_core::alerts::Silence;
+use ibscope_core::model::Event;
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -14,9 +16,8 @@ use super::{
     Answer, Budget, Failure, Parameters, affected, certify, counters, events, forwarding, hardware, history, links,
     map, nodes, operating, problems, route, show, status, store, top, topology,
 };
-use crate::engine::Shared;
-use crate::event::Event;
-use crate::notify::{Silence, Trial};
+use crate::daemon::Shared;
+use crate::daemon::notify::Trial;
 
 type Handler = dyn Fn(Arc<Shared>, Parameters, Budget) -> BoxFuture<'static, Answer> + Send + Sync;
 

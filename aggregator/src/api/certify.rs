@@ -6,6 +6,11 @@ use std::time::Duration;
 use ibscope_common::counter::{Counter, CounterSet};
 use ibscope_common::settings::duration_in;
 use ibscope_common::{PortId, Speed, Width};
+use ibscope_core::diagnose::{PHYSICAL, allowed_errors};
+use ibscope_core::model::{End, LinkId, ProblemKind, Severity, counted, link_id, rough_duration, time};
+use ibscope_core::monitor::Monitor;
+use ibscope_core::topology::Selection;
+use ibscope_store::Window;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -14,15 +19,7 @@ use super::links::LinkState;
 use super::parameters::{Failure, Parameters, bad_request};
 use super::usage::{EndUsage, Rated, Subjects, Usage, Viewpoint};
 use super::{events, links};
-use crate::diagnose::{PHYSICAL, ProblemKind, allowed_errors};
-use crate::engine::Shared;
-use crate::links::{LinkId, link_id};
-use crate::monitor::Monitor;
-use crate::names::End;
-use crate::names::selector::Selection;
-use crate::store::Window;
-use crate::time;
-use crate::units::{counted, rough_duration};
+use crate::daemon::Shared;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -218,7 +215,7 @@ pub fn certify(shared: &Shared, parameters: &Parameters) -> Result<Certification
         span: until.duration_since(since).unsigned_abs(),
         needed: needed.unwrap_or(monitor.policy.rules.bit_error_window),
         opened: opened
-            .filter(|problem| problem.severity == crate::diagnose::Severity::Critical)
+            .filter(|problem| problem.severity == Severity::Critical)
             .filter_map(|problem| Some((problem.ends.first()?.id(), problem.summary.as_str())))
             .collect(),
     };

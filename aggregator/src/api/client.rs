@@ -1,5 +1,6 @@
 use std::cell::Cell;
-use std::io::{self, ErrorKind, Write};
+use std::io;
+use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use serde::de::DeserializeOwned;
 
 use super::status::Status;
 use super::{ErrorBody, PREFIX, SIMULATED_HEADER};
-use crate::{outbound, secret};
+use crate::net::{outbound, secret};
 
 const MAX_ADDRESS_BYTES: usize = 65_000;
 const CONNECT_WITHIN: Duration = Duration::from_secs(10);

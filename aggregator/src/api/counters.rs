@@ -7,19 +7,18 @@ use ibscope_common::counter::{Counter, Values};
 use ibscope_common::sysfs::Pcie;
 use ibscope_common::wire::Access;
 use ibscope_common::{Lid, PortId};
+use ibscope_core::counters::PortTotals;
+use ibscope_core::model::{End, Now};
+use ibscope_core::monitor::{LastReset, Monitor};
+use ibscope_core::topology::Selection;
+use ibscope_store::{Archive, Grain, SampleQuery, StoreError, Window};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::usage::EndUsage;
 use super::{Failure, Parameters};
-use crate::clock::Now;
-use crate::engine::Shared;
-use crate::ledger::PortTotals;
-use crate::monitor::{LastReset, Monitor};
-use crate::names::End;
-use crate::names::selector::Selection;
-use crate::store::{Archive, Grain, SampleQuery, StoreError, Window};
+use crate::daemon::Shared;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]

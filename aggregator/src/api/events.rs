@@ -5,12 +5,12 @@ use axum::Json;
 use axum::response::IntoResponse;
 use clap::ValueEnum;
 use ibscope_common::settings::duration_in;
+use ibscope_core::model::{Event, EventKind};
+use ibscope_store::{EventQuery, Window};
 use tokio::time::{Instant, timeout_at};
 
 use super::{Answer, Budget, Failure, Parameters};
-use crate::engine::Shared;
-use crate::event::{Event, EventKind};
-use crate::store::{EventQuery, Window};
+use crate::daemon::Shared;
 
 const USUAL_EVENTS: u32 = 1_000;
 pub(super) const MAX_EVENTS: u32 = 1_000_000;

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ibscope_common::{Guid, Lid, PortId};
+use ibscope_core::model::End;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::parameters::{Failure, Parameters, bad_request};
 use super::route::unreadable;
-use crate::engine::Shared;
-use crate::names::End;
+use crate::daemon::Shared;
 
 const MAX_SWITCH_TABLES: usize = 64;
 

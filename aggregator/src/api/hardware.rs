@@ -7,15 +7,14 @@ use axum::http::StatusCode;
 use ibscope_common::counter::CounterSet;
 use ibscope_common::mad::port_change::PortChange;
 use ibscope_common::{PortId, Speed};
+use ibscope_core::model::{End, NodeAddress, counted};
+use ibscope_core::monitor::{Monitor, ResetState};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::affected::Hosts;
 use super::parameters::{Failure, Parameters, bad_request};
-use crate::engine::Shared;
-use crate::monitor::{Monitor, ResetState};
-use crate::names::End;
-use crate::units::counted;
+use crate::daemon::Shared;
 
 const MAX_PORTS_CHANGED: usize = 256;
 /// With no port finishing, beyond the sweep that may be under way.
@@ -196,10 +195,7 @@ pub fn port(shared: &Shared, parameters: &Parameters) -> Result<Intervention, Fa
     // The way to each switch avoids the links that go down, or else the farthest comes first.
     let place = |port: PortId| {
         let place = monitor.subnet.address(port)?;
-        Some(crate::poll::NodeAddress {
-            path: cut.paths.get(&place.lid_port).cloned().unwrap_or(place.path.clone()),
-            ..place
-        })
+        Some(NodeAddress { path: cut.paths.get(&place.lid_port).cloned().unwrap_or(place.path.clone()), ..place })
     };
     let mut places: Vec<_> = ports.iter().map(|&port| (port, place(port))).collect();
     places.sort_by_key(|(_, place)| std::cmp::Reverse(place.as_ref().map(|place| place.path.hops().len())));

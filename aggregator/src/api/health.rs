@@ -7,13 +7,12 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::{MethodRouter, get};
+use ibscope_core::model::{Now, rough_duration};
+use ibscope_core::monitor::Monitor;
 use serde_json::json;
 
 use super::{Budget, Failure};
-use crate::clock::Now;
-use crate::engine::Shared;
-use crate::monitor::Monitor;
-use crate::units::rough_duration;
+use crate::daemon::Shared;
 
 /// A sweep may have to wait for a discovery.
 const GRACE: Duration = Duration::from_secs(60);

@@ -6,18 +6,15 @@ use std::time::Duration;
 use axum::http::StatusCode;
 use ibscope_common::counter::Counter;
 use ibscope_common::{PortId, Speed, Width};
+use ibscope_core::model::{End, Event, EventKind, LinkId, counted, time};
+use ibscope_store::{DAY_MILLISECONDS, EventQuery, Grain, ROLLUP_MILLISECONDS, StoreError, Tier, Window};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::parameters::{Failure, Parameters};
 use super::usage::{Rated, Subjects, Usage, Viewpoint};
-use crate::engine::Shared;
-use crate::event::{Event, EventKind};
-use crate::links::LinkId;
-use crate::names::End;
-use crate::store::{DAY_MILLISECONDS, EventQuery, Grain, ROLLUP_MILLISECONDS, Tier, Window};
-use crate::time;
+use crate::daemon::Shared;
 
 const USUAL_WINDOW: Duration = Duration::from_secs(3_600);
 const USUAL_STEPS: i64 = 64;
@@ -145,7 +142,7 @@ pub fn history(shared: &Shared, parameters: &Parameters) -> Result<History, Fail
     selected.retain(|&id| !monitor.subnet.is_internal(id) || id.iter().all(|&end| selection.contains(end)));
     let subjects = Subjects::new(&monitor, selected, grid.window);
     if grid.len().saturating_mul(subjects.links.len().max(1) as i64) > MAX_STEPS {
-        let (links, steps) = (crate::units::counted(subjects.links.len(), "link"), grid.len());
+        let (links, steps) = (counted(subjects.links.len(), "link"), grid.len());
         let cause =
             format!("{steps} steps of {links} are past the limit of {MAX_STEPS}; select fewer, or take a longer step");
         return Err(Failure(StatusCode::BAD_REQUEST, cause));
@@ -197,12 +194,7 @@ type Gathered = HashMap<LinkId, (Usage, Vec<Usage>)>;
 
 /// A count goes to the step in which it was read. A rate goes to each step that it spans, unless
 /// it spans over `longest` milliseconds: those steps are a gap.
-fn gather(
-    shared: &Shared,
-    subjects: &Subjects,
-    grid: Grid,
-    longest: u64,
-) -> Result<Gathered, crate::store::StoreError> {
+fn gather(shared: &Shared, subjects: &Subjects, grid: Grid, longest: u64) -> Result<Gathered, StoreError> {
     let blank = || (Usage::default(), vec![Usage::default(); grid.len() as usize]);
     let mut usage: Gathered = subjects.links.iter().map(|&id| (id, blank())).collect();
     subjects.each_sample(&shared.archive, (grid.grain(), false), |link, end, sample, capacity| {

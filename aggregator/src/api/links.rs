@@ -5,20 +5,18 @@ use std::collections::BTreeMap;
 
 use ibscope_common::counter::{Counter, CounterSet, Values};
 use ibscope_common::{PortId, Rate, Speed, Width};
+use ibscope_core::diagnose::PHYSICAL;
+use ibscope_core::model::{End, LinkId, Now, link_id};
+use ibscope_core::monitor::Monitor;
+use ibscope_core::topology::{Link, Selection};
+use ibscope_store::{StoreError, Window};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::parameters::{Failure, Parameters};
 use super::usage::{Rated, Subjects, Viewpoint, rounded_share};
-use crate::clock::Now;
-use crate::diagnose::PHYSICAL;
-use crate::engine::Shared;
-use crate::links::{Link, LinkId, link_id};
-use crate::monitor::Monitor;
-use crate::names::End;
-use crate::names::selector::Selection;
-use crate::store::{StoreError, Window};
+use crate::daemon::Shared;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]

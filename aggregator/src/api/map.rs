@@ -3,16 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use ibscope_common::{Guid, PortId};
+use ibscope_core::model::{Severity, natural_order};
+use ibscope_core::monitor::Monitor;
+use ibscope_core::topology::bare_switch_name;
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::usage::rounded_share;
 use super::{Failure, Parameters};
-use crate::diagnose::Severity;
-use crate::engine::Shared;
-use crate::monitor::Monitor;
-use crate::names;
-use crate::names::natural_order;
+use crate::daemon::Shared;
 
 /// Up to this many switches in a tier, each is a group of its own.
 const FEW_SWITCHES: usize = 16;
@@ -85,7 +84,7 @@ pub fn map(shared: &Shared, parameters: &Parameters) -> Result<FabricMap, Failur
     let mut tiers: BTreeMap<usize, Vec<MapSwitch>> = BTreeMap::new();
     for guid in shown {
         let (name, own) = (monitor.names.end(PortId::new(guid, 0)).name, &switch_tiers[&guid]);
-        let short_name = names::bare_switch_name(&name).unwrap_or(&name).to_owned();
+        let short_name = bare_switch_name(&name).unwrap_or(&name).to_owned();
         tiers.entry(own.tier).or_default().push(MapSwitch {
             guid,
             name,

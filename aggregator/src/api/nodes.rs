@@ -1,13 +1,12 @@
 use ibscope_common::topology::NodeKind;
 use ibscope_common::{Guid, PortId};
+use ibscope_core::model::{End, link_id};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::links::{self, LinkState};
-use super::{Failure, Parameters};
-use crate::engine::Shared;
-use crate::links::link_id;
-use crate::names::End;
+use super::links::LinkState;
+use super::{Failure, Parameters, links};
+use crate::daemon::Shared;
 
 const USUAL_NODES: u32 = 1_000;
 const MAX_NODES: u32 = 100_000;

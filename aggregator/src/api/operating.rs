@@ -5,11 +5,11 @@ use std::sync::Arc;
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
+use ibscope_core::alerts::{Silence, SilenceError};
+use ibscope_core::monitor::Forgotten;
 
 use super::{Answer, Budget, Failure, Parameters, bad_request};
-use crate::engine::Shared;
-use crate::monitor::Forgotten;
-use crate::notify::{self, Silence};
+use crate::daemon::{Shared, notify};
 
 pub fn forget(shared: &Shared, parameters: &Parameters) -> Result<Forgotten, Failure> {
     let selectors = parameters.selectors("select")?;
@@ -30,12 +30,12 @@ pub fn add_silence(shared: &Shared, parameters: &Parameters) -> Result<Silence, 
 
 pub fn end_silence(shared: &Shared, parameters: &Parameters) -> Result<Silence, Failure> {
     let id = parameters.one("id", str::parse)?.unwrap_or_default();
-    let unknown = |error: notify::SilenceError| Failure(StatusCode::NOT_FOUND, error.to_string());
+    let unknown = |error: SilenceError| Failure(StatusCode::NOT_FOUND, error.to_string());
     shared.operate(move |monitor, now| monitor.end_silence(id, now))?.map_err(unknown)
 }
 
-pub async fn test_notifiers(shared: Arc<Shared>, parameters: Parameters, budget: Budget) -> Answer {
-    let notifiers = budget.spend(move || Ok(shared.monitor().policy.notifiers.clone())).await?;
+pub async fn test_notifiers(shared: Arc<Shared>, parameters: Parameters, _: Budget) -> Answer {
+    let notifiers = shared.notifiers.borrow().clone();
     let trials = notify::try_out(&notifiers, &parameters.all("name")).await;
     Ok(Json(trials.map_err(|error| Failure(StatusCode::NOT_FOUND, error))?).into_response())
 }

@@ -7,13 +7,13 @@ use axum::body::Bytes;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use ibscope_common::settings::number_in;
+use ibscope_core::model::time;
+use ibscope_core::topology::SelectorError;
+use ibscope_store::{StoreError, Window};
 
 use super::ErrorBody;
 use super::caller::Caller;
-use crate::engine::Stopping;
-use crate::names::selector::SelectorError;
-use crate::store::{StoreError, Window};
-use crate::time;
+use crate::daemon::Stopping;
 
 pub struct Failure(pub StatusCode, pub String);
 

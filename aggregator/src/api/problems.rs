@@ -2,16 +2,16 @@ use std::collections::{BTreeSet, HashMap};
 
 use clap::ValueEnum;
 use ibscope_common::PortId;
+use ibscope_core::model::{Event, EventKind, Problem, ProblemKind};
+use ibscope_core::topology::Selection;
+use ibscope_fabric::routing;
+use ibscope_fabric::routing::Map;
+use ibscope_store::{EventQuery, Window};
 
 use super::affected::Hosts;
 use super::events::MAX_EVENTS;
 use super::{Failure, Parameters, bad_request};
-use crate::diagnose::{Problem, ProblemKind};
-use crate::engine::Shared;
-use crate::event::{Event, EventKind};
-use crate::names::selector::Selection;
-use crate::routing::{self, Map};
-use crate::store::{EventQuery, Window};
+use crate::daemon::Shared;
 
 /// Each costs a read of the tables upstream of it.
 const MAX_TRUNK_ENDS: usize = 200;

@@ -3,18 +3,18 @@
 use axum::http::StatusCode;
 use ibscope_common::mad::MadError;
 use ibscope_common::{Guid, Lid, PortId};
+use ibscope_core::model::{End, Problem};
+use ibscope_core::monitor::Monitor;
+use ibscope_core::topology::lid_in;
+use ibscope_fabric::routing;
+use ibscope_fabric::routing::{Fault, Map, Trace};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::links;
 use super::links::LinkView;
 use super::parameters::{Failure, Parameters, bad_request};
-use crate::diagnose::Problem;
-use crate::engine::Shared;
-use crate::monitor::Monitor;
-use crate::names::End;
-use crate::routing;
-use crate::routing::{Fault, Map, Trace};
+use crate::daemon::Shared;
 
 pub(super) const ADAPTIVE_ROUTING: &str = "Adaptive routing can use more links than the tables show.";
 
@@ -98,7 +98,7 @@ pub fn route(shared: &Shared, parameters: &Parameters) -> Result<Route, Failure>
         (one_lid_port(&monitor, &source)?, one_lid_port(&monitor, &destination)?, Map::of(&monitor.subnet));
     let lid_of = |lid_port| monitor.subnet.port(lid_port).map(|port| port.lid).unwrap_or_default();
     // With LMC, each of a port's LIDs has its own route.
-    let (own_lid, lid) = (lid_of(from), crate::names::selector::lid_in(&destination[0]).unwrap_or(lid_of(to)));
+    let (own_lid, lid) = (lid_of(from), lid_in(&destination[0]).unwrap_or(lid_of(to)));
     drop(monitor);
     let (Trace { hops, fault }, path) = shared.inquire(async move |poller| {
         tokio::join!(routing::trace(poller, &map, from, to, lid), poller.path(own_lid, lid))

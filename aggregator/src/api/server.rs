@@ -11,26 +11,26 @@ use axum::{Json, Router, middleware};
 use tokio::net::UnixListener;
 
 use super::caller::Caller;
-use super::catalogue::{self, Operation};
-use super::{Budget, Failure, PREFIX, Parameters, SIMULATED_HEADER, bad_request, health, openapi};
-use crate::engine::Shared;
+use super::catalogue::Operation;
+use super::{Budget, Failure, PREFIX, Parameters, SIMULATED_HEADER, bad_request, catalogue, health, openapi};
+use crate::daemon::Shared;
 
 pub type Answer = Result<Response, Failure>;
 
-pub async fn serve(listener: UnixListener, shared: Arc<Shared>) {
-    let service = router(shared, &Budget::unlimited(), true).into_make_service_with_connect_info::<Caller>();
+/// `more` has the routes that are served beside the API's own.
+pub async fn serve(listener: UnixListener, shared: Arc<Shared>, more: Router<Arc<Shared>>) {
+    let service = router(shared, &Budget::unlimited(), more, true).into_make_service_with_connect_info::<Caller>();
     if let Err(error) = axum::serve(listener, service).await {
         tracing::error!("the API has stopped: {error}");
     }
 }
 
 /// For TCP, where nobody is known well enough to change anything.
-pub fn read_only(shared: Arc<Shared>, budget: &Budget) -> Router {
-    router(shared, budget, false)
+pub fn read_only(shared: Arc<Shared>, budget: &Budget, more: Router<Arc<Shared>>) -> Router {
+    router(shared, budget, more, false)
 }
 
-fn router(shared: Arc<Shared>, budget: &Budget, is_socket: bool) -> Router {
-    let mut router = Router::new();
+fn router(shared: Arc<Shared>, budget: &Budget, mut router: Router<Arc<Shared>>, is_socket: bool) -> Router {
     for operation in catalogue::all() {
         let Ok(method) = MethodFilter::try_from(operation.method.clone()) else { continue };
         let (path, operation, budget) = (format!("{PREFIX}{}", operation.path), Arc::new(operation), budget.clone());
@@ -60,7 +60,6 @@ fn router(shared: Arc<Shared>, budget: &Budget, is_socket: bool) -> Router {
     router
         .route(&format!("{PREFIX}/openapi.json"), get(async || Json(openapi::document())))
         .route("/healthz", health::route())
-        .route("/metrics", crate::metrics::route())
         .fallback(unknown)
         .layer(middleware::map_response(mark))
         .with_state(shared)

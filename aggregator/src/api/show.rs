@@ -7,6 +7,9 @@ use futures_util::future::join_all;
 use ibscope_common::text::printable;
 use ibscope_common::topology::{NodeKind, PortState};
 use ibscope_common::{Guid, Lid, PortId};
+use ibscope_core::model::{End, Now, Problem, natural_order};
+use ibscope_core::monitor::{AdminDisable, Monitor};
+use ibscope_fabric::poll::PortFacts;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -14,12 +17,7 @@ use super::counters::PortView;
 use super::links::LinkView;
 use super::parameters::{Failure, Parameters};
 use super::{counters, links};
-use crate::clock::Now;
-use crate::diagnose::Problem;
-use crate::engine::Shared;
-use crate::monitor::{AdminDisable, Monitor};
-use crate::names::{End, natural_order};
-use crate::poll::PortFacts;
+use crate::daemon::Shared;
 
 /// Up to this many ports, their devices are asked for more: both ends of a large host's links.
 const PORTS_ASKED: usize = 32;

@@ -4,20 +4,17 @@ use std::net::SocketAddr;
 
 use ibscope_common::topology::NodeKind;
 use ibscope_common::{Guid, Lid, PortId};
+use ibscope_core::alerts::NotifierStatus;
+use ibscope_core::model::{End, Severity, Source};
+use ibscope_core::monitor::{IngestStats, Monitor};
+use ibscope_store::TierUse;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::links::LinkState;
 use super::{Failure, Parameters, links};
-use crate::diagnose::Severity;
-use crate::engine::Shared;
-use crate::monitor::{IngestStats, Monitor};
-use crate::names::End;
-use crate::notify::NotifierStatus;
-use crate::poll::Source;
-use crate::remote_write::WriterStatus;
-use crate::store::TierUse;
+use crate::daemon::{Shared, WriterStatus};
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Status {

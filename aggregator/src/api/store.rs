@@ -1,15 +1,16 @@
 //! The routes of the store as a whole.
 
-use std::io::{self, BufWriter, Write};
+use std::io;
+use std::io::{BufWriter, Write};
 use std::sync::Arc;
 
 use axum::body::Body;
 use axum::response::IntoResponse;
+use ibscope_store::Verdict;
 use tokio::sync::mpsc;
 
 use super::{Answer, Budget, Failure, Parameters};
-use crate::engine::Shared;
-use crate::store::Verdict;
+use crate::daemon::Shared;
 
 /// Sealing waits for a backup, so a client that has stopped reading is given up.
 const PATIENCE: std::time::Duration = std::time::Duration::from_secs(300);

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use ibscope_common::counter::Counter;
+use ibscope_core::diagnose::Counted;
+use ibscope_core::model::LinkId;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::links::LinkView;
 use super::{Failure, Parameters, links};
-use crate::diagnose::Counted;
-use crate::engine::Shared;
-use crate::links::LinkId;
+use crate::daemon::Shared;
 
 const USUAL_LINKS: u32 = 10;
 const MAX_LINKS: u32 = 1_000;

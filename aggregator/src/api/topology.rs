@@ -6,19 +6,17 @@ use axum::http::StatusCode;
 use ibscope_common::text::printable;
 use ibscope_common::topology::{Node, NodeKind, Port, PortState, Topology};
 use ibscope_common::{Guid, Lid, PortId, Rate, Speed, Width};
+use ibscope_core::model::{End, Event, EventKind, time};
+use ibscope_core::monitor::Monitor;
+use ibscope_core::topology::Selection;
+use ibscope_core::topology::cabling::Cabling;
+use ibscope_store::EventQuery;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::parameters::{Failure, Parameters, bad_request};
-use crate::cabling::Cabling;
-use crate::engine::Shared;
-use crate::event::{Event, EventKind};
-use crate::monitor::Monitor;
-use crate::names::End;
-use crate::names::selector::Selection;
-use crate::store::EventQuery;
-use crate::time;
+use crate::daemon::Shared;
 
 const MAX_CHANGES: usize = 1_000_000;
 

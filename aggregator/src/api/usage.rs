@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use ibscope_common::PortId;
 use ibscope_common::counter::{Counter, CounterSet, Values};
-
-use crate::links::{LinkId, RatePeriods};
-use crate::monitor::Monitor;
-use crate::sample::{RATED, Sample};
-use crate::store::{Archive, Grain, SampleQuery, StoreError, Window};
+use ibscope_core::counters::{RATED, Sample};
+use ibscope_core::model::{LinkId, link_id};
+use ibscope_core::monitor::Monitor;
+use ibscope_core::topology::RatePeriods;
+use ibscope_store::{Archive, Grain, SampleQuery, StoreError, Window};
 
 /// One of `RATED`, in bytes.
 #[derive(Clone, Copy, Default)]
@@ -103,7 +103,7 @@ pub struct Viewpoint {
 
 impl Viewpoint {
     pub fn of(monitor: &Monitor, ends: [PortId; 2]) -> Self {
-        let link = monitor.subnet.links().get(&crate::links::link_id(ends[0], ends[1]));
+        let link = monitor.subnet.links().get(&link_id(ends[0], ends[1]));
         let lanes = link.and_then(|link| link.rate).map(|rate| rate.width.lanes());
         Self {
             is_reversed: ends[0] > ends[1],

@@ -1,12 +1,12 @@
+use ibscope_core::model::{counted, scaled, time, word};
 use jiff::Timestamp;
 
-use super::output::{self, END_HEADINGS, Format, end_cells};
 use super::{Selectors, Verdict};
 use crate::api::certify::{Certification, Grade, GradedLink};
 use crate::api::client::Client;
-use crate::text::{self, cells, links, or_empty};
-use crate::time;
-use crate::units::{counted, scaled, word};
+use crate::text;
+use crate::text::output::{END_HEADINGS, Format, end_cells};
+use crate::text::{cells, links, or_empty, output};
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -4,11 +4,11 @@ use std::time::Duration;
 use anyhow::ensure;
 use ibscope_certs::{Authority, Identity, Role};
 use ibscope_common::settings::duration_in;
+use ibscope_core::model::counted;
+use ibscope_core::topology::hostlist;
 use jiff::Timestamp;
 
-use super::output;
-use crate::names::hostlist;
-use crate::units::counted;
+use crate::text::output;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -1,8 +1,9 @@
 use std::path::PathBuf;
 
-use super::output;
-use crate::http::Guard;
-use crate::settings::{self, Settings};
+use crate::app::settings;
+use crate::app::settings::Settings;
+use crate::text::output;
+use crate::web::http::Guard;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -22,7 +23,7 @@ pub fn run(command: Command, config: Option<PathBuf>) -> anyhow::Result<()> {
             let file = file.or(config).unwrap_or_else(|| settings::STANDARD_FILE.into());
             let settings = Settings::load(Some(&file))?;
             settings.policy()?;
-            settings.http.map(|address| Guard::load(address, &settings)).transpose()?;
+            settings.http_options().as_ref().map(Guard::load).transpose()?;
             output::print(&format!("{} is valid\n", file.display()))?;
         }
     }

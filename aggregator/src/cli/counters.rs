@@ -1,12 +1,13 @@
 use ibscope_common::counter::Counter;
+use ibscope_core::model::{scaled, word};
 
-use super::output::{self, Format, headings};
 use super::{Selectors, Span, perfmgr};
 use crate::api::client::Client;
 use crate::api::counters::PortView;
+use crate::text;
 use crate::text::counters::{age, exact, lower_bounds, marked, names, value};
-use crate::text::{self, cells, or_empty};
-use crate::units::{scaled, word};
+use crate::text::output::{Format, headings};
+use crate::text::{cells, or_empty, output};
 
 /// Up to this many ports are shown side by side, with every counter.
 const FEW_PORTS: usize = 4;

@@ -3,18 +3,19 @@ use std::path::PathBuf;
 
 use anyhow::{anyhow, bail};
 use ibscope_common::text::FileError;
+use ibscope_core::model::counted;
+use ibscope_core::topology::cabling;
+use ibscope_core::topology::cabling::{Difference, Differences, Plug};
 use jiff::Timestamp;
 
-use super::output::{self, END_HEADINGS, Format};
 use super::{Span, Verdict, selecting};
 use crate::api::client::Client;
 use crate::api::show::Shown;
 use crate::api::topology::Snapshot;
-use crate::cabling::{self, Cabling, Difference, Differences, Plug};
-use crate::names::NameMap;
-use crate::settings::Settings;
-use crate::text::{cells, or_empty};
-use crate::units::counted;
+use crate::app::settings::Settings;
+use crate::app::{read_cabling, read_name_map};
+use crate::text::output::{END_HEADINGS, Format};
+use crate::text::{cells, or_empty, output};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -41,7 +42,7 @@ pub(super) fn run(
     client: impl Fn() -> anyhow::Result<Client>,
     settings: &Settings,
 ) -> anyhow::Result<Verdict> {
-    let map = NameMap::load(arguments.node_name_map.as_deref().or(settings.node_name_map.as_deref()))?;
+    let map = read_name_map(arguments.node_name_map.as_deref().or(settings.node_name_map.as_deref()))?;
     let fabric = |at: Option<Timestamp>| {
         let (client, query) = (client()?, at.map(|time| ("at", time.to_string())).into_iter().collect());
         let snapshot: Snapshot = client.get("topology", &query)?;
@@ -52,12 +53,12 @@ pub(super) fn run(
     };
     let plan_file = arguments.plan.as_ref().or(settings.plan.as_ref()).filter(|_| arguments.span.since.is_none());
     let plan = match (plan_file, arguments.span.since) {
-        (Some(path), _) => Cabling::read(path, &map)?,
+        (Some(path), _) => read_cabling(path, &map)?,
         (None, Some(_)) => fabric(arguments.span.clamped_since(&client()?)?)?,
         (None, None) => bail!("there is nothing to compare with: give a file, or --since"),
     };
     let found =
-        arguments.found.as_ref().map_or_else(|| fabric(arguments.span.until), |path| Ok(Cabling::read(path, &map)?))?;
+        arguments.found.as_ref().map_or_else(|| fabric(arguments.span.until), |path| Ok(read_cabling(path, &map)?))?;
     let mut differences = cabling::compare(&plan, &found).map_err(|mistake| {
         match if plan.is_vaguer_than(&found) { plan_file } else { arguments.found.as_ref() } {
             Some(path) => FileError::Mistake { path: path.clone(), mistake }.into(),

@@ -1,11 +1,11 @@
-use super::output::{self, END_HEADINGS, Format, end_cells};
+use ibscope_core::model::{Event, EventKind, word};
+
 use super::{Selectors, Span};
 use crate::api::client::{Client, Query};
 use crate::api::status::Status;
-use crate::event::{Event, EventKind};
-use crate::text::cells;
 use crate::text::events::line;
-use crate::units::word;
+use crate::text::output::{END_HEADINGS, Format, end_cells};
+use crate::text::{cells, output};
 
 #[derive(clap::Args)]
 pub struct Arguments {

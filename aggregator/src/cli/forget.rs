@@ -1,9 +1,9 @@
+use ibscope_core::model::counted;
+use ibscope_core::monitor::Forgotten;
 use reqwest::Method;
 
-use super::output;
 use crate::api::client::Client;
-use crate::monitor::Forgotten;
-use crate::units::counted;
+use crate::text::output;
 
 #[derive(clap::Args)]
 pub struct Arguments {

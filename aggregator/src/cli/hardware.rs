@@ -1,15 +1,16 @@
 //! The commands that change the hardware. Each shows what it would do, and asks.
 
-use std::io::{self, Write};
+use std::io;
+use std::io::Write;
 
 use anyhow::{bail, ensure};
+use ibscope_core::model::counted;
 use reqwest::Method;
 
-use super::{output, selecting};
+use super::selecting;
 use crate::api::client::{Client, Query};
 use crate::api::hardware::{Intervention, PortOutcome};
-use crate::text::or_empty;
-use crate::units::counted;
+use crate::text::{or_empty, output};
 
 /// Past this many, those that go well are only counted.
 const PORTS_SHOWN: usize = 16;

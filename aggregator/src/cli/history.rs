@@ -1,16 +1,16 @@
 use std::time::Duration;
 
 use ibscope_common::counter::Counter;
+use ibscope_core::model::{time, word};
 
 use super::Span;
-use super::output::{self, Format};
 use crate::api::client::{Client, Query};
 use crate::api::history::{History, LinkHistory, Step};
+use crate::text;
 use crate::text::counters::names;
 use crate::text::links::{higher_percent, step_errors};
-use crate::text::{self, cells, or_empty};
-use crate::time;
-use crate::units::word;
+use crate::text::output::Format;
+use crate::text::{cells, or_empty, output};
 
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const GAP: char = '·';

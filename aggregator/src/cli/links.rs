@@ -1,10 +1,11 @@
-use super::output::{self, END_HEADINGS, Format, end_cells};
+use ibscope_core::model::{counted, word};
+
 use super::{Selectors, Span};
 use crate::api::client::Client;
 use crate::api::links::LinkView;
 use crate::text::links::{errors, is_notable, table};
-use crate::text::{cells, or_empty};
-use crate::units::{counted, word};
+use crate::text::output::{END_HEADINGS, Format, end_cells};
+use crate::text::{cells, or_empty, output};
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -11,7 +11,7 @@ mod hardware;
 mod history;
 mod links;
 mod notify;
-pub(crate) mod output;
+
 mod perfmgr;
 mod problems;
 mod routes;
@@ -31,14 +31,16 @@ use clap::{CommandFactory, Parser, Subcommand};
 use ibscope_common::daemon;
 use ibscope_common::manual::Describe;
 use ibscope_common::text::FileError;
+use ibscope_core::model::time;
 use jiff::Timestamp;
 
 use crate::api::client::{Client, Query, Remote};
 use crate::api::socket;
 use crate::api::status::Status;
-use crate::serve::{on_runtime, serve};
-use crate::settings::{ServeFlags, Settings};
-use crate::{demo, time};
+use crate::app::demo;
+use crate::app::serve::{on_runtime, serve};
+use crate::app::settings::{ServeFlags, Settings};
+use crate::text::output;
 
 /// Tells which InfiniBand cable is bad, in which direction, and since when.
 ///

@@ -1,11 +1,12 @@
 use anyhow::{anyhow, ensure};
 use reqwest::Method;
 
-use super::output;
 use crate::api::client::Client;
-use crate::notify::{self, Trial};
-use crate::settings::Settings;
+use crate::app::settings::Settings;
+use crate::daemon::notify;
+use crate::daemon::notify::Trial;
 use crate::text;
+use crate::text::output;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -1,12 +1,11 @@
+use ibscope_core::model::{Problem, ProblemKind, counted, word};
 use jiff::Timestamp;
 
-use super::output::{self, END_HEADINGS, Format, end_cells};
 use super::{Selectors, Span, Verdict};
 use crate::api::client::{Client, Query};
-use crate::diagnose::{Problem, ProblemKind};
+use crate::text::output::{END_HEADINGS, Format, end_cells};
 use crate::text::problems::describe;
-use crate::text::{cells, or_empty};
-use crate::units::{counted, word};
+use crate::text::{cells, or_empty, output};
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -1,9 +1,11 @@
-use super::{Verdict, output};
+use ibscope_core::model::{counted, word};
+
+use super::Verdict;
 use crate::api::affected::{Affected, Hosts};
 use crate::api::client::Client;
 use crate::api::route::{Hop, Route};
-use crate::text::{self, cells, links, or_empty};
-use crate::units::{counted, word};
+use crate::text;
+use crate::text::{cells, links, or_empty, output};
 
 #[derive(clap::Args)]
 pub struct RouteArguments {

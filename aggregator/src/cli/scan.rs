@@ -1,14 +1,16 @@
+use ibscope_core::diagnose;
+use ibscope_core::model::{Problem, counted};
 use serde::Serialize;
 
-use super::output::{self, Format};
 use super::{Selectors, Verdict};
+use crate::api;
 use crate::api::counters::PortView;
 use crate::api::links::LinkView;
 use crate::api::status::{FabricStatus, SweepStatus};
-use crate::diagnose::Problem;
-use crate::settings::{FabricFlags, Settings};
-use crate::units::counted;
-use crate::{api, diagnose};
+use crate::app::scan;
+use crate::app::settings::{FabricFlags, Settings};
+use crate::text::output;
+use crate::text::output::Format;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -31,7 +33,7 @@ struct Scan {
 
 pub fn run(arguments: &Arguments, mut settings: Settings) -> anyhow::Result<Verdict> {
     arguments.fabric.apply(&mut settings);
-    let (monitor, now) = crate::scan::scan(&settings)?;
+    let (monitor, now) = scan::scan(&settings)?;
     let selection = monitor.select(&arguments.selectors.selectors)?;
     let mut problems = diagnose::examine(&monitor, now).into_problems();
     problems.retain(|problem| selection.concerns(problem.involved()));

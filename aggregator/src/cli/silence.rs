@@ -1,15 +1,16 @@
 use std::time::Duration;
 
 use ibscope_common::settings::duration_in;
+use ibscope_core::alerts::Silence;
+use ibscope_core::model::time;
 use jiff::Timestamp;
 use reqwest::Method;
 
 use super::Selectors;
-use super::output::{self, Format};
 use crate::api::client::{Client, Query};
-use crate::notify::Silence;
-use crate::text::{self, cells};
-use crate::time;
+use crate::text;
+use crate::text::output::Format;
+use crate::text::{cells, output};
 
 const LONGEST: Duration = Duration::from_secs(366 * 86_400);
 

@@ -1,6 +1,6 @@
-use super::output;
 use crate::api::client::{Client, Query};
 use crate::api::status::Status;
+use crate::text::output;
 use crate::text::status::describe;
 
 #[derive(clap::Args)]

@@ -1,16 +1,17 @@
 use std::fs::File;
-use std::io::{self, BufReader, BufWriter, IsTerminal, Read, Write};
+use std::io;
+use std::io::{BufReader, BufWriter, IsTerminal, Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use ibscope_core::model::{counted, scaled};
+use ibscope_store::{Store, Verdict};
 use reqwest::Method;
 
-use super::output;
 use crate::api::client::{Client, Query};
-use crate::settings::Settings;
-use crate::store::{self, Store, Verdict};
-use crate::units::counted;
+use crate::app::settings::Settings;
+use crate::text::output;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -67,10 +68,10 @@ pub fn run(
         Command::Backup { file } => back_up(&holder()?, &file),
         Command::Restore { file } => {
             check_owner(state_dir)?;
-            store::restore(open(&file)?, &file, state_dir)?;
+            ibscope_store::restore(open(&file)?, &file, state_dir)?;
             Ok(output::print(&format!("Restored {} into {}.\n", file.display(), state_dir.display()))?)
         }
-        Command::Verify { file: Some(file), json } => report(&store::verify_backup(open(&file)?, &file)?, json),
+        Command::Verify { file: Some(file), json } => report(&ibscope_store::verify_backup(open(&file)?, &file)?, json),
         Command::Verify { file: None, json } => match holder()? {
             Holder::Aggregator(client) => {
                 report(&client.send(Method::POST, "store/verify", &Query::new(), String::new())?, json)
@@ -115,7 +116,7 @@ fn back_up(holder: &Holder, file: &Path) -> anyhow::Result<()> {
     write(&mut draft)?;
     draft.as_file().sync_all().with_context(cannot)?;
     let bytes = draft.persist(file).with_context(cannot)?.metadata()?.len();
-    Ok(output::print(&format!("Wrote {} to {}.\n", crate::units::scaled(bytes as f64, "B"), file.display()))?)
+    Ok(output::print(&format!("Wrote {} to {}.\n", scaled(bytes as f64, "B"), file.display()))?)
 }
 
 fn report(verdict: &Verdict, json: bool) -> anyhow::Result<()> {

@@ -1,13 +1,13 @@
 use ibscope_common::topology::NodeKind;
+use ibscope_core::model::{End, time};
 use jiff::Timestamp;
 
-use super::{Selectors, output};
+use super::Selectors;
 use crate::api::client::Client;
 use crate::api::forwarding::Forwarding;
 use crate::api::topology::Snapshot;
-use crate::names::End;
-use crate::text::{self, cells, links, or_empty};
-use crate::time;
+use crate::text;
+use crate::text::{cells, links, or_empty, output};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Layout {

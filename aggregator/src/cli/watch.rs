@@ -6,16 +6,16 @@ use std::time::Duration;
 
 use ibscope_common::PortId;
 use ibscope_common::counter::Counter;
+use ibscope_core::model::{End, scaled, time};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{output, selecting};
+use super::selecting;
 use crate::api::client::Client;
 use crate::api::counters::PortView;
 use crate::api::status::Status;
-use crate::names::End;
-use crate::units::scaled;
-use crate::{text, time};
+use crate::text;
+use crate::text::output;
 
 #[derive(Serialize)]
 struct Rates {

@@ -19,19 +19,23 @@ use ibscope_common::text::{Mistake, printable};
 use ibscope_common::topology::Topology;
 use ibscope_common::wire::{AgentMessage, AggregatorMessage, BootId};
 use ibscope_common::{Guid, codec, mad, settings, wire};
+use ibscope_core::diagnose;
+use ibscope_core::diagnose::Thresholds;
+use ibscope_core::format::{Record, decode};
+use ibscope_core::model::{DiscoveryResult, Event, Report, time};
+use ibscope_core::monitor::{Connection, Delivery, Greeting, Input, Monitor};
+use ibscope_core::topology::cabling::Cabling;
+use ibscope_core::topology::{NameMap, cabling};
+use ibscope_fabric::poll::Records;
+use ibscope_store::{backup, table};
 use zerocopy::FromBytes;
 
 use super::specimens;
 use super::specimens::NOW;
-use crate::cabling::Cabling;
-use crate::diagnose::Thresholds;
-use crate::event::Event;
-use crate::monitor::{Connection, Delivery, Greeting, Input, Monitor};
-use crate::names::NameMap;
-use crate::poll::{Records, Report};
-use crate::settings::Settings;
-use crate::store::{Record, backup, table};
-use crate::{cabling, store, time};
+use crate::app::settings::Settings;
+use crate::daemon::neighbours;
+use crate::export::remote_write;
+use crate::net::secret;
 
 pub struct Decoder {
     pub name: &'static str,
@@ -97,7 +101,7 @@ fn tables(bytes: &[u8]) -> Option<()> {
         assert!(ends.insert(end) && discovery.topology.port(end).is_some(), "a port has one cable, and is known");
     }
     let origin = records.check_whole(Guid(records.nodes.first()?.info.port_guid.get())).ok()?;
-    let discovery = crate::poll::DiscoveryResult { origin: Some(origin), ..discovery };
+    let discovery = DiscoveryResult { origin: Some(origin), ..discovery };
     digest(specimens::monitor(), [Input::Fabric(Box::new(Report::Discovered(Ok(discovery))))]);
     Some(())
 }
@@ -106,7 +110,7 @@ fn tables(bytes: &[u8]) -> Option<()> {
 fn digest(mut monitor: Monitor, inputs: impl IntoIterator<Item = Input>) {
     inputs.into_iter().for_each(|input| monitor.handle(input, NOW));
     monitor.act(NOW);
-    let problems = crate::diagnose::examine(&monitor, NOW).into_problems();
+    let problems = diagnose::examine(&monitor, NOW).into_problems();
     let events = monitor.commit(false, NOW).events.iter().map(|event| &event.summary);
     events.chain(problems.iter().map(|problem| &problem.summary)).for_each(|text| assert_eq!(*text, printable(text)));
 }
@@ -163,15 +167,15 @@ fn stored(input: &[u8]) -> bool {
             let records = [specimens::records(), &[Record { key: key.to_vec(), value: Some(value.to_vec()) }]].concat();
             Monitor::new(Default::default(), BootId(1)).restore(records).is_ok()
         }),
-        [1, bytes @ ..] => store::decode::<Event>(bytes).is_ok(),
-        [2, bytes @ ..] => store::decode::<backup::Entry>(bytes).is_ok(),
+        [1, bytes @ ..] => decode::<Event>(bytes).is_ok(),
+        [2, bytes @ ..] => decode::<backup::Entry>(bytes).is_ok(),
         [3, bytes @ ..] => backup::read(bytes, Path::new("backup"), |_| Ok(())).is_ok(),
         [4, bytes @ ..] => {
             let file = tempfile::NamedTempFile::new().expect("there is a folder for temporary files");
             std::fs::write(&file, bytes).expect("there is room in it");
             SharedOutbox::open(Spool::new(file.path().to_owned()), BootId(1), 1 << 20).is_ok()
         }
-        [5, bytes @ ..] => store::decode::<crate::remote_write::Progress>(bytes).is_ok(),
+        [5, bytes @ ..] => decode::<remote_write::Progress>(bytes).is_ok(),
         _ => false,
     }
 }
@@ -213,8 +217,8 @@ fn file(input: &[u8]) -> bool {
         2 => is_read(source, Keys::parse).is_some(),
         3 => is_read(source, settings::parse::<Settings>).is_some(),
         4 => is_read(source, settings::parse::<ibscope_agent::settings::Settings>).is_some(),
-        7 => is_read(source, crate::secret::parse).is_some(),
-        6 => !crate::neighbours::parse(source).is_empty(),
+        7 => is_read(source, secret::parse).is_some(),
+        6 => !neighbours::parse(source).is_empty(),
         _ => Identity::of(&bytes.into()).is_some(),
     }
 }

@@ -8,21 +8,22 @@ use std::time::Duration;
 use ibscope_common::counter::{CounterSet, Values};
 use ibscope_common::mad::Transport;
 use ibscope_common::{PortId, daemon};
+use ibscope_core::counters::{Interval, Sample};
+use ibscope_core::format::{Commit, Record};
+use ibscope_core::model::{Job, MonotonicTime, Now, Report, Target};
+use ibscope_fabric::poll::{LocalPort, Poller};
+use ibscope_store::Store;
 use jiff::Timestamp;
 
-use crate::clock::{MonotonicTime, Now};
-use crate::ledger::Interval;
-use crate::poll::{Job, LocalPort, Poller, Report, Target};
-use crate::sample::Sample;
-use crate::serve::Aggregator;
-use crate::settings::Settings;
-use crate::store::{Commit, Record, Store};
+use crate::app::serve;
+use crate::app::serve::Aggregator;
+use crate::app::settings::Settings;
 
 /// As `ibscope serve` does, until SIGTERM.
 pub fn serve(transport: Box<dyn Transport + Send>, settings: &std::path::Path) -> anyhow::Result<()> {
     let settings = Settings::load(Some(settings))?;
     daemon::start_logging(settings.log_level);
-    crate::serve::on_runtime(async {
+    serve::on_runtime(async {
         let port = LocalPort { transport, name: "a simulated adapter".to_owned(), simulated: true };
         Aggregator::open(settings, port)?.run(daemon::stop_on_signal()?).await
     })

@@ -13,17 +13,17 @@ use ibscope_common::pma::{Purpose, Snapshot};
 use ibscope_common::topology::PortState;
 use ibscope_common::wire::{Access, AgentMessage, Batch, BatchId, BootId, ClockOffset, HostPort, PortReading};
 use ibscope_common::{Lid, codec, settings, wire};
+use ibscope_core::counters::Sample;
+use ibscope_core::format::Record;
+use ibscope_core::model::{Event, EventKind, MonotonicTime, Now};
+use ibscope_core::monitor::{Action, Input, Monitor, Policy};
 use ibscope_sim::{Fabric, FatTree, Time};
+use ibscope_store::backup::Entry;
+use ibscope_store::table;
 use jiff::Timestamp;
 use zerocopy::{FromZeros, IntoBytes};
 
-use crate::clock::{MonotonicTime, Now};
-use crate::event::{Event, EventKind};
-use crate::monitor::{Action, Input, Monitor, Policy};
-use crate::sample::Sample;
-use crate::settings::{SAMPLE, Settings};
-use crate::store::backup::Entry;
-use crate::store::{Record, table};
+use crate::app::settings::{SAMPLE, Settings};
 
 pub const NOW: Now =
     Now { uptime: Duration::from_secs(2_000), monotonic: MonotonicTime(2_000_000_000), wall: Timestamp::UNIX_EPOCH };

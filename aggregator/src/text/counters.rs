@@ -1,8 +1,8 @@
 use ibscope_common::counter::Counter;
+use ibscope_core::model::rough_duration;
 use jiff::Timestamp;
 
 use crate::api::counters::PortView;
-use crate::units::rough_duration;
 
 pub fn value(port: &PortView, counter: Counter) -> Option<u64> {
     port.increase.as_ref().unwrap_or(&port.totals).get(&counter).copied()

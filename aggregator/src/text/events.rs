@@ -1,6 +1,4 @@
-use crate::event::Event;
-use crate::time;
-use crate::units::word;
+use ibscope_core::model::{Event, time, word};
 
 pub fn line(event: &Event) -> String {
     format!("{}  {:<16}  {}\n", time::show(event.time), word(event.kind), event.summary)

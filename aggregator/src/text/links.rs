@@ -1,9 +1,9 @@
 use ibscope_common::{Speed, Width};
+use ibscope_core::model::{scaled, word};
 
 use super::{cells, counters, or_empty};
 use crate::api::history::Step;
 use crate::api::links::{LinkState, LinkView};
-use crate::units::{scaled, word};
 
 pub fn is_notable(link: &LinkView) -> bool {
     link.has_errors() || (link.state == LinkState::Down && !link.retired)

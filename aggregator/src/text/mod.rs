@@ -4,6 +4,7 @@ pub mod counters;
 pub mod events;
 pub mod links;
 pub mod nodes;
+pub mod output;
 pub mod problems;
 pub mod status;
 mod table;

@@ -2,13 +2,12 @@ use std::collections::BTreeMap;
 
 use ibscope_common::counter::Counter;
 use ibscope_common::topology::NodeKind;
+use ibscope_core::model::{counted, time, word};
 
 use super::{counters, links, or_empty};
 use crate::api::counters::AgentView;
 use crate::api::links::LinkView;
 use crate::api::show::{CabledPort, NodeView, PortDetail};
-use crate::time;
-use crate::units::{counted, word};
 
 /// With more, a node gets a line for each link.
 const PORTS_IN_FULL: usize = 2;

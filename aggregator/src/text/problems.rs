@@ -1,9 +1,5 @@
+use ibscope_core::model::{End, Problem, rough_duration, time, word};
 use jiff::Timestamp;
-
-use crate::diagnose::Problem;
-use crate::names::End;
-use crate::time;
-use crate::units::{rough_duration, word};
 
 const AFFECTED_SHOWN: usize = 6;
 

@@ -1,13 +1,11 @@
 use std::time::Duration;
 
 use ibscope_common::text::printable;
+use ibscope_core::model::{Source, counted, scaled, time, word};
+use ibscope_store::TierUse;
 
 use super::or_empty;
 use crate::api::status::{AgentsStatus, FabricStatus, ProblemCounts, Status, StoreStatus, SweepStatus, TrapsStatus};
-use crate::poll::Source;
-use crate::store::TierUse;
-use crate::time;
-use crate::units::{counted, scaled, word};
 
 /// Past this many, the rest of a list is only counted.
 const NAMES_SHOWN: usize = 8;

@@ -1,11 +1,10 @@
 use clap::ValueEnum;
+use ibscope_core::model::{EventKind, word};
 use maud::html;
 
 use super::{Page, parts};
 use crate::api::{Failure, Parameters, events};
-use crate::engine::Shared;
-use crate::event::EventKind;
-use crate::units::word;
+use crate::daemon::Shared;
 
 const EVENTS_SHOWN: usize = 200;
 

@@ -3,7 +3,7 @@
 use jiff::ZonedDateTime;
 use maud::{DOCTYPE, Markup, html};
 
-use crate::engine::Shared;
+use crate::daemon::Shared;
 
 pub fn around(shared: &Shared, path: &str, title: &str, body: &Markup) -> Markup {
     let refresh = shared.interval.as_secs().clamp(2, 60);

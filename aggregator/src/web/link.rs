@@ -1,18 +1,15 @@
 //! A link, with both ends plotted over time.
 
+use ibscope_core::model::{End, Severity, scaled, time};
 use maud::{Markup, html};
 
-use super::plot::{self, Plot};
-use super::{Page, parts};
-use crate::api::history::{self, History, LinkHistory};
+use super::plot::Plot;
+use super::{Page, parts, plot};
+use crate::api::history::{History, LinkHistory};
 use crate::api::links::LinkState;
-use crate::api::{Failure, Parameters, bad_request, nodes, show, status};
-use crate::diagnose::Severity;
-use crate::engine::Shared;
-use crate::names::End;
+use crate::api::{Failure, Parameters, bad_request, history, nodes, show, status};
+use crate::daemon::Shared;
 use crate::text::links;
-use crate::time;
-use crate::units::scaled;
 
 const SPANS: [&str; 6] = ["10m", "1h", "6h", "24h", "7d", "30d"];
 const EVENTS_SHOWN: usize = 50;

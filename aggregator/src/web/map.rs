@@ -1,13 +1,13 @@
 //! The switches by tier. A large fabric's are small squares in groups, and a group leads to a map of its own.
 
+use ibscope_core::model::{counted, shorten, word};
 use maud::{Markup, html};
 
 use super::{Page, parts};
-use crate::api::map::{self, Condition, FabricMap, Group, MapSwitch};
-use crate::api::{Failure, Parameters};
-use crate::engine::Shared;
+use crate::api::map::{Condition, FabricMap, Group, MapSwitch};
+use crate::api::{Failure, Parameters, map};
+use crate::daemon::Shared;
 use crate::text::links::higher_percent;
-use crate::units::{counted, shorten, word};
 
 const WIDTH: f64 = 1_200.0;
 const SQUARE: f64 = 15.0;

@@ -4,6 +4,7 @@
 
 mod events;
 mod frame;
+pub mod http;
 mod link;
 mod map;
 mod node;
@@ -21,7 +22,7 @@ use axum::routing::get;
 use maud::{Markup, html};
 
 use crate::api::{Budget, Failure, Parameters};
-use crate::engine::Shared;
+use crate::daemon::Shared;
 
 enum Page {
     Shown { title: String, body: Markup },

@@ -1,16 +1,15 @@
 //! A switch with its front panel, or an adapter.
 
 use ibscope_common::topology::NodeKind;
+use ibscope_core::model::{Problem, Severity, word};
 use maud::{Markup, html};
 
 use super::{Page, parts};
 use crate::api::links::LinkState;
-use crate::api::show::{self, NodeView};
-use crate::api::{Failure, Parameters, nodes};
-use crate::diagnose::{Problem, Severity};
-use crate::engine::Shared;
+use crate::api::show::NodeView;
+use crate::api::{Failure, Parameters, nodes, show};
+use crate::daemon::Shared;
 use crate::text::links;
-use crate::units::word;
 
 pub fn page(shared: &Shared, parameters: &Parameters) -> Result<Page, Failure> {
     let typed = parameters.selectors("select")?.join(",");

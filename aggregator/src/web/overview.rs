@@ -1,13 +1,12 @@
 //! Is the fabric healthy?
 
+use ibscope_core::model::{Severity, counted};
 use maud::html;
 
 use super::{Page, parts};
-use crate::api::status::{self, Status};
-use crate::api::{Failure, Parameters, problems, top};
-use crate::diagnose::Severity;
-use crate::engine::Shared;
-use crate::units::counted;
+use crate::api::status::Status;
+use crate::api::{Failure, Parameters, problems, status, top};
+use crate::daemon::Shared;
 
 /// An aggregator that cannot see the fabric never calls it healthy.
 fn verdict(status: &Status) -> (Option<Severity>, String) {

@@ -2,17 +2,13 @@
 
 use std::fmt::Display;
 
+use ibscope_core::model::{End, Event, Problem, Severity, rough_duration, scaled, time, word};
 use jiff::Timestamp;
 use maud::{Markup, html};
 
 use crate::api::links::{LinkState, LinkView};
 use crate::api::top::TopLink;
-use crate::diagnose::{Problem, Severity};
-use crate::event::Event;
-use crate::names::End;
 use crate::text::{counters, links};
-use crate::time;
-use crate::units::{rough_duration, scaled, word};
 
 const PROBLEMS_IN_FULL: usize = 10;
 const MAX_PROBLEMS: usize = 200;

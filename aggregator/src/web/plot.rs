@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
+use ibscope_core::model::{Event, time};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use maud::{Markup, html};
 
 use crate::api::history::History;
-use crate::event::Event;
-use crate::time;
 
 const LEFT: f64 = 80.0;
 const RIGHT: f64 = 1_190.0;

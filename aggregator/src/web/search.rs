@@ -1,10 +1,9 @@
+use ibscope_core::model::{End, counted, word};
 use maud::html;
 
 use super::{Page, parts};
 use crate::api::{Failure, Parameters, nodes, problems, top};
-use crate::engine::Shared;
-use crate::names::End;
-use crate::units::{counted, word};
+use crate::daemon::Shared;
 
 const NODES_SHOWN: usize = 200;
 

@@ -1,16 +1,17 @@
 //! Asking the API on a thread of its own, so that the keys work while it is slow.
 
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::mpsc;
+use std::sync::mpsc::RecvTimeoutError;
 use std::time::Duration;
 
 use ibscope_common::PortId;
+use ibscope_core::model::Problem;
 use serde_json::{Value, json};
 
 use crate::api::client::{Client, Query};
 use crate::api::history::History;
 use crate::api::status::Status;
 use crate::api::top::Top;
-use crate::diagnose::Problem;
 
 const REFRESH: Duration = Duration::from_secs(2);
 /// Enough for a wide terminal.

@@ -1,5 +1,6 @@
 //! One link, with a sparkline for all that each end did.
 
+use ibscope_core::model::{Problem, rough_duration, time};
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::Stylize;
@@ -7,9 +8,7 @@ use ratatui::text::Line;
 use ratatui::widgets::{Block, Paragraph, Sparkline, Wrap};
 
 use crate::api::history::{History, Step};
-use crate::diagnose::Problem;
 use crate::text::links::{higher_percent, rate, traffic};
-use crate::units::rough_duration;
 
 /// Shares are drawn in thousandths.
 const FULL: u64 = 1_000;
@@ -69,6 +68,6 @@ pub fn draw(frame: &mut Frame, area: Rect, history: &History, problems: &[Proble
         .filter(|problem| problem.ends.iter().any(|end| link.ends.iter().any(|own| own.id() == end.id())));
     let mut lines: Vec<String> =
         own.flat_map(|problem| [format!("{}.", problem.summary), format!("Next: {}.", problem.action)]).collect();
-    lines.extend(link.events.iter().rev().map(|event| format!("{}  {}", crate::time::show(event.time), event.summary)));
+    lines.extend(link.events.iter().rev().map(|event| format!("{}  {}", time::show(event.time), event.summary)));
     frame.render_widget(Paragraph::new(lines.join("\n")).wrap(Wrap { trim: true }), notes);
 }

@@ -1,15 +1,14 @@
 //! The rows that the live view and `--once` share.
 
+use ibscope_core::model::{Problem, counted, rough_duration, scaled, word};
 use jiff::Timestamp;
 
 use crate::api::links::LinkState;
 use crate::api::status::Status;
 use crate::api::top::{Top, TopLink};
-use crate::diagnose::Problem;
 use crate::text::cells;
 use crate::text::counters::bound_sign;
 use crate::text::links::{higher_percent, state};
-use crate::units::{counted, rough_duration, scaled, word};
 
 pub const PROBLEM_HEADINGS: [&str; 4] = ["SEVERITY", "KIND", ">FOR", "PROBLEM"];
 pub const LINK_HEADINGS: [&str; 6] = ["END A", "END B", ">A TO B", ">B TO A", ">STALL", ">ERRORS"];

@@ -16,8 +16,8 @@ use ratatui::crossterm::event::{self, Event, KeyEventKind};
 use view::View;
 
 use crate::api::client::Client;
-use crate::cli::output;
 use crate::text;
+use crate::text::output;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 
 use ibscope_common::text::printable;
+use ibscope_core::model::{Severity, shorten, time, word};
 use ratatui::Frame;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::layout::{Constraint, Layout, Rect};
@@ -13,9 +14,6 @@ use ratatui::widgets::{Block, Borders, HighlightSpacing, Row, Table, TableState}
 use super::feed::{Picture, Wish};
 use super::lists;
 use super::lists::Order;
-use crate::diagnose::Severity;
-use crate::time;
-use crate::units::{shorten, word};
 
 const PROBLEMS: usize = 0;
 const LINKS: usize = 1;

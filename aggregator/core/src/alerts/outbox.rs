@@ -1,0 +1,203 @@
+//! What each notifier has still to send, and when it may.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::filter::NotifierPolicy;
+use crate::model::{Event, MonotonicTime, Now, TokenBucket};
+use crate::topology::Selection;
+
+/// For one notifier. Past this the oldest are dropped.
+const MAX_WAITING: usize = 10_000;
+const MAX_GROUP: usize = 500;
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+const SLOWEST_RETRY: Duration = Duration::from_secs(120);
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct NotifierStatus {
+    pub name: String,
+    pub waiting: usize,
+    /// Events, since the aggregator started.
+    pub sent: u64,
+    pub dropped: u64,
+    /// Why the last delivery failed, if it did.
+    pub error: Option<String>,
+    pub last_success: Option<Timestamp>,
+    /// Its selectors that match nothing at present.
+    pub unmatched: Vec<String>,
+}
+
+/// Events that go out together, oldest first.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Group {
+    /// The notifier's name.
+    pub notifier: String,
+    pub events: Vec<Event>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DeliveryFailure {
+    pub cause: String,
+    /// The receiver will never take these events, and they must not hold up later ones.
+    pub is_final: bool,
+}
+
+impl<E: std::fmt::Display> From<E> for DeliveryFailure {
+    fn from(error: E) -> Self {
+        Self { cause: ibscope_common::text::printable(format!("{error:#}")), is_final: false }
+    }
+}
+
+#[derive(Default)]
+struct Queue {
+    /// `None` for a queue from the store, or one with a delivery under way, whose notifier is gone.
+    notifier: Option<Arc<NotifierPolicy>>,
+    selection: Selection,
+    /// By a number that rises through all queues.
+    waiting: BTreeMap<u64, Event>,
+    /// The number after the last event that is being delivered.
+    in_flight: Option<u64>,
+    not_before: MonotonicTime,
+    next_refresh: MonotonicTime,
+    failures: u32,
+    bucket: TokenBucket,
+    status: NotifierStatus,
+}
+
+impl Queue {
+    fn wants(&self, event: &Event) -> bool {
+        self.notifier.as_ref().is_some_and(|notifier| notifier.wants(event))
+            && self.selection.concerns(event.involved())
+    }
+}
+
+#[derive(Default)]
+pub struct Outbox {
+    queues: BTreeMap<String, Queue>,
+    next_number: u64,
+    /// Entries that differ from what is stored.
+    pub changed: BTreeSet<(String, u64)>,
+}
+
+impl Outbox {
+    pub fn restore(&mut self, name: String, number: u64, event: Event) {
+        self.next_number = self.next_number.max(number + 1);
+        self.queues.entry(name).or_default().waiting.insert(number, event);
+    }
+
+    pub fn entry(&self, name: &str, number: u64) -> Option<&Event> {
+        self.queues.get(name)?.waiting.get(&number)
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (String, u64)> {
+        self.queues.iter().flat_map(|(name, queue)| queue.waiting.keys().map(|&number| (name.clone(), number)))
+    }
+
+    /// A notifier that keeps its name keeps what was waiting for it, and tries again at once.
+    pub fn configure(&mut self, notifiers: &[Arc<NotifierPolicy>]) {
+        self.queues.values_mut().for_each(|queue| queue.notifier = None);
+        for notifier in notifiers {
+            let queue = self.queues.entry(notifier.name.clone()).or_default();
+            (queue.notifier, queue.not_before, queue.next_refresh) =
+                (Some(notifier.clone()), MonotonicTime::default(), MonotonicTime::default());
+        }
+        for (name, queue) in self.queues.iter_mut().filter(|(_, queue)| queue.notifier.is_none()) {
+            if !queue.waiting.is_empty() {
+                tracing::warn!(
+                    "there is no notifier {name:?} any more, so its {} waiting events are dropped",
+                    queue.waiting.len()
+                );
+            }
+            self.changed.extend(std::mem::take(&mut queue.waiting).into_keys().map(|number| (name.clone(), number)));
+        }
+    }
+
+    /// `select` gives what the selectors match, and those that match nothing.
+    pub fn resolve_selectors(&mut self, select: impl Fn(&[String]) -> (Selection, Vec<String>)) {
+        for queue in self.queues.values_mut() {
+            (queue.selection, queue.status.unmatched) =
+                select(queue.notifier.as_ref().map_or(&[], |notifier| &notifier.select));
+        }
+    }
+
+    pub fn offer(&mut self, event: &Event, now: MonotonicTime) {
+        for (name, queue) in self.queues.iter_mut().filter(|(_, queue)| queue.wants(event)) {
+            if let (true, Some(notifier)) = (queue.waiting.is_empty(), &queue.notifier) {
+                queue.not_before = queue.not_before.max(now + notifier.group_wait);
+            }
+            if queue.waiting.len() == MAX_WAITING {
+                self.changed.extend(queue.waiting.pop_first().map(|(number, _)| (name.clone(), number)));
+                queue.status.dropped += 1;
+            }
+            queue.waiting.insert(self.next_number, event.clone());
+            self.changed.insert((name.clone(), self.next_number));
+            self.next_number += 1;
+        }
+    }
+
+    /// One delivery at a time for each notifier. `firing` gives an event for each open problem,
+    /// which Alertmanager must be told of again and again.
+    pub fn take_due(&mut self, firing: impl Fn() -> Vec<Event>, now: MonotonicTime) -> Vec<Group> {
+        let mut groups = Vec::new();
+        for queue in self.queues.values_mut().filter(|queue| queue.in_flight.is_none() && now >= queue.not_before) {
+            let Some(notifier) = queue.notifier.clone() else { continue };
+            let refresh = notifier.refresh_every.filter(|_| now >= queue.next_refresh);
+            if (queue.waiting.is_empty() && refresh.is_none()) || !queue.bucket.spend(notifier.limit, now) {
+                continue;
+            }
+            let mut events: Vec<Event> = queue.waiting.values().take(MAX_GROUP).cloned().collect();
+            let after_last = queue.waiting.keys().nth(events.len()).copied().unwrap_or(self.next_number);
+            if let Some(every) = refresh {
+                queue.next_refresh = now + every;
+                events.extend(firing().into_iter().filter(|event| queue.wants(event)));
+            }
+            if !events.is_empty() {
+                queue.in_flight = Some(after_last);
+                groups.push(Group { notifier: notifier.name.clone(), events });
+            }
+        }
+        groups
+    }
+
+    pub fn delivered(&mut self, name: &str, result: Result<(), DeliveryFailure>, now: Now) {
+        let Some((queue, after_last)) =
+            self.queues.get_mut(name).and_then(|queue| queue.in_flight.take().map(|at| (queue, at)))
+        else {
+            return;
+        };
+        let error = result.as_ref().err().map(|failure| failure.cause.clone());
+        match &error {
+            Some(cause) if error != queue.status.error => tracing::warn!("the notifier {name:?} failed: {cause}"),
+            None if queue.status.error.is_some() => tracing::info!("the notifier {name:?} works again"),
+            _ => {}
+        }
+        queue.status.error = error;
+        if result.as_ref().is_err_and(|failure| !failure.is_final) {
+            queue.not_before = now.monotonic + (FIRST_RETRY * (1 << queue.failures.min(8))).min(SLOWEST_RETRY);
+            (queue.failures, queue.next_refresh) = (queue.failures.saturating_add(1), MonotonicTime::default());
+            return;
+        }
+        let done: Vec<_> =
+            queue.waiting.extract_if(..after_last, |_, _| true).map(|(number, _)| (name.to_owned(), number)).collect();
+        *if result.is_ok() { &mut queue.status.sent } else { &mut queue.status.dropped } += done.len() as u64;
+        queue.status.last_success = result.ok().map(|()| now.time()).or(queue.status.last_success);
+        queue.failures = 0;
+        self.changed.extend(done);
+    }
+
+    pub fn status(&self) -> Vec<NotifierStatus> {
+        let configured = self.queues.iter().filter(|(_, queue)| queue.notifier.is_some());
+        configured
+            .map(|(name, queue)| NotifierStatus {
+                name: name.clone(),
+                waiting: queue.waiting.len(),
+                ..queue.status.clone()
+            })
+            .collect()
+    }
+}

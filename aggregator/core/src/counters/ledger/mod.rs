@@ -1,0 +1,111 @@
+//! Turns raw readings into increments and 64-bit totals. `docs/counting.md` gives the rules.
+//!
+//! It does no I/O, and takes time as an argument.
+
+mod backfill;
+mod clearing;
+mod counter_total;
+mod plausible;
+mod port_totals;
+#[cfg(test)]
+mod properties;
+mod stamp;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use ibscope_common::counter::{Counter, CounterSet, Reading, Values};
+use ibscope_common::pma::Purpose;
+use ibscope_common::{Guid, PortId, Rate};
+pub use port_totals::PortTotals;
+pub use stamp::{Reader, Stamp};
+
+use crate::model::MonotonicTime;
+
+pub struct Observation<'a> {
+    pub stamp: Stamp,
+    pub purpose: Purpose,
+    pub reading: &'a Reading,
+    /// The reading is known to be of this port, and not of another that has taken its LID.
+    pub confirmed: bool,
+    /// The link's, if it is known.
+    pub rate: Option<Rate>,
+}
+
+#[derive(Debug)]
+pub enum Outcome {
+    Applied(Applied),
+    /// No later than what has been applied, so it changed no total. It may fill a gap in history.
+    Stale(Option<Interval>),
+    /// It fell, or rose impossibly, and may be another port's. Nothing changed.
+    Unconfirmed,
+}
+
+#[derive(Debug, Default)]
+pub struct Applied {
+    /// `None` for a port's first reading, and for those around a clear, whose counts go into the next.
+    pub interval: Option<Interval>,
+    pub cleared: CounterSet,
+    pub outside_reset: CounterSet,
+    pub set_aside: CounterSet,
+}
+
+/// What a port counted between two readings.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Interval {
+    pub end: MonotonicTime,
+    pub span: std::time::Duration,
+    pub increments: Values,
+    /// Increments that may be short, or hold counts from before this span. They make no rate.
+    pub inexact: CounterSet,
+}
+
+impl Interval {
+    /// The increment, if it makes a rate.
+    pub fn rated(&self, counter: Counter) -> Option<u64> {
+        // A stalled port fills a 32-bit `xmit_wait` within a second, and that much is still known.
+        let is_full_wait = |count| counter == Counter::XmitWait && Some(count) <= counter.narrow_max();
+        self.increments.get(counter).filter(|&count| !self.inexact.contains(counter) || is_full_wait(count))
+    }
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    all_totals: BTreeMap<PortId, Box<PortTotals>>,
+}
+
+impl Ledger {
+    pub fn apply(&mut self, port: PortId, observation: &Observation) -> Outcome {
+        match self.all_totals.get_mut(&port) {
+            Some(port_totals) => port_totals.apply(observation),
+            None => {
+                self.all_totals.insert(port, Box::new(PortTotals::open(observation)));
+                Outcome::Applied(Applied::default())
+            }
+        }
+    }
+
+    /// Records the intent to clear what needs it, and returns that. It must be stored before the
+    /// port's reader is told.
+    pub fn order_clear(&mut self, port: PortId, now: MonotonicTime) -> CounterSet {
+        self.all_totals.get_mut(&port).map_or(CounterSet::NONE, |port_totals| port_totals.order_clear(now))
+    }
+
+    pub fn port_totals(&self, port: PortId) -> Option<&PortTotals> {
+        self.all_totals.get(&port).map(Box::as_ref)
+    }
+
+    pub fn all_totals(&self) -> impl Iterator<Item = (PortId, &PortTotals)> {
+        self.all_totals.iter().map(|(&port, port_totals)| (port, port_totals.as_ref()))
+    }
+
+    pub fn totals_of(&self, node: Guid) -> impl Iterator<Item = (u8, &PortTotals)> {
+        let ports = PortId::new(node, 0)..=PortId::new(node, u8::MAX);
+        self.all_totals.range(ports).map(|(id, port_totals)| (id.port, port_totals.as_ref()))
+    }
+
+    pub fn restore(&mut self, port: PortId, port_totals: Box<PortTotals>) {
+        self.all_totals.insert(port, port_totals);
+    }
+}

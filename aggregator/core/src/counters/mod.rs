@@ -1,0 +1,7 @@
+//! From raw readings to totals and samples.
+
+mod ledger;
+mod sample;
+
+pub use ledger::{Applied, Interval, Ledger, Observation, Outcome, PortTotals, Reader, Stamp};
+pub use sample::{Flow, RATED, Sample, thin_samples};

@@ -1,0 +1,228 @@
+//! Links that are down, and whether the cable, the switch or the host is to blame.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use ibscope_common::counter::Counter;
+use ibscope_common::topology::PortState;
+use ibscope_common::{Guid, PortId};
+
+use super::findings::{Findings, id};
+use super::presence;
+use super::presence::Presence;
+use crate::model::{LinkId, MonotonicTime, ProblemKind, Severity, counted, link_id, rough_duration, shorten};
+use crate::topology::hostlist;
+
+const LONGEST_HOST_LIST: usize = 400;
+/// An agent is asked to read as soon as its link is found down.
+const TIME_TO_ANSWER: Duration = Duration::from_secs(5);
+/// A host's other links are looked at as soon as one is found down.
+const TIME_TO_LOOK: Duration = Duration::from_secs(2);
+/// A switch that is shutting down may take its ports down one by one.
+const ONE_BLOW: Duration = Duration::from_secs(10);
+const CHECK_CABLE: &str =
+    "Check that the cable is seated at both ends; then reset the port, clean it, or replace the cable";
+
+/// A link that is down, with the end that can still be asked first.
+#[derive(Clone, Copy)]
+struct Down {
+    near: PortId,
+    far: PortId,
+    since: MonotonicTime,
+}
+
+impl Down {
+    fn id(self) -> LinkId {
+        link_id(self.near, self.far)
+    }
+}
+
+pub fn examine(findings: &mut Findings) {
+    let (subnet, names) = (findings.subnet, &findings.monitor.names);
+    let (mut at_switches, mut at_hosts) = (BTreeMap::<Guid, Vec<Down>>::new(), BTreeMap::<Guid, Vec<Down>>::new());
+    for (ends, link) in subnet.unusual_links().filter(|&(ends, link)| !link.up && !subnet.is_internal(ends)) {
+        if findings.monitor.interventions.account_for(ends, findings.now.monotonic) {
+            findings.explained.insert(ends);
+            findings.account_for(&ends, &[Counter::XmitDiscards, Counter::LinkErrorRecovery]);
+            continue;
+        }
+        let [mut near, mut far] = findings.monitor.switch_first(ends);
+        if !subnet.is_reachable(near) {
+            (near, far) = (far, near);
+        }
+        let down = Down { near, far, since: link.changed };
+        match (subnet.is_reachable(near), subnet.is_reachable(far), subnet.is_switch(far.guid)) {
+            (false, ..) => {}
+            (_, false, true) => at_switches.entry(far.guid).or_default().push(down),
+            (_, false, false) => at_hosts.entry(names.adapters_of_host(far.guid)[0]).or_default().push(down),
+            (_, true, _) => {
+                // Until both ends have said so, one may be a switch that has died.
+                let patience = if says_down(findings, near) && says_down(findings, far) {
+                    Duration::ZERO
+                } else {
+                    findings.confirmation() + ONE_BLOW
+                };
+                link_down(findings, down, patience, None, &[]);
+            }
+        }
+    }
+    at_switches.into_iter().for_each(|(switch, links)| examine_switch(findings, switch, links));
+    at_hosts.into_iter().for_each(|(first, links)| examine_host(findings, first, &links));
+}
+
+fn says_down(findings: &Findings, end: PortId) -> bool {
+    findings.subnet.port(end).is_some_and(|port| !port.state.has_link())
+}
+
+fn link_down(findings: &mut Findings, down: Down, patience: Duration, note: Option<String>, cut_off: &[PortId]) {
+    if !findings.explained.insert(down.id()) {
+        return;
+    }
+    let ends = findings.monitor.switch_first(down.id());
+    let is_disabled = |end: &&PortId| findings.subnet.port(**end).is_some_and(|port| port.state == PortState::Disabled);
+    let (severity, why, action) = match ends.iter().find(is_disabled) {
+        Some(&end) => (
+            Severity::Warning,
+            format!(": {} is disabled", findings.name(end)),
+            "Enable the port if that was not meant",
+        ),
+        None => (Severity::Critical, String::new(), CHECK_CABLE),
+    };
+    let (summary, patience) =
+        (format!("The link between {} is down{why}", findings.names(&ends)), findings.unless_starting(&ends, patience));
+    findings
+        .add(ProblemKind::LinkDown, severity, &ends, summary)
+        .keyed(down.id()[0])
+        .evidence(note)
+        .affected(cut_off.iter().copied())
+        .since(down.since)
+        .after(patience)
+        .weight(cut_off.len() as f64)
+        .action(action);
+}
+
+/// Links that went down with a node are not problems of their own.
+fn absorb(findings: &mut Findings, links: &[Down]) {
+    for down in links {
+        findings.explained.insert(down.id());
+        findings.pass.superseded.insert(id(ProblemKind::LinkDown, down.id()[0]));
+    }
+}
+
+fn examine_switch(findings: &mut Findings, switch: Guid, links: Vec<Down>) {
+    let (monitor, last) = (findings.monitor, links.iter().map(|down| down.since).max().unwrap_or_default());
+    let (earlier, together): (Vec<Down>, Vec<Down>) =
+        links.into_iter().partition(|down| says_down(findings, down.far) && last.since(down.since) > ONE_BLOW);
+    earlier.into_iter().for_each(|down| link_down(findings, down, Duration::ZERO, None, &[]));
+    let cut_off = behind(findings, switch);
+    let has_lost_its_link = |port: PortId| {
+        let reported =
+            monitor.agents.owner(port.guid).and_then(|(_, agent)| agent.inventory.iter().find(|own| own.id == port));
+        reported.and_then(|own| own.state).is_some_and(|state| !state.has_link())
+    };
+    let was_up = |near| findings.subnet.link_at(near).is_some_and(|link| link.up);
+    let witnesses =
+        findings.subnet.cabled_ports(switch).filter(|&(near, far)| was_up(near) && has_lost_its_link(far)).count();
+    let hosts =
+        shorten(&hostlist::compress(cut_off.iter().map(|port| monitor.names.host(port.guid))), LONGEST_HOST_LIST);
+    let of_hosts = if cut_off.is_empty() { hosts } else { format!(", of {hosts}") };
+    let loss = format!("{} cut off{of_hosts}", counted(cut_off.len(), "adapter port"));
+    if let ([only], 0) = (&together[..], witnesses) {
+        let note = format!(
+            "It was the only way to {}, so that may be down instead; {loss}",
+            findings.name(PortId::new(switch, 0))
+        );
+        return link_down(findings, *only, Duration::ZERO, Some(note), &cut_off);
+    }
+    absorb(findings, &together);
+    findings.pass.down_nodes.push(switch);
+    let (port, since) = (PortId::new(switch, 0), together.iter().map(|down| down.since).min().unwrap_or(last));
+    let agents = (witnesses > 0).then(|| format!("{} on it lost their link too", counted(witnesses, "agent")));
+    let evidence =
+        [format!("{} to it went down together", counted(together.len(), "link")), loss].into_iter().chain(agents);
+    let summary = format!("The switch {} is down", findings.name(port));
+    findings
+        .add(ProblemKind::SwitchDown, Severity::Critical, &[port], summary)
+        .evidence(evidence)
+        .affected(cut_off.iter().copied().chain(together.iter().map(|down| down.near)))
+        .since(since)
+        .weight(cut_off.len() as f64)
+        .action("Check its power and its console. If it was removed for good, use `ibscope forget`");
+}
+
+/// The adapters' ports that were reached through a switch that cannot be reached now.
+fn behind(findings: &Findings, switch: Guid) -> Vec<PortId> {
+    let subnet = findings.subnet;
+    let (mut seen, mut pending, mut ports) = (BTreeSet::from([switch]), vec![switch], Vec::new());
+    while let Some(node) = pending.pop() {
+        for (near, far) in subnet.cabled_ports(node).filter(|&(_, far)| !subnet.is_reachable(far)) {
+            if subnet.link_at(near).is_none_or(|link| !link.up) || subnet.is_internal([near, far]) {
+                continue;
+            } else if !subnet.is_switch(far.guid) {
+                ports.push(far);
+            } else if seen.insert(far.guid) {
+                pending.push(far.guid);
+            }
+        }
+    }
+    ports
+}
+
+fn examine_host(findings: &mut Findings, first_adapter: Guid, links: &[Down]) {
+    let (monitor, subnet, now) = (findings.monitor, findings.subnet, findings.now.monotonic);
+    let adapters = monitor.names.adapters_of_host(first_adapter);
+    let ports: Vec<PortId> =
+        adapters.iter().flat_map(|&adapter| subnet.cabled_ports(adapter)).map(|(own, _)| own).collect();
+    let is_cut_off = !ports.iter().any(|&port| subnet.is_reachable(port));
+    let last = links.iter().map(|down| down.since).max().unwrap_or_default();
+    let host = monitor.names.host(first_adapter);
+    let ago = |time| rough_duration(now.since(time));
+    let all =
+        if ports.len() == 1 { "its link is down".to_owned() } else { format!("its {} links are down", ports.len()) };
+
+    let (is_host, severity, patience, note) = match presence::of(monitor, links[0].far.guid, now) {
+        Presence::Rebooting => (false, Severity::Info, Duration::MAX, format!("{host} is rebooting")),
+        Presence::Heard(heard) if heard > last => {
+            (false, Severity::Info, Duration::ZERO, format!("{host} is up: its agent has answered since"))
+        }
+        Presence::Heard(heard) => (
+            is_cut_off,
+            Severity::Critical,
+            TIME_TO_ANSWER,
+            format!("Its agent fell silent {} ago, with no goodbye", ago(heard)),
+        ),
+        Presence::Left(left) if last.since(left) <= findings.rules.reboot_grace => (
+            is_cut_off,
+            Severity::Warning,
+            Duration::ZERO,
+            format!("It was shut down {} ago, and has not come back", ago(left)),
+        ),
+        _ if ports.len() > 1 => {
+            (is_cut_off, Severity::Critical, TIME_TO_LOOK, format!("{host} has no agent to say more"))
+        }
+        _ => {
+            (false, Severity::Info, Duration::ZERO, format!("{host} has no agent, so it may only be off or rebooting"))
+        }
+    };
+    if !is_host {
+        findings.pass.superseded.insert(id(ProblemKind::HostDown, PortId::new(first_adapter, 0)));
+        return links.iter().for_each(|&down| link_down(findings, down, patience, Some(note.clone()), &[]));
+    }
+    if links.iter().all(|down| findings.explained.contains(&down.id())) {
+        return;
+    }
+    let key = PortId::new(first_adapter, 0);
+    let patience = findings.unless_starting(&[links[0].near, links[0].far], patience);
+    if findings.is_open(ProblemKind::HostDown, key) {
+        findings.pass.down_nodes.extend(adapters.iter());
+        absorb(findings, links);
+    }
+    findings
+        .add(ProblemKind::HostDown, severity, &[links[0].far, links[0].near], format!("The host {host} is down: {all}"))
+        .keyed(key)
+        .evidence([note])
+        .affected(links[1..].iter().flat_map(|down| [down.far, down.near]))
+        .since(last)
+        .after(patience)
+        .action("Check its power and console, then its cable. If it was removed for good, use `ibscope forget`");
+}

@@ -1,0 +1,180 @@
+//! Flapping: counting how often a link went down, leaving out what a reboot accounts for.
+
+use std::collections::BTreeMap;
+
+use ibscope_common::PortId;
+use ibscope_common::counter::Counter;
+
+use super::findings::{Findings, id};
+use super::presence::Presence;
+use super::{Counted, Signal, presence};
+use crate::model::{LinkId, MonotonicTime, ProblemKind, Severity, counted, rough_duration};
+use crate::monitor::Monitor;
+
+/// No reboot takes a link down this often.
+const MORE_THAN_A_REBOOT: u64 = 6;
+
+/// Each sees some of a link's downs, at its own time. The largest count is the link's.
+#[derive(Clone, Copy)]
+pub enum DownSource {
+    Counter {
+        end: PortId,
+        is_lower_bound: bool,
+    },
+    /// It was found down, and that made an event.
+    Rescan,
+    /// It was found waiting for the subnet manager again.
+    Retraining,
+}
+
+/// A link's downs since it was last steady.
+#[derive(Default)]
+struct FlapCount {
+    at_each_end: [u64; 2],
+    rescanned: u64,
+    retrained: u64,
+    /// A counter may have missed some of those that have not been judged.
+    is_lower_bound: bool,
+    /// How many have been judged, and how many have had an event.
+    judged: u64,
+    told: u64,
+    /// Of the first that has not been judged, and of the last.
+    first: MonotonicTime,
+    last: MonotonicTime,
+    /// When any witness last spoke, or the link was last seen down.
+    active: MonotonicTime,
+}
+
+impl FlapCount {
+    fn total(&self) -> u64 {
+        self.at_each_end[0].max(self.at_each_end[1]).max(self.rescanned.saturating_add(self.retrained))
+    }
+}
+
+#[derive(Default)]
+pub struct Downs(BTreeMap<LinkId, FlapCount>);
+
+/// Downs that were the link's own doing.
+pub struct Involuntary {
+    pub link: LinkId,
+    pub downs: Counted,
+    /// Those that no event has told of, because it was up again before it was looked at.
+    pub untold: u64,
+}
+
+impl Downs {
+    pub fn note(&mut self, link: LinkId, witness: DownSource, count: u64, now: MonotonicTime) {
+        let flaps = self.0.entry(link).or_default();
+        let before = flaps.total();
+        let seen = match witness {
+            DownSource::Counter { end, .. } => &mut flaps.at_each_end[usize::from(end != link[0])],
+            DownSource::Rescan => &mut flaps.rescanned,
+            DownSource::Retraining => &mut flaps.retrained,
+        };
+        (*seen, flaps.active) = (seen.saturating_add(count), now);
+        flaps.told += u64::from(matches!(witness, DownSource::Rescan));
+        if flaps.total() > before {
+            let is_short = matches!(witness, DownSource::Counter { is_lower_bound: true, .. });
+            flaps.is_lower_bound = is_short || (flaps.is_lower_bound && before > flaps.judged);
+            (flaps.first, flaps.last) = (if before == flaps.judged { now } else { flaps.first }, now);
+        }
+    }
+
+    /// The downs so far count for nothing, even when another witness tells of them later.
+    pub fn excuse(&mut self, is_meant: impl Fn(&LinkId) -> bool) {
+        self.0.iter_mut().filter(|(link, _)| is_meant(link)).for_each(|(_, flaps)| flaps.judged = flaps.total());
+    }
+
+    pub fn is_unjudged(&self, link: LinkId) -> bool {
+        self.0.get(&link).is_some_and(|flaps| flaps.total() > flaps.judged)
+    }
+}
+
+/// Takes out of `downs` those that can be judged by now.
+pub fn judge(downs: &mut Downs, monitor: &Monitor, now: MonotonicTime) -> Vec<Involuntary> {
+    let mut involuntary = Vec::new();
+    downs.0.retain(|&link, flaps| {
+        let Some(is_up) = monitor.subnet.links().get(&link).filter(|link| !link.retired).map(|link| link.up) else {
+            return false;
+        };
+        let (total, count) = (flaps.total(), flaps.total() - flaps.judged);
+        let is_own = (count > 0).then(|| is_links_own(monitor, link, flaps, is_up, now)).flatten();
+        if let Some(is_own) = is_own {
+            let untold = total.saturating_sub(flaps.told);
+            let downs = Counted {
+                is_lower_bound: flaps.is_lower_bound,
+                ..Counted::in_one_reading((flaps.first, flaps.last), count)
+            };
+            involuntary.extend(is_own.then_some(Involuntary { link, downs, untold }));
+            (flaps.judged, flaps.told) = (total, total);
+        }
+        // An end that was cut off tells its count only when the link is back.
+        if !is_up {
+            flaps.active = now;
+        }
+        total > flaps.judged || now.since(flaps.active) <= monitor.freshness()
+    });
+    involuntary
+}
+
+/// `None` while it is too early to say.
+fn is_links_own(monitor: &Monitor, link: LinkId, flaps: &FlapCount, is_up: bool, now: MonotonicTime) -> Option<bool> {
+    if flaps.total() - flaps.judged >= MORE_THAN_A_REBOOT {
+        return Some(true);
+    }
+    if monitor.interventions.account_for(link, now) {
+        return Some(false);
+    }
+    let is_overdue = now.since(flaps.first) > monitor.policy.rules.reboot_grace;
+    let mut is_known =
+        is_up && link.iter().any(|&end| monitor.subnet.read_at(end) >= Some(flaps.last + monitor.rescan_lag()));
+    for end in link {
+        match presence::of(monitor, end.guid, now) {
+            Presence::Rebooting => return Some(false),
+            // Only its next word tells a crash from a cable that also carries the agent's traffic.
+            Presence::Heard(heard) => is_known &= heard > flaps.first || is_overdue,
+            _ if presence::is_starting(monitor, end.guid, now) => return Some(false),
+            _ if monitor.subnet.is_switch(end.guid) => {}
+            // Its next reading shows whether a reboot has reset its counters.
+            _ => {
+                is_known &=
+                    monitor.ledger.port_totals(end).is_none_or(|port_totals| port_totals.read_at() > flaps.first)
+                        || is_overdue
+            }
+        }
+    }
+    is_known.then_some(true)
+}
+
+pub fn examine(findings: &mut Findings) {
+    let (monitor, rules, now) = (findings.monitor, findings.rules, findings.now.monotonic);
+    for &port in monitor.evidence.all().keys().filter(|_| rules.is_on(ProblemKind::Flapping)) {
+        let Some(downs) = monitor.evidence.after(port, Signal::Downs, now - rules.flapping_window) else { continue };
+        let Some((peer, link)) = findings.subnet.peer(port).zip(findings.subnet.link_at(port)) else { continue };
+        let ends = monitor.switch_first([port, peer]);
+        let is_enough = downs.count >= rules.flapping_downs.into() || findings.is_open(ProblemKind::Flapping, port);
+        if !is_enough || now.since(downs.to) > rules.quiet {
+            continue;
+        }
+        findings.explained.insert([port, peer]);
+        findings.account_for(&ends, &[Counter::LinkErrorRecovery, Counter::XmitDiscards]);
+        findings.pass.superseded.insert(id(ProblemKind::LinkDown, port));
+        let (times, span) = (
+            downs.at_least().to_owned() + &counted(downs.count, "time"),
+            rough_duration(now.since(downs.from).max(monitor.sweep_period())),
+        );
+        let summary =
+            format!("The link between {} is flapping: it has gone down {times} in {span}", findings.names(&ends));
+        let state = if link.up { "up" } else { "down" };
+        findings
+            .add(ProblemKind::Flapping, Severity::Critical, &ends, summary)
+            .evidence([format!("It last went down {} ago, and is {state} now", rough_duration(now.since(downs.to)))])
+            .since(downs.from)
+            .weight(downs.count as f64)
+            .keyed(port)
+            .rearming(port, [Signal::Downs])
+            .action(
+                "Each flap makes the subnet manager reroute: disable the port, then reseat, clean or replace the cable",
+            );
+    }
+}

@@ -1,0 +1,36 @@
+//! Trouble with the store, which loses history but does not stop the monitoring.
+
+use super::findings::Findings;
+use crate::model::{ProblemKind, Severity};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct StoreErrors {
+    pub commit_error: Option<String>,
+    pub archive_error: Option<String>,
+    /// What has been set aside.
+    pub damaged: Vec<String>,
+}
+
+pub fn examine(findings: &mut Findings) {
+    let StoreErrors { commit_error, archive_error, damaged } = &findings.monitor.store_errors;
+    if let Some(error) = commit_error.as_ref().or(archive_error.as_ref()) {
+        let what = if commit_error.is_some() { "Nothing is being stored" } else { "The past hours cannot be archived" };
+        findings
+            .add(ProblemKind::Store, Severity::Critical, &[], format!("{what}: {error}"))
+            .keyed("writing")
+            .evidence(["Monitoring and notifications go on, and agents keep what is not stored".to_owned()])
+            .action("Make room on that disk, or mend it. Storing then resumes by itself");
+    }
+    if !damaged.is_empty() {
+        findings
+            .add(
+                ProblemKind::Store,
+                Severity::Warning,
+                &[],
+                "Part of the history was damaged, and has been set aside".to_owned(),
+            )
+            .keyed("damage")
+            .evidence(damaged.iter().take(8).cloned())
+            .action("Check the disk. Restore a backup, or delete those folders to accept the loss");
+    }
+}

@@ -1,0 +1,11 @@
+//! The aggregator's logic. It does no I/O, and takes time as an argument.
+//!
+//! `docs/architecture.md` shows which layer may use which.
+
+pub mod alerts;
+pub mod counters;
+pub mod diagnose;
+pub mod format;
+pub mod model;
+pub mod monitor;
+pub mod topology;

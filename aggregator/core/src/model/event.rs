@@ -1,0 +1,75 @@
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::end::End;
+use super::problem::{Problem, Severity};
+
+/// Something that happened, with the names of that time.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Event {
+    /// Rises with each event.
+    pub id: u64,
+    pub time: Timestamp,
+    pub kind: EventKind,
+    pub severity: Severity,
+    pub summary: String,
+    pub ends: Vec<End>,
+    /// More than 1 if it also stands for earlier ones like it, which were not recorded.
+    pub count: u64,
+    pub trap: Option<u16>,
+    pub problem: Option<Box<Problem>>,
+}
+
+impl Event {
+    /// Its id is given when it is recorded.
+    pub fn new(kind: EventKind, time: Timestamp, ends: Vec<End>, summary: String) -> Self {
+        let is_bad = matches!(kind, EventKind::LinkDown | EventKind::LinkBounced | EventKind::BatchesDropped);
+        let severity = if is_bad { Severity::Warning } else { Severity::Info };
+        Self { id: 0, time, kind, severity, summary, ends, count: 1, trap: None, problem: None }
+    }
+
+    pub fn of_problem(kind: EventKind, id: u64, problem: Problem, time: Timestamp) -> Self {
+        let (severity, summary, ends) = (problem.severity, problem.summary.clone(), problem.ends.clone());
+        Self { id, time, kind, severity, summary, ends, count: 1, trap: None, problem: Some(Box::new(problem)) }
+    }
+
+    pub fn involved(&self) -> impl Iterator<Item = &End> {
+        self.ends.iter().chain(self.problem.iter().flat_map(|problem| &problem.affected))
+    }
+}
+
+/// The order is part of the store: add at the end only.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, clap::ValueEnum, ToSchema,
+)]
+#[serde(rename_all = "snake_case")]
+#[value(rename_all = "snake_case")]
+pub enum EventKind {
+    LinkDown,
+    LinkUp,
+    CountersCleared,
+    OutsideReset,
+    HostRebooted,
+    SmChanged,
+    BatchesDropped,
+    AgentStopped,
+    LinkBounced,
+    Trap,
+    ProblemOpened,
+    ProblemWorsened,
+    ProblemResolved,
+    Forgotten,
+    SilenceChanged,
+    PortChanged,
+    CountersReset,
+    /// Only sent, by `ibscope notify test`.
+    #[value(skip)]
+    Test,
+}
+
+impl EventKind {
+    pub fn is_of_a_problem(self) -> bool {
+        matches!(self, Self::ProblemOpened | Self::ProblemWorsened | Self::ProblemResolved)
+    }
+}

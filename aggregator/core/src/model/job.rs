@@ -1,0 +1,60 @@
+//! What the monitor asks of the fabric.
+
+use std::sync::Arc;
+
+use ibscope_common::counter::CounterSet;
+use ibscope_common::mad::DirectedPath;
+use ibscope_common::{Guid, Lid, PortId};
+
+use super::discovery::{Hints, RescanTarget};
+
+#[derive(Debug)]
+pub enum Job {
+    Discover(Arc<Hints>),
+    Rescan(RescanTarget, Arc<Hints>),
+    /// With `confirm`, each LID is checked before it is trusted.
+    Sweep {
+        targets: Vec<Target>,
+        confirm: bool,
+    },
+    /// Reads and clears between sweeps. Each LID is checked first.
+    CounterOps(Vec<Target>),
+    ReadFec(Vec<FecTarget>),
+    /// Ports on which a subnet manager runs.
+    AskManagers(Vec<NodeAddress>),
+    AskSa,
+}
+
+/// Ports that answer at one LID.
+#[derive(Clone, Debug)]
+pub struct Target {
+    /// The port that has the LID: port 0 of a switch.
+    pub lid_port: PortId,
+    pub lid: Lid,
+    /// To read.
+    pub ports: Vec<u8>,
+    pub clears: Vec<(u8, CounterSet)>,
+    /// What an operator wants cleared, however little it holds.
+    pub resets: Vec<(u8, CounterSet)>,
+}
+
+impl Target {
+    pub fn new(lid_port: PortId, lid: Lid, ports: Vec<u8>) -> Self {
+        Self { lid_port, lid, ports, clears: Vec::new(), resets: Vec::new() }
+    }
+}
+
+#[derive(Debug)]
+pub struct FecTarget {
+    pub target: Target,
+    pub wants_tick: bool,
+}
+
+/// All the ways to address a switch, or an adapter's port.
+#[derive(Clone, Debug)]
+pub struct NodeAddress {
+    pub lid_port: PortId,
+    pub port_guid: Guid,
+    pub lid: Lid,
+    pub path: DirectedPath,
+}

@@ -1,0 +1,22 @@
+//! The plain data that every layer shares: time, events, problems, and the poller's jobs and reports.
+
+mod clock;
+mod discovery;
+mod end;
+mod event;
+mod job;
+mod problem;
+mod report;
+pub mod time;
+mod token_bucket;
+mod units;
+
+pub use clock::{Clock, MonotonicTime, Now};
+pub use discovery::{DiscoveryError, DiscoveryResult, Duplicate, Hints, RescanTarget, Source};
+pub use end::{End, LinkId, link_id, natural_order};
+pub use event::{Event, EventKind};
+pub use job::{FecTarget, Job, NodeAddress, Target};
+pub use problem::{Problem, ProblemKind, Severity};
+pub use report::{FecReadings, NodeReadings, OtherManager, ReadError, Report, SubnetManager, SweepSummary};
+pub use token_bucket::{RateLimit, TokenBucket};
+pub use units::{at_least, counted, rough_duration, scaled, shorten, word};

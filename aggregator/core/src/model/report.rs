@@ -1,0 +1,102 @@
+//! What the fabric answers.
+
+use std::time::Duration;
+
+use ibscope_common::mad::perf::FecBlocks;
+use ibscope_common::mad::{Loss, MadError, Traps};
+use ibscope_common::pma::Snapshot;
+use ibscope_common::subscription::SubscribeError;
+use ibscope_common::{Guid, Lid, PortId};
+
+use super::discovery::{DiscoveryError, DiscoveryResult, RescanTarget};
+
+#[derive(Debug)]
+pub enum Report {
+    Discovered(Result<DiscoveryResult, DiscoveryError>),
+    Rescanned(RescanTarget, Option<DiscoveryResult>),
+    Read(NodeReadings),
+    /// After the readouts of a sweep.
+    Swept(SweepSummary),
+    CounterOpsDone,
+    FecRead(FecReadings),
+    FecDone,
+    Managers(Vec<OtherManager>),
+    SaCapabilities(Option<Vec<&'static str>>),
+    Subscribed(Result<(), SubscribeError>),
+    Trapped(Traps),
+}
+
+#[derive(Clone, Debug)]
+pub struct SweepSummary {
+    /// On the transport's clock.
+    pub started: Duration,
+    pub duration: Duration,
+    pub mads: u64,
+    pub ports_read: usize,
+    /// How many it was to read.
+    pub devices: usize,
+    /// Since the sweep before.
+    pub loss: Loss,
+    pub manager: Result<Option<SubnetManager>, MadError>,
+    /// Another manager has taken over, or ours has restarted: any LID may have moved.
+    pub manager_changed: bool,
+    /// The partition in which counters are read, if our port is only a limited member of it.
+    pub limited_in: Option<u16>,
+}
+
+#[derive(Debug)]
+pub struct NodeReadings {
+    pub lid_port: PortId,
+    pub snapshots: Vec<(u8, Snapshot)>,
+    /// The LID was seen to belong to the holder just before.
+    pub confirmed: bool,
+    /// Why a port was not read, if one was not.
+    pub error: Option<ReadError>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ReadError {
+    Failed(MadError),
+    /// Another port answers at the LID.
+    Moved,
+    /// The SA does not say whose the LID is, so it was not asked.
+    Unconfirmed,
+    /// It answers, but too slowly to be read whole within an interval.
+    Slow,
+}
+
+#[derive(Debug)]
+pub struct FecReadings {
+    pub lid_port: PortId,
+    pub blocks: Vec<(u8, FecBlocks)>,
+    pub tick: Option<u8>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SubnetManager {
+    pub lid: Lid,
+    pub port_guid: Guid,
+    pub is_master: bool,
+    pub priority: u8,
+    pub activity: u32,
+    /// The LID that it gave our port.
+    pub own_lid: Lid,
+}
+
+impl SubnetManager {
+    /// Whether this is still the `earlier` one, without a restart.
+    pub fn continues(self, earlier: Option<Self>) -> bool {
+        earlier.is_some_and(|earlier| {
+            self.activity >= earlier.activity
+                && self == Self { activity: self.activity, priority: self.priority, ..earlier }
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct OtherManager {
+    pub port: PortId,
+    pub is_master: bool,
+    pub state: &'static str,
+    pub priority: u8,
+}

@@ -1,0 +1,168 @@
+//! What the aggregator knows of each agent: what it has delivered, and which adapters are its own.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use ibscope_common::sysfs::Pcie;
+use ibscope_common::text::printable;
+use ibscope_common::wire::{BatchId, BootId, HostPort};
+use ibscope_common::{Guid, PortId};
+use serde::{Deserialize, Serialize};
+
+use crate::model::MonotonicTime;
+
+/// How many of an agent's runs are remembered. The ledger refuses what repeats from older ones.
+const RUNS_KEPT: usize = 16;
+const MAX_TEXT_CHARACTERS: usize = 128;
+const MAX_LIST_ITEMS: usize = 32;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Agent {
+    /// What the host calls itself. Its name here is the one in its certificate.
+    pub host_name: String,
+    pub software: String,
+    pub boot: Option<BootId>,
+    /// The last batch of each recent run.
+    marks: Vec<BatchId>,
+    pub inventory: Vec<HostPort>,
+    adapters: BTreeSet<Guid>,
+    /// Batches that its present run has dropped for want of room.
+    pub dropped: u64,
+    /// When anything last came from it.
+    pub heard: MonotonicTime,
+    /// When it said goodbye, unless it has come back.
+    pub left: Option<MonotonicTime>,
+    /// When it came back with a new boot id.
+    pub booted: Option<MonotonicTime>,
+    /// In seconds since 1970.
+    pub certificate_expires: Option<i64>,
+}
+
+impl Agent {
+    /// Records a batch as delivered. Returns false if it was already.
+    pub fn mark(&mut self, batch: BatchId) -> bool {
+        if self.marks.iter().any(|mark| mark.run == batch.run && mark.sequence >= batch.sequence) {
+            return false;
+        }
+        self.marks.retain(|mark| mark.run != batch.run);
+        self.marks.insert(0, batch);
+        self.marks.truncate(RUNS_KEPT);
+        true
+    }
+
+    fn own_ports(&self) -> impl Iterator<Item = &HostPort> {
+        self.inventory.iter().filter(|port| self.adapters.contains(&port.id.guid))
+    }
+
+    pub fn set_inventory(&mut self, mut inventory: Vec<HostPort>) {
+        for port in &mut inventory {
+            port.addresses.truncate(MAX_LIST_ITEMS);
+            port.retransmissions.truncate(MAX_LIST_ITEMS);
+            let optional = [&mut port.firmware, &mut port.model, &mut port.board].into_iter().flatten();
+            for text in optional.chain([&mut port.device]).chain(port.retransmissions.iter_mut().map(|(name, _)| name))
+            {
+                *text = sanitize(text);
+            }
+        }
+        self.inventory = inventory;
+    }
+}
+
+/// Makes text from an agent short and safe to print.
+pub fn sanitize(text: &str) -> String {
+    printable(text.chars().take(MAX_TEXT_CHARACTERS).collect::<String>())
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Claim {
+    New,
+    Held,
+    /// The adapter is another agent's.
+    Rival,
+}
+
+#[derive(Default)]
+pub struct Agents {
+    by_name: BTreeMap<String, Agent>,
+    owners: HashMap<Guid, String>,
+    /// Who last reported an adapter that is not theirs.
+    rivals: BTreeMap<Guid, String>,
+}
+
+impl Agents {
+    pub fn restore(&mut self, name: String, agent: Agent) {
+        self.owners.extend(agent.adapters.iter().map(|&guid| (guid, name.clone())));
+        self.by_name.insert(name, agent);
+    }
+
+    pub fn all(&self) -> &BTreeMap<String, Agent> {
+        &self.by_name
+    }
+
+    pub fn entry(&mut self, name: &str) -> &mut Agent {
+        self.by_name.entry(name.to_owned()).or_default()
+    }
+
+    /// An adapter stays with the agent that first reported it.
+    pub fn claim(&mut self, name: &str, adapter: Guid) -> Claim {
+        match self.owners.get(&adapter) {
+            Some(owner) if owner == name => Claim::Held,
+            Some(_) => {
+                self.rivals.insert(adapter, name.to_owned());
+                Claim::Rival
+            }
+            None => {
+                self.owners.insert(adapter, name.to_owned());
+                self.entry(name).adapters.insert(adapter);
+                Claim::New
+            }
+        }
+    }
+
+    /// Lets any agent claim the adapter. Returns whose it was.
+    pub fn release(&mut self, adapter: Guid) -> Option<String> {
+        self.rivals.remove(&adapter);
+        let name = self.owners.remove(&adapter)?;
+        self.entry(&name).adapters.remove(&adapter);
+        Some(name)
+    }
+
+    /// Removes those of the agents that `is_away` which have no adapter, and returns their names.
+    pub fn remove_idle(&mut self, is_away: impl Fn(&str) -> bool) -> Vec<String> {
+        self.by_name
+            .extract_if(.., |name, agent| agent.adapters.is_empty() && is_away(name))
+            .map(|(name, _)| name)
+            .collect()
+    }
+
+    pub fn downgraded_pcie(&self) -> impl Iterator<Item = (PortId, Pcie)> {
+        // A virtual function reports no lanes.
+        let is_downgraded = |pcie: &Pcie| {
+            pcie.lanes > 0
+                && (pcie.lanes < pcie.max_lanes || pcie.gigatransfers_per_second < pcie.max_gigatransfers_per_second)
+        };
+        let ports = self.by_name.values().flat_map(|agent| agent.inventory.iter().map(move |port| (agent, port)));
+        ports.filter_map(move |(agent, port)| {
+            let pcie = port.pcie.filter(is_downgraded)?;
+            agent.adapters.contains(&port.id.guid).then_some((port.id, pcie))
+        })
+    }
+
+    pub fn owner(&self, adapter: Guid) -> Option<(&str, &Agent)> {
+        let name = self.owners.get(&adapter)?;
+        Some((name, self.by_name.get(name)?))
+    }
+
+    /// The ports that an agent has reported, of the adapters that are its own.
+    pub fn ports_of(&self, name: &str) -> Vec<PortId> {
+        self.by_name.get(name).into_iter().flat_map(Agent::own_ports).map(|port| port.id).collect()
+    }
+
+    pub fn rivals(&self) -> &BTreeMap<Guid, String> {
+        &self.rivals
+    }
+
+    /// What agents have said of the ports that are theirs.
+    pub fn claimed_ports(&self) -> impl Iterator<Item = &HostPort> {
+        self.by_name.values().flat_map(Agent::own_ports)
+    }
+}

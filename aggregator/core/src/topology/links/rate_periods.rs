@@ -1,0 +1,61 @@
+//! Which link each port was part of over time, and at what rate. Samples are of ports, so this is
+//! what gives a link its own history when cables are moved.
+
+use std::collections::{BTreeSet, HashMap};
+
+use ibscope_common::{PortId, Rate};
+use serde::{Deserialize, Serialize};
+
+use super::{Link, Subnet};
+use crate::model::{LinkId, Now};
+
+/// For a link whose rate changes without end. The rate of its oldest spells is then not known.
+const MAX_RATE_PERIODS: usize = 256;
+
+/// A time in which a link had one rate. It began when its ports' spell before it ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RatePeriod {
+    /// Milliseconds since 1970.
+    pub until: i64,
+    pub rate: Option<Rate>,
+}
+
+impl Link {
+    pub(super) fn end_rate_period(&mut self, now: Now) {
+        if self.earlier.len() == MAX_RATE_PERIODS {
+            self.earlier.remove(0);
+            self.earlier[0].rate = None;
+        }
+        self.earlier.push(RatePeriod { until: now.time().as_millisecond(), rate: self.rate });
+    }
+}
+
+/// Each port's spells, oldest first.
+pub struct RatePeriods(HashMap<PortId, Vec<(RatePeriod, LinkId)>>);
+
+impl RatePeriods {
+    pub fn of(subnet: &Subnet, links: &[LinkId]) -> Self {
+        let mut ports: HashMap<_, Vec<_>> = links.iter().flatten().map(|&end| (end, Vec::new())).collect();
+        for (&id, link) in subnet.links() {
+            let present = (!link.retired).then_some(RatePeriod { until: i64::MAX, rate: link.rate });
+            for end in id {
+                let Some(periods) = ports.get_mut(&end) else { continue };
+                periods.extend(link.earlier.iter().copied().chain(present).map(|period| (period, id)));
+            }
+        }
+        ports.values_mut().for_each(|periods| periods.sort_by_key(|(period, _)| period.until));
+        Self(ports)
+    }
+
+    /// Those that a time after `since` and up to `until` touches.
+    pub fn during(&self, port: PortId, since: i64, until: i64) -> &[(RatePeriod, LinkId)] {
+        let periods = self.0.get(&port).map_or(&[][..], Vec::as_slice);
+        let first = periods.partition_point(|(period, _)| period.until <= since);
+        let after_last = periods.partition_point(|(period, _)| period.until < until) + 1;
+        &periods[first..after_last.clamp(first, periods.len())]
+    }
+
+    pub fn ports(&self) -> BTreeSet<PortId> {
+        self.0.keys().copied().collect()
+    }
+}

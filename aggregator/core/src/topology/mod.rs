@@ -1,0 +1,15 @@
+//! What is cabled to what, what each node is called, and which agent reads it.
+
+mod agents;
+pub mod cabling;
+pub mod hostlist;
+mod links;
+mod names;
+mod selector;
+
+pub use agents::{Agents, Claim, sanitize};
+pub use links::{Link, RatePeriods, Subnet, SubnetInfo};
+pub use names::{NameMap, Names};
+pub use selector::{Selection, SelectorError, lid_in};
+
+pub use self::names::bare_switch_name;

@@ -1,0 +1,4 @@
+//! All that the aggregator asks of the fabric, in management datagrams.
+
+pub mod poll;
+pub mod routing;

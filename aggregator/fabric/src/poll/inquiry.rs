@@ -1,0 +1,169 @@
+//! What is asked of the fabric only when an operator wants it: tables, a port's particulars, and changes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures_util::future::{LocalBoxFuture, try_join_all};
+use ibscope_common::Lid;
+use ibscope_common::mad::forwarding::{
+    FIRST_MULTICAST_LID, MulticastBlock, MulticastRecord, PathRecord, SwitchInfo, UnicastBlock, UnicastRecord,
+};
+use ibscope_common::mad::perf::{Causes, DiscardDetails, ReceiveDetails};
+use ibscope_common::mad::port_change::PortChange;
+use ibscope_common::mad::smp::{NodeInfo, PartitionBlock, PortInfo};
+use ibscope_common::mad::{Address, Attribute, MadError, method};
+use ibscope_common::topology::PortState;
+use ibscope_core::model::NodeAddress;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Poller;
+
+/// Real tables have up to 128 entries.
+const MAX_PARTITION_BLOCKS: u16 = 8;
+
+type Work = dyn for<'a> FnOnce(&'a Poller) -> LocalBoxFuture<'a, ()> + Send + Sync;
+
+/// Work for the poller's thread, which passes on its own result.
+pub struct OnDemandQuery(pub Box<Work>);
+
+/// Each is `None` if the device did not say.
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct PortFacts {
+    /// P_Keys as in `0xffff`, whose top bit is full membership.
+    pub partitions: Option<Vec<String>>,
+    /// These two are the hardware's 16-bit counts since its last reset.
+    pub error_details: Option<BTreeMap<String, u16>>,
+    pub discard_details: Option<BTreeMap<String, u16>>,
+}
+
+impl Poller {
+    /// An address at which the node has just answered. `None` if it may not be sent SMPs.
+    async fn reach(&self, place: &NodeAddress) -> Result<Option<(Address, NodeInfo)>, MadError> {
+        let Some(to) = self.access.keyed(self.client.along(place.path.clone()), place.port_guid) else {
+            return Ok(None);
+        };
+        let answer = self.client.get::<NodeInfo>(place.lid_port.guid, &to, 0).await;
+        let info = answer.inspect_err(|error| self.access.doubt_key(place.port_guid, error))?;
+        if info.guid() == place.lid_port.guid { Ok(Some((to, info))) } else { Err(MadError::WrongAnswer) }
+    }
+
+    /// The blocks of a switch's unicast table that are `wanted`, or all. One that is left out has no routes.
+    pub async fn unicast(
+        &self,
+        switch: &NodeAddress,
+        wanted: Option<&BTreeSet<u16>>,
+    ) -> Result<BTreeMap<u16, UnicastBlock>, MadError> {
+        let is_wanted = |number: &u16| wanted.is_none_or(|wanted| wanted.contains(number));
+        let Some((to, _)) = self.reach(switch).await? else {
+            let only = wanted.filter(|wanted| wanted.len() == 1).and_then(BTreeSet::first).copied();
+            let records = self.access.sa.table(&self.client, &UnicastRecord::of(switch.lid, only)).await?;
+            return Ok(records
+                .iter()
+                .map(|record| (record.number.get(), record.block))
+                .filter(|(n, _)| is_wanted(n))
+                .collect());
+        };
+        let top = self.client.get::<SwitchInfo>(switch.lid_port.guid, &to, 0).await?.unicast_top.get();
+        let reads = (0..=top / UnicastBlock::LIDS).filter(is_wanted).map(async |number| {
+            let mut block: UnicastBlock = self.client.get(switch.lid_port.guid, &to, number.into()).await?;
+            let in_use = usize::from(top - number * UnicastBlock::LIDS) + 1;
+            block.0.iter_mut().skip(in_use).for_each(|port| *port = UnicastBlock::NO_ROUTE);
+            Ok::<_, MadError>((number, block))
+        });
+        Ok(try_join_all(reads).await?.into_iter().collect())
+    }
+
+    /// Each multicast LID with each port that it is sent out of.
+    pub async fn multicast(&self, switch: &NodeAddress) -> Result<BTreeSet<(Lid, u8)>, MadError> {
+        let Some((to, node)) = self.reach(switch).await? else {
+            let records = self.access.sa.table(&self.client, &MulticastRecord::of(switch.lid)).await?;
+            return Ok(records.iter().flat_map(MulticastRecord::entries).collect());
+        };
+        let entries = self.client.get::<SwitchInfo>(node.guid(), &to, 0).await?.multicast_entries();
+        let parts = (0..entries.div_ceil(MulticastBlock::LIDS))
+            .flat_map(|block| (0..=node.port_count / 16).map(move |position| (position, block)));
+        let reads = parts.map(async |(position, block)| {
+            let answer =
+                self.client.get::<MulticastBlock>(node.guid(), &to, MulticastBlock::modifier(position, block)).await;
+            answer.map(|masks| masks.entries(position, block))
+        });
+        let all = try_join_all(reads).await?.into_iter().flatten();
+        Ok(all.filter(|(lid, _)| lid.0 < FIRST_MULTICAST_LID + entries).collect())
+    }
+
+    pub async fn path(&self, source: Lid, destination: Lid) -> Result<Option<PathRecord>, MadError> {
+        let paths = self.access.sa.table(&self.client, &PathRecord::between(source, destination)).await?;
+        Ok(paths.into_iter().next())
+    }
+
+    /// Our own adapter's driver would answer about the details with other data, so it is not asked.
+    pub async fn facts(&self, place: &NodeAddress, port: u8) -> PortFacts {
+        let Ok(reached) = self.reach(place).await else { return PortFacts::default() };
+        let partitions = async {
+            let (to, node) = reached?;
+            let capacity = if place.lid_port.port == 0 && port != 0 {
+                self.client.get::<SwitchInfo>(node.guid(), &to, 0).await.ok()?.partition_capacity
+            } else {
+                node.partition_capacity
+            };
+            let of_port = if place.lid_port.port == 0 { u32::from(port) << 16 } else { 0 };
+            let reads = (0..capacity.get().div_ceil(32).clamp(1, MAX_PARTITION_BLOCKS))
+                .map(|block| self.client.get::<PartitionBlock>(node.guid(), &to, of_port | u32::from(block)));
+            let pkeys = try_join_all(reads).await.ok()?.into_iter().flat_map(|block| block.0).map(|pkey| pkey.get());
+            Some(pkeys.filter(|pkey| pkey & 0x7FFF != 0).map(|pkey| format!("{pkey:#06x}")).collect())
+        };
+        let (partitions, error_details, discard_details) = tokio::join!(
+            partitions,
+            self.causes::<{ ReceiveDetails::ID }>(place, port),
+            self.causes::<{ DiscardDetails::ID }>(place, port)
+        );
+        PortFacts { partitions, error_details, discard_details }
+    }
+
+    async fn causes<const ID: u16>(&self, place: &NodeAddress, port: u8) -> Option<BTreeMap<String, u16>> {
+        let to = (place.lid.is_unicast() && !place.path.hops().is_empty()).then(|| self.client.at_lid(place.lid))?;
+        let causes =
+            self.client.ask(method::GET, place.lid_port.guid, &to, 0, &Causes::<ID>::of(port)).await.ok()?.value;
+        (causes.port == port).then(|| causes.named().map(|(name, count)| (name.to_owned(), count)).collect())
+    }
+
+    /// Returns whether there was anything to do. With `dry_run` it stops short of the Set.
+    pub async fn change_port(
+        &self,
+        switch: &NodeAddress,
+        port: u8,
+        change: PortChange,
+        dry_run: bool,
+    ) -> Result<bool, String> {
+        let unread = |error: MadError| format!("its switch cannot be read: {error}");
+        let (to, _) =
+            self.reach(switch).await.map_err(unread)?.ok_or("it takes an SMP, and none may be sent to its switch")?;
+        let guid = switch.lid_port.guid;
+        let lid_port: PortInfo = self.client.get(guid, &to, 0).await.map_err(unread)?;
+        let modifier =
+            u32::from(port) | if lid_port.has_extended_speeds() { PortInfo::KNOWS_EXTENDED_SPEEDS } else { 0 };
+        let before: PortInfo = self.client.get(guid, &to, modifier).await.map_err(unread)?;
+        let Some(request) = change.request(&before, &lid_port)? else { return Ok(false) };
+        if dry_run {
+            return Ok(true);
+        }
+        let answer = self.client.ask(method::SET, guid, &to, modifier, &request).await;
+        let after = self.client.get::<PortInfo>(guid, &to, modifier).await;
+        let shows = |after: &PortInfo| (after.state() == PortState::Disabled) == (change == PortChange::Disable);
+        match (answer, change, after) {
+            (Err(MadError::Status(status)), ..) => Err(format!("the switch refused it with status {status:#06x}")),
+            (_, PortChange::Disable | PortChange::Enable, Ok(after)) if shows(&after) => Ok(true),
+            (Ok(_), PortChange::Disable | PortChange::Enable, Ok(_)) => {
+                Err("the switch agreed, but the port is as before".to_owned())
+            }
+            (Ok(_), ..) => Ok(true),
+            // The only way to the switch led through this port.
+            (Err(MadError::Timeout), _, Err(MadError::Timeout)) => Ok(true),
+            (Err(error @ MadError::Transport(_)), ..) => Err(format!("it may or may not have been sent: {error}")),
+            (Err(_), ..) => {
+                Err("the switch did not answer the change, which takes the M_Key even where reading does not"
+                    .to_owned())
+            }
+        }
+    }
+}

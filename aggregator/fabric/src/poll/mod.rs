@@ -1,0 +1,198 @@
+//! All that the aggregator asks of the fabric. The monitor decides what to ask, as [`Job`]s.
+
+mod access;
+mod backoff;
+mod discovery;
+mod fec;
+mod inquiry;
+mod lids;
+mod manager;
+mod sa_client;
+mod sweep;
+
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::time::Duration;
+
+pub use access::{Access, Discovery};
+pub use discovery::Records;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use ibscope_common::mad::{Client, Transport};
+use ibscope_common::subscription::Subscription;
+use ibscope_common::supervisor::Heartbeat;
+use ibscope_core::model::{Job, Report, SubnetManager, SweepSummary, Target};
+pub use inquiry::{OnDemandQuery, PortFacts};
+use lids::Lids;
+use sweep::Sweeper;
+use tokio::sync::{Mutex, mpsc};
+
+/// The longest that a restarted subnet manager goes without our subscription.
+const RENEW_SUBSCRIPTION_EVERY: Duration = Duration::from_secs(3);
+/// The first trap is passed on at once, and those of a storm together.
+const PAUSE_AFTER_TRAPS: Duration = Duration::from_millis(5);
+
+/// The aggregator's way into a subnet.
+pub struct LocalPort {
+    pub transport: Box<dyn Transport + Send>,
+    pub name: String,
+    pub simulated: bool,
+}
+
+/// For a progress bar on another thread.
+#[derive(Default)]
+pub struct Progress {
+    pub nodes_found: AtomicUsize,
+    pub ports_read: AtomicUsize,
+    pub ports_to_read: AtomicUsize,
+}
+
+pub struct Poller {
+    pub client: Client,
+    pub progress: Arc<Progress>,
+    access: Access,
+    /// Locked for a whole job, so that one port's readings never overlap.
+    sweeper: Mutex<Sweeper>,
+    /// `None` until the first look.
+    manager: RefCell<Option<Option<SubnetManager>>>,
+    subscription: Subscription,
+}
+
+impl Poller {
+    pub fn new(client: Client, access: Access, interval: Duration) -> Self {
+        Self {
+            client,
+            access,
+            progress: Arc::default(),
+            sweeper: Mutex::new(Sweeper::new(interval)),
+            manager: RefCell::default(),
+            subscription: Subscription::default(),
+        }
+    }
+
+    /// Performs jobs side by side until their channel closes.
+    pub fn serve(
+        &self,
+        mut jobs: mpsc::Receiver<Job>,
+        mut queries: mpsc::Receiver<OnDemandQuery>,
+        with_traps: bool,
+        heartbeat: &Heartbeat,
+        report: impl AsyncFn(Report),
+    ) {
+        self.client.run(async {
+            let (mut running, mut listening) = (FuturesUnordered::new(), std::pin::pin!(self.listen(&report)));
+            let mut answering = std::pin::pin!(async {
+                while let Some(query) = queries.recv().await {
+                    query.0(self).await;
+                }
+                std::future::pending::<()>().await
+            });
+            let mut next_beat = self.client.now();
+            loop {
+                tokio::select! {
+                    () = self.client.sleep_until(next_beat) => {
+                        heartbeat.beat();
+                        next_beat = self.client.now() + Heartbeat::EVERY;
+                    }
+                    job = jobs.recv() => match job {
+                        Some(job) => running.push(self.perform(job, &report)),
+                        None => return,
+                    },
+                    Some(()) = running.next() => {}
+                    () = &mut answering => {}
+                    () = &mut listening, if with_traps => {}
+                }
+            }
+        });
+        self.client.run(self.subscription.withdraw(&self.client));
+    }
+
+    /// Keeps up a subscription to all traps, and reports them. It never ends.
+    pub async fn listen(&self, report: &impl AsyncFn(Report)) {
+        let client = &self.client;
+        // The first discovery reads the keys.
+        while self.access.source().is_none() {
+            client.sleep_until(client.now() + PAUSE_AFTER_TRAPS).await;
+        }
+        let terms = async || manager::subscription_terms(client, &self.access).await;
+        let on_change = async |result| report(Report::Subscribed(result)).await;
+        let forward = async {
+            loop {
+                report(Report::Trapped(client.traps().await)).await;
+                client.sleep_until(client.now() + PAUSE_AFTER_TRAPS).await;
+            }
+        };
+        tokio::join!(self.subscription.keep(client, RENEW_SUBSCRIPTION_EVERY, terms, on_change), forward);
+    }
+
+    /// Performs one job to its end.
+    pub fn complete(&self, job: Job) -> Vec<Report> {
+        let reports = RefCell::new(Vec::new());
+        self.client.run(self.perform(job, &async |report| reports.borrow_mut().push(report)));
+        reports.into_inner()
+    }
+
+    pub async fn perform(&self, job: Job, report: &impl AsyncFn(Report)) {
+        let (client, access) = (&self.client, &self.access);
+        let last = match job {
+            Job::Discover(hints) => {
+                Report::Discovered(discovery::discover(client, access, &hints, &self.progress).await)
+            }
+            Job::Rescan(target, hints) => {
+                let found = discovery::examine(client, access, &target, &hints, &self.progress).await;
+                Report::Rescanned(target, found)
+            }
+            Job::Sweep { targets, confirm } => Report::Swept(self.sweep(targets, confirm, report).await),
+            Job::CounterOps(targets) => {
+                let report = async |readings| report(Report::Read(readings)).await;
+                let lids = Lids::of(client, access, targets.iter().map(|target| target.lid)).await;
+                self.sweeper.lock().await.visit_all(client, targets, Some(&lids), &self.progress, report).await;
+                Report::CounterOpsDone
+            }
+            Job::ReadFec(targets) => {
+                fec::read_all(client, access, targets, async |details| report(Report::FecRead(details)).await).await;
+                Report::FecDone
+            }
+            Job::AskManagers(ports) => Report::Managers(manager::ask_others(client, access, ports).await),
+            Job::AskSa => Report::SaCapabilities(manager::sa_capabilities(client, access).await),
+        };
+        report(last).await;
+    }
+
+    async fn sweep(&self, mut targets: Vec<Target>, confirm: bool, report: &impl AsyncFn(Report)) -> SweepSummary {
+        let client = &self.client;
+        let mut sweeper = self.sweeper.lock().await;
+        let (started, sent_before) = (client.now(), client.sent());
+        let membership = access::check_membership(client);
+        if membership.is_err() {
+            targets.clear();
+        }
+        let manager = membership.clone().and(manager::find(client, &self.access).await);
+        let current = manager.clone().unwrap_or_default();
+        let previous = self.manager.replace(Some(current));
+        let manager_changed = previous.zip(current).is_some_and(|(previous, current)| !current.continues(previous));
+        if manager_changed {
+            client.forget_redirects();
+        }
+        let lids = match confirm || manager_changed {
+            true => Some(Lids::of(client, &self.access, targets.iter().map(|target| target.lid)).await),
+            false => None,
+        };
+        let report = async |readings| report(Report::Read(readings)).await;
+        sweeper.forget_all_but(&targets);
+        let devices = targets.len();
+        let ports_read = sweeper.visit_all(client, targets, lids.as_ref(), &self.progress, report).await;
+        SweepSummary {
+            started,
+            duration: client.now() - started,
+            mads: client.sent() - sent_before,
+            ports_read,
+            devices,
+            loss: client.take_loss(),
+            manager,
+            manager_changed,
+            limited_in: membership.is_ok_and(|own| own.is_some_and(|own| !own.is_full)).then(|| client.pkey() & 0x7FFF),
+        }
+    }
+}

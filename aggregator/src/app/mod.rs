@@ -1,0 +1,9 @@
+//! The programs that the layers are put together into, and their settings.
+
+pub mod demo;
+mod files;
+pub mod scan;
+pub mod serve;
+pub mod settings;
+
+pub use files::{read_cabling, read_name_map};

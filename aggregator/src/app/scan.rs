@@ -1,0 +1,67 @@
+//! One read-only pass over the fabric: the daemon's own monitor, stopped after its first sweep.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc;
+use std::sync::mpsc::RecvTimeoutError;
+use std::time::Duration;
+
+use anyhow::bail;
+use ibscope_common::wire::BootId;
+use ibscope_core::model::{Clock, Job, Now};
+use ibscope_core::monitor::{Action, Input, Monitor, Policy};
+use ibscope_fabric::poll::Progress;
+use indicatif::ProgressBar;
+use jiff::Timestamp;
+
+use super::settings::Settings;
+
+/// For one slow device. No next sweep is waiting.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub fn scan(settings: &Settings) -> anyhow::Result<(Monitor, Now)> {
+    let policy = settings.policy()?;
+    let poller = settings.poller(settings.open_port()?.transport, PATIENCE);
+    let clock = Clock::resume(None, BootId(0), poller.client.now(), Timestamp::now());
+    let now = || clock.at(poller.client.now(), Timestamp::now());
+    let mut monitor =
+        Monitor::new(Policy { clears: false, one_pass: true, discover_every: Duration::MAX, ..policy }, clock.boot);
+    let (working, finished) = mpsc::channel::<()>();
+    let progress = poller.progress.clone();
+    let drawing = std::thread::spawn(move || draw(&progress, &finished));
+    let perform = |monitor: &mut Monitor, is_wanted: fn(&Job) -> bool| {
+        for action in monitor.act(now()) {
+            if let Action::Poll(job) = action
+                && is_wanted(&job)
+            {
+                poller
+                    .complete(job)
+                    .into_iter()
+                    .for_each(|report| monitor.handle(Input::Fabric(Box::new(report)), now()));
+            }
+        }
+    };
+    while monitor.sweeps.count == 0 && monitor.fabric_error.is_none() {
+        perform(&mut monitor, |_| true);
+    }
+    perform(&mut monitor, |job| matches!(job, Job::AskManagers(_) | Job::ReadFec(_)));
+    monitor.compare_with_plan(now());
+    drop(working);
+    let _ = drawing.join();
+    if let Some(error) = &monitor.fabric_error {
+        bail!("cannot reach the fabric: {error}");
+    }
+    Ok((monitor, now()))
+}
+
+/// indicatif draws nothing unless standard error is a terminal.
+fn draw(progress: &Progress, finished: &mpsc::Receiver<()>) {
+    let bar = ProgressBar::new_spinner();
+    while finished.recv_timeout(Duration::from_millis(80)) == Err(RecvTimeoutError::Timeout) {
+        bar.set_message(match progress.ports_to_read.load(Relaxed) {
+            0 => format!("Discovering: {} nodes", progress.nodes_found.load(Relaxed)),
+            all => format!("Reading counters: {} of {all} ports", progress.ports_read.load(Relaxed)),
+        });
+        bar.tick();
+    }
+    bar.finish_and_clear();
+}

@@ -1,0 +1,257 @@
+//! Starting the aggregator's parts, and stopping them in order.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use axum::Router;
+use ibscope_certs::Credentials;
+use ibscope_common::mad::Transport;
+use ibscope_common::supervisor::Heartbeat;
+use ibscope_common::text::{FileError, printable};
+use ibscope_common::wire::Close;
+use ibscope_common::{daemon, supervisor, uptime};
+use ibscope_core::model::Clock;
+use ibscope_core::monitor::{Input, Monitor};
+use ibscope_fabric::poll::{LocalPort, OnDemandQuery};
+use ibscope_store::Store;
+use jiff::Timestamp;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::{mpsc, watch};
+use tokio::task::spawn_blocking;
+use tokio_util::sync::CancellationToken;
+
+use super::settings::Settings;
+use crate::api::{Budget, socket};
+use crate::daemon::ingest::Gate;
+use crate::daemon::{Engine, Message, Shared, ingest, neighbours};
+use crate::export::{metrics, remote_write};
+use crate::web::http;
+use crate::{api, web};
+
+/// Over TCP.
+const QUERIES_AT_ONCE: usize = 4;
+const ANSWER_WITHIN: Duration = Duration::from_secs(30);
+const TICK: Duration = Duration::from_millis(50);
+const ENGINE_QUEUE: usize = 8_192;
+const JOB_QUEUE: usize = 4_096;
+const RETRY_SEALING_AFTER: Duration = Duration::from_secs(20);
+const LOOK_FOR_DAMAGE_EVERY: Duration = Duration::from_secs(2);
+
+/// An aggregator that has its store and its sockets, so that little can fail any more.
+pub struct Aggregator {
+    pub shared: Arc<Shared>,
+    settings: Settings,
+    transport: Box<dyn Transport + Send>,
+    store: Store,
+    messages: mpsc::Receiver<Message>,
+    queries: mpsc::Receiver<OnDemandQuery>,
+    agents: Option<(quinn::Endpoint, Arc<Gate>)>,
+    api: (tokio::net::UnixListener, socket::Bound),
+    http: Option<http::Listener>,
+}
+
+impl Aggregator {
+    /// Blocks while the store opens. Call it inside the runtime.
+    pub fn open(settings: Settings, port: LocalPort) -> anyhow::Result<Self> {
+        let mut monitor = Monitor::new(settings.policy()?, daemon::boot_id()?);
+        let credentials = settings.certs.as_deref().map(Credentials::load).transpose()?;
+        let http = settings.http_options().map(http::Listener::bind).transpose()?;
+        let (store, records) = Store::open(&settings.state_dir, settings.retention())?;
+        let written = monitor
+            .restore(records)
+            .with_context(|| format!("the store in {} is damaged", settings.state_dir.display()))?;
+        let clock = Clock::resume(written, daemon::boot_id()?, uptime(), Timestamp::now());
+        let agents = credentials.map(|credentials| ingest::listen(settings.listen, credentials)).transpose()?;
+        if agents.is_some() {
+            monitor.wait_for_replay(clock.now());
+        }
+        let socket_path = settings.socket.clone().map_or_else(socket::for_daemon, Ok)?;
+        let api = socket::bind(&socket_path)?;
+        let listen = agents.as_ref().map(|(endpoint, _)| endpoint.local_addr()).transpose()?;
+        tracing::info!("watching the fabric from {}; the API is on {}", port.name, socket_path.display());
+        match listen {
+            Some(address) => tracing::info!("listening for agents on {address}"),
+            None => tracing::info!("running with no agents, since no certificates are set"),
+        }
+        http.iter().for_each(|http| tracing::info!("the web page is on {}", http.url));
+        let (engine, messages) = mpsc::channel(ENGINE_QUEUE);
+        let (to_poller, queries) = mpsc::channel(JOB_QUEUE);
+        let shared = Shared {
+            engine,
+            queries: to_poller,
+            notifiers: watch::Sender::new(settings.notify.clone()),
+            last_event: watch::Sender::new(monitor.last_event()),
+            monitor: monitor.into(),
+            archive: store.archive(),
+            clock,
+            interval: settings.interval,
+            keep_events: settings.keep_events,
+            wants_traps: settings.traps,
+            started: clock.now().time(),
+            simulated: port.simulated,
+            local_port: port.name,
+            listen,
+            http: http.as_ref().map(|http| http.url.clone()),
+            health: Default::default(),
+            changing_ports: Default::default(),
+            head_finished: Default::default(),
+        };
+        Ok(Self {
+            shared: Arc::new(shared),
+            settings,
+            transport: port.transport,
+            store,
+            messages,
+            queries,
+            agents,
+            api,
+            http,
+        })
+    }
+
+    /// Runs until `stop` is cancelled, and stores what it has before it returns.
+    pub async fn run(self, stop: CancellationToken) -> anyhow::Result<()> {
+        let Self { shared, settings, transport, store, messages, queries, agents, api: (listener, _bound), http } =
+            self;
+        let to_engine = shared.engine.clone();
+        let (to_poller, jobs) = mpsc::channel(JOB_QUEUE);
+        let engine = Engine::new(shared.clone(), store, to_poller);
+
+        // If either thread ends, the other is of no use.
+        let stop = stop.child_token();
+        let (engine_guard, poller_guard) = (stop.clone().drop_guard(), stop.clone().drop_guard());
+        let (engine_heartbeat, poller_heartbeat) = (Heartbeat::default(), Heartbeat::default());
+        let supervising =
+            tokio::spawn(supervisor::attend(vec![engine_heartbeat.clone(), poller_heartbeat.clone()], stop.clone()));
+        let engine = spawn_blocking(move || (engine.run(messages, &engine_heartbeat), engine_guard).0);
+        let writing = tokio::spawn(remote_write::run(settings.remote_write.clone(), shared.clone(), stop.clone()));
+        let reports = to_engine.clone();
+        let poller = spawn_blocking(move || {
+            let _guard = poller_guard;
+            let poller = settings.poller(transport, settings.interval);
+            poller.serve(jobs, queries, settings.traps, &poller_heartbeat, async |report| {
+                drop(reports.send(Message::Input(Input::Fabric(Box::new(report)))).await)
+            });
+        });
+        let sealing = tokio::spawn(seal(shared.clone(), stop.clone()));
+        let serving = tokio::spawn(api::serve(listener, shared.clone(), metrics::router()));
+        let serving_http = http.map(|http| tokio::spawn(http.serve(http_router(&shared))));
+        if !shared.simulated {
+            tokio::spawn(neighbours::follow(shared.clone()));
+        }
+        let agents = agents.map(|(endpoint, gate)| {
+            tokio::spawn(gate.clone().follow_folder(endpoint.clone(), shared.clone()));
+            tokio::spawn(ingest::accept(endpoint.clone(), gate, shared));
+            endpoint
+        });
+
+        while stop.run_until_cancelled(tokio::time::sleep(TICK)).await.is_some() {
+            // A full queue wakes the engine just as well.
+            let _ = to_engine.try_send(Message::Tick);
+        }
+
+        serving.abort();
+        serving_http.iter().for_each(|serving| serving.abort());
+        agents.iter().for_each(|endpoint| endpoint.close(Close::Stopping.into(), b"the aggregator is stopping"));
+        let _ = to_engine.send(Message::Stop).await;
+        let (store, polled, ..) = tokio::join!(engine, poller, sealing, supervising, writing);
+        if let Some(endpoint) = agents {
+            let _ = tokio::time::timeout(Duration::from_secs(1), endpoint.wait_idle()).await;
+        }
+        tracing::info!("stopped");
+        store.and(polled).map_err(|error| anyhow!("the aggregator failed: {error}"))
+    }
+}
+
+fn http_router(shared: &Arc<Shared>) -> Router {
+    let budget = Budget::new(QUERIES_AT_ONCE, ANSWER_WITHIN);
+    api::read_only(shared.clone(), &budget, metrics::router()).merge(web::router(shared.clone(), &budget))
+}
+
+/// Takes the rules, names and notifiers afresh at each signal. `running` is what the rest still follows.
+async fn reload_on(
+    mut signals: Signal,
+    shared: Arc<Shared>,
+    running: Settings,
+    load: impl Fn() -> Result<Settings, FileError> + Send + Sync + 'static,
+) {
+    let reload = Arc::new(move || {
+        let loaded = load().and_then(|settings| Ok((settings.policy()?, settings)));
+        shared.health().reload_error = loaded.as_ref().err().map(ToString::to_string);
+        match loaded {
+            Ok((policy, settings)) => {
+                shared.notifiers.send_replace(settings.notify.clone());
+                let _unless_stopping = shared.operate(|monitor, now| monitor.reload(policy, now));
+                tracing::info!("reloaded the rules, names and notifiers");
+                if running.needs_restart_for(&settings) {
+                    tracing::warn!("other settings have changed too, and take effect at the next start");
+                }
+            }
+            Err(error) => tracing::error!("keeping the old settings: {error}"),
+        }
+    });
+    while signals.recv().await.is_some() {
+        let reload = reload.clone();
+        let _ = spawn_blocking(move || reload()).await;
+    }
+}
+
+/// Maintains the archive at the start, whenever a head is finished, and again after a failure.
+async fn seal(shared: Arc<Shared>, stop: CancellationToken) {
+    let mut failure: Option<String> = None;
+    loop {
+        let (archive, stopping) = (shared.archive.clone(), stop.clone());
+        let sealed = spawn_blocking(move || archive.maintain(Timestamp::now(), &|| !stopping.is_cancelled())).await;
+        let error =
+            sealed.map_or_else(|error| Some(error.to_string()), |sealed| sealed.err().map(|error| error.to_string()));
+        if let (Some(error), None) = (&error, &failure) {
+            tracing::error!("cannot archive the past hours: {error}");
+        }
+        failure = error;
+        // A query may set something aside at any time, and an operator may remove it.
+        for look in 0.. {
+            let (shared_too, error) = (shared.clone(), failure.clone());
+            let _ = spawn_blocking(move || report_archive_state(&shared_too, error)).await;
+            tokio::select! {
+                () = shared.head_finished.notified() => break,
+                () = tokio::time::sleep(LOOK_FOR_DAMAGE_EVERY) => {}
+                () = stop.cancelled() => return,
+            }
+            if failure.is_some() && LOOK_FOR_DAMAGE_EVERY * look >= RETRY_SEALING_AFTER {
+                break;
+            }
+        }
+    }
+}
+
+fn report_archive_state(shared: &Shared, archive_error: Option<String>) {
+    let bytes = shared.archive.bytes();
+    shared.health().store_bytes = bytes;
+    let damaged = shared.archive.damaged().iter().map(|path| printable(path.as_os_str().as_encoded_bytes())).collect();
+    let _unless_stopping = shared.operate(|monitor, _| {
+        (monitor.store_errors.archive_error, monitor.store_errors.damaged) = (archive_error, damaged);
+    });
+}
+
+pub fn serve(load: impl Fn() -> Result<Settings, FileError> + Send + Sync + 'static) -> anyhow::Result<()> {
+    let settings = load()?;
+    daemon::start_logging(settings.log_level);
+    on_runtime(async {
+        let (stop, hangups) = (daemon::stop_on_signal()?, signal(SignalKind::hangup())?);
+        let aggregator = Aggregator::open(settings.clone(), settings.open_port()?)?;
+        tokio::spawn(reload_on(hangups, aggregator.shared.clone(), settings, load));
+        aggregator.run(stop).await
+    })
+}
+
+pub fn on_runtime(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    // A head node may have hundreds of cores, and the work is not on these threads.
+    const MAX_WORKERS: usize = 4;
+    let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_WORKERS));
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
+    let result = runtime.block_on(work);
+    // A long query must not hold up the exit.
+    runtime.shutdown_background();
+    result
+}

@@ -1,0 +1,280 @@
+//! The settings file, and what is built from it.
+
+mod flags;
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+pub use flags::{FabricFlags, ServeFlags};
+use ibscope_common::daemon::LevelFilter;
+use ibscope_common::mad::{Client, DEFAULT_PKEY, KeyFiles, Limits, OpenError, PortChoice, Transport, Umad};
+use ibscope_common::settings::{duration_in, number_in};
+use ibscope_common::sysfs::Sysfs;
+use ibscope_common::text::{FileError, Mistake};
+use ibscope_common::topology::NodeKind;
+use ibscope_common::{daemon, mad, settings, settings_through, wire};
+use ibscope_core::diagnose::{Rules, Thresholds};
+use ibscope_core::monitor::Policy;
+use ibscope_fabric::poll::{Access, Discovery, LocalPort, Poller};
+use ibscope_store::Retention;
+use serde::Deserialize;
+
+use super::files::{read_cabling, read_name_map, read_thresholds};
+use crate::daemon::notify::Notifiers;
+use crate::export::remote_write::Receivers;
+use crate::web::http::HttpOptions;
+
+pub const SAMPLE: &str = include_str!("../../../ibscope.toml");
+pub const STANDARD_FILE: &str = "/etc/ibscope/ibscope.toml";
+
+const SECOND: Duration = Duration::from_secs(1);
+const HOUR: Duration = Duration::from_secs(3_600);
+/// As a setting of "1y" means it.
+const YEAR: Duration = Duration::from_secs(31_557_600);
+
+settings_through! {
+    interval: Duration = |typed| duration_in(typed, SECOND / 10..=24 * HOUR);
+    discover_every: Duration = |typed| duration_in(typed, SECOND..=168 * HOUR);
+    keep: Duration = |typed| duration_in(typed, HOUR..=50 * YEAR);
+    max_store: Option<u64> = store_size;
+    mad_timeout: Duration = |typed| duration_in(typed, SECOND / 100..=10 * SECOND);
+    // The whole port shares a receive ring of 512.
+    pma_in_flight: u32 = |typed| number_in(typed, 1..=256);
+    few_in_flight: u32 = |typed| number_in(typed, 1..=32);
+    mads_per_second: u32 = |typed| number_in(typed, 0..=10_000_000);
+    mad_retries: u32 = |typed| number_in(typed, 0..=5);
+    pkey: u16 = partition;
+    log_level: LevelFilter = settings::log_level;
+}
+
+/// `ibscope.toml` explains each.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    #[serde(with = "interval")]
+    pub interval: Duration,
+    #[serde(with = "discover_every")]
+    pub discover_every: Duration,
+    pub sweep: Vec<NodeKind>,
+    pub clear: Clear,
+    pub traps: bool,
+    pub error_thresholds: Option<PathBuf>,
+    pub ca: Option<String>,
+    pub port: Option<u8>,
+    pub discovery: Discovery,
+    #[serde(with = "pkey")]
+    pub pkey: u16,
+    pub m_key_file: Option<PathBuf>,
+    pub sa_key_file: Option<PathBuf>,
+    pub node_name_map: Option<PathBuf>,
+    pub plan: Option<PathBuf>,
+    pub certs: Option<PathBuf>,
+    pub listen: SocketAddr,
+    pub socket: Option<PathBuf>,
+    pub http: Option<SocketAddr>,
+    pub http_token_file: Option<PathBuf>,
+    pub http_cert_file: Option<PathBuf>,
+    pub http_key_file: Option<PathBuf>,
+    pub http_hosts: Vec<String>,
+    pub state_dir: PathBuf,
+    #[serde(with = "keep")]
+    pub keep_samples: Duration,
+    #[serde(with = "keep")]
+    pub keep_rollups: Duration,
+    #[serde(with = "keep")]
+    pub keep_events: Duration,
+    #[serde(with = "max_store")]
+    pub max_store: Option<u64>,
+    #[serde(with = "pma_in_flight")]
+    pub pma_in_flight: u32,
+    #[serde(with = "few_in_flight")]
+    pub smp_in_flight: u32,
+    #[serde(with = "few_in_flight")]
+    pub mads_per_device: u32,
+    #[serde(with = "mads_per_second")]
+    pub mads_per_second: u32,
+    #[serde(with = "mad_timeout")]
+    pub mad_timeout: Duration,
+    #[serde(with = "mad_retries")]
+    pub mad_retries: u32,
+    pub sysfs: PathBuf,
+    #[serde(with = "log_level")]
+    pub log_level: LevelFilter,
+    pub rules: Rules,
+    pub thresholds: Thresholds,
+    pub notify: Notifiers,
+    pub remote_write: Receivers,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Clear {
+    Auto,
+    Never,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let limits = Limits::default();
+        Self {
+            interval: 10 * SECOND,
+            discover_every: 300 * SECOND,
+            sweep: vec![NodeKind::Switch, NodeKind::Router, NodeKind::Adapter, NodeKind::Aggregation],
+            clear: Clear::Auto,
+            traps: true,
+            error_thresholds: None,
+            ca: None,
+            port: None,
+            discovery: Discovery::Auto,
+            pkey: DEFAULT_PKEY,
+            m_key_file: None,
+            sa_key_file: None,
+            node_name_map: None,
+            plan: None,
+            certs: None,
+            listen: (Ipv4Addr::UNSPECIFIED, wire::DEFAULT_PORT).into(),
+            socket: None,
+            http: None,
+            http_token_file: None,
+            http_cert_file: None,
+            http_key_file: None,
+            http_hosts: Vec::new(),
+            state_dir: daemon::default_state_dir("ibscope"),
+            keep_samples: 48 * HOUR,
+            keep_rollups: 90 * 24 * HOUR,
+            keep_events: 2 * YEAR,
+            max_store: None,
+            pma_in_flight: limits.pma_in_flight,
+            smp_in_flight: limits.smp_in_flight,
+            mads_per_device: limits.per_device,
+            mads_per_second: limits.per_second,
+            mad_timeout: limits.timeout,
+            mad_retries: limits.retries,
+            sysfs: "/sys".into(),
+            log_level: LevelFilter::INFO,
+            rules: Rules::default(),
+            thresholds: Thresholds::default(),
+            notify: Notifiers::default(),
+            remote_write: Receivers::default(),
+        }
+    }
+}
+
+impl Settings {
+    pub fn load(file: Option<&Path>) -> Result<Self, FileError> {
+        settings::load(file, Path::new(STANDARD_FILE))
+    }
+
+    /// Reads the files that the settings name.
+    pub fn policy(&self) -> Result<Policy, FileError> {
+        if let (Discovery::Smp, false, Some(path)) =
+            (self.discovery, self.key_files().read()?.by_port.is_empty(), &self.m_key_file)
+        {
+            let cause =
+                "ports have different keys, and only the SA can say which port is where: set discovery to \"auto\"";
+            return Err(FileError::Mistake {
+                path: path.clone(),
+                mistake: Mistake { line: None, cause: cause.to_owned() },
+            });
+        }
+        let name_map = read_name_map(self.node_name_map.as_deref())?;
+        Ok(Policy {
+            interval: self.interval,
+            discover_every: self.discover_every,
+            swept_kinds: self.sweep.clone(),
+            clears: self.clear == Clear::Auto,
+            plan: self.plan.as_deref().map(|path| read_cabling(path, &name_map)).transpose()?.map(Arc::new),
+            name_map,
+            mad_retries: self.mad_retries,
+            one_pass: false,
+            rules: Rules {
+                thresholds: self.thresholds.over(read_thresholds(self.error_thresholds.as_deref())?),
+                ..self.rules.clone()
+            },
+            notifiers: self.notify.policies(),
+        })
+    }
+
+    /// Whether `new` differs in more than what a reload takes.
+    pub fn needs_restart_for(&self, new: &Self) -> bool {
+        let Self { rules, thresholds, notify, node_name_map, plan, error_thresholds, .. } = self.clone();
+        *self != Self { rules, thresholds, notify, node_name_map, plan, error_thresholds, ..new.clone() }
+    }
+
+    pub fn http_options(&self) -> Option<HttpOptions> {
+        Some(HttpOptions {
+            address: self.http?,
+            token_file: self.http_token_file.clone(),
+            cert_file: self.http_cert_file.clone(),
+            key_file: self.http_key_file.clone(),
+            hosts: self.http_hosts.clone(),
+        })
+    }
+
+    fn key_files(&self) -> KeyFiles {
+        KeyFiles { m_key: self.m_key_file.clone(), sa_key: self.sa_key_file.clone() }
+    }
+
+    /// `patience` is for one slow device.
+    pub fn poller(&self, transport: Box<dyn Transport>, patience: Duration) -> Poller {
+        let client = Client::in_partition(transport, self.limits(), self.pkey);
+        Poller::new(client, Access::new(self.discovery, self.key_files()), patience)
+    }
+
+    fn limits(&self) -> Limits {
+        Limits {
+            pma_in_flight: self.pma_in_flight,
+            smp_in_flight: self.smp_in_flight,
+            per_device: self.mads_per_device,
+            per_second: self.mads_per_second,
+            timeout: self.mad_timeout,
+            retries: self.mad_retries,
+        }
+    }
+
+    pub fn retention(&self) -> Retention {
+        Retention {
+            samples: self.keep_samples,
+            rollups: self.keep_rollups,
+            events: self.keep_events,
+            max_bytes: self.max_store,
+        }
+    }
+
+    pub fn open_port(&self) -> Result<LocalPort, OpenError> {
+        let (sysfs, choice) = (Sysfs::new(&self.sysfs), PortChoice { device: self.ca.clone(), port: self.port });
+        let (port, transport) = mad::open_port(&sysfs, &choice, |port, classes| Umad::open(&sysfs, port, classes))?;
+        Ok(LocalPort { name: port.to_string(), transport, simulated: false })
+    }
+}
+
+/// With the bit of full membership, which is what is looked for first.
+fn partition(typed: &str) -> Result<u16, String> {
+    let number = match typed.to_ascii_lowercase().strip_prefix("0x") {
+        Some(digits) => u16::from_str_radix(digits, 16),
+        None => typed.parse(),
+    };
+    let pkey = number.ok().filter(|pkey| pkey & 0x7FFF != 0);
+    pkey.map(|pkey| pkey | 0x8000).ok_or_else(|| format!("{typed:?} is not a P_Key, as in 0x7fff"))
+}
+
+fn store_size(typed: &str) -> Result<Option<u64>, String> {
+    // A bare number, meant as gigabytes, would delete all history.
+    let size = typed.parse::<ByteSize>().ok().filter(|&size| size >= ByteSize::mb(64));
+    size.map(|size| Some(size.as_u64()))
+        .ok_or_else(|| format!("{typed:?} is not a size of 64MB or more, as in \"200GB\""))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_sample_file_shows_the_defaults() {
+        let defaults = Settings { state_dir: "/var/lib/ibscope".into(), ..Settings::default() };
+        assert_eq!(settings::parse::<Settings>(&settings::uncomment(SAMPLE)).unwrap(), defaults);
+    }
+}

@@ -1,0 +1,158 @@
+//! The thread that owns the monitor: it feeds it, saves it, and carries out its actions.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ibscope_common::supervisor::Heartbeat;
+use ibscope_core::alerts::Group;
+use ibscope_core::model::{Job, MonotonicTime, Now};
+use ibscope_core::monitor::{Action, Connection, Input, Monitor};
+use ibscope_store::Store;
+use tokio::sync::mpsc;
+
+use super::message::{Message, Order};
+use super::notify::deliver;
+use super::shared::Shared;
+
+/// Batches from all agents share one sync in this time.
+const COMMIT_EVERY: Duration = Duration::from_millis(500);
+const RETRY_COMMIT_AFTER: Duration = Duration::from_secs(2);
+/// Queries wait while these are taken in.
+const MESSAGES_AT_ONCE: usize = 64;
+
+pub struct Engine {
+    shared: Arc<Shared>,
+    store: Store,
+    jobs: mpsc::Sender<Job>,
+    agents: HashMap<Connection, mpsc::Sender<Order>>,
+    last_commit: MonotonicTime,
+    commit_failed: bool,
+}
+
+impl Engine {
+    pub fn new(shared: Arc<Shared>, store: Store, jobs: mpsc::Sender<Job>) -> Self {
+        Self {
+            shared,
+            store,
+            jobs,
+            agents: HashMap::new(),
+            last_commit: MonotonicTime::default(),
+            commit_failed: false,
+        }
+    }
+
+    /// Returns the store, so that its lock outlasts whoever still reads the archive.
+    pub fn run(mut self, mut messages: mpsc::Receiver<Message>, heartbeat: &Heartbeat) -> Store {
+        let (mut received, mut stopping) = (Vec::new(), false);
+        while !stopping && messages.blocking_recv_many(&mut received, MESSAGES_AT_ONCE) > 0 {
+            heartbeat.beat();
+            stopping = received.iter().any(|message| matches!(message, Message::Stop));
+            let (agents, messages) = (&mut self.agents, received.drain(..));
+            let actions = step(&self.shared, |monitor, now| {
+                messages.for_each(|message| apply(message, monitor, agents, now));
+                if stopping {
+                    monitor.wind_up(now);
+                }
+            });
+            // A delivery that is cut off by the exit would be made twice.
+            let wanted = actions.into_iter().filter(|action| !(stopping && matches!(action, Action::Notify(_))));
+            wanted.for_each(|action| self.perform(action));
+            if self.is_commit_due(stopping) {
+                self.commit();
+            }
+        }
+        self.store
+    }
+
+    fn perform(&mut self, action: Action) {
+        let (connection, order) = match action {
+            // The poller takes jobs as fast as they come, and is gone only when we are stopping.
+            Action::Poll(job) => return drop(self.jobs.blocking_send(job)),
+            Action::Replace(connection) => return drop(self.agents.remove(&connection)),
+            Action::Notify(group) => return drop(tokio::spawn(notify(group, self.shared.clone()))),
+            Action::Read(connection, trap) => (connection, Order::Read(trap)),
+            Action::Reset(connection, port) => (connection, Order::Reset(port)),
+            Action::Ignore(connection, ports) => (connection, Order::Ignore(ports)),
+            Action::Acknowledge(connection, batch) => (connection, Order::Acknowledge(batch)),
+            Action::Clear(connection, port, counters) => (connection, Order::Clear(port, counters)),
+        };
+        if let Some(Err(mpsc::error::TrySendError::Full(_))) =
+            self.agents.get(&connection).map(|agent| agent.try_send(order))
+        {
+            self.shared.health().dropped_orders += 1;
+        }
+    }
+
+    fn is_commit_due(&self, stopping: bool) -> bool {
+        let monitor = self.shared.monitor();
+        let waited = self.shared.clock.now().monotonic.since(self.last_commit);
+        let is_time = if self.commit_failed {
+            waited >= RETRY_COMMIT_AFTER
+        } else {
+            waited >= COMMIT_EVERY || monitor.should_save_now()
+        };
+        monitor.has_unsaved() && (is_time || stopping)
+    }
+
+    fn commit(&mut self) {
+        let (monitor, now) = (self.shared.monitor(), self.shared.clock.now());
+        let result = self.store.commit(now.wall, |whole| monitor.commit(whole, now));
+        drop(monitor);
+        self.last_commit = self.shared.clock.now().monotonic;
+        match (&result, std::mem::replace(&mut self.commit_failed, result.is_err())) {
+            (Err(error), false) => tracing::error!("nothing is being stored or acknowledged: {error}"),
+            (Ok(_), true) => tracing::info!("the store can be written again"),
+            _ => {}
+        }
+        self.shared.change().store_errors.commit_error = result.as_ref().err().map(ToString::to_string);
+        if let Ok(finished_a_head) = result {
+            if finished_a_head {
+                self.shared.head_finished.notify_one();
+            }
+            step(&self.shared, Monitor::saved).into_iter().for_each(|action| self.perform(action));
+        }
+    }
+}
+
+fn apply(message: Message, monitor: &mut Monitor, agents: &mut HashMap<Connection, mpsc::Sender<Order>>, now: Now) {
+    match message {
+        Message::Connected(connection, greeting, orders) => {
+            agents.insert(connection, orders);
+            monitor.handle(Input::Connected(connection, greeting), now);
+        }
+        Message::Input(input) => {
+            if let Input::Disconnected(connection) = &input {
+                agents.remove(connection);
+            }
+            monitor.handle(input, now);
+        }
+        Message::Operate(operation) => operation(monitor, now),
+        Message::Tick | Message::Stop => {}
+    }
+}
+
+fn step(shared: &Shared, change: impl FnOnce(&mut Monitor, Now)) -> Vec<Action> {
+    let mut monitor = shared.change();
+    let (now, fabric_error) = (shared.clock.now(), monitor.fabric_error.clone());
+    change(&mut monitor, now);
+    let actions = monitor.act(now);
+    match &monitor.fabric_error {
+        Some(error) if fabric_error.is_none() => tracing::error!("cannot reach the fabric: {error}"),
+        None if fabric_error.is_some() => tracing::info!("the fabric can be reached again"),
+        _ => {}
+    }
+    let last_event = monitor.last_event();
+    drop(monitor);
+    shared.last_event.send_if_modified(|last| std::mem::replace(last, last_event) != last_event);
+    actions
+}
+
+async fn notify(group: Group, shared: Arc<Shared>) {
+    let notifiers = shared.notifiers.borrow().clone();
+    let result = match notifiers.named(&group.notifier) {
+        Some(notifier) => deliver(notifier, &group.events).await,
+        None => Err("it has been removed from the settings".into()),
+    };
+    let _ = shared.engine.send(Message::Input(Input::Notified(group.notifier, result))).await;
+}

@@ -1,0 +1,12 @@
+//! The threads and tasks around the monitor: they feed it, store it and carry out its actions.
+
+mod engine;
+pub mod ingest;
+mod message;
+pub mod neighbours;
+pub mod notify;
+mod shared;
+
+pub use engine::Engine;
+pub use message::Message;
+pub use shared::{Shared, Stopping, WriterStatus};

@@ -1,0 +1,127 @@
+//! What the engine shares with the API and the agents' connections.
+
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::time::Duration;
+
+use ibscope_core::model::{Clock, MonotonicTime, Now};
+use ibscope_core::monitor::Monitor;
+use ibscope_fabric::poll::{OnDemandQuery, Poller};
+use ibscope_store::Archive;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tokio::sync::{Notify, mpsc, watch};
+use utoipa::ToSchema;
+
+use super::message::Message;
+use super::notify::Notifiers;
+
+const LOG_REFUSALS_EVERY: Duration = Duration::from_secs(10);
+
+pub struct Shared {
+    pub monitor: RwLock<Monitor>,
+    pub engine: mpsc::Sender<Message>,
+    pub queries: mpsc::Sender<OnDemandQuery>,
+    pub notifiers: watch::Sender<Notifiers>,
+    pub archive: Arc<Archive>,
+    pub clock: Clock,
+    pub interval: Duration,
+    pub keep_events: Duration,
+    pub wants_traps: bool,
+    pub started: Timestamp,
+    pub simulated: bool,
+    pub local_port: String,
+    pub listen: Option<SocketAddr>,
+    /// The address of the web page.
+    pub http: Option<String>,
+    pub health: Mutex<Health>,
+    /// Held by whoever changes a port.
+    pub changing_ports: Mutex<()>,
+    /// The id of the newest event.
+    pub last_event: watch::Sender<u64>,
+    /// A head is ready to be sealed.
+    pub head_finished: Notify,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the aggregator is stopping")]
+pub struct Stopping;
+
+#[derive(Clone, Default)]
+pub struct Health {
+    /// Why the settings were last not reloaded.
+    pub reload_error: Option<String>,
+    pub refused: u64,
+    pub last_refusal: Option<String>,
+    /// Orders for agents that were not reading them.
+    pub dropped_orders: u64,
+    /// As last measured.
+    pub store_bytes: u64,
+    /// In the order of the settings.
+    pub remote_write: Vec<WriterStatus>,
+    /// Each cause of refusal that was logged lately.
+    logged_refusals: Vec<(MonotonicTime, String)>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct WriterStatus {
+    pub name: String,
+    /// Samples, since the aggregator started.
+    pub sent: u64,
+    pub refused: u64,
+    /// The newest reading that it has had.
+    pub sent_until: Option<Timestamp>,
+    /// Why the last request failed, if it did.
+    pub error: Option<String>,
+}
+
+impl Shared {
+    pub fn monitor(&self) -> RwLockReadGuard<'_, Monitor> {
+        self.monitor.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn change(&self) -> RwLockWriteGuard<'_, Monitor> {
+        self.monitor.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn health(&self) -> MutexGuard<'_, Health> {
+        self.health.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Blocks until the engine has made the change.
+    pub fn operate<T: Send + 'static>(
+        &self,
+        change: impl FnOnce(&mut Monitor, Now) -> T + Send + 'static,
+    ) -> Result<T, Stopping> {
+        let (answer, answered) = tokio::sync::oneshot::channel();
+        let operation = Box::new(move |monitor: &mut Monitor, now| drop(answer.send(change(monitor, now))));
+        self.engine.blocking_send(Message::Operate(operation)).map_err(|_| Stopping)?;
+        answered.blocking_recv().map_err(|_| Stopping)
+    }
+
+    /// Blocks until the poller has done the work. The monitor must not be locked meanwhile.
+    pub fn inquire<T: Send + 'static>(
+        &self,
+        work: impl AsyncFnOnce(&Poller) -> T + Send + Sync + 'static,
+    ) -> Result<T, Stopping> {
+        let (answer, answered) = tokio::sync::oneshot::channel();
+        let inquiry =
+            OnDemandQuery(Box::new(move |poller| Box::pin(async move { drop(answer.send(work(poller).await)) })));
+        self.queries.blocking_send(inquiry).map_err(|_| Stopping)?;
+        answered.blocking_recv().map_err(|_| Stopping)
+    }
+
+    /// Counts a refused agent. A cluster with the wrong certificates must not flood the log.
+    pub fn refuse(&self, who_and_why: String) {
+        const MAX_CAUSES: usize = 8;
+        let (now, mut health) = (self.clock.now().monotonic, self.health());
+        let why = who_and_why.split_once(": ").map_or("", |(_, why)| why);
+        health.logged_refusals.retain(|(logged, _)| now.since(*logged) < LOG_REFUSALS_EVERY);
+        if health.logged_refusals.len() < MAX_CAUSES && health.logged_refusals.iter().all(|(_, logged)| logged != why) {
+            tracing::warn!("refused {who_and_why}");
+            health.logged_refusals.push((now, why.to_owned()));
+        }
+        health.refused += 1;
+        health.last_refusal = Some(who_and_why);
+    }
+}

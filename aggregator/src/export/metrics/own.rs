@@ -1,0 +1,106 @@
+//! The `ibscope_*` series: problems, coverage, and the daemon's own health.
+
+use ibscope_core::model::{Problem, word};
+use jiff::Timestamp;
+
+use super::{Family, Labels};
+use crate::api::{Parameters, problems, status};
+use crate::daemon::Shared;
+
+const MAX_PROBLEMS: usize = 1_000;
+
+fn one(name: &'static str, help: &'static str, value: f64) -> Family {
+    Family { name, help, series: vec![(Labels::new(), value)] }
+}
+
+fn split<const N: usize>(
+    name: &'static str,
+    help: &'static str,
+    label: &'static str,
+    counts: [(&str, usize); N],
+) -> Family {
+    Family { name, help, series: counts.map(|(value, count)| (vec![(label, value.to_owned())], count as f64)).into() }
+}
+
+fn each<T>(name: &'static str, help: &'static str, all: &[T], value: impl Fn(&T) -> (&String, f64)) -> Family {
+    Family {
+        name,
+        help,
+        series: all.iter().map(value).map(|(name, value)| (vec![("name", name.clone())], value)).collect(),
+    }
+}
+
+fn flag(is_so: bool) -> f64 {
+    f64::from(u8::from(is_so))
+}
+
+fn seconds(time: Timestamp) -> f64 {
+    time.as_millisecond() as f64 / 1e3
+}
+
+/// The summary is left out: its figures would make a new series at each scrape.
+fn problem_labels(problem: &Problem) -> Labels {
+    let [end, other_end] = [0, 1].map(|at| problem.ends.get(at).map(ToString::to_string).unwrap_or_default());
+    vec![
+        ("problem", problem.id.clone()),
+        ("kind", word(problem.kind)),
+        ("severity", word(problem.severity)),
+        ("end", end),
+        ("other_end", other_end),
+        ("silenced", problem.silenced.is_some().to_string()),
+    ]
+}
+
+#[rustfmt::skip]
+pub fn families(shared: &Shared) -> Vec<Family> {
+    let status::Status { fabric, sweep, agents, traps, problems: open, counting, store, notifiers, remote_write, faults, .. } =
+        status::in_memory(shared);
+    let problems = problems::problems(shared, &Parameters::default()).unwrap_or_default();
+    let build = vec![("version", env!("CARGO_PKG_VERSION").to_owned()), ("simulated", shared.simulated.to_string())];
+    vec![
+        Family { name: "ibscope_build_info", help: "The aggregator's version.", series: vec![(build, 1.0)] },
+        one("ibscope_start_time_seconds", "When the aggregator started.", seconds(shared.started)),
+        one("ibscope_healthy", "Whether it sweeps and stores, as /healthz tells.", flag(faults.is_empty())),
+        split("ibscope_problems", "Open problems that are not silenced.", "severity",
+            [("critical", open.critical), ("warning", open.warning), ("info", open.info)]),
+        one("ibscope_silenced_problems", "Open problems that are silenced.", open.silenced as f64),
+        Family {
+            name: "ibscope_problem_start_time_seconds",
+            help: "When each of the worst open problems began.",
+            series: problems.iter().take(MAX_PROBLEMS).map(|one| (problem_labels(one), seconds(one.since))).collect(),
+        },
+        split("ibscope_nodes", "Nodes that can be reached.", "kind", [
+            ("switch", fabric.switches), ("adapter", fabric.adapters),
+            ("router", fabric.routers), ("aggregation", fabric.aggregation_nodes),
+        ]),
+        split("ibscope_links", "Links that are not retired.", "state", [("up", fabric.links_up), ("down", fabric.links_down)]),
+        split("ibscope_ports", "Ports that agents read, that the last sweep read, and that it missed.", "reader",
+            [("agent", agents.ports), ("sweep", sweep.ports_read), ("none", sweep.ports_missed)]),
+        split("ibscope_agents", "Agents that have ever connected.", "state",
+            [("connected", agents.connected), ("missing", agents.missing.len())]),
+        one("ibscope_agents_refused_total", "Connections of agents that were refused.", agents.refused as f64),
+        one("ibscope_sweeps_total", "Sweeps that have finished.", sweep.count as f64),
+        one("ibscope_sweeps_skipped_total", "Intervals in which the sweep before was not over.", sweep.skipped as f64),
+        one("ibscope_sweep_interval_seconds", "How often every port is read.", sweep.interval_seconds),
+        one("ibscope_sweep_duration_seconds", "How long the last sweep took.", sweep.seconds),
+        one("ibscope_sweep_mads", "The MADs that the last sweep sent.", sweep.mads as f64),
+        one("ibscope_traps_subscribed", "Whether the SA sends us traps.", flag(traps.subscribed)),
+        one("ibscope_traps_received_total", "Traps that have arrived.", traps.received as f64),
+        one("ibscope_traps_dropped_total", "Traps that were dropped in a storm.", traps.dropped as f64),
+        one("ibscope_clears_total", "Hardware counters that ibscope cleared.", counting.clears as f64),
+        one("ibscope_outside_resets_total", "Hardware counters that something else reset.", counting.outside_resets as f64),
+        one("ibscope_store_bytes", "The size of the store.", store.bytes as f64),
+        each("ibscope_notifier_failing", "Whether a notifier's last delivery failed.", &notifiers,
+            |own| (&own.name, flag(own.error.is_some()))),
+        each("ibscope_notifier_waiting_events", "Events that a notifier has still to send.", &notifiers,
+            |own| (&own.name, own.waiting as f64)),
+        each("ibscope_notifier_dropped_events_total", "Events that a notifier has dropped.", &notifiers,
+            |own| (&own.name, own.dropped as f64)),
+        each("ibscope_remote_write_failing", "Whether the last request to a receiver failed.", &remote_write,
+            |own| (&own.name, flag(own.error.is_some()))),
+        each("ibscope_remote_write_sent_samples_total", "Samples that a receiver has taken.", &remote_write,
+            |own| (&own.name, own.sent as f64)),
+        each("ibscope_remote_write_refused_samples_total", "Samples that a receiver has refused for good.", &remote_write,
+            |own| (&own.name, own.refused as f64)),
+    ]
+}

@@ -1,0 +1,4 @@
+//! Metrics for Prometheus, scraped or pushed.
+
+pub mod metrics;
+pub mod remote_write;

@@ -1,0 +1,49 @@
+//! HTTP requests: to the receivers of notifications and of samples, and to an aggregator.
+
+use std::path::Path;
+use std::sync::OnceLock;
+
+use anyhow::Context;
+use reqwest::header::HeaderMap;
+use reqwest::{Client, ClientBuilder, Response, Url, redirect};
+
+use super::secret;
+
+static PLAIN: OnceLock<Client> = OnceLock::new();
+static SECURE: OnceLock<Client> = OnceLock::new();
+
+/// Only HTTPS reads the system's CAs, which a minimal host lacks. A proxy comes from the usual variables.
+pub fn client_for(url: &Url) -> ClientBuilder {
+    ibscope_certs::install_provider();
+    // A redirect would turn a POST into a GET, which then seems to succeed.
+    let builder =
+        Client::builder().redirect(redirect::Policy::none()).user_agent(concat!("ibscope/", env!("CARGO_PKG_VERSION")));
+    if url.scheme() == "https" { builder } else { builder.tls_certs_only([]) }
+}
+
+pub fn build(client: ClientBuilder) -> anyhow::Result<Client> {
+    client.build().context("cannot use HTTPS: install ca-certificates, or name a CA in SSL_CERT_FILE")
+}
+
+fn shared_client(url: &Url) -> anyhow::Result<&'static Client> {
+    let kept = if url.scheme() == "https" { &SECURE } else { &PLAIN };
+    if let Some(client) = kept.get() {
+        return Ok(client);
+    }
+    let client = build(client_for(url))?;
+    Ok(kept.get_or_init(|| client))
+}
+
+/// An address often holds a secret, so neither a mistake nor a failure repeats it.
+pub fn url(typed: &str) -> Result<Url, &'static str> {
+    let parsed = Url::parse(typed).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    parsed.ok_or("is not a URL that starts with http:// or https://")
+}
+
+pub async fn post(url: Url, headers: HeaderMap, token_file: Option<&Path>, body: Vec<u8>) -> anyhow::Result<Response> {
+    let mut request = shared_client(&url)?.post(url).headers(headers).body(body);
+    if let Some(path) = token_file.map(Path::to_owned) {
+        request = request.bearer_auth(tokio::task::spawn_blocking(move || secret::read(&path)).await??);
+    }
+    request.send().await.map_err(reqwest::Error::without_url).context("cannot post")
+}

@@ -1,0 +1,79 @@
+use std::fmt::Write;
+
+use ibscope_common::codec;
+use ibscope_common::counter::Counter;
+use ibscope_common::mad::port_change::PortChange;
+use ibscope_common::topology::PortState;
+use ibscope_common::wire::Access;
+use ibscope_core::alerts::Silence;
+use ibscope_core::format::{Record, decode};
+use ibscope_core::model::{Event, word};
+use ibscope_core::monitor::Monitor;
+use ibscope_sim::FatTree;
+
+use super::rig::{Rig, host, leaf, policy_of, seconds};
+
+/// One line for each record and event, as hex. Set IBSCOPE_PRINT_RECORDS to see what is stored now.
+const VERSION_1: &str = include_str!("records-1.txt");
+
+const NOTIFIER: &str = "[[notify]]\ncommand = ['true']";
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().fold(String::new(), |mut text, byte| write!(text, "{byte:02x}").map(|()| text).unwrap())
+}
+
+fn bytes(hex: &str) -> Vec<u8> {
+    (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap()).collect()
+}
+
+fn small_history() -> Rig {
+    let mut rig = Rig::new(FatTree { spines: 0, leaves: 1, hosts_per_leaf: 3 }.topology(), policy_of(NOTIFIER));
+    rig.run(seconds(1));
+    rig.start_agent("node2", host(2), 7, Access::Umad);
+    rig.run(seconds(1));
+    let (until, kinds) = (rig.now().wall.checked_add(seconds(60)).unwrap(), vec!["bit_errors".to_owned()]);
+    let silence = Silence { kinds, reason: "known".to_owned(), until, ..Silence::default() };
+    rig.monitor.silence(silence, rig.monitor.select(&["node2".to_owned()]).unwrap(), rig.now()).unwrap();
+    rig.fabric.count(host(2), Counter::RcvErrors, 300);
+    rig.fabric.set_link(leaf(1, 3), PortState::Down);
+    rig.monitor.order_resets("root", &[leaf(1, 1)], rig.now());
+    rig.run(seconds(15));
+    rig.monitor.note_change_by("root", leaf(1, 9), (PortChange::Disable, "disabled"), rig.now());
+    rig.save();
+    rig
+}
+
+#[test]
+fn what_version_1_stored_is_read_and_is_stored_again_as_the_same_bytes() {
+    if std::env::var_os("IBSCOPE_PRINT_RECORDS").is_some() {
+        let rig = small_history();
+        rig.records.iter().for_each(|(key, value)| println!("record {} {}", hex(key), hex(value)));
+        rig.events.iter().for_each(|event| println!("event {}", hex(&codec::encode(event))));
+    }
+    let lines = |kind: &'static str| VERSION_1.lines().filter_map(move |line| line.strip_prefix(kind));
+    let stored = lines("record ").filter_map(|line| line.split_once(' '));
+    let stored: Vec<Record> =
+        stored.map(|(key, value)| Record { key: bytes(key), value: Some(bytes(value)) }).collect();
+    let mut monitor = Monitor::new(policy_of(NOTIFIER), ibscope_common::wire::BootId(1));
+    let (_, written) = monitor.restore(stored.clone()).unwrap().unwrap();
+    assert_eq!(monitor.ledger.port_totals(host(2)).unwrap().totals().get(Counter::RcvErrors), Some(300));
+    assert_eq!(monitor.subnet.link_at(host(3)).map(|link| link.up), Some(false));
+    assert_eq!(monitor.names.end(host(2)).name, "node2 mlx5_0");
+    let problems: Vec<_> =
+        monitor.problems.ranked().iter().map(|problem| (word(problem.kind), problem.silenced.is_some())).collect();
+    assert_eq!(problems, [("link_down".to_owned(), false), ("bit_errors".to_owned(), true)]);
+    assert_eq!((monitor.outbox.status()[0].waiting, monitor.evidence.all().len()), (1, 1));
+
+    assert_eq!((monitor.interventions.holds.len(), monitor.interventions.resets.len()), (1, 1));
+
+    let mut again = monitor.commit(true, written).records;
+    again.retain(|record| record.value.is_some());
+    again.sort_by(|one, other| one.key.cmp(&other.key));
+    assert_eq!(again, stored);
+    let events: Vec<Event> = lines("event ").map(|line| decode(&bytes(line)).unwrap()).collect();
+    assert!(events.iter().any(|event| event.summary == "The link between leaf01/3 and node003 HCA-1/1 went down"));
+    assert_eq!(
+        events.iter().map(|event| hex(&codec::encode(event))).collect::<Vec<_>>(),
+        lines("event ").collect::<Vec<_>>()
+    );
+}

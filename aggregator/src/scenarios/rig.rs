@@ -1,0 +1,344 @@
+//! Stands in for the engine, the store and the agents.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use ibscope_common::PortId;
+use ibscope_common::counter::{Counter, CounterSet};
+use ibscope_common::mad::Transport;
+use ibscope_common::pma::{Purpose, Snapshot};
+use ibscope_common::sysfs::Pcie;
+use ibscope_common::topology::{PortState, Topology};
+use ibscope_common::wire::{Access, Batch, BatchId, BootId, ClockOffset, HostPort, PortReading};
+use ibscope_core::counters::Sample;
+use ibscope_core::format::Record;
+use ibscope_core::model::{Clock, Event, EventKind, Now, Problem, ProblemKind};
+use ibscope_core::monitor::{Action, Connection, Delivery, Greeting, Input, Monitor, Policy};
+use ibscope_fabric::poll::Poller;
+use ibscope_sim::{Fabric, FatTree, Time};
+use jiff::Timestamp;
+
+use crate::app::settings::Settings;
+
+pub const TREE: FatTree = FatTree { spines: 2, leaves: 3, hosts_per_leaf: 4 };
+/// The aggregator's port. The subnet manager is on host 2.
+pub const HEAD: u16 = 1;
+const TICK: Duration = Duration::from_millis(50);
+
+pub fn seconds(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
+
+pub fn host(number: u16) -> PortId {
+    FatTree::host(number)
+}
+
+pub fn leaf(number: u8, port: u8) -> PortId {
+    PortId::new(FatTree::leaf(number), port)
+}
+
+pub fn spine(number: u8, port: u8) -> PortId {
+    PortId::new(FatTree::spine(number), port)
+}
+
+pub fn policy() -> Policy {
+    policy_of("")
+}
+
+/// From the text of a settings file, and none of the host's files.
+pub fn policy_of(settings: &str) -> Policy {
+    let (settings, nothing): (Settings, _) =
+        (ibscope_common::settings::parse(settings).unwrap(), Some("/dev/null".into()));
+    Settings { node_name_map: nothing.clone(), error_thresholds: nothing, ..settings }.policy().unwrap()
+}
+
+pub struct Agent {
+    pub connection: Connection,
+    pub port: PortId,
+    pub boot: BootId,
+    pub access: Access,
+    pub pcie: Option<Pcie>,
+    /// Its connection runs over its InfiniBand link, and not over another network.
+    pub in_band: bool,
+    last_state: Option<PortState>,
+    next_sequence: u64,
+    due: Duration,
+}
+
+pub struct Rig {
+    pub fabric: Fabric,
+    pub monitor: Monitor,
+    pub events: Vec<Event>,
+    /// Kept only once a test has asked for them.
+    pub samples: Option<Vec<Sample>>,
+    pub records: BTreeMap<Vec<u8>, Vec<u8>>,
+    /// All actions but polling.
+    pub orders: Vec<Action>,
+    /// Those that are running, by name.
+    pub agents: BTreeMap<String, Agent>,
+    pub store_works: bool,
+    pub traps: bool,
+    poller: Rc<Poller>,
+    clock: Clock,
+    connections: u64,
+    next_watch: Duration,
+}
+
+impl Rig {
+    /// The standard tree, after its first sweep.
+    pub fn started() -> Self {
+        let mut rig = Self::new(TREE.topology(), policy());
+        rig.run(seconds(1));
+        rig
+    }
+
+    /// The same, subscribed to traps.
+    pub fn listening() -> Self {
+        Self::listening_with("")
+    }
+
+    pub fn listening_with(settings: &str) -> Self {
+        let mut rig = Self { traps: true, ..Self::new(TREE.topology(), policy_of(settings)) };
+        rig.run(seconds(1));
+        rig
+    }
+
+    pub fn new(topology: Topology, policy: Policy) -> Self {
+        Self::on(Fabric::new(topology, host(2), Time::Virtual, 1), policy)
+    }
+
+    pub fn on(fabric: Fabric, policy: Policy) -> Self {
+        Self::through(Box::new(fabric.attach(host(HEAD))), &Settings::default(), fabric, policy)
+    }
+
+    pub fn through(port: Box<dyn Transport>, settings: &Settings, fabric: Fabric, policy: Policy) -> Self {
+        Self {
+            poller: Rc::new(settings.poller(port, policy.interval)),
+            clock: Clock::resume(None, BootId(1), fabric.now(), wall(fabric.now())),
+            monitor: Monitor::new(policy, BootId(1)),
+            fabric,
+            events: Vec::new(),
+            samples: None,
+            records: BTreeMap::new(),
+            orders: Vec::new(),
+            agents: BTreeMap::new(),
+            store_works: true,
+            traps: false,
+            connections: 0,
+            next_watch: Duration::ZERO,
+        }
+    }
+
+    /// A new aggregator on what this one has stored. No agent is connected to it.
+    pub fn restarted(mut self) -> Self {
+        self.monitor.wind_up(self.now());
+        self.save();
+        drop(self.poller);
+        let mut rig = Self { traps: self.traps, ..Self::on(self.fabric, self.monitor.policy) };
+        let records = self.records.iter().map(|(key, value)| Record { key: key.clone(), value: Some(value.clone()) });
+        let written = rig.monitor.restore(records.collect()).unwrap();
+        rig.clock = Clock::resume(written, BootId(1), rig.fabric.now(), wall(rig.fabric.now()));
+        rig.monitor.wait_for_replay(rig.now());
+        Self { events: self.events, samples: self.samples, records: self.records, ..rig }
+    }
+
+    pub fn now(&self) -> Now {
+        self.clock.at(self.fabric.now(), wall(self.fabric.now()))
+    }
+
+    pub fn handle(&mut self, input: Input) {
+        self.monitor.handle(input, self.now());
+    }
+
+    pub fn run(&mut self, time: Duration) {
+        self.run_with(time, |_| {});
+    }
+
+    /// Calls `meddle` at every tick, while MADs are in flight. Jobs are finished before it returns.
+    pub fn run_with(&mut self, time: Duration, mut meddle: impl FnMut(&mut Self)) {
+        let (poller, end) = (self.poller.clone(), self.fabric.now() + time);
+        let reports = RefCell::new(Vec::new());
+        let report = async |report| reports.borrow_mut().push(report);
+        poller.client.run(async {
+            let (mut running, mut tick) = (FuturesUnordered::new(), self.fabric.now());
+            let mut listening = std::pin::pin!(poller.listen(&report));
+            while self.fabric.now() < end || !running.is_empty() {
+                if self.fabric.now() >= tick {
+                    tick = self.fabric.now() + TICK;
+                    meddle(self);
+                    self.sample_agents();
+                }
+                let actions = if self.fabric.now() < end { self.monitor.act(self.now()) } else { Vec::new() };
+                for action in actions {
+                    match action {
+                        Action::Poll(job) => running.push(poller.perform(job, &report)),
+                        Action::Read(connection, trap) => {
+                            let asked = self.agents.values_mut().filter(|agent| agent.connection == connection);
+                            asked.for_each(|agent| agent.due = Duration::ZERO);
+                            self.orders.push(Action::Read(connection, trap));
+                        }
+                        order => self.orders.push(order),
+                    }
+                }
+                tokio::select! {
+                    biased;
+                    Some(()) = running.next() => {}
+                    () = &mut listening, if self.traps => {}
+                    () = poller.client.sleep_until(tick) => {}
+                }
+                reports.take().into_iter().for_each(|report| self.handle(Input::Fabric(Box::new(report))));
+                self.save();
+            }
+        });
+    }
+
+    pub fn inquire<T>(&self, work: impl AsyncFnOnce(&Poller) -> T) -> T {
+        self.poller.client.run(work(&self.poller))
+    }
+
+    pub fn save(&mut self) {
+        if !self.store_works || !self.monitor.has_unsaved() {
+            return;
+        }
+        let commit = self.monitor.commit(false, self.now());
+        self.events.extend_from_slice(commit.events);
+        self.samples.iter_mut().for_each(|samples| samples.extend_from_slice(commit.samples));
+        for Record { key, value } in commit.records {
+            match value {
+                Some(value) => self.records.insert(key, value),
+                None => self.records.remove(&key),
+            };
+        }
+        self.monitor.saved(self.now());
+    }
+
+    pub fn start_agent(&mut self, name: &str, port: PortId, boot: u128, access: Access) {
+        self.connections += 1;
+        let (connection, boot) = (Connection(self.connections), BootId(boot));
+        let greeting = Greeting {
+            name: name.to_owned(),
+            host_name: name.to_owned(),
+            software: "1".to_owned(),
+            boot,
+            certificate_expires: None,
+        };
+        self.handle(Input::Connected(connection, greeting));
+        let agent = Agent {
+            connection,
+            port,
+            boot,
+            access,
+            pcie: None,
+            in_band: false,
+            last_state: None,
+            next_sequence: 0,
+            due: Duration::ZERO,
+        };
+        self.agents.insert(name.to_owned(), agent);
+    }
+
+    /// Ends the agent without a word, as a crash of its host does.
+    pub fn kill_agent(&mut self, name: &str) -> Agent {
+        self.agents.remove(name).unwrap()
+    }
+
+    pub fn stop_agent(&mut self, name: &str) {
+        let connection = self.kill_agent(name).connection;
+        self.handle(Input::Goodbye(connection));
+        self.handle(Input::Disconnected(connection));
+    }
+
+    fn sample_agents(&mut self) {
+        let now = self.fabric.now();
+        // As a real agent does, each looks at its port's state between readings.
+        let is_watching = now >= self.next_watch;
+        self.next_watch = if is_watching { now + Duration::from_millis(800) } else { self.next_watch };
+        let state = |agent: &Agent| self.fabric.port(agent.port).map(|port| port.state);
+        let is_due = |agent: &Agent| agent.due <= now || (is_watching && state(agent) != agent.last_state);
+        let is_connected = |agent: &Agent| !agent.in_band || state(agent) == Some(PortState::Active);
+        let due =
+            self.agents.iter().filter(|(_, agent)| is_due(agent) && is_connected(agent)).map(|(name, _)| name.clone());
+        for name in due.collect::<Vec<_>>() {
+            let batch = self.sample(&name);
+            self.deliver(&name, batch);
+        }
+    }
+
+    pub fn sample(&mut self, name: &str) -> Batch {
+        let (now, agent) = (self.fabric.now(), self.agents.get_mut(name).unwrap());
+        (agent.due, agent.next_sequence) = (now + self.monitor.policy.interval, agent.next_sequence + 1);
+        let mut reading = self.fabric.reading(agent.port);
+        if agent.access == Access::Sysfs {
+            reading.wide = reading.wide.only(CounterSet::TRAFFIC);
+        }
+        let seen = self.fabric.port(agent.port).unwrap();
+        agent.last_state = Some(seen.state);
+        let host_port = HostPort {
+            id: agent.port,
+            device: "mlx5_0".to_owned(),
+            state: Some(seen.state),
+            lid: Some(seen.lid),
+            rate: seen.rate,
+            firmware: None,
+            model: None,
+            board: None,
+            pcie: agent.pcie,
+            addresses: vec![[192, 0, 2, seen.lid.0 as u8].into()],
+            retransmissions: Vec::new(),
+        };
+        let snapshot = Snapshot { started: now, finished: now, purpose: Purpose::Sample, reading };
+        Batch {
+            id: BatchId { run: agent.connection.0, sequence: agent.next_sequence },
+            boot: agent.boot,
+            offset: None,
+            dropped: 0,
+            inventory: Some(vec![host_port]),
+            readings: vec![PortReading { port: agent.port, access: agent.access, snapshot }],
+        }
+    }
+
+    pub fn deliver(&mut self, name: &str, batch: Batch) {
+        let now = self.now();
+        let offset = ClockOffset { micros: (now.monotonic - now.uptime).0, measured: now.uptime };
+        let delivery = Delivery { batch, sent: now.uptime, offset, arrived: now.monotonic };
+        self.handle(Input::Delivered(self.agents[name].connection, Box::new(delivery)));
+    }
+
+    pub fn total(&self, port: PortId, counter: Counter) -> Option<u64> {
+        self.monitor.ledger.port_totals(port)?.totals().get(counter)
+    }
+
+    pub fn is_exact(&self, port: PortId, counter: Counter) -> bool {
+        !self.monitor.ledger.port_totals(port).unwrap().lower_bounds().contains(counter)
+    }
+
+    /// Each open problem's kind and ends, worst first.
+    pub fn problems(&self) -> Vec<(ProblemKind, Vec<PortId>)> {
+        let ranked = self.monitor.problems.ranked().into_iter();
+        ranked.map(|problem| (problem.kind, problem.ends.iter().map(|end| end.id()).collect())).collect()
+    }
+
+    pub fn worst(&self) -> &Problem {
+        self.monitor.problems.ranked()[0]
+    }
+
+    /// The kind of every problem that has ever opened.
+    pub fn opened(&self) -> Vec<ProblemKind> {
+        let opened = self.events.iter().filter(|event| event.kind == EventKind::ProblemOpened);
+        opened.map(|event| event.problem.as_ref().unwrap().kind).collect()
+    }
+
+    /// The ends of each event of a kind.
+    pub fn happened(&self, kind: EventKind) -> Vec<Vec<PortId>> {
+        let events = self.events.iter().filter(|event| event.kind == kind);
+        events.map(|event| event.ends.iter().map(|end| end.id()).collect()).collect()
+    }
+}
+
+fn wall(uptime: Duration) -> Timestamp {
+    Timestamp::from_second(1_800_000_000).unwrap().checked_add(uptime).unwrap()
+}

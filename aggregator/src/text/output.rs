@@ -1,0 +1,78 @@
+//! Text, JSON and CSV on standard output.
+
+use std::io;
+use std::io::Write;
+
+use ibscope_core::model::End;
+use serde::Serialize;
+
+use crate::api::client::Client;
+use crate::text::cells;
+
+#[derive(clap::Args)]
+pub struct Format {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Print CSV
+    #[arg(long, conflicts_with = "json")]
+    pub csv: bool,
+}
+
+/// Unlike `print!`, this does not panic when the reader has gone away.
+pub fn print(text: &str) -> io::Result<()> {
+    let mut out = io::stdout().lock();
+    out.write_all(text.as_bytes()).and_then(|()| out.flush())
+}
+
+/// For people, but not part of the answer.
+pub fn note(text: &str) {
+    let _ = writeln!(io::stderr(), "{text}");
+}
+
+pub fn note_if_simulated(client: &Client) {
+    if client.is_simulated() {
+        note("This is the demo: its fabric is simulated.");
+    }
+}
+
+pub fn json(value: &impl Serialize) -> anyhow::Result<String> {
+    Ok(serde_json::to_string_pretty(value)? + "\n")
+}
+
+pub fn csv(heading: &str, rows: impl IntoIterator<Item = Vec<String>>) -> anyhow::Result<String> {
+    csv_rows([headings(heading)].into_iter().chain(rows))
+}
+
+pub const END_HEADINGS: &str = "a_name a_guid a_port b_name b_guid b_port";
+
+/// Of the first two, and empty for one that is missing.
+pub fn end_cells(ends: &[End]) -> Vec<String> {
+    let of = |end: &End| cells([&end.name, &end.guid, &end.port]);
+    (0..2).flat_map(|at| ends.get(at).map_or(vec![String::new(); 3], of)).collect()
+}
+
+/// A cell that a spreadsheet would run as a formula gets an apostrophe before it.
+pub fn csv_rows(rows: impl IntoIterator<Item = Vec<String>>) -> anyhow::Result<String> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    for row in rows {
+        let defuse =
+            |cell: String| if cell.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{cell}") } else { cell };
+        writer.write_record(row.into_iter().map(defuse))?;
+    }
+    Ok(String::from_utf8(writer.into_inner()?)?)
+}
+
+pub fn headings(names: &str) -> Vec<String> {
+    names.split(' ').map(str::to_owned).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_start_a_formula_or_leave_its_cell() {
+        assert_eq!(csv_rows([cells([&"=1+1", &" @x", &"a,\"b\"", &7])]).unwrap(), "'=1+1,' @x,\"a,\"\"b\"\"\",7\n");
+    }
+}

@@ -1,0 +1,75 @@
+//! Searching the events.
+
+use std::collections::BTreeMap;
+
+use ibscope_core::format::decode;
+use ibscope_core::model::Event;
+use jiff::Timestamp;
+
+use super::db::Db;
+use super::tier::{Day, EVENTS, MARKS, Mark, Tier};
+use super::{Archive, StoreError, damaged};
+
+pub struct EventQuery<'a> {
+    /// Only ids above this.
+    pub after: u64,
+    pub since: Option<Timestamp>,
+    pub limit: usize,
+    /// Past the limit, keep the oldest and not the newest.
+    pub oldest: bool,
+    pub wanted: &'a dyn Fn(&Event) -> bool,
+}
+
+impl EventQuery<'_> {
+    fn matches(&self, event: &Event) -> bool {
+        event.id > self.after && self.since.is_none_or(|since| event.time >= since) && (self.wanted)(event)
+    }
+
+    fn search(&self, db: &Db, first_id: u64, found: &mut BTreeMap<u64, Event>) -> Result<(), StoreError> {
+        let mut entries = db.scan(EVENTS, &first_id.max(self.after.saturating_add(1)).to_be_bytes());
+        let mut room = self.limit;
+        while let Some(entry) =
+            (room > 0).then(|| if self.oldest { entries.next() } else { entries.next_back() }).flatten()
+        {
+            let event: Event = decode(&entry?.1).map_err(damaged(db.path()))?;
+            if self.matches(&event) {
+                found.insert(event.id, event);
+                room -= 1;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Archive {
+    /// The stored events that match, with those in `unsaved` that do, oldest first.
+    pub fn events(&self, query: &EventQuery, unsaved: Vec<Event>) -> Result<Vec<Event>, StoreError> {
+        let mut found =
+            unsaved.into_iter().filter(|event| query.matches(event)).map(|event| (event.id, event)).collect();
+        self.with_quarantine(|| self.search(query, &mut found))?;
+        let skipped = if query.oldest { 0 } else { found.len().saturating_sub(query.limit) };
+        Ok(found.into_values().skip(skipped).take(query.limit).collect())
+    }
+
+    fn search(&self, query: &EventQuery, found: &mut BTreeMap<u64, Event>) -> Result<(), StoreError> {
+        self.heads()?.values().try_for_each(|db| query.search(db, 0, found))?;
+        let first_day = Day::of(query.since.map_or(0, Timestamp::as_millisecond));
+        let first_month = Tier::Events.path(&self.path, first_day);
+        for path in Tier::Events.paths(&self.path)?.iter().rev().take_while(|path| **path >= first_month) {
+            if found.len() >= query.limit && !query.oldest {
+                break;
+            }
+            let Some(db) = self.db_cache.open_existing(path)? else { continue };
+            let mut first_id = u64::MAX;
+            for mark in db.scan(MARKS, &first_day.0.to_be_bytes()) {
+                first_id = first_id.min(decode::<Mark>(&mark?.1).map_err(damaged(path))?.first_event);
+            }
+            query.search(&db, first_id, found)?;
+            // Older months hold only lower ids.
+            if first_id <= query.after {
+                break;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,97 @@
+//! The top of the state directory: its version, its lock, and room held back for a full disk.
+
+use std::fs::{File, TryLockError};
+use std::io::{Read, Write};
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use super::{StoreError, at, damaged};
+
+pub const VERSION: u32 = 1;
+const VERSION_PREFIX: &str = "ibscope store ";
+const BALLAST_BYTES: u64 = 8 << 20;
+
+pub struct Folder {
+    path: PathBuf,
+    has_ballast: bool,
+    /// Held for as long as the store is open.
+    _lock: File,
+}
+
+impl Folder {
+    pub fn open(path: &Path) -> Result<Self, StoreError> {
+        let version_file = path.join("VERSION");
+        let is_new = match fs::read_to_string(&version_file) {
+            Ok(text) => match text.trim().strip_prefix(VERSION_PREFIX).and_then(|number| number.parse().ok()) {
+                Some(1..=VERSION) => false,
+                Some(version) => return Err(StoreError::Newer { path: path.to_owned(), version }),
+                None => return Err(damaged(&version_file)(format!("it should read \"{VERSION_PREFIX}{VERSION}\""))),
+            },
+            Err(error) if error.kind() == io::ErrorKind::NotFound => true,
+            Err(error) => return Err(at(&version_file)(error)),
+        };
+        fs::create_dir_all(path).map_err(at(path))?;
+        let lock = File::create(path.join("lock")).map_err(at(path))?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => StoreError::InUse(path.to_owned()),
+            TryLockError::Error(error) => at(path)(error),
+        })?;
+        if is_new {
+            write_durably(&version_file, format!("{VERSION_PREFIX}{VERSION}\n").as_bytes())?;
+        }
+        Ok(Self { path: path.to_owned(), has_ballast: false, _lock: lock })
+    }
+
+    pub fn exists(path: &Path) -> bool {
+        path.join("VERSION").exists()
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Succeeds only if as much again is free beside the ballast, so that writing can go on.
+    pub fn reserve_ballast(&mut self) -> Result<(), StoreError> {
+        if self.has_ballast {
+            return Ok(());
+        }
+        let written = File::create(self.path.join("ballast")).and_then(|mut file| {
+            io::copy(&mut io::repeat(0).take(2 * BALLAST_BYTES), &mut file)?;
+            file.set_len(BALLAST_BYTES)
+        });
+        self.has_ballast = written.is_ok();
+        written.map_err(at(&self.path)).inspect_err(|_| self.release_ballast())
+    }
+
+    pub fn release_ballast(&mut self) {
+        let _ = fs::remove_file(self.path.join("ballast"));
+        self.has_ballast = false;
+    }
+}
+
+/// The file is there whole, or not at all, even after a power cut.
+pub fn write_durably(path: &Path, contents: &[u8]) -> Result<(), StoreError> {
+    let draft = path.with_extension("draft");
+    let written = File::create(&draft).and_then(|mut file| {
+        file.write_all(contents)?;
+        file.sync_all()?;
+        fs::rename(&draft, path)
+    });
+    written.map_err(at(path))?;
+    path.parent().map_or(Ok(()), sync_folder)
+}
+
+pub fn sync_folder(path: &Path) -> Result<(), StoreError> {
+    File::open(path).and_then(|folder| folder.sync_all()).map_err(at(path))
+}
+
+/// The names in a folder, in order. A folder that is not there yet has none.
+pub fn list(path: &Path) -> Result<Vec<String>, StoreError> {
+    let entries = match fs::read_dir(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries.map_err(at(path))?,
+    };
+    let mut names: Vec<String> = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok()).collect();
+    names.sort_unstable();
+    Ok(names)
+}

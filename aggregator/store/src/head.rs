@@ -1,0 +1,158 @@
+//! The Db of up to one hour: the monitor's records, and the samples and events of that time.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use foldhash::HashMap;
+use ibscope_common::{PortId, codec};
+use ibscope_core::counters::Sample;
+use ibscope_core::format::{Commit, Record, decode};
+use jiff::Timestamp;
+
+use super::db::{Batch, Db, WITNESS};
+use super::folder::list;
+use super::tier::{EVENTS, shard_of};
+use super::{StoreError, at, damaged, table};
+
+type KeyAndValue = (Vec<u8>, Vec<u8>);
+
+pub const HEADS: &str = "heads";
+const POSITION: &[u8] = b"p";
+pub const RECORDS: &[u8] = b"r";
+pub const SAMPLES: &[u8] = b"s";
+
+pub fn path(store: &Path, number: u64) -> PathBuf {
+    store.join(HEADS).join(format!("{number:010}"))
+}
+
+/// The heads that hold a whole state, oldest first.
+pub fn ready(store: &Path) -> Result<Vec<u64>, StoreError> {
+    let numbers = list(&store.join(HEADS))?.into_iter().filter_map(|name| name.parse().ok());
+    Ok(numbers.filter(|&number| path(store, number).join(WITNESS).exists()).collect())
+}
+
+/// Deletes heads that a crash left half made or half deleted.
+pub fn tidy(store: &Path) -> Result<(), StoreError> {
+    for name in list(&store.join(HEADS))? {
+        let folder = store.join(HEADS).join(&name);
+        if name.ends_with(".deleted") || (name.parse::<u64>().is_ok() && !folder.join(WITNESS).exists()) {
+            std::fs::remove_dir_all(&folder).map_err(at(&folder))?;
+        }
+    }
+    Ok(())
+}
+
+/// All samples of the head that is being written, added up, so that a long query need not read them.
+#[derive(Default)]
+pub struct Running {
+    pub head: u64,
+    pub commits: u32,
+    pub count: usize,
+    pub earliest: i64,
+    pub latest: i64,
+    pub sums: HashMap<PortId, Sample>,
+}
+
+impl Running {
+    pub fn add(&mut self, head: u64, samples: &[Sample]) {
+        if head != self.head {
+            self.sums.clear();
+            self.commits = 0;
+            (self.head, self.count, self.earliest, self.latest) = (head, 0, i64::MAX, i64::MIN);
+        }
+        self.commits += 1;
+        self.count += samples.len();
+        for sample in samples {
+            (self.earliest, self.latest) = (self.earliest.min(sample.end), self.latest.max(sample.end));
+            self.sums.entry(sample.port).or_insert_with(|| Sample::empty(sample.port)).add(sample);
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Head {
+    pub number: u64,
+    /// Since 1970.
+    hour: i64,
+    pub commits: u32,
+}
+
+impl Head {
+    pub fn after(previous: u64, now: Timestamp) -> Self {
+        Self { number: previous + 1, hour: now.as_second().div_euclid(3_600), commits: 0 }
+    }
+
+    pub fn resume(number: u64, db: &Db) -> Result<Self, StoreError> {
+        let position = db.get(POSITION)?.ok_or_else(|| damaged(db.path())("its contents are gone"))?;
+        let (hour, commits) = decode(&position).map_err(damaged(db.path()))?;
+        Ok(Self { number, hour, commits })
+    }
+
+    /// `key` is what follows `SAMPLES`.
+    pub fn has_committed(self, key: &[u8]) -> bool {
+        key.last_chunk().is_some_and(|commit| u32::from_be_bytes(*commit) < self.commits)
+    }
+
+    pub fn covers(self, time: Timestamp) -> bool {
+        time.as_second().div_euclid(3_600) == self.hour
+    }
+
+    pub fn start(self) -> Timestamp {
+        Timestamp::from_second(self.hour.saturating_mul(3_600)).unwrap_or_default()
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.commits == 0
+    }
+
+    pub fn is_new(self) -> bool {
+        self.commits == 1
+    }
+
+    pub fn write(&mut self, db: &Db, commit: &Commit, now: Timestamp) -> Result<(), StoreError> {
+        let mut batch = Batch::default();
+        batch.put(POSITION, &codec::encode(&(self.hour, self.commits + 1)));
+        for Record { key, value } in &commit.records {
+            match value {
+                Some(value) => batch.put(&[RECORDS, key].concat(), value),
+                None => batch.remove(&[RECORDS, key].concat()),
+            }
+        }
+        let mut shards: BTreeMap<u8, Vec<&Sample>> = BTreeMap::new();
+        commit.samples.iter().for_each(|sample| shards.entry(shard_of(sample.port.guid)).or_default().push(sample));
+        for (shard, samples) in shards {
+            batch.put(&[SAMPLES, &[shard], &self.commits.to_be_bytes()].concat(), &table::pack(samples));
+        }
+        for event in commit.events {
+            batch.put(&[EVENTS, &event.id.to_be_bytes()].concat(), &codec::encode(event));
+        }
+        db.apply(batch)?;
+        db.sync()?;
+        if self.is_empty() {
+            db.write_witness(POSITION.to_vec(), now.as_millisecond())?;
+        }
+        self.commits += 1;
+        Ok(())
+    }
+}
+
+pub fn records(db: &Db) -> Result<Vec<Record>, StoreError> {
+    db.scan(RECORDS, &[]).map(|entry| entry.map(|(key, value)| Record { key, value: Some(value) })).collect()
+}
+
+/// With their whole keys.
+pub fn all_but_samples(db: &Db) -> Result<Vec<KeyAndValue>, StoreError> {
+    let of = |kind| db.scan(kind, &[]).map(move |entry| entry.map(|(key, value)| ([kind, &key].concat(), value)));
+    [EVENTS, POSITION, RECORDS].into_iter().flat_map(of).collect()
+}
+
+/// Passes on the wanted samples of a shard, in the order of their commits.
+pub fn each_sample(
+    db: &Db,
+    shard: u8,
+    wanted: impl Fn(PortId) -> bool,
+    mut take: impl FnMut(Sample),
+) -> Result<(), StoreError> {
+    let mut tables = db.scan(&[SAMPLES, &[shard]].concat(), &[]);
+    tables.try_for_each(|entry| table::unpack(&entry?.1, &wanted, &mut take).map_err(damaged(db.path())))
+}

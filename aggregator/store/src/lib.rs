@@ -1,0 +1,150 @@
+//! The state directory. `docs/formats.md` specifies it.
+//!
+//! All that is new goes into the *head*, one sled Db that is begun afresh at each start and every
+//! hour, with a copy of the whole state. A finished head is *sealed*: its samples and events are
+//! copied into the tiers of the archive, and then it is deleted.
+
+mod archive;
+pub mod backup;
+mod checkpoint;
+mod db;
+mod db_cache;
+mod events;
+mod folder;
+mod head;
+mod read;
+mod replay;
+mod retention;
+mod seal;
+pub mod table;
+#[cfg(test)]
+mod tests;
+mod tier;
+mod verify;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use archive::Archive;
+use archive::lock;
+pub use backup::restore;
+pub use events::EventQuery;
+use folder::Folder;
+use head::Head;
+use ibscope_core::format::{Commit, Record};
+use jiff::Timestamp;
+pub use read::{Grain, SampleQuery, Window};
+pub use replay::CommitRange;
+pub use retention::{Retention, TierUse};
+pub use tier::{DAY_MILLISECONDS, ROLLUP_MILLISECONDS, Tier};
+pub use verify::{Verdict, verify_backup};
+
+/// Sealing holds a 256th of a head in memory, and agents that replay days would make that large.
+const MAX_SAMPLES_IN_A_HEAD: usize = 50_000_000;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("{} was written by a newer ibscope (store version {version}), and was left untouched; upgrade ibscope", path.display())]
+    Newer { path: PathBuf, version: u32 },
+    #[error("another ibscope is using {}; stop it, or choose another --state-dir", .0.display())]
+    InUse(PathBuf),
+    #[error("there is no store in {}; name it with --state-dir", .0.display())]
+    Missing(PathBuf),
+    #[error("{} holds a store already; move that away, or choose another --state-dir", .0.display())]
+    NotEmpty(PathBuf),
+    #[error("{} is not a backup from `ibscope store backup`; unpack it if it is compressed", .0.display())]
+    NoBackup(PathBuf),
+    #[error("{} is damaged: {cause}", path.display())]
+    Damaged { path: PathBuf, cause: String },
+    #[error("cannot use {}: {cause}", path.display())]
+    Io { path: PathBuf, cause: io::Error },
+}
+
+/// For `map_err`: names the file or folder of a failure.
+fn at(path: &Path) -> impl Fn(io::Error) -> StoreError {
+    move |cause| StoreError::Io { path: path.to_owned(), cause }
+}
+
+fn damaged<E: ToString>(path: &Path) -> impl Fn(E) -> StoreError {
+    move |cause| StoreError::Damaged { path: path.to_owned(), cause: cause.to_string() }
+}
+
+pub struct Store {
+    folder: Folder,
+    archive: Arc<Archive>,
+    /// The number of the newest head, or 0.
+    last_number: u64,
+    /// `None` before the first commit.
+    head: Option<Head>,
+    /// Kept open between commits, and dropped after a failure, which poisons it.
+    db: Option<Arc<db::Db>>,
+    /// The last commit failed, so it may or may not be in the head.
+    in_doubt: bool,
+}
+
+impl Store {
+    /// Opens or creates the store, and returns the records that it holds.
+    pub fn open(path: &Path, retention: Retention) -> Result<(Self, Vec<Record>), StoreError> {
+        let path = &std::path::absolute(path).map_err(at(path))?;
+        let mut folder = Folder::open(path)?;
+        // sled writes even to open, so a disk that filled while we were stopped must make room.
+        folder.release_ballast();
+        let archive = Arc::new(Archive::new(path, retention));
+        head::tidy(path)?;
+        let newest = archive.with_quarantine(|| {
+            let Some(&number) = head::ready(path)?.last() else { return Ok(None) };
+            Ok(Some((number, head::records(archive.db_cache.open(&head::path(path, number))?.as_ref())?)))
+        })?;
+        let (last_number, records) =
+            newest.map_or_else(|| checkpoint::read(path), |found| Ok(Some(found)))?.unwrap_or_default();
+        Ok((Self { folder, archive, last_number, head: None, db: None, in_doubt: false }, records))
+    }
+
+    pub fn open_existing(path: &Path, retention: Retention) -> Result<Self, StoreError> {
+        if Folder::exists(path) {
+            Ok(Self::open(path, retention)?.0)
+        } else {
+            Err(StoreError::Missing(path.to_owned()))
+        }
+    }
+
+    pub fn archive(&self) -> Arc<Archive> {
+        self.archive.clone()
+    }
+
+    /// Stores what `gather` gives, and syncs it. `gather(true)` must give the whole state.
+    ///
+    /// After a failure the next commit must hold all that this one did. Returns whether a head
+    /// was finished, and wants sealing.
+    pub fn commit<'a>(&mut self, now: Timestamp, gather: impl FnOnce(bool) -> Commit<'a>) -> Result<bool, StoreError> {
+        self.folder.reserve_ballast()?;
+        let _between_backups = lock(&self.archive.committing);
+        let has_room = lock(&self.archive.running).count < MAX_SAMPLES_IN_A_HEAD;
+        // A commit that is in doubt is written again in the same place, so that it is there once.
+        let going_on = self.head.filter(|head| (head.covers(now) && has_room) || self.in_doubt);
+        let mut head = going_on.unwrap_or_else(|| Head::after(self.last_number, now));
+        let path = head::path(self.folder.path(), head.number);
+        let open = self.db.take().filter(|_| going_on.is_some());
+        let written = open.map_or_else(|| self.archive.db_cache.open(&path), Ok).and_then(|db| {
+            let commit = gather(head.is_empty());
+            head.write(&db, &commit, now)?;
+            lock(&self.archive.running).add(head.number, commit.samples);
+            Ok(db)
+        });
+        self.last_number = head.number;
+        self.in_doubt = written.is_err();
+        self.head = Some(head);
+        match written {
+            Ok(db) => {
+                self.db = Some(db);
+                Ok(head.is_new())
+            }
+            Err(error) => {
+                self.archive.db_cache.discard(&path);
+                self.folder.release_ballast();
+                Err(error)
+            }
+        }
+    }
+}
