@@ -5,6 +5,8 @@
 pub mod alerts;
 pub mod counters;
 pub mod diagnose;
+#[cfg(test)]
+mod fixtures;
 pub mod format;
 pub mod model;
 pub mod monitor;

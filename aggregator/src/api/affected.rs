@@ -6,7 +6,7 @@ use ibscope_common::PortId;
 use ibscope_core::model::End;
 use ibscope_core::monitor::Monitor;
 use ibscope_core::topology::hostlist;
-use ibscope_fabric::routing;
+use ibscope_fabric::query::OnDemandQuery;
 use ibscope_fabric::routing::{Crossing, Map};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -46,10 +46,10 @@ pub struct Hosts {
 
 impl Hosts {
     pub(super) fn of(monitor: &Monitor, ports: impl IntoIterator<Item = PortId>) -> Self {
-        let of_hosts = ports.into_iter().filter(|port| !monitor.subnet.is_switch(port.guid));
-        let mut ports: Vec<End> = of_hosts.map(|port| monitor.names.end(port)).collect();
+        let of_hosts = ports.into_iter().filter(|port| !monitor.subnet().is_switch(port.guid));
+        let mut ports: Vec<End> = of_hosts.map(|port| monitor.names().end(port)).collect();
         ports.sort_by(End::order);
-        let names: BTreeSet<String> = ports.iter().map(|port| monitor.names.host(port.guid)).collect();
+        let names: BTreeSet<String> = ports.iter().map(|port| monitor.names().host(port.guid)).collect();
         Self { count: names.len(), list: hostlist::compress(names), ports }
     }
 }
@@ -59,20 +59,17 @@ pub fn affected(shared: &Shared, parameters: &Parameters) -> Result<Affected, Fa
     let monitor = shared.monitor();
     let selection = monitor.select(&selectors)?;
     let mut present = links::selected(&monitor, &selection);
-    present.retain(|id| !monitor.subnet.links()[id].retired);
+    present.retain(|id| !monitor.subnet().links()[id].retired);
     let [id] = present[..] else {
         return Err(bad_request(format!("that selects {} links; name one, as in leaf01/7", present.len())));
     };
-    let (ends, map) = (links::shown_ends(&monitor, id, &selection), Map::of(&monitor.subnet));
+    let (ends, map) = (links::shown_ends(&monitor, id, &selection), Map::of(monitor.subnet()));
     let link = links::at(&monitor, ends[0], shared.clock.now()).ok_or_else(|| bad_request("that link is gone"))?;
-    let (cut, asked) = (monitor.subnet.without_links_at(&ends), ends.map(|end| monitor.subnet.is_reachable(end)));
+    let cut = monitor.subnet().without_links_at(&ends);
+    let exits = ends.into_iter().filter(|&end| monitor.subnet().is_reachable(end)).collect();
     drop(monitor);
-    let crossings = shared.inquire(async move |poller| {
-        let cross = async |end: usize| {
-            if asked[end] { routing::crossing(poller, &map, ends[end]).await } else { Ok(Crossing::default()) }
-        };
-        [cross(0).await, cross(1).await]
-    })?;
+    let mut crossings = shared.ask_fabric(|answer| OnDemandQuery::Crossings { map, exits, answer })?;
+    let crossings = ends.map(|end| crossings.remove(&end).unwrap_or(Ok(Crossing::default())));
     let (monitor, mut unread, mut directions) = (shared.monitor(), BTreeSet::new(), Vec::new());
     for (end, crossing) in crossings.into_iter().enumerate() {
         let [from, to] = [end, 1 - end].map(|end| link.ends[end].clone());
@@ -81,7 +78,7 @@ pub fn affected(shared: &Shared, parameters: &Parameters) -> Result<Affected, Fa
         let [sources, destinations] = [crossing.sources, crossing.destinations].map(|ports| Hosts::of(&monitor, ports));
         directions.push(Direction { from, to, sources, destinations });
     }
-    let unread = unread.into_iter().map(|switch| monitor.names.end(PortId::new(switch, 0))).collect();
+    let unread = unread.into_iter().map(|switch| monitor.names().end(PortId::new(switch, 0))).collect();
     Ok(Affected {
         link,
         directions,

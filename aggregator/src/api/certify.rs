@@ -76,7 +76,7 @@ struct Judge<'a> {
 impl Judge<'_> {
     fn grade(&self, id: LinkId, ends: [PortId; 2], usage: &Usage) -> GradedLink {
         let (monitor, viewpoint) = (self.monitor, Viewpoint::of(self.monitor, ends));
-        let (link, used) = (&monitor.subnet.links()[&id], viewpoint.ends(usage));
+        let (link, used) = (&monitor.subnet().links()[&id], viewpoint.ends(usage));
         let observed = Duration::from_millis(used[0].milliseconds.min(used[1].milliseconds)).min(self.span);
         let count = |end: &EndUsage, counter| end.counts.as_ref().and_then(|counts| counts.get(counter)).unwrap_or(0);
         let most = |counter| count(used[0], counter).max(count(used[1], counter));
@@ -91,16 +91,16 @@ impl Judge<'_> {
                 .filter(|&n| n > 0)
                 .map(|n| format!("it had to recover {}", counted(n, "time"))),
         );
-        let expected = link.rate.zip(monitor.subnet.shortfall(id, link));
+        let expected = link.rate.zip(monitor.subnet().shortfall(id, link));
         faults.extend(expected.map(|(rate, expected)| format!("it runs at {rate}, not {expected}")));
         for (end, own) in ends.into_iter().zip(used) {
             let errors = PHYSICAL.iter().map(|&counter| count(own, counter)).max().unwrap_or(0);
             let allowed =
-                link.rate.map_or(0.0, |rate| allowed_errors(&monitor.policy.rules, rate, observed.max(self.needed)));
+                link.rate.map_or(0.0, |rate| allowed_errors(&monitor.policy().rules, rate, observed.max(self.needed)));
             if errors as f64 > allowed {
                 faults.push(format!(
                     "{} counted {}, and the limit is {:.0}",
-                    monitor.names.end(end),
+                    monitor.names().end(end),
                     counted(errors, "bit error"),
                     allowed.floor()
                 ));
@@ -128,10 +128,15 @@ impl Judge<'_> {
         let physical: CounterSet =
             PHYSICAL.into_iter().chain([Counter::LinkDowned, Counter::LinkErrorRecovery]).collect();
         let is_blind = |&end: &PortId| {
-            monitor.ledger.port_totals(end).is_some_and(|port_totals| !(port_totals.saturated() & physical).is_empty())
+            monitor
+                .ledger()
+                .port_totals(end)
+                .is_some_and(|port_totals| !(port_totals.saturated() & physical).is_empty())
         };
         doubts.extend(
-            ends.into_iter().filter(is_blind).map(|end| format!("{} has a saturated counter", monitor.names.end(end))),
+            ends.into_iter()
+                .filter(is_blind)
+                .map(|end| format!("{} has a saturated counter", monitor.names().end(end))),
         );
         let (result, reasons) = match (faults.is_empty(), doubts.is_empty()) {
             (false, _) => (Grade::Fail, faults),
@@ -139,7 +144,7 @@ impl Judge<'_> {
             (true, true) => (Grade::Pass, Vec::new()),
         };
         GradedLink {
-            ends: ends.map(|end| monitor.names.end(end)),
+            ends: ends.map(|end| monitor.names().end(end)),
             result,
             reasons,
             width: link.rate.map(|rate| rate.width),
@@ -154,11 +159,11 @@ impl Judge<'_> {
 /// The majority is that of the whole fabric. Only agents know an adapter's firmware.
 fn odd_firmware(monitor: &Monitor, selection: &Selection) -> Vec<OddFirmware> {
     let mut models: BTreeMap<String, BTreeMap<&str, BTreeMap<_, bool>>> = BTreeMap::new();
-    for port in monitor.agents.claimed_ports() {
+    for port in monitor.agents().claimed_ports() {
         let Some(firmware) = &port.firmware else { continue };
         let model = [&port.model, &port.board].into_iter().flatten().cloned().collect::<Vec<_>>().join(" ");
         let is_selected =
-            [Some(port.id), monitor.subnet.peer(port.id)].into_iter().flatten().any(|end| selection.contains(end));
+            [Some(port.id), monitor.subnet().peer(port.id)].into_iter().flatten().any(|end| selection.contains(end));
         *models.entry(model).or_default().entry(firmware).or_default().entry(port.id.guid).or_default() |= is_selected;
     }
     let mut odd = Vec::new();
@@ -166,7 +171,7 @@ fn odd_firmware(monitor: &Monitor, selection: &Selection) -> Vec<OddFirmware> {
         let Some((&usual, _)) = versions.iter().max_by_key(|(_, adapters)| adapters.len()) else { continue };
         for (&firmware, adapters) in versions.iter().filter(|(firmware, _)| **firmware != usual) {
             odd.extend(adapters.iter().filter(|(_, is_selected)| **is_selected).map(|(&guid, _)| OddFirmware {
-                adapter: monitor.names.end(PortId::new(guid, 0)),
+                adapter: monitor.names().end(PortId::new(guid, 0)),
                 model: model.clone(),
                 firmware: firmware.to_owned(),
                 usual: usual.to_owned(),
@@ -196,7 +201,7 @@ pub fn certify(shared: &Shared, parameters: &Parameters) -> Result<Certification
     let since =
         since.filter(|&since| since < until).ok_or_else(|| bad_request("`since` must be a time in the past"))?;
     let monitor = shared.monitor();
-    let (selection, subnet) = (monitor.select(&selectors)?, &monitor.subnet);
+    let (selection, subnet) = (monitor.select(&selectors)?, monitor.subnet());
     let mut cables = links::selected(&monitor, &selection);
     cables.retain(|&id| !subnet.links()[&id].retired && !subnet.is_internal(id));
     let subjects = Subjects::new(&monitor, cables.clone(), Window::new(Some(since), None));
@@ -204,7 +209,7 @@ pub fn certify(shared: &Shared, parameters: &Parameters) -> Result<Certification
     let (mut usage, downs) = (subjects.usage(&shared.archive, false)?, downs_since(shared, since)?);
 
     let monitor = shared.monitor();
-    let problems = monitor.problems.ranked().into_iter();
+    let problems = monitor.problems().ranked().into_iter();
     let opened = problems.filter(|problem| {
         problem.since >= since && matches!(problem.kind, ProblemKind::BitErrors | ProblemKind::Flapping)
     });
@@ -213,7 +218,7 @@ pub fn certify(shared: &Shared, parameters: &Parameters) -> Result<Certification
         since,
         downs,
         span: until.duration_since(since).unsigned_abs(),
-        needed: needed.unwrap_or(monitor.policy.rules.bit_error_window),
+        needed: needed.unwrap_or(monitor.policy().rules.bit_error_window),
         opened: opened
             .filter(|problem| problem.severity == Severity::Critical)
             .filter_map(|problem| Some((problem.ends.first()?.id(), problem.summary.as_str())))

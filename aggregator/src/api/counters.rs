@@ -8,8 +8,8 @@ use ibscope_common::sysfs::Pcie;
 use ibscope_common::wire::Access;
 use ibscope_common::{Lid, PortId};
 use ibscope_core::counters::PortTotals;
-use ibscope_core::model::{End, Now};
-use ibscope_core::monitor::{LastReset, Monitor};
+use ibscope_core::model::{End, LastReset, Now};
+use ibscope_core::monitor::Monitor;
 use ibscope_core::topology::Selection;
 use ibscope_store::{Archive, Grain, SampleQuery, StoreError, Window};
 use jiff::Timestamp;
@@ -82,7 +82,7 @@ pub fn counters(shared: &Shared, parameters: &Parameters) -> Result<Vec<PortView
 }
 
 pub fn of(monitor: &Monitor, selection: &Selection, now: Now) -> Vec<PortView> {
-    let selected = monitor.ledger.all_totals().filter(|&(port, _)| selection.contains(port));
+    let selected = monitor.ledger().all_totals().filter(|&(port, _)| selection.contains(port));
     let mut views: Vec<PortView> = selected.map(|(port, port_totals)| view(monitor, port, port_totals, now)).collect();
     views.sort_by(|one, other| one.end.order(&other.end));
     views
@@ -96,14 +96,14 @@ pub(super) fn view(monitor: &Monitor, port: PortId, port_totals: &PortTotals, no
     let (totals, access) = (in_named_units(&port_totals.totals()), port_totals.reader().access());
     let overflowed = totals.iter().filter(|(_, total)| **total == u64::MAX).map(|(&counter, _)| counter).collect();
     PortView {
-        end: monitor.names.end(port),
-        lid: monitor.subnet.node(port.guid).and_then(|node| node.lid_of(port.port)),
+        end: monitor.names().end(port),
+        lid: monitor.subnet().node(port.guid).and_then(|node| node.lid_of(port.port)),
         source: if access.is_some() { Source::Agent } else { Source::Sweep },
         time: now.wall_at(port_totals.read_at()),
         totals,
         saturated: port_totals.saturated().iter().collect(),
         lower_bounds: (port_totals.lower_bounds() | overflowed).iter().collect(),
-        last_reset: monitor.interventions.resets.get(&port).copied(),
+        last_reset: monitor.port_control().last_reset(port),
         increase: None,
         increase_lower_bounds: None,
         agent: agent_view(monitor, port, access),
@@ -111,11 +111,11 @@ pub(super) fn view(monitor: &Monitor, port: PortId, port_totals: &PortTotals, no
 }
 
 fn agent_view(monitor: &Monitor, port: PortId, access: Option<Access>) -> Option<AgentView> {
-    let (name, agent) = monitor.agents.owner(port.guid)?;
+    let (name, agent) = monitor.agents().owner(port.guid)?;
     let facts = agent.inventory.iter().find(|reported| reported.id == port)?.clone();
     Some(AgentView {
         name: name.to_owned(),
-        connected: monitor.is_connected(name),
+        connected: monitor.connections().is_connected(name),
         access,
         host_name: agent.host_name.clone(),
         boot_id: agent.boot.map(|boot| format!("{:032x}", boot.0)),

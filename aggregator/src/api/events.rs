@@ -22,7 +22,7 @@ pub fn events(shared: &Shared, parameters: &Parameters) -> Result<Vec<Event>, Fa
     let before = parameters.one("before", str::parse)?.unwrap_or(u64::MAX);
     let monitor = shared.monitor();
     let selection = monitor.select(&parameters.all("select"))?;
-    let unsaved = monitor.unsaved_events().iter().filter(|event| Some(event.id) > after).cloned().collect();
+    let unsaved = monitor.event_log().unsaved().filter(|event| Some(event.id) > after).cloned().collect();
     drop(monitor);
     let wanted = |event: &Event| {
         event.id < before

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ibscope_common::{Guid, Lid, PortId};
 use ibscope_core::model::End;
+use ibscope_fabric::query::{ForwardingTables, OnDemandQuery};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -38,35 +39,36 @@ pub fn forwarding(shared: &Shared, parameters: &Parameters) -> Result<Vec<Forwar
     let monitor = shared.monitor();
     let selection = monitor.select(&selectors)?;
     let switches: BTreeSet<Guid> =
-        selection.named().map(|(guid, _)| guid).filter(|&guid| monitor.subnet.is_switch(guid)).collect();
+        selection.named().map(|(guid, _)| guid).filter(|&guid| monitor.subnet().is_switch(guid)).collect();
     if !(1..=MAX_SWITCH_TABLES).contains(&switches.len()) {
         return Err(bad_request(format!(
             "that selects {} switches; name from 1 to {MAX_SWITCH_TABLES}",
             switches.len()
         )));
     }
-    let mut ends: Vec<End> = switches.into_iter().map(|guid| monitor.names.end(PortId::new(guid, 0))).collect();
+    let mut ends: Vec<End> = switches.into_iter().map(|guid| monitor.names().end(PortId::new(guid, 0))).collect();
     ends.sort_by(End::order);
     drop(monitor);
     ends.into_iter().map(|switch| tables_of(shared, switch)).collect::<Result<Vec<_>, _>>()
 }
 
 fn tables_of(shared: &Shared, switch: End) -> Result<Forwarding, Failure> {
-    let place = shared
+    let address = shared
         .monitor()
-        .subnet
+        .subnet()
         .address(switch.id())
         .ok_or_else(|| bad_request(format!("{switch} cannot be reached")))?;
-    let tables = shared
-        .inquire(async move |poller| Ok((poller.unicast(&place, None).await?, poller.multicast(&place).await?)))?;
-    let (blocks, members) = tables.map_err(|error| unreadable(&switch, &error))?;
+    let tables = shared.ask_fabric(|answer| OnDemandQuery::Tables { switch: address, answer })?;
+    let ForwardingTables { unicast, multicast } = tables.map_err(|error| unreadable(&switch, &error))?;
     let (monitor, mut groups) = (shared.monitor(), BTreeMap::<Lid, Vec<u8>>::new());
-    members.into_iter().for_each(|(lid, port)| groups.entry(lid).or_default().push(port));
-    let entries = blocks.into_iter().flat_map(|(number, block)| block.entries(number));
+    for (lid, port) in multicast {
+        groups.entry(lid).or_default().push(port);
+    }
+    let entries = unicast.into_iter().flat_map(|(number, block)| block.entries(number));
     let route = |(lid, port)| UnicastRoute {
         lid,
         port,
-        destination: monitor.subnet.lid_port_of(lid).map(|lid_port| monitor.names.end(lid_port)),
+        destination: monitor.subnet().lid_port_of(lid).map(|lid_port| monitor.names().end(lid_port)),
     };
     Ok(Forwarding {
         switch,

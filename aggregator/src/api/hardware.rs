@@ -1,14 +1,14 @@
 //! The routes that change the hardware. They need to know who asks, so only the Unix socket can serve them.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
 use ibscope_common::counter::CounterSet;
 use ibscope_common::mad::port_change::PortChange;
 use ibscope_common::{PortId, Speed};
 use ibscope_core::model::{End, NodeAddress, counted};
-use ibscope_core::monitor::{Monitor, ResetState};
+use ibscope_core::monitor::{Monitor, Reply, Request, ResetState};
+use ibscope_fabric::query::OnDemandQuery;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -17,8 +17,6 @@ use super::parameters::{Failure, Parameters, bad_request};
 use crate::daemon::Shared;
 
 const MAX_PORTS_CHANGED: usize = 256;
-/// With no port finishing, beyond the sweep that may be under way.
-const RESET_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Intervention {
@@ -39,7 +37,7 @@ pub struct PortOutcome {
 }
 
 fn outcome(monitor: &Monitor, port: PortId, result: Result<bool, String>) -> PortOutcome {
-    let (end, peer) = (monitor.names.end(port), monitor.subnet.peer(port).map(|peer| monitor.names.end(peer)));
+    let (end, peer) = (monitor.names().end(port), monitor.subnet().peer(port).map(|peer| monitor.names().end(peer)));
     PortOutcome { end, peer, changed: result == Ok(true), error: result.err() }
 }
 
@@ -47,14 +45,14 @@ pub fn reset(shared: &Shared, parameters: &Parameters) -> Result<Intervention, F
     let (selectors, dry_run, sudo_user) =
         (parameters.selectors("select")?, parameters.flag("dry_run")?, parameters.all("sudo_user"));
     let (monitor, now) = (shared.monitor(), shared.clock.now());
-    if !monitor.policy.clears {
+    if !monitor.policy().clears {
         return Err(Failure(
             StatusCode::CONFLICT,
             "the aggregator has clear = \"never\", and writes no counter".to_owned(),
         ));
     }
     let selection = monitor.select(&selectors)?;
-    let selected = monitor.ledger.all_totals().map(|(port, _)| port).filter(|&port| selection.contains(port));
+    let selected = monitor.ledger().all_totals().map(|(port, _)| port).filter(|&port| selection.contains(port));
     let (lost, ports): (Vec<PortId>, Vec<PortId>) =
         selected.partition(|&port| monitor.resettable(port, now).is_empty());
     if lost.is_empty() && ports.is_empty() {
@@ -79,28 +77,16 @@ pub fn reset(shared: &Shared, parameters: &Parameters) -> Result<Intervention, F
 }
 
 fn reset_all(shared: &Shared, user: String, ports: &[PortId]) -> Result<Vec<Result<bool, String>>, Failure> {
-    let (ordered, collected) = (ports.to_vec(), ports.to_vec());
-    shared.operate(move |monitor, now| monitor.order_resets(&user, &ordered, now))?;
-    let (mut waiting, mut progressed) = (ports.len(), Instant::now());
-    let patience = RESET_PATIENCE + shared.monitor().sweeps.last_duration() * 2;
-    while waiting > 0 && progressed.elapsed() < patience {
-        std::thread::sleep(Duration::from_millis(20));
-        let monitor = shared.monitor();
-        let is_open =
-            |port| matches!(monitor.interventions.resetting.get(port), Some(ResetState::Ordered | ResetState::Sent(_)));
-        let left = ports.iter().filter(|&port| is_open(port)).count();
-        if std::mem::replace(&mut waiting, left) != left {
-            progressed = Instant::now();
-        }
-    }
-    Ok(shared.operate(move |monitor, _| {
-        let result = |port| match monitor.interventions.resetting.remove(port) {
-            Some(ResetState::Done) => Ok(true),
-            Some(ResetState::Failed) => Err("its counters did not fall; its PMA may want a key".to_owned()),
-            _ => Err("it did not answer, and may not have been reset".to_owned()),
-        };
-        collected.iter().map(result).collect()
-    })?)
+    let states = match shared.request(Request::ResetCounters { user, ports: ports.to_vec() })?? {
+        Reply::CountersReset(states) => states,
+        other => return Err(other.into()),
+    };
+    let result = |port| match states.get(port) {
+        Some(ResetState::Done) => Ok(true),
+        Some(ResetState::Failed) => Err("its counters did not fall; its PMA may want a key".to_owned()),
+        _ => Err("it did not answer, and may not have been reset".to_owned()),
+    };
+    Ok(ports.iter().map(result).collect())
 }
 
 /// The change, and the words for it in an event.
@@ -123,9 +109,9 @@ fn read_change(action: &str, speed: Option<&String>) -> Result<(PortChange, Stri
 
 /// An adapter stands for the switch port that it hangs on. A whole switch is too easily typed.
 fn switch_ports(monitor: &Monitor, selectors: &[String]) -> Result<Vec<PortId>, Failure> {
-    let (subnet, mut ports) = (&monitor.subnet, BTreeSet::new());
+    let (subnet, mut ports) = (monitor.subnet(), BTreeSet::new());
     for (guid, number) in monitor.select(selectors)?.named() {
-        let name = monitor.names.end(PortId::new(guid, 0));
+        let name = monitor.names().end(PortId::new(guid, 0));
         match (subnet.is_switch(guid), number) {
             (true, Some(number @ 1..)) => drop(ports.insert(PortId::new(guid, number))),
             (true, _) => return Err(bad_request(format!("{name} is a whole switch; name a port, as in {name}/7"))),
@@ -149,16 +135,16 @@ fn consequences(monitor: &Monitor, apart: &[PortId]) -> (Vec<String>, bool) {
     let switches = apart.iter().filter(|lid_port| lid_port.port == 0).count();
     let grave = [
         (switches > 0).then(|| format!("split the fabric, with {} apart", counted(switches, "switch"))),
-        monitor.subnet.info().origin.filter(|own| apart.contains(own)).map(|_| "cut off the aggregator".to_owned()),
+        monitor.subnet().info().origin.filter(|own| apart.contains(own)).map(|_| "cut off the aggregator".to_owned()),
         monitor
             .masters()
             .filter(|all| all.iter().any(|one| apart.contains(one)))
             .map(|_| "cut off the subnet manager".to_owned()),
     ];
-    let (subnet, lost) = (&monitor.subnet, apart.iter().copied().collect::<BTreeSet<_>>());
+    let (subnet, lost) = (monitor.subnet(), apart.iter().copied().collect::<BTreeSet<_>>());
     let keeps_a_link = |port: &PortId| {
         let mut own =
-            monitor.names.adapters_of_host(port.guid).into_iter().flat_map(|adapter| subnet.cabled_ports(adapter));
+            monitor.names().adapters_of_host(port.guid).into_iter().flat_map(|adapter| subnet.cabled_ports(adapter));
         own.any(|(own, _)| subnet.is_reachable(own) && !lost.contains(&own))
     };
     let (partly, wholly): (Vec<PortId>, Vec<PortId>) = apart.iter().copied().partition(keeps_a_link);
@@ -178,12 +164,12 @@ pub fn port(shared: &Shared, parameters: &Parameters) -> Result<Intervention, Fa
     let monitor = shared.monitor();
     let ports = switch_ports(&monitor, &selectors)?;
     let held = monitor
-        .interventions
-        .holds
+        .port_control()
+        .disabled()
         .keys()
         .copied()
         .filter(|port| change != PortChange::Enable || !ports.contains(port));
-    let cut = monitor.subnet.without_links_at(&ports.iter().copied().chain(held).collect::<Vec<_>>());
+    let cut = monitor.subnet().without_links_at(&ports.iter().copied().chain(held).collect::<Vec<_>>());
     let (losses, is_grave) =
         if change == PortChange::Enable { Default::default() } else { consequences(&monitor, &cut.apart) };
     if change == PortChange::Disable && is_grave && !force {
@@ -194,7 +180,7 @@ pub fn port(shared: &Shared, parameters: &Parameters) -> Result<Intervention, Fa
     }
     // The way to each switch avoids the links that go down, or else the farthest comes first.
     let place = |port: PortId| {
-        let place = monitor.subnet.address(port)?;
+        let place = monitor.subnet().address(port)?;
         Some(NodeAddress { path: cut.paths.get(&place.lid_port).cloned().unwrap_or(place.path.clone()), ..place })
     };
     let mut places: Vec<_> = ports.iter().map(|&port| (port, place(port))).collect();
@@ -204,15 +190,22 @@ pub fn port(shared: &Shared, parameters: &Parameters) -> Result<Intervention, Fa
     let (user, mut outcomes) = (parameters.caller.name(sudo_user.first()), Vec::new());
     for (port, place) in places {
         if !dry_run {
-            shared.operate(move |monitor, now| monitor.expect_change(port, now))?;
+            shared.request(Request::ExpectPortChange(port))??;
         }
-        let result = shared.inquire(async move |poller| {
-            poller.change_port(&place.ok_or("its switch cannot be reached")?, port.port, change, dry_run).await
-        })?;
+        let result = match place {
+            Some(switch) => shared.ask_fabric(|answer| OnDemandQuery::ChangePort {
+                switch,
+                port: port.port,
+                change,
+                dry_run,
+                answer,
+            })?,
+            None => Err("its switch cannot be reached".to_owned()),
+        };
         // One that was disabled already is from now on known to be meant.
         if !dry_run && (result == Ok(true) || (result.is_ok() && change == PortChange::Disable)) {
             let (user, what) = (user.clone(), what.clone());
-            shared.operate(move |monitor, now| monitor.note_change_by(&user, port, (change, &what), now))?;
+            shared.request(Request::NotePortChange { user, port, change, what })??;
         }
         outcomes.push(outcome(&shared.monitor(), port, result));
     }

@@ -8,7 +8,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::{MethodRouter, get};
 use ibscope_core::model::{Now, rough_duration};
-use ibscope_core::monitor::Monitor;
+use ibscope_core::monitor::{Monitor, Request};
 use serde_json::json;
 
 use super::{Budget, Failure};
@@ -18,10 +18,16 @@ use crate::daemon::Shared;
 const GRACE: Duration = Duration::from_secs(60);
 
 pub(super) fn faults(monitor: &Monitor, now: Now) -> Vec<String> {
-    let idle = monitor.sweeps.last.as_ref().map(|last| now.uptime.saturating_sub(last.started + last.duration));
+    let idle =
+        monitor.counters().sweeps().last.as_ref().map(|last| now.uptime.saturating_sub(last.started + last.duration));
     let faults = [
-        monitor.fabric_error.as_ref().map(|error| format!("cannot reach the fabric: {error}")),
-        monitor.store_errors.commit_error.as_ref().map(|error| format!("cannot write the store: {error}")),
+        monitor.discovery().status().fabric_error.as_ref().map(|error| format!("cannot reach the fabric: {error}")),
+        monitor
+            .diagnosis()
+            .store_errors()
+            .commit_error
+            .as_ref()
+            .map(|error| format!("cannot write the store: {error}")),
         idle.map_or(Some("the first sweep has not finished".to_owned()), |idle| {
             (idle > monitor.freshness() + GRACE).then(|| format!("no sweep has finished for {}", rough_duration(idle)))
         }),
@@ -33,8 +39,12 @@ pub(super) fn faults(monitor: &Monitor, now: Now) -> Vec<String> {
 pub(super) fn route() -> MethodRouter<Arc<Shared>> {
     let budget = Budget::new(2, Duration::from_secs(10));
     get(async move |State(shared): State<Arc<Shared>>| {
-        // Only an engine that still turns can answer.
-        let found = budget.spend(move || Ok(shared.operate(|monitor, now| faults(monitor, now))?)).await;
+        let check = move || {
+            // Only an engine that is still running can reply.
+            shared.request(Request::Ping)??;
+            Ok(faults(&shared.monitor(), shared.clock.now()))
+        };
+        let found = budget.spend(check).await;
         let faults = found.unwrap_or_else(|Failure(_, cause)| vec![cause]);
         let status = if faults.is_empty() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
         (status, Json(json!({"healthy": faults.is_empty(), "faults": faults})))

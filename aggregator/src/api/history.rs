@@ -139,7 +139,7 @@ pub fn history(shared: &Shared, parameters: &Parameters) -> Result<History, Fail
     let monitor = shared.monitor();
     let selection = monitor.select(&parameters.all("select"))?;
     let mut selected = super::links::selected(&monitor, &selection);
-    selected.retain(|&id| !monitor.subnet.is_internal(id) || id.iter().all(|&end| selection.contains(end)));
+    selected.retain(|&id| !monitor.subnet().is_internal(id) || id.iter().all(|&end| selection.contains(end)));
     let subjects = Subjects::new(&monitor, selected, grid.window);
     if grid.len().saturating_mul(subjects.links.len().max(1) as i64) > MAX_STEPS {
         let (links, steps) = (counted(subjects.links.len(), "link"), grid.len());
@@ -148,11 +148,11 @@ pub fn history(shared: &Shared, parameters: &Parameters) -> Result<History, Fail
         return Err(Failure(StatusCode::BAD_REQUEST, cause));
     }
     let describe = |&id: &LinkId| {
-        let (ends, link) = (super::links::shown_ends(&monitor, id, &selection), &monitor.subnet.links()[&id]);
-        (id, ends.map(|end| monitor.names.end(end)), link.rate, link.retired, Viewpoint::of(&monitor, ends))
+        let (ends, link) = (super::links::shown_ends(&monitor, id, &selection), &monitor.subnet().links()[&id]);
+        (id, ends.map(|end| monitor.names().end(end)), link.rate, link.retired, Viewpoint::of(&monitor, ends))
     };
     let described: Vec<_> = subjects.links.iter().map(describe).collect();
-    let (unsaved, longest) = (monitor.unsaved_events().to_vec(), monitor.freshness().as_millis() as u64);
+    let (unsaved, longest) = (monitor.event_log().unsaved().cloned().collect(), monitor.freshness().as_millis() as u64);
     drop(monitor);
 
     let usage = shared.archive.with_quarantine(|| gather(shared, &subjects, grid, longest))?;

@@ -61,7 +61,7 @@ impl LinkView {
 }
 
 pub(super) fn selected(monitor: &Monitor, selection: &Selection) -> Vec<LinkId> {
-    monitor.subnet.links().keys().copied().filter(|ends| ends.iter().any(|&end| selection.contains(end))).collect()
+    monitor.subnet().links().keys().copied().filter(|ends| ends.iter().any(|&end| selection.contains(end))).collect()
 }
 
 pub(super) fn shown_ends(monitor: &Monitor, id: LinkId, selection: &Selection) -> [PortId; 2] {
@@ -77,7 +77,7 @@ pub fn of(monitor: &Monitor, selection: &Selection, now: Now) -> Vec<LinkView> {
 fn views(monitor: &Monitor, links: &[LinkId], selection: &Selection, now: Now) -> Vec<LinkView> {
     let mut views: Vec<LinkView> = links
         .iter()
-        .map(|id| view(monitor, shown_ends(monitor, *id, selection), &monitor.subnet.links()[id], now))
+        .map(|id| view(monitor, shown_ends(monitor, *id, selection), &monitor.subnet().links()[id], now))
         .collect();
     views.sort_by(|one, other| one.ends[0].order(&other.ends[0]).then(other.since.cmp(&one.since)));
     views
@@ -147,12 +147,12 @@ fn over(
 }
 
 pub fn state(monitor: &Monitor, id: LinkId, link: &Link) -> LinkState {
-    if link.up && id.iter().any(|&end| monitor.subnet.is_reachable(end)) { LinkState::Up } else { LinkState::Down }
+    if link.up && id.iter().any(|&end| monitor.subnet().is_reachable(end)) { LinkState::Up } else { LinkState::Down }
 }
 
 /// The present link of a port, with that port first.
 pub(super) fn at(monitor: &Monitor, port: PortId, now: Now) -> Option<LinkView> {
-    Some(view(monitor, [port, monitor.subnet.peer(port)?], monitor.subnet.link_at(port)?, now))
+    Some(view(monitor, [port, monitor.subnet().peer(port)?], monitor.subnet().link_at(port)?, now))
 }
 
 pub(super) fn view(monitor: &Monitor, ends: [PortId; 2], link: &Link, now: Now) -> LinkView {
@@ -161,22 +161,22 @@ pub(super) fn view(monitor: &Monitor, ends: [PortId; 2], link: &Link, now: Now) 
     let sent = [(ends[0], ends[1]), (ends[1], ends[0])]
         .map(|(from, to)| monitor.traffic(from, to, now).filter(|_| state == LinkState::Up));
     let share = |bytes: Option<f64>| Some(bytes? * 8.0 / link.rate.map(Rate::bits_per_second)? as f64);
-    let port_totals = |end: PortId| monitor.ledger.port_totals(end).filter(|_| !link.retired);
+    let port_totals = |end: PortId| monitor.ledger().port_totals(end).filter(|_| !link.retired);
     let errors = ends.map(|end| {
         let totals = port_totals(end)?.totals();
         Some(totals.only(totals.nonzero() & CounterSet::ERRORS))
     });
     let bounded = |index: usize| Some(port_totals(ends[index])?.lower_bounds() & errors[index].as_ref()?.present());
     LinkView {
-        ends: ends.map(|end| monitor.names.end(end)),
+        ends: ends.map(|end| monitor.names().end(end)),
         state,
         width: link.rate.map(|rate| rate.width),
         speed: link.rate.map(|rate| rate.speed),
-        possible: monitor.subnet.possible_rate(id),
+        possible: monitor.subnet().possible_rate(id),
         since: link.since,
         unreachable: link.up && state == LinkState::Down,
         retired: link.retired,
-        internal: monitor.subnet.is_internal(id),
+        internal: monitor.subnet().is_internal(id),
         bytes_per_second: sent.map(|bytes| bytes.map(f64::round)),
         utilisation: sent.map(|bytes| share(bytes).and_then(rounded_share)),
         stalled: ends.map(|end| monitor.stalled(end, now).filter(|_| state == LinkState::Up).and_then(rounded_share)),

@@ -72,7 +72,7 @@ impl Condition {
 /// With `select`, only those switches, or those of the selected hosts, and the switches next to them.
 pub fn map(shared: &Shared, parameters: &Parameters) -> Result<FabricMap, Failure> {
     let (monitor, now) = (shared.monitor(), shared.clock.now());
-    let (subnet, selection) = (&monitor.subnet, monitor.select(&parameters.all("select"))?);
+    let (subnet, selection) = (monitor.subnet(), monitor.select(&parameters.all("select"))?);
     let switch_tiers = subnet.switch_tiers();
     let behind =
         selection.named().filter(|&(guid, _)| !subnet.is_switch(guid)).flat_map(|(guid, _)| subnet.cabled_ports(guid));
@@ -83,7 +83,7 @@ pub fn map(shared: &Shared, parameters: &Parameters) -> Result<FabricMap, Failur
 
     let mut tiers: BTreeMap<usize, Vec<MapSwitch>> = BTreeMap::new();
     for guid in shown {
-        let (name, own) = (monitor.names.end(PortId::new(guid, 0)).name, &switch_tiers[&guid]);
+        let (name, own) = (monitor.names().end(PortId::new(guid, 0)).name, &switch_tiers[&guid]);
         let short_name = bare_switch_name(&name).unwrap_or(&name).to_owned();
         tiers.entry(own.tier).or_default().push(MapSwitch {
             guid,
@@ -148,7 +148,7 @@ fn into_families(mut switches: Vec<MapSwitch>, family: impl Fn(Guid) -> Guid) ->
 }
 
 fn severities(monitor: &Monitor) -> HashMap<PortId, Severity> {
-    let heard = monitor.problems.ranked().into_iter().filter(|problem| problem.silenced.is_none());
+    let heard = monitor.problems().ranked().into_iter().filter(|problem| problem.silenced.is_none());
     let mut worst = HashMap::new();
     for (end, severity) in heard.flat_map(|problem| problem.ends.iter().map(|end| (end.id(), problem.severity))) {
         worst.insert(end, severity.max(worst.get(&end).copied().unwrap_or_default()));

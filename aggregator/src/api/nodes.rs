@@ -31,10 +31,10 @@ pub struct NodeSummary {
 
 pub fn nodes(shared: &Shared, parameters: &Parameters) -> Result<Nodes, Failure> {
     let (limit, monitor) = (parameters.limit(USUAL_NODES, MAX_NODES)?, shared.monitor());
-    let (subnet, selection) = (&monitor.subnet, monitor.select(&parameters.all("select"))?);
+    let (subnet, selection) = (monitor.subnet(), monitor.select(&parameters.all("select"))?);
     let wholes = subnet.nodes().keys().map(|&guid| PortId::new(guid, 0));
     let mut selected: Vec<End> =
-        wholes.filter(|&whole| selection.contains(whole)).map(|whole| monitor.names.end(whole)).collect();
+        wholes.filter(|&whole| selection.contains(whole)).map(|whole| monitor.names().end(whole)).collect();
     let count = selected.len();
     if limit < count {
         selected.select_nth_unstable_by(limit, End::order);
@@ -48,7 +48,7 @@ pub fn nodes(shared: &Shared, parameters: &Parameters) -> Result<Nodes, Failure>
         Some(NodeSummary { guid, name, kind: subnet.kind(guid)?, links_up: up.len(), links_down: down.len() })
     };
     let only_port = match selection.named().take(2).collect::<Vec<_>>()[..] {
-        [(guid, Some(port @ 1..))] => Some(monitor.names.end(PortId::new(guid, port))),
+        [(guid, Some(port @ 1..))] => Some(monitor.names().end(PortId::new(guid, port))),
         _ => None,
     };
     Ok(Nodes { count, nodes: selected.into_iter().filter_map(summary).collect(), only_port })

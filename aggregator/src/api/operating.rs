@@ -5,33 +5,36 @@ use std::sync::Arc;
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
-use ibscope_core::alerts::{Silence, SilenceError};
-use ibscope_core::monitor::Forgotten;
+use ibscope_core::alerts::Silence;
+use ibscope_core::monitor::{Forgotten, Reply, Request};
 
 use super::{Answer, Budget, Failure, Parameters, bad_request};
 use crate::daemon::{Shared, notify};
 
 pub fn forget(shared: &Shared, parameters: &Parameters) -> Result<Forgotten, Failure> {
-    let selectors = parameters.selectors("select")?;
-    shared.operate(move |monitor, now| Ok(monitor.forget(&monitor.select(&selectors)?, now)))?
+    match shared.request(Request::Forget(parameters.selectors("select")?))?? {
+        Reply::Forgotten(forgotten) => Ok(forgotten),
+        other => Err(other.into()),
+    }
 }
 
 pub fn silences(shared: &Shared, _: &Parameters) -> Result<Vec<Silence>, Failure> {
-    Ok(shared.monitor().silences.active(shared.clock.now().wall).cloned().collect())
+    Ok(shared.monitor().event_log().silences().active(shared.clock.now().wall).cloned().collect())
 }
 
 pub fn add_silence(shared: &Shared, parameters: &Parameters) -> Result<Silence, Failure> {
-    let asked: Silence = serde_json::from_slice(&parameters.body).map_err(bad_request)?;
-    shared.operate(move |monitor, now| {
-        let selection = monitor.select(&asked.select)?;
-        monitor.silence(asked, selection, now).map_err(bad_request)
-    })?
+    change_silences(shared, Request::AddSilence(serde_json::from_slice(&parameters.body).map_err(bad_request)?))
 }
 
 pub fn end_silence(shared: &Shared, parameters: &Parameters) -> Result<Silence, Failure> {
-    let id = parameters.one("id", str::parse)?.unwrap_or_default();
-    let unknown = |error: SilenceError| Failure(StatusCode::NOT_FOUND, error.to_string());
-    shared.operate(move |monitor, now| monitor.end_silence(id, now))?.map_err(unknown)
+    change_silences(shared, Request::EndSilence(parameters.one("id", str::parse)?.unwrap_or_default()))
+}
+
+fn change_silences(shared: &Shared, request: Request) -> Result<Silence, Failure> {
+    match shared.request(request)?? {
+        Reply::Silence(silence) => Ok(silence),
+        other => Err(other.into()),
+    }
 }
 
 pub async fn test_notifiers(shared: Arc<Shared>, parameters: Parameters, _: Budget) -> Answer {

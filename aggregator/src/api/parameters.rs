@@ -7,7 +7,9 @@ use axum::body::Bytes;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use ibscope_common::settings::number_in;
+use ibscope_core::alerts::SilenceError;
 use ibscope_core::model::time;
+use ibscope_core::monitor::{Refusal, Reply};
 use ibscope_core::topology::SelectorError;
 use ibscope_store::{StoreError, Window};
 
@@ -31,6 +33,23 @@ impl From<SelectorError> for Failure {
     fn from(error: SelectorError) -> Self {
         let is_unknown = matches!(error, SelectorError::NoMatch { .. } | SelectorError::NoPort(..));
         Self(if is_unknown { StatusCode::NOT_FOUND } else { StatusCode::BAD_REQUEST }, error.to_string())
+    }
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Selector(error) => error.into(),
+            Refusal::Silence(error @ SilenceError::Unknown(_)) => Self(StatusCode::NOT_FOUND, error.to_string()),
+            Refusal::Silence(error) => bad_request(error),
+        }
+    }
+}
+
+/// A reply that is not of the kind that the request gets.
+impl From<Reply> for Failure {
+    fn from(reply: Reply) -> Self {
+        Self(StatusCode::INTERNAL_SERVER_ERROR, format!("the monitor gave an unexpected reply: {reply:?}"))
     }
 }
 

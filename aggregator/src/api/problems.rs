@@ -1,10 +1,10 @@
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use clap::ValueEnum;
 use ibscope_common::PortId;
 use ibscope_core::model::{Event, EventKind, Problem, ProblemKind};
 use ibscope_core::topology::Selection;
-use ibscope_fabric::routing;
+use ibscope_fabric::query::OnDemandQuery;
 use ibscope_fabric::routing::Map;
 use ibscope_store::{EventQuery, Window};
 
@@ -29,7 +29,7 @@ pub fn problems(shared: &Shared, parameters: &Parameters) -> Result<Vec<Problem>
 
 /// Those of the selected hosts, and of the links between switches by which they now reach each other.
 fn on_routes(shared: &Shared, selection: &Selection, mut problems: Vec<Problem>) -> Result<Vec<Problem>, Failure> {
-    let map = Map::of(&shared.monitor().subnet).among(|host| selection.contains(host));
+    let map = Map::of(shared.monitor().subnet()).among(|host| selection.contains(host));
     let exits: BTreeSet<PortId> = problems
         .iter()
         .flat_map(|problem| &problem.ends)
@@ -42,13 +42,8 @@ fn on_routes(shared: &Shared, selection: &Selection, mut problems: Vec<Problem>)
             "more than the limit of {limit} links between switches have problems; choose some kinds"
         )));
     }
-    let crossings = shared.inquire(async move |poller| {
-        let mut crossings = HashMap::new();
-        for exit in exits {
-            crossings.insert(exit, routing::crossing(poller, &map, exit).await);
-        }
-        crossings
-    })?;
+    let exits = exits.into_iter().collect();
+    let crossings = shared.ask_fabric(|answer| OnDemandQuery::Crossings { map, exits, answer })?;
     let monitor = shared.monitor();
     problems.retain_mut(|problem| {
         let lines = problem.ends.iter().filter_map(|end| match crossings.get(&end.id())? {
@@ -76,9 +71,9 @@ fn find(shared: &Shared, parameters: &Parameters, selection: &Selection) -> Resu
             && selection.concerns(problem.involved())
     };
     let mut problems: Vec<Problem> =
-        monitor.problems.ranked().into_iter().filter(|problem| is_wanted(problem)).cloned().collect();
+        monitor.problems().ranked().into_iter().filter(|problem| is_wanted(problem)).cloned().collect();
     if let Some(since) = window.map(Window::start) {
-        let (unsaved, last) = (monitor.unsaved_events().to_vec(), monitor.last_event());
+        let (unsaved, last) = (monitor.event_log().unsaved().cloned().collect(), monitor.event_log().last_id());
         drop(monitor);
         let wanted = |event: &Event| {
             event.kind == EventKind::ProblemResolved

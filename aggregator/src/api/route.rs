@@ -6,7 +6,7 @@ use ibscope_common::{Guid, Lid, PortId};
 use ibscope_core::model::{End, Problem};
 use ibscope_core::monitor::Monitor;
 use ibscope_core::topology::lid_in;
-use ibscope_fabric::routing;
+use ibscope_fabric::query::OnDemandQuery;
 use ibscope_fabric::routing::{Fault, Map, Trace};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -62,25 +62,26 @@ pub(super) fn unreadable(what: &End, error: &MadError) -> Failure {
 
 /// A switch, or an adapter's port. Of one host's several ports it is the first that can be reached.
 fn one_lid_port(monitor: &Monitor, selector: &[String]) -> Result<PortId, Failure> {
-    let (subnet, selection) = (&monitor.subnet, monitor.select(selector)?);
+    let (subnet, selection) = (monitor.subnet(), monitor.select(selector)?);
     let of_node = |(guid, number): (Guid, Option<u8>)| {
         let cabled =
             subnet.cabled_ports(guid).map(|(own, _)| own).filter(move |own| number.is_none_or(|n| n == own.port));
         cabled.chain(subnet.is_switch(guid).then_some(PortId::new(guid, 0))).map(|port| subnet.lid_port(port))
     };
-    let mut ends: Vec<End> = selection.named().flat_map(of_node).map(|lid_port| monitor.names.end(lid_port)).collect();
+    let mut ends: Vec<End> =
+        selection.named().flat_map(of_node).map(|lid_port| monitor.names().end(lid_port)).collect();
     ends.sort_by(|one, other| {
         subnet.is_reachable(other.id()).cmp(&subnet.is_reachable(one.id())).then(one.order(other))
     });
     let first = ends.first().ok_or_else(|| bad_request(format!("{} has never had a link", selector[0])))?;
-    match ends.iter().find(|end| monitor.names.host(end.guid) != monitor.names.host(first.guid)) {
+    match ends.iter().find(|end| monitor.names().host(end.guid) != monitor.names().host(first.guid)) {
         Some(other) => Err(bad_request(format!("{:?} is both {first} and {other}; name one", selector[0]))),
         None => Ok(first.id()),
     }
 }
 
 fn explain(monitor: &Monitor, (at, fault): (PortId, Fault), to: &End, lid: Lid) -> RouteFault {
-    let at = monitor.names.end(at);
+    let at = monitor.names().end(at);
     let (kind, summary) = match fault {
         Fault::Loop => ("loop", format!("The route is a loop: it comes back to {at}")),
         Fault::NoRoute => ("dead_end", format!("The route ends at {at}, which has no entry for LID {lid}")),
@@ -95,21 +96,20 @@ pub fn route(shared: &Shared, parameters: &Parameters) -> Result<Route, Failure>
     let (source, destination) = (parameters.selectors("from")?, parameters.selectors("to")?);
     let monitor = shared.monitor();
     let (from, to, map) =
-        (one_lid_port(&monitor, &source)?, one_lid_port(&monitor, &destination)?, Map::of(&monitor.subnet));
-    let lid_of = |lid_port| monitor.subnet.port(lid_port).map(|port| port.lid).unwrap_or_default();
+        (one_lid_port(&monitor, &source)?, one_lid_port(&monitor, &destination)?, Map::of(monitor.subnet()));
+    let lid_of = |lid_port| monitor.subnet().port(lid_port).map(|port| port.lid).unwrap_or_default();
     // With LMC, each of a port's LIDs has its own route.
     let (own_lid, lid) = (lid_of(from), lid_in(&destination[0]).unwrap_or(lid_of(to)));
     drop(monitor);
-    let (Trace { hops, fault }, path) = shared.inquire(async move |poller| {
-        tokio::join!(routing::trace(poller, &map, from, to, lid), poller.path(own_lid, lid))
-    })?;
+    let (Trace { hops, fault }, path) =
+        shared.ask_fabric(|answer| OnDemandQuery::Route { map, from: (from, own_lid), to: (to, lid), answer })?;
     let (monitor, now) = (shared.monitor(), shared.clock.now());
-    let (to, problems) = (monitor.names.end(to), monitor.problems.ranked());
+    let (to, problems) = (monitor.names().end(to), monitor.problems().ranked());
     let hop = |ends: [PortId; 2]| {
         let is_here = |end: &End| ends.contains(&end.id()) || (end.port == 0 && end.guid == ends[0].guid);
         Hop {
-            from: monitor.names.end(ends[0]),
-            to: monitor.names.end(ends[1]),
+            from: monitor.names().end(ends[0]),
+            to: monitor.names().end(ends[1]),
             link: links::at(&monitor, ends[0], now),
             problems: problems
                 .iter()
@@ -122,7 +122,7 @@ pub fn route(shared: &Shared, parameters: &Parameters) -> Result<Route, Failure>
     let path =
         path.and_then(|path| path.ok_or_else(|| "the SA knows no path, as when no partition is shared".to_owned()));
     Ok(Route {
-        from: monitor.names.end(from),
+        from: monitor.names().end(from),
         hops: hops.into_iter().map(hop).collect(),
         fault: fault.map(|fault| explain(&monitor, fault, &to, lid)),
         path_error: path.as_ref().err().cloned(),

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
-use futures_util::future::join_all;
 use ibscope_common::text::printable;
 use ibscope_common::topology::{NodeKind, PortState};
 use ibscope_common::{Guid, Lid, PortId};
-use ibscope_core::model::{End, Now, Problem, natural_order};
-use ibscope_core::monitor::{AdminDisable, Monitor};
+use ibscope_core::model::{AdminDisable, End, Now, Problem, natural_order};
+use ibscope_core::monitor::Monitor;
 use ibscope_fabric::poll::PortFacts;
+use ibscope_fabric::query::OnDemandQuery;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -77,15 +77,15 @@ pub struct PortDetail {
 }
 
 fn port_detail(monitor: &Monitor, port: PortId, neighbours: &BTreeMap<Guid, BTreeSet<IpAddr>>, now: Now) -> PortDetail {
-    let (subnet, blocks) = (&monitor.subnet, monitor.fec_blocks(port));
+    let (subnet, blocks) = (monitor.subnet(), monitor.counters().fec_blocks().get(&port).map(|&(blocks, _)| blocks));
     let (lid_port, counters) = (
         subnet.port(subnet.lid_port(port)),
-        monitor.ledger.port_totals(port).map(|port_totals| counters::view(monitor, port, port_totals, now)),
+        monitor.ledger().port_totals(port).map(|port_totals| counters::view(monitor, port, port_totals, now)),
     );
     let reported = counters.iter().flat_map(|counters| &counters.agent).flat_map(|agent| &agent.addresses);
     let learnt = lid_port.and_then(|lid_port| neighbours.get(&lid_port.guid)).into_iter().flatten();
     PortDetail {
-        end: monitor.names.end(port),
+        end: monitor.names().end(port),
         port_guid: lid_port.map(|lid_port| lid_port.guid),
         lid: lid_port.map(|lid_port| lid_port.lid),
         lmc: lid_port.map(|lid_port| lid_port.lmc),
@@ -93,7 +93,7 @@ fn port_detail(monitor: &Monitor, port: PortId, neighbours: &BTreeMap<Guid, BTre
             if subnet.link_at(port).is_some_and(|link| !link.up) { own.state.min(PortState::Down) } else { own.state }
         }),
         addresses: reported.chain(learnt).copied().collect::<BTreeSet<_>>().into_iter().collect(),
-        disabled: monitor.interventions.holds.get(&port).cloned(),
+        disabled: monitor.port_control().disabled().get(&port).cloned(),
         corrected_fec_blocks: blocks.and_then(|blocks| blocks.corrected),
         uncorrectable_fec_blocks: blocks.and_then(|blocks| blocks.uncorrectable),
         facts: PortFacts::default(),
@@ -102,7 +102,7 @@ fn port_detail(monitor: &Monitor, port: PortId, neighbours: &BTreeMap<Guid, BTre
 }
 
 fn nodes(monitor: &Monitor, named: impl Iterator<Item = (Guid, Option<u8>)>, now: Now) -> Vec<NodeView> {
-    let (subnet, mut neighbours) = (&monitor.subnet, BTreeMap::<Guid, BTreeSet<IpAddr>>::new());
+    let (subnet, mut neighbours) = (monitor.subnet(), BTreeMap::<Guid, BTreeSet<IpAddr>>::new());
     subnet.neighbours.iter().for_each(|(&address, &guid)| _ = neighbours.entry(guid).or_default().insert(address));
     let mut wanted: BTreeMap<Guid, (bool, BTreeSet<u8>)> = BTreeMap::new();
     for (guid, number) in named {
@@ -119,11 +119,11 @@ fn nodes(monitor: &Monitor, named: impl Iterator<Item = (Guid, Option<u8>)>, now
     let views = wanted.into_iter().filter_map(|(guid, (whole, numbers))| {
         let node = subnet.node(guid)?;
         Some(NodeView {
-            name: monitor.names.end(PortId::new(guid, 0)).name,
+            name: monitor.names().end(PortId::new(guid, 0)).name,
             guid,
             kind: node.kind,
             description: printable(&node.description),
-            host: (node.kind == NodeKind::Adapter).then(|| monitor.names.host(guid)),
+            host: (node.kind == NodeKind::Adapter).then(|| monitor.names().host(guid)),
             system_guid: node.system_guid,
             vendor_id: node.vendor_id,
             device_id: node.device_id,
@@ -143,21 +143,20 @@ pub fn show(shared: &Shared, parameters: &Parameters) -> Result<Shown, Failure> 
     let (selectors, is_brief) = (parameters.selectors("select")?, parameters.flag("brief")?);
     let monitor = shared.monitor();
     let selection = monitor.select(&selectors)?;
-    let problems = monitor.problems.ranked().into_iter().filter(|problem| selection.concerns(problem.involved()));
+    let problems = monitor.problems().ranked().into_iter().filter(|problem| selection.concerns(problem.involved()));
     let mut shown =
         Shown { problems: problems.cloned().collect(), nodes: nodes(&monitor, selection.named(), shared.clock.now()) };
     let ports = shown.nodes.iter_mut().flat_map(|node| &mut node.ports);
-    let mut ends: Vec<&mut PortDetail> =
+    let ends: Vec<&mut PortDetail> =
         ports.flat_map(|port| [Some(&mut port.own), port.peer.as_mut()]).flatten().collect();
     if is_brief || ends.len() > PORTS_ASKED {
         return Ok(shown);
     }
-    let places: Vec<_> = ends.iter().map(|end| Some((monitor.subnet.address(end.end.id())?, end.end.port))).collect();
+    let ports = ends.iter().filter_map(|end| Some((end.end.id(), monitor.subnet().address(end.end.id())?))).collect();
     drop(monitor);
-    let facts = shared.inquire(async move |poller| {
-        join_all(places.into_iter().map(async |place| Some(poller.facts(&place.as_ref()?.0, place.as_ref()?.1).await)))
-            .await
-    })?;
-    ends.iter_mut().zip(facts).for_each(|(end, facts)| end.facts = facts.unwrap_or_default());
+    let facts = shared.ask_fabric(|answer| OnDemandQuery::Facts { ports, answer })?;
+    for end in ends {
+        end.facts = facts.get(&end.end.id()).cloned().unwrap_or_default();
+    }
     Ok(shown)
 }

@@ -163,8 +163,9 @@ pub fn of(shared: &Shared) -> Status {
 pub fn in_memory(shared: &Shared) -> Status {
     let health = shared.health().clone();
     let (monitor, now) = (shared.monitor(), shared.clock.now());
-    let agents = monitor.agents.all();
-    let (names, missing): (Vec<String>, _) = agents.keys().cloned().partition(|name| monitor.is_connected(name));
+    let agents = monitor.agents();
+    let (names, missing): (Vec<String>, _) =
+        agents.all().map(|(name, _)| name.to_owned()).partition(|name| monitor.connections().is_connected(name));
     Status {
         version: env!("CARGO_PKG_VERSION").to_owned(),
         simulated: shared.simulated,
@@ -177,42 +178,64 @@ pub fn in_memory(shared: &Shared) -> Status {
             connected: names.len(),
             names,
             missing,
-            ports: monitor.agents.claimed_ports().filter(|port| monitor.is_held_by_agent(port.id, now)).count(),
+            ports: monitor
+                .agents()
+                .claimed_ports()
+                .filter(|port| monitor.connections().is_leased(port.id, now.monotonic))
+                .count(),
             refused: health.refused,
             last_refusal: health.last_refusal,
-            dropped_batches: agents.values().fold(0, |sum: u64, agent| sum.saturating_add(agent.dropped)),
+            dropped_batches: agents
+                .all()
+                .map(|(_, agent)| agent)
+                .fold(0, |sum: u64, agent| sum.saturating_add(agent.dropped)),
             dropped_orders: health.dropped_orders,
         },
         traps: TrapsStatus {
-            subscribed: monitor.traps.subscription == Some(Ok(())),
-            error: monitor.traps.subscription.clone().and_then(Result::err).map(|error| error.to_string()),
+            subscribed: monitor.discovery().status().traps.subscription == Some(Ok(())),
+            error: monitor
+                .discovery()
+                .status()
+                .traps
+                .subscription
+                .clone()
+                .and_then(Result::err)
+                .map(|error| error.to_string()),
             enabled: shared.wants_traps,
-            received: monitor.traps.received,
-            dropped: monitor.traps.dropped,
-            watched: monitor.watched_sources(now).map(|source| monitor.names.end(source)).collect(),
+            received: monitor.discovery().status().traps.received,
+            dropped: monitor.discovery().status().traps.dropped,
+            watched: monitor
+                .discovery()
+                .watched_sources(now.monotonic)
+                .map(|source| monitor.names().end(source))
+                .collect(),
         },
         problems: problems(&monitor),
-        notifiers: monitor.outbox.status(),
+        notifiers: monitor.event_log().outbox().status(),
         reload_error: health.reload_error,
-        counting: monitor.stats,
+        counting: monitor.stats(),
         store: StoreStatus {
             path: shared.archive.path().to_string_lossy().into_owned(),
-            error: monitor.store_errors.commit_error.clone().or(monitor.store_errors.archive_error.clone()),
+            error: monitor.diagnosis().store_errors().commit_error.clone().or(monitor
+                .diagnosis()
+                .store_errors()
+                .archive_error
+                .clone()),
             bytes: health.store_bytes,
             max_bytes: None,
             tiers: Vec::new(),
-            damaged: monitor.store_errors.damaged.clone(),
+            damaged: monitor.diagnosis().store_errors().damaged.clone(),
         },
         remote_write: health.remote_write,
         http: shared.http.clone(),
         faults: super::health::faults(&monitor, now),
-        last_event: monitor.last_event(),
+        last_event: monitor.event_log().last_id(),
     }
 }
 
 fn problems(monitor: &Monitor) -> ProblemCounts {
     let mut counts = ProblemCounts::default();
-    for open in monitor.problems.all().values() {
+    for open in monitor.problems().all().values() {
         *match open.problem.severity {
             _ if open.problem.silenced.is_some() => &mut counts.silenced,
             Severity::Critical => &mut counts.critical,
@@ -224,38 +247,42 @@ fn problems(monitor: &Monitor) -> ProblemCounts {
 }
 
 pub fn fabric(monitor: &Monitor) -> FabricStatus {
-    let subnet = &monitor.subnet;
+    let subnet = monitor.subnet();
     let mut reachable: Vec<Guid> = subnet.reachable_lid_ports().map(|lid_port| lid_port.guid).collect();
     reachable.dedup();
     let nodes = |kind| reachable.iter().filter(|&&guid| subnet.kind(guid) == Some(kind)).count();
     let present = || subnet.links().iter().filter(|(_, link)| !link.retired);
     let links_up = present().filter(|&(&id, link)| links::state(monitor, id, link) == LinkState::Up).count();
     let manager =
-        monitor.sweeps.last.as_ref().and_then(|sweep| sweep.manager.clone().ok()?).map(|manager| ManagerStatus {
-            lid: manager.lid,
-            port_guid: manager.port_guid,
-            priority: manager.priority,
-            end: subnet.lid_port_of(manager.lid).map(|lid_port| monitor.names.end(lid_port)),
+        monitor.counters().sweeps().last.as_ref().and_then(|sweep| sweep.manager.clone().ok()?).map(|manager| {
+            ManagerStatus {
+                lid: manager.lid,
+                port_guid: manager.port_guid,
+                priority: manager.priority,
+                end: subnet.lid_port_of(manager.lid).map(|lid_port| monitor.names().end(lid_port)),
+            }
         });
     let ours = manager.as_ref().and_then(|manager| manager.end.as_ref()).map(End::id);
     let other = |&port: &PortId| {
-        let said = monitor.other_managers.iter().find(|other| other.port == port);
+        let said = monitor.discovery().status().other_managers.iter().find(|other| other.port == port);
         let (state, priority) = said.map(|said| (said.state.to_owned(), said.priority)).unzip();
-        OtherManagerStatus { end: monitor.names.end(port), state, priority }
+        OtherManagerStatus { end: monitor.names().end(port), state, priority }
     };
     FabricStatus {
         other_managers: subnet.manager_ports().iter().filter(|&&port| Some(port) != ours).map(other).collect(),
         sa_capabilities: monitor
+            .discovery()
+            .status()
             .sa_capabilities
             .as_ref()
             .map(|names| names.iter().map(|&name| name.to_owned()).collect()),
-        first_discovered: monitor.began,
-        disabled: monitor.interventions.holds.keys().map(|&port| monitor.names.end(port)).collect(),
-        error: monitor.fabric_error.clone(),
-        discovered: monitor.discovered,
-        discovery_error: monitor.discovery_error.clone(),
-        source: monitor.source,
-        hidden_peers: monitor.hidden_peers,
+        first_discovered: monitor.discovery().status().began,
+        disabled: monitor.port_control().disabled().keys().map(|&port| monitor.names().end(port)).collect(),
+        error: monitor.discovery().status().fabric_error.clone(),
+        discovered: monitor.discovery().status().discovered,
+        discovery_error: monitor.discovery().status().discovery_error.clone(),
+        source: monitor.discovery().status().source,
+        hidden_peers: monitor.discovery().status().hidden_peers,
         switches: nodes(NodeKind::Switch),
         adapters: nodes(NodeKind::Adapter),
         routers: nodes(NodeKind::Router),
@@ -267,10 +294,10 @@ pub fn fabric(monitor: &Monitor) -> FabricStatus {
 }
 
 pub fn sweep(monitor: &Monitor) -> SweepStatus {
-    let sweeps = &monitor.sweeps;
+    let sweeps = monitor.counters().sweeps();
     SweepStatus {
         count: sweeps.count,
-        interval_seconds: monitor.policy.interval.as_secs_f64(),
+        interval_seconds: monitor.policy().interval.as_secs_f64(),
         seconds: sweeps.last_duration().as_secs_f64(),
         stored_seconds: sweeps.stored_after.as_secs_f64(),
         skipped: sweeps.skipped,

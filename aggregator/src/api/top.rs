@@ -51,11 +51,11 @@ impl TopLink {
 pub fn top(shared: &Shared, parameters: &Parameters) -> Result<Top, Failure> {
     let (limit, monitor, now) = (parameters.limit(USUAL_LINKS, MAX_LINKS)?, shared.monitor(), shared.clock.now());
     let selection = monitor.select(&parameters.all("select"))?;
-    let recent = |end| monitor.evidence.errors_after(end, now.monotonic - RECENT);
+    let recent = |end| monitor.diagnosis().evidence().errors_after(end, now.monotonic - RECENT);
     // The bits of a positive number sort as it does.
     let falling = |share: f64| std::cmp::Reverse(share.to_bits());
     let (mut busy, mut stalled, mut erring) = (Vec::new(), Vec::new(), Vec::new());
-    for (&id, link) in monitor.subnet.links() {
+    for (&id, link) in monitor.subnet().links() {
         if link.retired || !id.iter().any(|&end| selection.contains(end)) {
             continue;
         }
@@ -66,10 +66,10 @@ pub fn top(shared: &Shared, parameters: &Parameters) -> Result<Top, Failure> {
         erring.extend((badness.0 != [0, 0]).then_some((badness, id)));
     }
     let describe = |ranked: Vec<LinkId>| {
-        let cables = ranked.into_iter().filter(|&id| !monitor.subnet.is_internal(id)).take(limit);
+        let cables = ranked.into_iter().filter(|&id| !monitor.subnet().is_internal(id)).take(limit);
         let one = |id| {
             let ends = links::shown_ends(&monitor, id, &selection);
-            TopLink::new(links::view(&monitor, ends, &monitor.subnet.links()[&id], now), ends.map(recent))
+            TopLink::new(links::view(&monitor, ends, &monitor.subnet().links()[&id], now), ends.map(recent))
         };
         cables.map(one).collect()
     };

@@ -66,7 +66,7 @@ impl Snapshot {
             topology.links().filter(|ends| ends.iter().any(|&end| selection.contains(end))).collect();
         let linked: HashSet<Guid> = links.iter().flatten().map(|end| end.guid).collect();
         let node = |(&guid, node): (&Guid, &Node)| {
-            let (name, aliases) = monitor.names.all_of(guid);
+            let (name, aliases) = monitor.names().all_of(guid);
             let lid_ports = node.ports.iter().filter(|&(&number, _)| node.lid_holder(number) == number);
             SnapshotNode {
                 guid,
@@ -85,13 +85,13 @@ impl Snapshot {
         };
         let link = |ends: [PortId; 2]| {
             let rate = topology.port(ends[0]).and_then(|port| port.rate);
-            let ends = monitor.switch_first(ends).map(|end| monitor.names.end(end));
+            let ends = monitor.switch_first(ends).map(|end| monitor.names().end(end));
             SnapshotLink { ends, width: rate.map(|rate| rate.width), speed: rate.map(|rate| rate.speed) }
         };
         let mut links: Vec<SnapshotLink> = links.into_iter().map(link).collect();
         links.sort_by(|one, other| one.ends[0].order(&other.ends[0]));
         let nodes = topology.nodes.iter().filter(|(guid, _)| linked.contains(guid)).map(node).collect();
-        Self { time, origin: monitor.subnet.info().origin.map(|origin| monitor.names.end(origin)), nodes, links }
+        Self { time, origin: monitor.subnet().info().origin.map(|origin| monitor.names().end(origin)), nodes, links }
     }
 
     pub fn topology(&self) -> Topology {
@@ -131,7 +131,7 @@ impl Snapshot {
 /// The links that have gone down or come up since `time`.
 fn changes_since(shared: &Shared, time: Timestamp) -> Result<Vec<Event>, Failure> {
     let monitor = shared.monitor();
-    let (unsaved, began) = (monitor.unsaved_events().to_vec(), monitor.began);
+    let (unsaved, began) = (monitor.event_log().unsaved().cloned().collect(), monitor.discovery().status().began);
     drop(monitor);
     let kept = shared.clock.now().wall.checked_sub(shared.keep_events).ok();
     if let Some(earliest) = began.max(kept).filter(|&earliest| time < earliest) {
@@ -147,12 +147,12 @@ pub fn topology(shared: &Shared, parameters: &Parameters) -> Result<Snapshot, Fa
     let (selectors, at) = (parameters.all("select"), parameters.one("at", time::parse_local)?);
     let changes = at.map(|time| changes_since(shared, time)).transpose()?;
     let monitor = shared.monitor();
-    if monitor.discovered.is_none() {
+    if monitor.discovery().status().discovered.is_none() {
         return Err(Failure(StatusCode::SERVICE_UNAVAILABLE, "the fabric has not been discovered yet".to_owned()));
     }
     let topology = match at.zip(changes) {
-        Some((time, changes)) => monitor.subnet.topology_at(time, &changes),
-        None => monitor.subnet.topology_now(),
+        Some((time, changes)) => monitor.subnet().topology_at(time, &changes),
+        None => monitor.subnet().topology_now(),
     };
     Ok(Snapshot::of(&monitor, &topology, &monitor.select(&selectors)?, at.unwrap_or(shared.clock.now().time())))
 }

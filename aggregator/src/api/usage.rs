@@ -103,12 +103,13 @@ pub struct Viewpoint {
 
 impl Viewpoint {
     pub fn of(monitor: &Monitor, ends: [PortId; 2]) -> Self {
-        let link = monitor.subnet.links().get(&link_id(ends[0], ends[1]));
+        let link = monitor.subnet().links().get(&link_id(ends[0], ends[1]));
         let lanes = link.and_then(|link| link.rate).map(|rate| rate.width.lanes());
         Self {
             is_reversed: ends[0] > ends[1],
-            is_switch: ends.map(|end| monitor.subnet.is_switch(end.guid)),
-            bytes_per_tick: ends.map(|end| monitor.bytes_per_tick(end.guid, lanes?)),
+            is_switch: ends.map(|end| monitor.subnet().is_switch(end.guid)),
+            bytes_per_tick: ends
+                .map(|end| monitor.counters().throughput().bytes_per_tick(monitor.subnet(), end.guid, lanes?)),
         }
     }
 
@@ -143,7 +144,7 @@ pub struct Subjects {
 
 impl Subjects {
     pub fn new(monitor: &Monitor, mut links: Vec<LinkId>, window: Window) -> Self {
-        let periods = RatePeriods::of(&monitor.subnet, &links);
+        let periods = RatePeriods::of(monitor.subnet(), &links);
         let was_at =
             |end, id: &LinkId| periods.during(end, window.since, window.until).iter().any(|(_, link)| link == id);
         links.retain(|id| id.iter().all(|&end| was_at(end, id)));

@@ -40,14 +40,14 @@ pub fn scan(settings: &Settings) -> anyhow::Result<(Monitor, Now)> {
             }
         }
     };
-    while monitor.sweeps.count == 0 && monitor.fabric_error.is_none() {
+    while monitor.counters().sweeps().count == 0 && monitor.discovery().status().fabric_error.is_none() {
         perform(&mut monitor, |_| true);
     }
     perform(&mut monitor, |job| matches!(job, Job::AskManagers(_) | Job::ReadFec(_)));
-    monitor.compare_with_plan(now());
+
     drop(working);
     let _ = drawing.join();
-    if let Some(error) = &monitor.fabric_error {
+    if let Some(error) = &monitor.discovery().status().fabric_error {
         bail!("cannot reach the fabric: {error}");
     }
     Ok((monitor, now()))

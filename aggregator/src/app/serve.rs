@@ -11,9 +11,12 @@ use ibscope_common::supervisor::Heartbeat;
 use ibscope_common::text::{FileError, printable};
 use ibscope_common::wire::Close;
 use ibscope_common::{daemon, supervisor, uptime};
+use ibscope_core::format::State;
 use ibscope_core::model::Clock;
 use ibscope_core::monitor::{Input, Monitor};
-use ibscope_fabric::poll::{LocalPort, OnDemandQuery};
+use ibscope_fabric::poll::LocalPort;
+use ibscope_fabric::query;
+use ibscope_fabric::query::OnDemandQuery;
 use ibscope_store::Store;
 use jiff::Timestamp;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -54,14 +57,15 @@ pub struct Aggregator {
 impl Aggregator {
     /// Blocks while the store opens. Call it inside the runtime.
     pub fn open(settings: Settings, port: LocalPort) -> anyhow::Result<Self> {
-        let mut monitor = Monitor::new(settings.policy()?, daemon::boot_id()?);
+        let (policy, boot) = (settings.policy()?, daemon::boot_id()?);
         let credentials = settings.certs.as_deref().map(Credentials::load).transpose()?;
         let http = settings.http_options().map(http::Listener::bind).transpose()?;
         let (store, records) = Store::open(&settings.state_dir, settings.retention())?;
-        let written = monitor
-            .restore(records)
+        let state = State::decode(records)
             .with_context(|| format!("the store in {} is damaged", settings.state_dir.display()))?;
-        let clock = Clock::resume(written, daemon::boot_id()?, uptime(), Timestamp::now());
+        let written = state.progress.map(|progress| (progress.boot, progress.now));
+        let clock = Clock::resume(written, boot, uptime(), Timestamp::now());
+        let mut monitor = Monitor::resume(policy, boot, state);
         let agents = credentials.map(|credentials| ingest::listen(settings.listen, credentials)).transpose()?;
         if agents.is_some() {
             monitor.wait_for_replay(clock.now());
@@ -81,7 +85,7 @@ impl Aggregator {
             engine,
             queries: to_poller,
             notifiers: watch::Sender::new(settings.notify.clone()),
-            last_event: watch::Sender::new(monitor.last_event()),
+            last_event: watch::Sender::new(monitor.event_log().last_id()),
             monitor: monitor.into(),
             archive: store.archive(),
             clock,
@@ -130,9 +134,13 @@ impl Aggregator {
         let poller = spawn_blocking(move || {
             let _guard = poller_guard;
             let poller = settings.poller(transport, settings.interval);
-            poller.serve(jobs, queries, settings.traps, &poller_heartbeat, async |report| {
-                drop(reports.send(Message::Input(Input::Fabric(Box::new(report)))).await)
-            });
+            poller.serve(
+                jobs,
+                query::answer_all(&poller, queries),
+                settings.traps,
+                &poller_heartbeat,
+                async |report| drop(reports.send(Message::Input(Input::Fabric(Box::new(report)))).await),
+            );
         });
         let sealing = tokio::spawn(seal(shared.clone(), stop.clone()));
         let serving = tokio::spawn(api::serve(listener, shared.clone(), metrics::router()));
@@ -182,7 +190,7 @@ async fn reload_on(
         match loaded {
             Ok((policy, settings)) => {
                 shared.notifiers.send_replace(settings.notify.clone());
-                let _unless_stopping = shared.operate(|monitor, now| monitor.reload(policy, now));
+                let _unless_stopping = shared.engine.blocking_send(Message::Input(Input::Reload(Box::new(policy))));
                 tracing::info!("reloaded the rules, names and notifiers");
                 if running.needs_restart_for(&settings) {
                     tracing::warn!("other settings have changed too, and take effect at the next start");
@@ -229,9 +237,8 @@ fn report_archive_state(shared: &Shared, archive_error: Option<String>) {
     let bytes = shared.archive.bytes();
     shared.health().store_bytes = bytes;
     let damaged = shared.archive.damaged().iter().map(|path| printable(path.as_os_str().as_encoded_bytes())).collect();
-    let _unless_stopping = shared.operate(|monitor, _| {
-        (monitor.store_errors.archive_error, monitor.store_errors.damaged) = (archive_error, damaged);
-    });
+    let _unless_stopping =
+        shared.engine.blocking_send(Message::Input(Input::Archive { error: archive_error, damaged }));
 }
 
 pub fn serve(load: impl Fn() -> Result<Settings, FileError> + Send + Sync + 'static) -> anyhow::Result<()> {

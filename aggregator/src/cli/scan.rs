@@ -1,4 +1,3 @@
-use ibscope_core::diagnose;
 use ibscope_core::model::{Problem, counted};
 use serde::Serialize;
 
@@ -33,9 +32,9 @@ struct Scan {
 
 pub fn run(arguments: &Arguments, mut settings: Settings) -> anyhow::Result<Verdict> {
     arguments.fabric.apply(&mut settings);
-    let (monitor, now) = scan::scan(&settings)?;
+    let (mut monitor, now) = scan::scan(&settings)?;
     let selection = monitor.select(&arguments.selectors.selectors)?;
-    let mut problems = diagnose::examine(&monitor, now).into_problems();
+    let mut problems = monitor.examine_once(now);
     problems.retain(|problem| selection.concerns(problem.involved()));
     let scan = Scan {
         fabric: api::status::fabric(&monitor),

@@ -1,18 +1,18 @@
 //! The thread that owns the monitor: it feeds it, saves it, and carries out its actions.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use ibscope_common::supervisor::Heartbeat;
 use ibscope_core::alerts::Group;
 use ibscope_core::model::{Job, MonotonicTime, Now};
-use ibscope_core::monitor::{Action, Connection, Input, Monitor};
+use ibscope_core::monitor::{Action, Input, Monitor};
 use ibscope_store::Store;
 use tokio::sync::mpsc;
 
-use super::message::{Message, Order};
+use super::message::Message;
 use super::notify::deliver;
+use super::peers::Peers;
 use super::shared::Shared;
 
 /// Batches from all agents share one sync in this time.
@@ -25,7 +25,7 @@ pub struct Engine {
     shared: Arc<Shared>,
     store: Store,
     jobs: mpsc::Sender<Job>,
-    agents: HashMap<Connection, mpsc::Sender<Order>>,
+    peers: Peers,
     last_commit: MonotonicTime,
     commit_failed: bool,
 }
@@ -36,7 +36,7 @@ impl Engine {
             shared,
             store,
             jobs,
-            agents: HashMap::new(),
+            peers: Peers::default(),
             last_commit: MonotonicTime::default(),
             commit_failed: false,
         }
@@ -48,9 +48,11 @@ impl Engine {
         while !stopping && messages.blocking_recv_many(&mut received, MESSAGES_AT_ONCE) > 0 {
             heartbeat.beat();
             stopping = received.iter().any(|message| matches!(message, Message::Stop));
-            let (agents, messages) = (&mut self.agents, received.drain(..));
+            let (peers, messages) = (&mut self.peers, received.drain(..));
             let actions = step(&self.shared, |monitor, now| {
-                messages.for_each(|message| apply(message, monitor, agents, now));
+                for input in messages.filter_map(|message| peers.input_of(message)) {
+                    monitor.handle(input, now);
+                }
                 if stopping {
                     monitor.wind_up(now);
                 }
@@ -66,21 +68,17 @@ impl Engine {
     }
 
     fn perform(&mut self, action: Action) {
-        let (connection, order) = match action {
+        match action {
             // The poller takes jobs as fast as they come, and is gone only when we are stopping.
-            Action::Poll(job) => return drop(self.jobs.blocking_send(job)),
-            Action::Replace(connection) => return drop(self.agents.remove(&connection)),
-            Action::Notify(group) => return drop(tokio::spawn(notify(group, self.shared.clone()))),
-            Action::Read(connection, trap) => (connection, Order::Read(trap)),
-            Action::Reset(connection, port) => (connection, Order::Reset(port)),
-            Action::Ignore(connection, ports) => (connection, Order::Ignore(ports)),
-            Action::Acknowledge(connection, batch) => (connection, Order::Acknowledge(batch)),
-            Action::Clear(connection, port, counters) => (connection, Order::Clear(port, counters)),
-        };
-        if let Some(Err(mpsc::error::TrySendError::Full(_))) =
-            self.agents.get(&connection).map(|agent| agent.try_send(order))
-        {
-            self.shared.health().dropped_orders += 1;
+            Action::Poll(job) => drop(self.jobs.blocking_send(job)),
+            Action::Notify(group) => drop(tokio::spawn(notify(group, self.shared.clone()))),
+            Action::Replace(connection) => self.peers.disconnect(connection),
+            Action::Reply(request, reply) => self.peers.reply(request, reply),
+            Action::Order(connection, order) => {
+                if self.peers.order(connection, order).is_err() {
+                    self.shared.health().dropped_orders += 1;
+                }
+            }
         }
     }
 
@@ -96,53 +94,38 @@ impl Engine {
     }
 
     fn commit(&mut self) {
-        let (monitor, now) = (self.shared.monitor(), self.shared.clock.now());
-        let result = self.store.commit(now.wall, |whole| monitor.commit(whole, now));
-        drop(monitor);
+        let now = self.shared.clock.now();
+        let commit = self.shared.change().begin_commit(self.store.wants_whole(now.wall), now);
+        let result = self.store.commit(now.wall, &commit);
         self.last_commit = self.shared.clock.now().monotonic;
         match (&result, std::mem::replace(&mut self.commit_failed, result.is_err())) {
             (Err(error), false) => tracing::error!("nothing is being stored or acknowledged: {error}"),
             (Ok(_), true) => tracing::info!("the store can be written again"),
             _ => {}
         }
-        self.shared.change().store_errors.commit_error = result.as_ref().err().map(ToString::to_string);
+        if let Err(error) = &result {
+            self.shared.change().commit_failed(commit, error.to_string());
+        }
         if let Ok(finished_a_head) = result {
             if finished_a_head {
                 self.shared.head_finished.notify_one();
             }
-            step(&self.shared, Monitor::saved).into_iter().for_each(|action| self.perform(action));
+            step(&self.shared, Monitor::committed).into_iter().for_each(|action| self.perform(action));
         }
-    }
-}
-
-fn apply(message: Message, monitor: &mut Monitor, agents: &mut HashMap<Connection, mpsc::Sender<Order>>, now: Now) {
-    match message {
-        Message::Connected(connection, greeting, orders) => {
-            agents.insert(connection, orders);
-            monitor.handle(Input::Connected(connection, greeting), now);
-        }
-        Message::Input(input) => {
-            if let Input::Disconnected(connection) = &input {
-                agents.remove(connection);
-            }
-            monitor.handle(input, now);
-        }
-        Message::Operate(operation) => operation(monitor, now),
-        Message::Tick | Message::Stop => {}
     }
 }
 
 fn step(shared: &Shared, change: impl FnOnce(&mut Monitor, Now)) -> Vec<Action> {
     let mut monitor = shared.change();
-    let (now, fabric_error) = (shared.clock.now(), monitor.fabric_error.clone());
+    let (now, fabric_error) = (shared.clock.now(), monitor.discovery().status().fabric_error.clone());
     change(&mut monitor, now);
     let actions = monitor.act(now);
-    match &monitor.fabric_error {
+    match &monitor.discovery().status().fabric_error {
         Some(error) if fabric_error.is_none() => tracing::error!("cannot reach the fabric: {error}"),
         None if fabric_error.is_some() => tracing::info!("the fabric can be reached again"),
         _ => {}
     }
-    let last_event = monitor.last_event();
+    let last_event = monitor.event_log().last_id();
     drop(monitor);
     shared.last_event.send_if_modified(|last| std::mem::replace(last, last_event) != last_event);
     actions
@@ -154,5 +137,5 @@ async fn notify(group: Group, shared: Arc<Shared>) {
         Some(notifier) => deliver(notifier, &group.events).await,
         None => Err("it has been removed from the settings".into()),
     };
-    let _ = shared.engine.send(Message::Input(Input::Notified(group.notifier, result))).await;
+    let _ = shared.tell(Input::Notified(group.notifier, result)).await;
 }

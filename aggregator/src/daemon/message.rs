@@ -1,29 +1,15 @@
-//! What goes to the engine, and from it to an agent's connection.
+//! What goes to the engine.
 
-use ibscope_common::PortId;
-use ibscope_common::counter::CounterSet;
-use ibscope_common::wire::BatchId;
-use ibscope_core::model::Now;
-use ibscope_core::monitor::{Connection, Greeting, Input, Monitor};
-use tokio::sync::mpsc;
-
-/// A change that an operator has asked for. It is made here, so that no commit can miss it.
-pub type Operation = Box<dyn FnOnce(&mut Monitor, Now) + Send>;
+use ibscope_core::monitor::{Connection, Greeting, Input, Order, Refusal, Reply, Request};
+use tokio::sync::{mpsc, oneshot};
 
 pub enum Message {
     Input(Input),
+    /// With where the agent's orders go.
     Connected(Connection, Greeting, mpsc::Sender<Order>),
-    Operate(Operation),
+    /// With where the reply goes.
+    Request(Request, oneshot::Sender<Result<Reply, Refusal>>),
     /// Only lets time pass.
     Tick,
     Stop,
-}
-
-/// For one agent.
-pub enum Order {
-    Acknowledge(BatchId),
-    Clear(PortId, CounterSet),
-    Read(Option<u16>),
-    Ignore(Vec<PortId>),
-    Reset(PortId),
 }

@@ -5,6 +5,7 @@ pub mod ingest;
 mod message;
 pub mod neighbours;
 pub mod notify;
+mod peers;
 mod shared;
 
 pub use engine::Engine;

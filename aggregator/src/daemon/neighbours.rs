@@ -6,32 +6,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ibscope_common::Guid;
+use ibscope_core::monitor::Input;
 
 use super::shared::Shared;
 
 /// The kernel drops an entry after a minute without use.
 const LOOK_EVERY: Duration = Duration::from_secs(30);
-/// Four addresses for each LID.
-const MAX_ADDRESSES: usize = 200_000;
 
-/// Addresses are remembered after the kernel has dropped them. It ends with the engine.
+/// It ends with the engine.
 pub async fn follow(shared: Arc<Shared>) {
     loop {
         // /proc/net/arp cuts an IPoIB address short, just before its GUID.
         let mut command = tokio::process::Command::new("ip");
         let printed = command.args(["neighbour", "show"]).stdin(Stdio::null()).kill_on_drop(true).output().await;
         let found = printed.map(|printed| parse(&String::from_utf8_lossy(&printed.stdout))).unwrap_or_default();
-        let shared = shared.clone();
-        let note = move || {
-            shared.operate(|monitor, _| {
-                let known = &mut monitor.subnet.neighbours;
-                if known.len() > MAX_ADDRESSES {
-                    known.clear();
-                }
-                known.extend(found);
-            })
-        };
-        let Ok(Ok(())) = tokio::task::spawn_blocking(note).await else { return };
+        if shared.tell(Input::Neighbours(found)).await.is_err() {
+            return;
+        }
         tokio::time::sleep(LOOK_EVERY).await;
     }
 }

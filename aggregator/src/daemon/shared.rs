@@ -4,13 +4,13 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::Duration;
 
-use ibscope_core::model::{Clock, MonotonicTime, Now};
-use ibscope_core::monitor::Monitor;
-use ibscope_fabric::poll::{OnDemandQuery, Poller};
+use ibscope_core::model::{Clock, MonotonicTime};
+use ibscope_core::monitor::{Input, Monitor, Refusal, Reply, Request};
+use ibscope_fabric::query::OnDemandQuery;
 use ibscope_store::Archive;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tokio::sync::{Notify, mpsc, watch};
+use tokio::sync::{Notify, mpsc, oneshot, watch};
 use utoipa::ToSchema;
 
 use super::message::Message;
@@ -88,26 +88,21 @@ impl Shared {
         self.health.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Blocks until the engine has made the change.
-    pub fn operate<T: Send + 'static>(
-        &self,
-        change: impl FnOnce(&mut Monitor, Now) -> T + Send + 'static,
-    ) -> Result<T, Stopping> {
-        let (answer, answered) = tokio::sync::oneshot::channel();
-        let operation = Box::new(move |monitor: &mut Monitor, now| drop(answer.send(change(monitor, now))));
-        self.engine.blocking_send(Message::Operate(operation)).map_err(|_| Stopping)?;
-        answered.blocking_recv().map_err(|_| Stopping)
+    pub async fn tell(&self, input: Input) -> Result<(), Stopping> {
+        self.engine.send(Message::Input(input)).await.map_err(|_| Stopping)
     }
 
-    /// Blocks until the poller has done the work. The monitor must not be locked meanwhile.
-    pub fn inquire<T: Send + 'static>(
-        &self,
-        work: impl AsyncFnOnce(&Poller) -> T + Send + Sync + 'static,
-    ) -> Result<T, Stopping> {
-        let (answer, answered) = tokio::sync::oneshot::channel();
-        let inquiry =
-            OnDemandQuery(Box::new(move |poller| Box::pin(async move { drop(answer.send(work(poller).await)) })));
-        self.queries.blocking_send(inquiry).map_err(|_| Stopping)?;
+    /// Blocks until the monitor has replied.
+    pub fn request(&self, request: Request) -> Result<Result<Reply, Refusal>, Stopping> {
+        let (reply, replied) = oneshot::channel();
+        self.engine.blocking_send(Message::Request(request, reply)).map_err(|_| Stopping)?;
+        replied.blocking_recv().map_err(|_| Stopping)
+    }
+
+    /// Blocks until the poller has answered. `query` is given where the answer goes.
+    pub fn ask_fabric<T>(&self, query: impl FnOnce(oneshot::Sender<T>) -> OnDemandQuery) -> Result<T, Stopping> {
+        let (answer, answered) = oneshot::channel();
+        self.queries.blocking_send(query(answer)).map_err(|_| Stopping)?;
         answered.blocking_recv().map_err(|_| Stopping)
     }
 

@@ -1,12 +1,12 @@
 use ibscope_common::counter::{Counter, CounterSet};
 use ibscope_common::wire::Access;
 use ibscope_core::model::EventKind;
-use ibscope_core::monitor::Action;
+use ibscope_core::monitor::{Action, Order};
 
 use super::rig::{Rig, host, leaf, seconds};
 
 fn reader(rig: &Rig, number: u16) -> Option<Access> {
-    rig.monitor.ledger.port_totals(host(number)).unwrap().reader().access()
+    rig.monitor.ledger().port_totals(host(number)).unwrap().reader().access()
 }
 
 #[test]
@@ -36,8 +36,8 @@ fn a_repeated_batch_changes_nothing_and_is_acknowledged_only_once_stored() {
     assert!(rig.orders.is_empty());
     rig.store_works = true;
     rig.run(seconds(1));
-    assert!(matches!(rig.orders[..], [Action::Acknowledge(..)]));
-    assert_eq!((rig.total(host(5), Counter::RcvErrors), rig.monitor.stats.repeated_batches), (Some(7), 1));
+    assert!(matches!(rig.orders[..], [Action::Order(_, Order::Acknowledge(..))]));
+    assert_eq!((rig.total(host(5), Counter::RcvErrors), rig.monitor.stats().repeated_batches), (Some(7), 1));
     assert!(rig.happened(EventKind::OutsideReset).is_empty());
 }
 
@@ -48,7 +48,7 @@ fn the_newest_batch_is_known_again_too() {
     let newest = rig.sample("node005");
     rig.deliver("node005", newest.clone());
     rig.deliver("node005", newest);
-    assert_eq!(rig.monitor.stats.repeated_batches, 1);
+    assert_eq!(rig.monitor.stats().repeated_batches, 1);
 }
 
 #[test]
@@ -78,13 +78,15 @@ fn the_sweep_clears_for_an_agent_that_reads_sysfs_and_a_umad_agent_is_told_to() 
         rig.run(seconds(30));
     }
     assert_eq!((reader(&rig, 5), rig.total(host(5), Counter::SymbolErrors)), (Some(Access::Sysfs), Some(100_000)));
-    assert!(!rig.orders.iter().any(|order| matches!(order, Action::Clear(..))));
+    assert!(!rig.orders.iter().any(|order| matches!(order, Action::Order(_, Order::Clear(..)))));
 
     rig.start_agent("node006", host(6), 1, Access::Umad);
     rig.fabric.count(host(6), Counter::SymbolErrors, 50_000);
     rig.fabric.reset(host(6), CounterSet::NONE, CounterSet::ERRORS);
     rig.run(seconds(5));
-    assert!(rig.orders.iter().any(|order| matches!(order, Action::Clear(_, port, _) if *port == host(6))));
+    assert!(
+        rig.orders.iter().any(|order| matches!(order, Action::Order(_, Order::Clear(port, _)) if *port == host(6)))
+    );
     assert_eq!(rig.fabric.narrow(host(6), Counter::SymbolErrors), 50_000);
 }
 
@@ -100,10 +102,10 @@ fn an_agent_reports_only_adapters_that_are_not_anothers() {
         rig.deliver(name, forged);
         assert_eq!(rig.total(port, Counter::RcvErrors), Some(0));
     }
-    assert_eq!(rig.monitor.stats.refused_readings, 2);
-    assert_eq!(rig.monitor.agents.rivals()[&host(5).guid], "rival");
+    assert_eq!(rig.monitor.stats().refused_readings, 2);
+    assert_eq!(rig.monitor.agents().rivals()[&host(5).guid], "rival");
     rig.run(seconds(1));
-    assert_eq!(rig.restarted().monitor.agents.owner(host(5).guid).unwrap().0, "node005");
+    assert_eq!(rig.restarted().monitor.agents().owner(host(5).guid).unwrap().0, "node005");
 }
 
 #[test]

@@ -40,7 +40,7 @@ fn narrow_traffic_is_cleared_only_where_there_is_no_wide_form_and_makes_no_event
             rig.run(seconds(20));
         }
         assert_eq!(rig.total(leaf(2, 1), Counter::XmitData), Some(10_500_000_000), "{model:?}");
-        assert_eq!((rig.fabric.take_statistics().sets, rig.monitor.stats.clears), (sets, sets), "{model:?}");
+        assert_eq!((rig.fabric.take_statistics().sets, rig.monitor.stats().clears), (sets, sets), "{model:?}");
         assert!(rig.happened(EventKind::CountersCleared).is_empty());
     }
 }
@@ -50,7 +50,7 @@ fn with_clearing_off_a_full_counter_is_saturated_and_a_lower_bound() {
     let mut rig = with_pma(PmaModel::Old, false);
     rig.fabric.count(leaf(2, 1), Counter::RcvErrors, 70_000);
     rig.run(seconds(30));
-    let port_totals = rig.monitor.ledger.port_totals(leaf(2, 1)).unwrap();
+    let port_totals = rig.monitor.ledger().port_totals(leaf(2, 1)).unwrap();
     assert_eq!(port_totals.saturated(), Counter::RcvErrors.into());
     assert!(!rig.is_exact(leaf(2, 1), Counter::RcvErrors));
     assert_eq!((port_totals.totals().get(Counter::XmitWait), rig.fabric.take_statistics().sets), (None, 0));

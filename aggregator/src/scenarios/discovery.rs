@@ -17,7 +17,7 @@ fn every_width_and_speed_is_found() {
     rig.run(seconds(1));
     assert_eq!(links.len(), 45);
     for (ends, rate) in links {
-        assert_eq!(rig.monitor.subnet.links()[&ends].rate, Some(rate));
+        assert_eq!(rig.monitor.subnet().links()[&ends].rate, Some(rate));
     }
 }
 
@@ -32,10 +32,10 @@ fn routers_and_aggregation_nodes_are_told_from_adapters_and_swept_only_if_wanted
     policy.swept_kinds = vec![NodeKind::Switch, NodeKind::Router];
     let mut rig = Rig::new(topology, policy);
     rig.run(seconds(1));
-    let subnet = &rig.monitor.subnet;
+    let subnet = rig.monitor.subnet();
     assert_eq!(subnet.kind(router.guid), Some(NodeKind::Router));
     assert!(subnet.is_internal(link_id(leaf(1, 40), sharp)));
-    let read = [leaf(1, 40), router, sharp, host(3)].map(|port| rig.monitor.ledger.port_totals(port).is_some());
+    let read = [leaf(1, 40), router, sharp, host(3)].map(|port| rig.monitor.ledger().port_totals(port).is_some());
     assert_eq!(read, [true, true, false, false]);
 }
 
@@ -49,7 +49,7 @@ fn polling_finds_a_link_that_goes_down_and_comes_back() {
         rig.fabric.set_link(ends[0], PortState::Active);
         rig.run(seconds(25));
         assert_eq!(rig.happened(EventKind::LinkUp), [ends]);
-        assert_eq!((rig.happened(EventKind::LinkDown).len(), rig.monitor.sweeps.ports_missed), (1, 0));
+        assert_eq!((rig.happened(EventKind::LinkDown).len(), rig.monitor.counters().sweeps().ports_missed), (1, 0));
     }
 }
 
@@ -58,7 +58,7 @@ fn lost_mads_take_no_link_down() {
     let mut rig = Rig::started();
     rig.fabric.set_loss(0.4);
     rig.run(seconds(900));
-    assert!(rig.monitor.subnet.links().values().all(|link| link.up));
+    assert!(rig.monitor.subnet().links().values().all(|link| link.up));
     assert_eq!(rig.happened(EventKind::LinkDown).len() + rig.happened(EventKind::OutsideReset).len(), 0);
 }
 
@@ -67,7 +67,7 @@ fn a_moved_cable_replaces_its_link_and_the_old_one_stays_known() {
     let mut rig = Rig::started();
     rig.fabric.cable([leaf(3, 20), host(5)], FatTree::RATE);
     rig.run(seconds(310));
-    let links = rig.monitor.subnet.links();
+    let links = rig.monitor.subnet().links();
     let (old, new) = (&links[&link_id(leaf(2, 1), host(5))], &links[&link_id(leaf(3, 20), host(5))]);
     assert_eq!((old.up, old.retired, new.up, new.retired), (false, true, true, false));
     assert!(rig.total(leaf(3, 20), Counter::RcvErrors).is_some());
@@ -81,14 +81,14 @@ fn a_silent_switch_is_backed_off_and_delays_no_other() {
     rig.fabric.count(leaf(3, 1), Counter::RcvErrors, 4);
     rig.run(seconds(10));
     assert_eq!(rig.total(leaf(3, 1), Counter::RcvErrors), Some(4));
-    assert_eq!(rig.monitor.sweeps.ports_missed, 3);
+    assert_eq!(rig.monitor.counters().sweeps().ports_missed, 3);
     let mut durations = Vec::new();
-    rig.run_with(seconds(60), |rig| durations.push(rig.monitor.sweeps.last_duration()));
+    rig.run_with(seconds(60), |rig| durations.push(rig.monitor.counters().sweeps().last_duration()));
     assert!(durations.iter().filter(|took| took.as_millis() < 100).count() > durations.len() / 2);
 
     rig.fabric.set_silent(FatTree::spine(2), false);
     rig.run(seconds(80));
-    assert_eq!((rig.monitor.sweeps.ports_missed, rig.happened(EventKind::LinkDown).len()), (0, 0));
+    assert_eq!((rig.monitor.counters().sweeps().ports_missed, rig.happened(EventKind::LinkDown).len()), (0, 0));
 }
 
 #[test]
@@ -110,8 +110,11 @@ fn the_local_device_may_go_away_and_return() {
     let mut rig = Rig::started();
     rig.fabric.set_removed(host(1).guid, true);
     rig.run(seconds(30));
-    assert!(rig.monitor.fabric_error.is_some() && rig.monitor.read_errors.is_empty());
+    assert!(rig.monitor.discovery().status().fabric_error.is_some() && rig.monitor.counters().read_errors().is_empty());
     rig.fabric.set_removed(host(1).guid, false);
     rig.run(seconds(20));
-    assert_eq!((&rig.monitor.fabric_error, rig.monitor.sweeps.ports_missed), (&None, 0));
+    assert_eq!(
+        (&rig.monitor.discovery().status().fabric_error, rig.monitor.counters().sweeps().ports_missed),
+        (&None, 0)
+    );
 }

@@ -153,8 +153,7 @@ impl Script {
 
     /// The links are few, and would soon have been down so often that they really flap.
     fn reseated(self, port: PortId) -> Self {
-        let forget =
-            move |rig: &mut Rig| drop(rig.monitor.forget(&rig.monitor.select(&[port.to_string()]).unwrap(), rig.now()));
+        let forget = move |rig: &mut Rig| rig.forget(&port.to_string());
         self.then(60, forget).resting(1)
     }
 }

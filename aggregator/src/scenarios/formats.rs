@@ -4,11 +4,11 @@ use ibscope_common::codec;
 use ibscope_common::counter::Counter;
 use ibscope_common::mad::port_change::PortChange;
 use ibscope_common::topology::PortState;
-use ibscope_common::wire::Access;
+use ibscope_common::wire::{Access, BootId};
 use ibscope_core::alerts::Silence;
-use ibscope_core::format::{Record, decode};
+use ibscope_core::format::{Record, State, decode};
 use ibscope_core::model::{Event, word};
-use ibscope_core::monitor::Monitor;
+use ibscope_core::monitor::{Monitor, Request};
 use ibscope_sim::FatTree;
 
 use super::rig::{Rig, host, leaf, policy_of, seconds};
@@ -32,13 +32,19 @@ fn small_history() -> Rig {
     rig.start_agent("node2", host(2), 7, Access::Umad);
     rig.run(seconds(1));
     let (until, kinds) = (rig.now().wall.checked_add(seconds(60)).unwrap(), vec!["bit_errors".to_owned()]);
-    let silence = Silence { kinds, reason: "known".to_owned(), until, ..Silence::default() };
-    rig.monitor.silence(silence, rig.monitor.select(&["node2".to_owned()]).unwrap(), rig.now()).unwrap();
+    let silence =
+        Silence { select: vec!["node2".to_owned()], kinds, reason: "known".to_owned(), until, ..Silence::default() };
+    rig.request(Request::AddSilence(silence));
     rig.fabric.count(host(2), Counter::RcvErrors, 300);
     rig.fabric.set_link(leaf(1, 3), PortState::Down);
-    rig.monitor.order_resets("root", &[leaf(1, 1)], rig.now());
+    rig.request(Request::ResetCounters { user: "root".to_owned(), ports: vec![leaf(1, 1)] });
     rig.run(seconds(15));
-    rig.monitor.note_change_by("root", leaf(1, 9), (PortChange::Disable, "disabled"), rig.now());
+    rig.request(Request::NotePortChange {
+        user: "root".to_owned(),
+        port: leaf(1, 9),
+        change: PortChange::Disable,
+        what: "disabled".to_owned(),
+    });
     rig.save();
     rig
 }
@@ -54,19 +60,19 @@ fn what_version_1_stored_is_read_and_is_stored_again_as_the_same_bytes() {
     let stored = lines("record ").filter_map(|line| line.split_once(' '));
     let stored: Vec<Record> =
         stored.map(|(key, value)| Record { key: bytes(key), value: Some(bytes(value)) }).collect();
-    let mut monitor = Monitor::new(policy_of(NOTIFIER), ibscope_common::wire::BootId(1));
-    let (_, written) = monitor.restore(stored.clone()).unwrap().unwrap();
-    assert_eq!(monitor.ledger.port_totals(host(2)).unwrap().totals().get(Counter::RcvErrors), Some(300));
-    assert_eq!(monitor.subnet.link_at(host(3)).map(|link| link.up), Some(false));
-    assert_eq!(monitor.names.end(host(2)).name, "node2 mlx5_0");
+    let state = State::decode(stored.clone()).unwrap();
+    let written = state.progress.unwrap().now;
+    assert_eq!((state.disabled.len(), state.resets.len()), (1, 1));
+    let mut monitor = Monitor::resume(policy_of(NOTIFIER), BootId(1), state);
+    assert_eq!(monitor.ledger().port_totals(host(2)).unwrap().totals().get(Counter::RcvErrors), Some(300));
+    assert_eq!(monitor.subnet().link_at(host(3)).map(|link| link.up), Some(false));
+    assert_eq!(monitor.names().end(host(2)).name, "node2 mlx5_0");
     let problems: Vec<_> =
-        monitor.problems.ranked().iter().map(|problem| (word(problem.kind), problem.silenced.is_some())).collect();
+        monitor.problems().ranked().iter().map(|problem| (word(problem.kind), problem.silenced.is_some())).collect();
     assert_eq!(problems, [("link_down".to_owned(), false), ("bit_errors".to_owned(), true)]);
-    assert_eq!((monitor.outbox.status()[0].waiting, monitor.evidence.all().len()), (1, 1));
+    assert_eq!((monitor.event_log().outbox().status()[0].waiting, monitor.diagnosis().evidence().all().len()), (1, 1));
 
-    assert_eq!((monitor.interventions.holds.len(), monitor.interventions.resets.len()), (1, 1));
-
-    let mut again = monitor.commit(true, written).records;
+    let mut again = monitor.begin_commit(true, written).records;
     again.retain(|record| record.value.is_some());
     again.sort_by(|one, other| one.key.cmp(&other.key));
     assert_eq!(again, stored);

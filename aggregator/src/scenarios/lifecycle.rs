@@ -6,7 +6,7 @@ use ibscope_common::wire::Access;
 use ibscope_core::model::EventKind;
 use ibscope_core::model::ProblemKind::*;
 
-use super::rig::{Rig, host, leaf, policy_of, seconds};
+use super::rig::{Rig, host, leaf, seconds};
 
 #[test]
 fn a_problem_is_held_for_a_while_and_then_resolved_with_its_times() {
@@ -51,7 +51,7 @@ fn problems_and_their_evidence_survive_a_restart_without_opening_again() {
     rig.fabric.flap(leaf(2, 5), 2);
     rig.run(seconds(100));
     let identities = |rig: &Rig| {
-        rig.monitor.problems.ranked().iter().map(|problem| (problem.id.clone(), problem.since)).collect::<Vec<_>>()
+        rig.monitor.problems().ranked().iter().map(|problem| (problem.id.clone(), problem.since)).collect::<Vec<_>>()
     };
     let before = identities(&rig);
     assert_eq!(rig.opened().len(), 4);
@@ -83,7 +83,7 @@ fn a_reload_turns_rules_off_and_tunes_them() {
     rig.fabric.set_link(leaf(2, 5), Down);
     rig.fabric.set_load(host(7), 0.6);
     rig.run(seconds(90));
-    rig.monitor.reload(policy_of("[rules]\noff = ['link_down']\nhot_percent = 50"), rig.now());
+    rig.reload("[rules]\noff = ['link_down']\nhot_percent = 50");
     rig.run(seconds(90));
     assert_eq!((rig.opened(), rig.problems().len()), (vec![LinkDown, HotLink], 1));
 }
@@ -97,7 +97,7 @@ fn a_rival_claim_lasts_until_the_adapter_is_forgotten() {
     }
     assert_eq!(rig.opened(), [RivalClaim]);
     rig.stop_agent("old");
-    rig.monitor.forget(&rig.monitor.select(&[host(5).guid.to_string()]).unwrap(), rig.now());
+    rig.forget(&host(5).guid.to_string());
     rig.run(seconds(60));
-    assert_eq!((rig.problems(), rig.monitor.names.end(host(5)).name.as_str()), (vec![], "new mlx5_0"));
+    assert_eq!((rig.problems(), rig.monitor.names().end(host(5)).name.as_str()), (vec![], "new mlx5_0"));
 }

@@ -42,10 +42,13 @@ fn key_file(setting: &str, contents: &str) -> (tempfile::NamedTempFile, String) 
 #[track_caller]
 fn assert_sees_all(rig: &Rig, source: Source) {
     let walked = Rig::started();
-    assert_eq!((rig.monitor.source, &rig.monitor.fabric_error), (source, &None));
-    assert_eq!(rig.monitor.subnet.nodes(), walked.monitor.subnet.nodes());
-    assert!(rig.monitor.subnet.links().keys().eq(walked.monitor.subnet.links().keys()));
-    assert_eq!(rig.monitor.sweeps.last.as_ref().unwrap().ports_read, PORTS);
+    assert_eq!(
+        (rig.monitor.discovery().status().source, &rig.monitor.discovery().status().fabric_error),
+        (source, &None)
+    );
+    assert_eq!(rig.monitor.subnet().nodes(), walked.monitor.subnet().nodes());
+    assert!(rig.monitor.subnet().links().keys().eq(walked.monitor.subnet().links().keys()));
+    assert_eq!(rig.monitor.counters().sweeps().last.as_ref().unwrap().ports_read, PORTS);
     assert_eq!((rig.monitor.masters(), rig.opened()), (Some(vec![host(2)]), vec![]));
 }
 
@@ -149,7 +152,7 @@ fn through_a_slow_sa_each_change_is_told_once_and_rightly() {
 
     fabric.cable([spine(1, 30), leaf(1, 30)], fabric.port(cable[0]).unwrap().rate.unwrap());
     rig.run(seconds(320));
-    assert!(rig.monitor.subnet.link_at(leaf(1, 30)).is_some_and(|link| link.up));
+    assert!(rig.monitor.subnet().link_at(leaf(1, 30)).is_some_and(|link| link.up));
     assert_eq!((rig.problems(), rig.opened()), (vec![], vec![ProblemKind::LinkDown, ProblemKind::SwitchDown]));
     assert_eq!(fabric.take_statistics().smps, 0);
 }
@@ -179,10 +182,10 @@ fn without_a_manager_counting_goes_on_and_only_that_is_a_problem() {
     fabric.count(host(5), Counter::XmitData, 500);
     rig.run(seconds(400));
     assert_eq!((rig.opened(), rig.total(host(5), Counter::XmitData)), (vec![ProblemKind::NoMasterSm], Some(500)));
-    assert!(rig.monitor.discovery_error.as_ref().unwrap().contains("does not answer"));
+    assert!(rig.monitor.discovery().status().discovery_error.as_ref().unwrap().contains("does not answer"));
     fabric.set_masters(&[host(2)]);
     rig.run(seconds(100));
-    assert_eq!((rig.problems(), &rig.monitor.discovery_error), (vec![], &None));
+    assert_eq!((rig.problems(), &rig.monitor.discovery().status().discovery_error), (vec![], &None));
 }
 
 #[test]
@@ -193,9 +196,14 @@ fn a_table_that_was_cut_anywhere_is_never_taken_for_the_fabric() {
             let fabric = fabric();
             fabric.cut_tables(Some((attribute, halves as f64 / 2.0)));
             let monitor = start(&fabric, "discovery = 'sa'").monitor;
-            let error = monitor.fabric_error.unwrap_or_else(|| panic!("{name} cut after {halves} halves"));
+            let error = monitor
+                .discovery()
+                .status()
+                .fabric_error
+                .clone()
+                .unwrap_or_else(|| panic!("{name} cut after {halves} halves"));
             assert!(error.contains(&format!("table of {name} was cut short")), "{halves}: {error}");
-            assert!(monitor.subnet.nodes().is_empty());
+            assert!(monitor.subnet().nodes().is_empty());
         }
     }
 }
@@ -204,7 +212,7 @@ fn a_table_that_was_cut_anywhere_is_never_taken_for_the_fabric() {
 fn the_sa_key_goes_with_queries_and_the_subscription() {
     let fabric = fabric();
     fabric.require_sa_key(0x5A);
-    let error = start(&fabric, "discovery = 'sa'").monitor.fabric_error.unwrap();
+    let error = start(&fabric, "discovery = 'sa'").monitor.discovery().status().fabric_error.clone().unwrap();
     assert!(error.contains("SA key"), "{error}");
     let (_file, setting) = key_file("sa_key_file", "sa_key 0x000000000000005a\n");
     let rig = start(&fabric, &(setting + "discovery = 'sa'"));
@@ -233,7 +241,7 @@ fn the_partition_is_followed_wherever_it_is_in_the_table() {
     fabric.set_pkeys(host(2).guid, &[0xFFFF, 0x0012]);
     fabric.set_pkeys(host(HEAD).guid, &[0x7FFF, 0x8012]);
     assert_sees_all(&start(&fabric, "pkey = 0x12\ndiscovery = 'sa'"), Source::Sa);
-    let error = start(&fabric, "pkey = '0x8013'").monitor.fabric_error.unwrap();
+    let error = start(&fabric, "pkey = '0x8013'").monitor.discovery().status().fabric_error.clone().unwrap();
     assert!(error.starts_with("the local port is not in the partition 0x0013"), "{error}");
 }
 
@@ -257,11 +265,11 @@ fn limited_members_are_found_through_the_sa_though_it_lists_no_link_of_theirs() 
     [HEAD, 2].into_iter().for_each(|number| fabric.set_pkeys(host(number).guid, &[0xFFFF]));
     fabric.set_link(host(7), PortState::Down);
     let mut rig = start(&fabric, "discovery = 'sa'");
-    assert_eq!((rig.monitor.subnet.links().len(), rig.monitor.hidden_peers), (17, 0));
+    assert_eq!((rig.monitor.subnet().links().len(), rig.monitor.discovery().status().hidden_peers), (17, 0));
     fabric.set_link(host(7), PortState::Active);
     rig.run(seconds(30));
-    assert_eq!((rig.monitor.subnet.peer(host(7)), rig.opened()), (Some(leaf(2, 3)), vec![]));
-    assert_eq!(rig.monitor.sweeps.last.as_ref().unwrap().ports_read, PORTS);
+    assert_eq!((rig.monitor.subnet().peer(host(7)), rig.opened()), (Some(leaf(2, 3)), vec![]));
+    assert_eq!(rig.monitor.counters().sweeps().last.as_ref().unwrap().ports_read, PORTS);
 }
 
 #[test]
@@ -270,7 +278,10 @@ fn a_node_that_the_sa_hides_is_counted_and_no_problem() {
     fabric.set_pkeys(host(7).guid, &[0x8005]);
     let mut rig = start(&fabric, "discovery = 'sa'");
     rig.run(seconds(100));
-    assert_eq!((rig.monitor.hidden_peers, rig.monitor.subnet.links().len(), rig.opened()), (1, 17, vec![]));
+    assert_eq!(
+        (rig.monitor.discovery().status().hidden_peers, rig.monitor.subnet().links().len(), rig.opened()),
+        (1, 17, vec![])
+    );
 }
 
 /// As the kernel does, each device takes the classes of only one of the two queue pairs.
@@ -289,8 +300,12 @@ fn a_planarized_adapter_sends_smps_through_its_smi_device_or_else_does_without()
     fabric.write_sysfs(host(HEAD).guid, "mlx5_0", root.path()).unwrap();
     std::fs::write(root.path().join("class/infiniband/mlx5_0/ports/1/cap_mask"), "0xa751ec48\n").unwrap();
     assert_sees_all(&start_through(open_planarized(&fabric, root.path()).1, &fabric, ""), Source::Sa);
-    let error =
-        start_through(open_planarized(&fabric, root.path()).1, &fabric, "discovery = 'smp'").monitor.fabric_error;
+    let error = start_through(open_planarized(&fabric, root.path()).1, &fabric, "discovery = 'smp'")
+        .monitor
+        .discovery()
+        .status()
+        .fabric_error
+        .clone();
     assert!(error.unwrap().contains("`rdma dev add smi0 type SMI parent mlx5_0`"));
 
     // Its name comes first, and it is still not taken for the adapter.
@@ -302,7 +317,7 @@ fn a_planarized_adapter_sends_smps_through_its_smi_device_or_else_does_without()
     for removed in [true, false] {
         fabric.set_removed(host(HEAD).guid, removed);
         rig.run(seconds(30));
-        assert_eq!(rig.monitor.fabric_error.is_some(), removed);
+        assert_eq!(rig.monitor.discovery().status().fabric_error.is_some(), removed);
     }
     fabric.set_link(leaf(2, 1), PortState::Down);
     rig.run(seconds(1));

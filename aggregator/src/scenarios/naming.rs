@@ -30,7 +30,7 @@ fn named_fabric() -> Rig {
 #[test]
 fn the_map_comes_before_the_agent_before_the_description_before_the_guid() {
     let rig = named_fabric();
-    let names = [4, 5, 6, 7, 9, 10].map(|number| rig.monitor.names.end(host(number)).name);
+    let names = [4, 5, 6, 7, 9, 10].map(|number| rig.monitor.names().end(host(number)).name);
     let (twin, nameless) = (format!("localhost HCA-1 ({})", host(7).guid), host(9).guid.to_string());
     assert_eq!(names, ["login", "gpu5.example mlx5_0", "node006 HCA-1", &twin, &nameless, r"a,b[1]/2\u{1b}[2J\xff"]);
 }
@@ -40,7 +40,7 @@ fn every_kind_of_selector_finds_its_ports() {
     let rig = named_fabric();
     let selected = |typed: &str| -> Vec<PortId> {
         let selection = rig.monitor.select(&[typed.to_owned()]).unwrap();
-        rig.monitor.ledger.all_totals().map(|(port, _)| port).filter(|&port| selection.contains(port)).collect()
+        rig.monitor.ledger().all_totals().map(|(port, _)| port).filter(|&port| selection.contains(port)).collect()
     };
     let lid = rig.fabric.port(host(5)).unwrap().lid;
     for typed in
@@ -52,7 +52,7 @@ fn every_kind_of_selector_finds_its_ports() {
     assert_eq!(selected("node011"), [host(11), host(12)], "a host has all its adapters");
     assert_eq!(selected("leaf0?/2,rack3/1"), [leaf(1, 2), leaf(2, 2), leaf(3, 1)]);
     for number in 1..=12 {
-        assert_eq!(selected(&rig.monitor.names.end(host(number)).to_string()), [host(number)], "as it is shown");
+        assert_eq!(selected(&rig.monitor.names().end(host(number)).to_string()), [host(number)], "as it is shown");
     }
     for (typed, said) in [("leaf01/41", "has no port 41"), ("lid:x", "is not a LID"), ("rakc3", "\"rack3\"")] {
         let error = rig.monitor.select(&[typed.to_owned()]).unwrap_err().to_string();

@@ -4,10 +4,10 @@ use ibscope_common::topology::PortState::{Active, Down};
 use ibscope_core::alerts::{DeliveryFailure, Silence};
 use ibscope_core::model::EventKind::*;
 use ibscope_core::model::{EventKind, Severity};
-use ibscope_core::monitor::{Action, Input};
+use ibscope_core::monitor::{Action, Input, Request};
 use ibscope_sim::FatTree;
 
-use super::rig::{Rig, host, leaf, policy_of, seconds};
+use super::rig::{Rig, host, leaf, seconds};
 use crate::app::settings::Settings;
 use crate::daemon::notify;
 
@@ -60,7 +60,7 @@ fn each_notifier_gets_the_kinds_severities_and_ports_that_it_asks_for() {
         ("traps", vec![Trap; 2]),
     ];
     assert_eq!(sent, expected.map(|(name, kinds)| (name.to_owned(), kinds)));
-    assert_eq!(rig.monitor.outbox.status()[1].unmatched, ["gone"]);
+    assert_eq!(rig.monitor.event_log().outbox().status()[1].unmatched, ["gone"]);
 }
 
 #[test]
@@ -100,11 +100,17 @@ fn what_a_receiver_will_never_take_is_dropped_and_counted_and_so_is_a_removed_no
     rig.fabric.set_link(host(5), Down);
     deliveries(&mut rig, 30, |name| Some(Err(DeliveryFailure { cause: "no".to_owned(), is_final: name == "picky" })));
     let queues = |rig: &Rig| {
-        rig.monitor.outbox.status().iter().map(|status| (status.waiting, status.dropped)).collect::<Vec<_>>()
+        rig.monitor
+            .event_log()
+            .outbox()
+            .status()
+            .iter()
+            .map(|status| (status.waiting, status.dropped))
+            .collect::<Vec<_>>()
     };
     assert_eq!(queues(&rig), [(0, 1), (1, 0)]);
-    rig.monitor.reload(policy_of(&notifier("picky", "")), rig.now());
-    assert_eq!((accepted(&mut rig, 60).len(), rig.monitor.outbox.entries().count()), (0, 0));
+    rig.reload(&notifier("picky", ""));
+    assert_eq!((accepted(&mut rig, 60).len(), rig.monitor.event_log().outbox().entries().count()), (0, 0));
 }
 
 #[test]
@@ -145,10 +151,8 @@ fn alertmanager_gets_an_end_that_is_past_on_a_slow_clock_too_and_no_wait_that_ou
 fn a_silence_mutes_for_its_time_survives_a_restart_and_hides_no_dead_switch() {
     let mut rig = Rig::listening_with(&notifier("pager", ""));
     let select = vec!["node[005-006,009]".to_owned(), "leaf03/1".to_owned()];
-    let (selection, until) = (rig.monitor.select(&select).unwrap(), rig.now().wall.checked_add(seconds(300)).unwrap());
-    rig.monitor
-        .silence(Silence { select, reason: "recabling".to_owned(), until, ..Silence::default() }, selection, rig.now())
-        .unwrap();
+    let until = rig.now().wall.checked_add(seconds(300)).unwrap();
+    rig.request(Request::AddSilence(Silence { select, reason: "recabling".to_owned(), until, ..Silence::default() }));
     let mut rig = rig.restarted();
     rig.run(seconds(1));
     [host(5), host(6)].into_iter().for_each(|port| rig.fabric.set_link(port, Down));

@@ -5,6 +5,7 @@ use ibscope_common::topology::PortState::{Active, Disabled, Down, Init};
 use ibscope_common::wire::Access;
 use ibscope_core::model::ProblemKind::*;
 use ibscope_core::model::{EventKind, Severity};
+use ibscope_core::monitor::Reply;
 use ibscope_sim::FatTree;
 
 use super::rig::{Rig, TREE, host, leaf, policy, seconds, spine};
@@ -189,17 +190,22 @@ fn what_is_forgotten_has_no_problem_and_is_welcome_back() {
     rig.stop_agent("node005");
     rig.fabric.set_links_of(FatTree::leaf(2), Down);
     rig.run(seconds(30));
-    let forgotten = rig.monitor.forget(&rig.monitor.select(&["leaf02".to_owned()]).unwrap(), rig.now());
+    rig.forget("leaf02");
+    rig.run(seconds(1));
+    let Ok(Reply::Forgotten(forgotten)) = rig.reply() else { panic!("{:?}", rig.reply()) };
     assert_eq!(
         (forgotten.retired_links.len(), forgotten.closed_problems, &forgotten.removed_agents[..]),
         (6, 1, &["node005".to_owned()][..])
     );
     let mut rig = rig.restarted();
     rig.run(seconds(1_000));
-    assert_eq!((rig.opened(), rig.problems(), rig.monitor.sweeps.ports_missed), (vec![SwitchDown], vec![], 0));
-    assert!(rig.monitor.ledger.port_totals(host(5)).is_some());
+    assert_eq!(
+        (rig.opened(), rig.problems(), rig.monitor.counters().sweeps().ports_missed),
+        (vec![SwitchDown], vec![], 0)
+    );
+    assert!(rig.monitor.ledger().port_totals(host(5)).is_some());
 
     rig.fabric.set_links_of(FatTree::leaf(2), Active);
     rig.run(seconds(2));
-    assert!(rig.monitor.subnet.links().values().all(|link| link.up && !link.retired));
+    assert!(rig.monitor.subnet().links().values().all(|link| link.up && !link.retired));
 }

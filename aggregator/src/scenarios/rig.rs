@@ -15,9 +15,11 @@ use ibscope_common::sysfs::Pcie;
 use ibscope_common::topology::{PortState, Topology};
 use ibscope_common::wire::{Access, Batch, BatchId, BootId, ClockOffset, HostPort, PortReading};
 use ibscope_core::counters::Sample;
-use ibscope_core::format::Record;
+use ibscope_core::format::{Record, State};
 use ibscope_core::model::{Clock, Event, EventKind, Now, Problem, ProblemKind};
-use ibscope_core::monitor::{Action, Connection, Delivery, Greeting, Input, Monitor, Policy};
+use ibscope_core::monitor::{
+    Action, Connection, Delivery, Greeting, Input, Monitor, Order, Policy, Refusal, Reply, Request, RequestId,
+};
 use ibscope_fabric::poll::Poller;
 use ibscope_sim::{Fabric, FatTree, Time};
 use jiff::Timestamp;
@@ -138,9 +140,11 @@ impl Rig {
         self.monitor.wind_up(self.now());
         self.save();
         drop(self.poller);
-        let mut rig = Self { traps: self.traps, ..Self::on(self.fabric, self.monitor.policy) };
+        let mut rig = Self { traps: self.traps, ..Self::on(self.fabric, self.monitor.policy().clone()) };
         let records = self.records.iter().map(|(key, value)| Record { key: key.clone(), value: Some(value.clone()) });
-        let written = rig.monitor.restore(records.collect()).unwrap();
+        let state = State::decode(records.collect()).unwrap();
+        let written = state.progress.map(|progress| (progress.boot, progress.now));
+        rig.monitor = Monitor::resume(self.monitor.policy().clone(), BootId(1), state);
         rig.clock = Clock::resume(written, BootId(1), rig.fabric.now(), wall(rig.fabric.now()));
         rig.monitor.wait_for_replay(rig.now());
         Self { events: self.events, samples: self.samples, records: self.records, ..rig }
@@ -152,6 +156,26 @@ impl Rig {
 
     pub fn handle(&mut self, input: Input) {
         self.monitor.handle(input, self.now());
+    }
+
+    /// Its reply comes among the orders.
+    pub fn request(&mut self, request: Request) {
+        self.handle(Input::Request(RequestId(0), request));
+    }
+
+    pub fn forget(&mut self, selector: &str) {
+        self.request(Request::Forget(vec![selector.to_owned()]));
+    }
+
+    pub fn reload(&mut self, settings: &str) {
+        self.handle(Input::Reload(Box::new(policy_of(settings))));
+    }
+
+    /// To the latest request that has had one.
+    pub fn reply(&self) -> &Result<Reply, Refusal> {
+        let mut replies =
+            self.orders.iter().filter_map(|order| if let Action::Reply(_, reply) = order { Some(reply) } else { None });
+        replies.next_back().unwrap()
     }
 
     pub fn run(&mut self, time: Duration) {
@@ -176,10 +200,10 @@ impl Rig {
                 for action in actions {
                     match action {
                         Action::Poll(job) => running.push(poller.perform(job, &report)),
-                        Action::Read(connection, trap) => {
+                        Action::Order(connection, Order::Read(_)) => {
                             let asked = self.agents.values_mut().filter(|agent| agent.connection == connection);
                             asked.for_each(|agent| agent.due = Duration::ZERO);
-                            self.orders.push(Action::Read(connection, trap));
+                            self.orders.push(action);
                         }
                         order => self.orders.push(order),
                     }
@@ -196,7 +220,7 @@ impl Rig {
         });
     }
 
-    pub fn inquire<T>(&self, work: impl AsyncFnOnce(&Poller) -> T) -> T {
+    pub fn with_poller<T>(&self, work: impl AsyncFnOnce(&Poller) -> T) -> T {
         self.poller.client.run(work(&self.poller))
     }
 
@@ -204,16 +228,16 @@ impl Rig {
         if !self.store_works || !self.monitor.has_unsaved() {
             return;
         }
-        let commit = self.monitor.commit(false, self.now());
-        self.events.extend_from_slice(commit.events);
-        self.samples.iter_mut().for_each(|samples| samples.extend_from_slice(commit.samples));
+        let commit = self.monitor.begin_commit(false, self.now());
+        self.events.extend(commit.events);
+        self.samples.iter_mut().for_each(|samples| samples.extend_from_slice(&commit.samples));
         for Record { key, value } in commit.records {
             match value {
                 Some(value) => self.records.insert(key, value),
                 None => self.records.remove(&key),
             };
         }
-        self.monitor.saved(self.now());
+        self.monitor.committed(self.now());
     }
 
     pub fn start_agent(&mut self, name: &str, port: PortId, boot: u128, access: Access) {
@@ -270,7 +294,7 @@ impl Rig {
 
     pub fn sample(&mut self, name: &str) -> Batch {
         let (now, agent) = (self.fabric.now(), self.agents.get_mut(name).unwrap());
-        (agent.due, agent.next_sequence) = (now + self.monitor.policy.interval, agent.next_sequence + 1);
+        (agent.due, agent.next_sequence) = (now + self.monitor.policy().interval, agent.next_sequence + 1);
         let mut reading = self.fabric.reading(agent.port);
         if agent.access == Access::Sysfs {
             reading.wide = reading.wide.only(CounterSet::TRAFFIC);
@@ -309,21 +333,21 @@ impl Rig {
     }
 
     pub fn total(&self, port: PortId, counter: Counter) -> Option<u64> {
-        self.monitor.ledger.port_totals(port)?.totals().get(counter)
+        self.monitor.ledger().port_totals(port)?.totals().get(counter)
     }
 
     pub fn is_exact(&self, port: PortId, counter: Counter) -> bool {
-        !self.monitor.ledger.port_totals(port).unwrap().lower_bounds().contains(counter)
+        !self.monitor.ledger().port_totals(port).unwrap().lower_bounds().contains(counter)
     }
 
     /// Each open problem's kind and ends, worst first.
     pub fn problems(&self) -> Vec<(ProblemKind, Vec<PortId>)> {
-        let ranked = self.monitor.problems.ranked().into_iter();
+        let ranked = self.monitor.problems().ranked().into_iter();
         ranked.map(|problem| (problem.kind, problem.ends.iter().map(|end| end.id()).collect())).collect()
     }
 
     pub fn worst(&self) -> &Problem {
-        self.monitor.problems.ranked()[0]
+        self.monitor.problems().ranked()[0]
     }
 
     /// The kind of every problem that has ever opened.

@@ -112,7 +112,7 @@ fn a_link_that_is_slower_than_it_was_is_degraded_until_that_is_accepted() {
     rig.fabric.set_rate(leaf(2, 1), FatTree::RATE);
     rig.run(seconds(20));
     assert_eq!(rig.worst().evidence, ["It has run at 4x NDR before"]);
-    rig.monitor.forget(&rig.monitor.select(&["leaf02/1".to_owned()]).unwrap(), rig.now());
+    rig.forget("leaf02/1");
     rig.run(seconds(60));
     assert_eq!(rig.problems(), []);
 }
@@ -127,7 +127,7 @@ fn a_downgraded_pcie_link_is_a_warning_only_if_it_limits_the_port() {
     }
     rig.run(seconds(3));
     let found: Vec<_> =
-        rig.monitor.problems.ranked().iter().map(|problem| (problem.ends[0].id(), problem.severity)).collect();
+        rig.monitor.problems().ranked().iter().map(|problem| (problem.ends[0].id(), problem.severity)).collect();
     assert_eq!(found, [(host(5), Severity::Warning), (host(6), Severity::Info)]);
 }
 
@@ -199,7 +199,7 @@ fn sweeps_in_which_another_guid_answered_are_no_evidence_of_silence() {
     let mut rig = Rig::started();
     rig.fabric.set_reported_guid(host(10).guid, host(5).guid);
     rig.run_with(seconds(120), |rig| rig.handle(trap_from_nowhere()));
-    let has_moved = |rig: &Rig| rig.monitor.read_errors[&host(10)].error == ReadError::Moved;
+    let has_moved = |rig: &Rig| rig.monitor.counters().read_errors()[&host(10)].error == ReadError::Moved;
     assert!(has_moved(&rig));
     let mut has_missed_a_sweep = false;
     rig.run_with(seconds(60), |rig| {

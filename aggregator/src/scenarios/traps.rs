@@ -9,7 +9,7 @@ use ibscope_common::wire::Access;
 use ibscope_common::{Guid, Lid, PortId};
 use ibscope_core::model::EventKind;
 use ibscope_core::model::ProblemKind::{Flapping, LinkDown};
-use ibscope_core::monitor::Action;
+use ibscope_core::monitor::{Action, Order};
 use ibscope_sim::{FatTree, SaModel};
 
 use super::rig::{Rig, TREE, host, leaf, policy_of, seconds, spine};
@@ -34,7 +34,7 @@ fn a_trap_makes_only_its_switch_be_read_and_the_agent_on_the_link_be_asked() {
     let asked: Vec<_> = rig
         .orders
         .iter()
-        .filter_map(|order| if let Action::Read(agent, _) = order { Some(*agent) } else { None })
+        .filter_map(|order| if let Action::Order(agent, Order::Read(_)) = order { Some(*agent) } else { None })
         .collect();
     assert_eq!(asked, [rig.agents["node005"].connection]);
     let seen = rig.fabric.take_statistics();
@@ -54,10 +54,10 @@ fn what_is_newly_attached_is_explored() {
     let mut rig = Rig::new(topology, policy_of(SLOW_POLLING));
     rig.traps = true;
     rig.run(seconds(1));
-    assert!(rig.monitor.subnet.node(new).is_none() && rig.problems().is_empty());
+    assert!(rig.monitor.subnet().node(new).is_none() && rig.problems().is_empty());
     rig.fabric.set_link(spine(1, 3), PortState::Active);
     rig.run(MOMENT);
-    assert!(rig.monitor.subnet.is_reachable(host(12)));
+    assert!(rig.monitor.subnet().is_reachable(host(12)));
     assert_eq!(rig.happened(EventKind::LinkUp).len(), 5);
 }
 
@@ -120,8 +120,11 @@ fn every_standard_trap_becomes_an_event_with_names_and_reaches_the_agent_that_it
         let event = rig.events.last().unwrap();
         assert_eq!((event.trap, &event.summary), (Some(number), &format!("{said} (trap {number})")));
     }
-    let relayed: Vec<_> =
-        rig.orders.iter().filter_map(|order| if let Action::Read(_, trap) = order { *trap } else { None }).collect();
+    let relayed: Vec<_> = rig
+        .orders
+        .iter()
+        .filter_map(|order| if let Action::Order(_, Order::Read(trap)) = order { *trap } else { None })
+        .collect();
     assert_eq!((relayed, rig.opened()), (vec![144], vec![]));
 }
 
@@ -156,7 +159,7 @@ fn without_a_subscription_the_reason_is_known_and_polling_goes_on() {
         rig.run(seconds(1));
         rig.fabric.set_link(leaf(3, 2), PortState::Down);
         rig.run(seconds(12));
-        let error = rig.monitor.traps.subscription.clone().unwrap().unwrap_err();
+        let error = rig.monitor.discovery().status().traps.subscription.clone().unwrap().unwrap_err();
         assert_eq!(matches!(error, SubscribeError::Port(_)), is_port_taken, "{error}");
         assert_eq!((rig.problems(), rig.fabric.subscribers()), (vec![(LinkDown, vec![leaf(3, 2), host(10)])], vec![]));
     }
@@ -178,7 +181,7 @@ fn a_switch_stays_watched_after_opensm_has_muted_it() {
     rig.run(seconds(35));
     rig.fabric.take_statistics();
     rig.run(seconds(30));
-    assert_eq!(rig.monitor.watched_sources(rig.now()).count(), 0);
+    assert_eq!(rig.monitor.discovery().watched_sources(rig.now().monotonic).count(), 0);
     assert!(rig.fabric.take_statistics().smps < 15, "only the renewals");
 }
 

@@ -19,11 +19,10 @@ use ibscope_common::text::{Mistake, printable};
 use ibscope_common::topology::Topology;
 use ibscope_common::wire::{AgentMessage, AggregatorMessage, BootId};
 use ibscope_common::{Guid, codec, mad, settings, wire};
-use ibscope_core::diagnose;
 use ibscope_core::diagnose::Thresholds;
-use ibscope_core::format::{Record, decode};
+use ibscope_core::format::{Record, State, decode};
 use ibscope_core::model::{DiscoveryResult, Event, Report, time};
-use ibscope_core::monitor::{Connection, Delivery, Greeting, Input, Monitor};
+use ibscope_core::monitor::{Connection, Delivery, Greeting, Input, Monitor, Policy};
 use ibscope_core::topology::cabling::Cabling;
 use ibscope_core::topology::{NameMap, cabling};
 use ibscope_fabric::poll::Records;
@@ -110,8 +109,8 @@ fn tables(bytes: &[u8]) -> Option<()> {
 fn digest(mut monitor: Monitor, inputs: impl IntoIterator<Item = Input>) {
     inputs.into_iter().for_each(|input| monitor.handle(input, NOW));
     monitor.act(NOW);
-    let problems = diagnose::examine(&monitor, NOW).into_problems();
-    let events = monitor.commit(false, NOW).events.iter().map(|event| &event.summary);
+    let problems = monitor.examine_once(NOW);
+    let events = monitor.event_log().unsaved().map(|event| &event.summary);
     events.chain(problems.iter().map(|problem| &problem.summary)).for_each(|text| assert_eq!(*text, printable(text)));
 }
 
@@ -165,7 +164,7 @@ fn stored(input: &[u8]) -> bool {
     match input {
         [0, length, rest @ ..] => rest.split_at_checked(usize::from(*length)).is_some_and(|(key, value)| {
             let records = [specimens::records(), &[Record { key: key.to_vec(), value: Some(value.to_vec()) }]].concat();
-            Monitor::new(Default::default(), BootId(1)).restore(records).is_ok()
+            State::decode(records).map(|state| Monitor::resume(Policy::default(), BootId(1), state)).is_ok()
         }),
         [1, bytes @ ..] => decode::<Event>(bytes).is_ok(),
         [2, bytes @ ..] => decode::<backup::Entry>(bytes).is_ok(),
@@ -190,7 +189,8 @@ fn topology(bytes: &[u8]) -> bool {
     let source = &String::from_utf8_lossy(bytes);
     let Some(cabling) = is_read(source, |source| Cabling::parse(source, &NameMap::default())) else { return false };
     let monitor = specimens::monitor();
-    let _ = cabling::compare(&cabling, &Cabling::of(&monitor.subnet.topology_now(), |node| monitor.names.all_of(node)));
+    let _ =
+        cabling::compare(&cabling, &Cabling::of(&monitor.subnet().topology_now(), |node| monitor.names().all_of(node)));
     let Ok(topology) = Topology::parse(source) else { return true };
     let again = Topology::parse(&topology.to_ibnetdiscover(None)).expect("what we write, we read");
     assert!(again.links().eq(topology.links()));

@@ -81,8 +81,8 @@ impl Past {
             )
         };
         let samples: Vec<Sample> = counted.map(sample).collect();
-        let records = |whole: bool| if whole && with_state { self.records.clone() } else { Vec::new() };
-        self.store.commit(now, |whole| Commit { records: records(whole), samples: &samples, events: &[] })?;
+        let records = if with_state && self.store.wants_whole(now) { self.records.clone() } else { Vec::new() };
+        self.store.commit(now, &Commit { records, samples, events: Vec::new() })?;
         Ok(())
     }
 

@@ -14,8 +14,8 @@ use ibscope_common::topology::PortState;
 use ibscope_common::wire::{Access, AgentMessage, Batch, BatchId, BootId, ClockOffset, HostPort, PortReading};
 use ibscope_common::{Lid, codec, settings, wire};
 use ibscope_core::counters::Sample;
-use ibscope_core::format::Record;
-use ibscope_core::model::{Event, EventKind, MonotonicTime, Now};
+use ibscope_core::format::{Record, State};
+use ibscope_core::model::{DiscoveryResult, Event, EventKind, MonotonicTime, Now, Report};
 use ibscope_core::monitor::{Action, Input, Monitor, Policy};
 use ibscope_sim::{Fabric, FatTree, Time};
 use ibscope_store::backup::Entry;
@@ -32,31 +32,31 @@ fn fabric() -> Fabric {
     Fabric::new(FatTree { spines: 0, leaves: 1, hosts_per_leaf: 2 }.topology(), FatTree::host(1), Time::Virtual, 1)
 }
 
-fn new_monitor() -> Monitor {
+fn policy() -> Policy {
     let Settings { interval, discover_every, sweep, .. } = Settings::default();
-    Monitor::new(Policy { interval, discover_every, swept_kinds: sweep, clears: true, ..Policy::default() }, BootId(1))
+    Policy { interval, discover_every, swept_kinds: sweep, clears: true, ..Policy::default() }
 }
 
 /// What is stored after a discovery and a sweep.
 pub fn records() -> &'static [Record] {
     static RECORDS: LazyLock<Vec<Record>> = LazyLock::new(|| {
         let poller = Settings::default().poller(Box::new(fabric().attach(FatTree::host(1))), Duration::from_secs(10));
-        let mut monitor = new_monitor();
-        while monitor.sweeps.count == 0 {
+        let mut monitor = Monitor::new(policy(), BootId(1));
+        while monitor.counters().sweeps().count == 0 {
             for action in monitor.act(NOW) {
                 let reports = if let Action::Poll(job) = action { poller.complete(job) } else { Vec::new() };
                 reports.into_iter().for_each(|report| monitor.handle(Input::Fabric(Box::new(report)), NOW));
             }
         }
-        monitor.commit(true, NOW).records.into_iter().filter(|record| record.value.is_some()).collect()
+        monitor.begin_commit(true, NOW).records.into_iter().filter(|record| record.value.is_some()).collect()
     });
     &RECORDS
 }
 
 pub fn monitor() -> Monitor {
-    let mut monitor = new_monitor();
-    monitor.restore(records().to_vec()).expect("it reads what it wrote");
-    monitor.discovered = Some(NOW.wall);
+    let state = State::decode(records().to_vec()).expect("it reads what it wrote");
+    let mut monitor = Monitor::resume(policy(), BootId(1), state);
+    monitor.handle(Input::Fabric(Box::new(Report::Discovered(Ok(DiscoveryResult::default())))), NOW);
     monitor
 }
 
@@ -146,7 +146,7 @@ pub fn stored() -> Vec<Vec<u8>> {
         [&[0, key.len() as u8], &key[..], value.as_deref().unwrap_or_default()].concat()
     };
     let event =
-        Event::new(EventKind::LinkDown, NOW.wall, vec![monitor().names.end(FatTree::host(1))], "down".to_owned());
+        Event::new(EventKind::LinkDown, NOW.wall, vec![monitor().names().end(FatTree::host(1))], "down".to_owned());
     let framed =
         |body: &[u8]| [&(body.len() as u32).to_be_bytes(), &crc32fast::hash(body).to_be_bytes(), body].concat();
     let others = [

@@ -123,7 +123,7 @@ impl Head {
         for (shard, samples) in shards {
             batch.put(&[SAMPLES, &[shard], &self.commits.to_be_bytes()].concat(), &table::pack(samples));
         }
-        for event in commit.events {
+        for event in &commit.events {
             batch.put(&[EVENTS, &event.id.to_be_bytes()].concat(), &codec::encode(event));
         }
         db.apply(batch)?;

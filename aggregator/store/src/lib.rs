@@ -113,23 +113,31 @@ impl Store {
         self.archive.clone()
     }
 
-    /// Stores what `gather` gives, and syncs it. `gather(true)` must give the whole state.
+    /// Whether a commit at `now` begins a head, and so must hold the whole state.
+    pub fn wants_whole(&self, now: Timestamp) -> bool {
+        self.head_going_on(now).is_none_or(Head::is_empty)
+    }
+
+    /// A commit that is in doubt is written again in the same place, so that it is there once.
+    fn head_going_on(&self, now: Timestamp) -> Option<Head> {
+        let has_room = lock(&self.archive.running).count < MAX_SAMPLES_IN_A_HEAD;
+        self.head.filter(|head| (head.covers(now) && has_room) || self.in_doubt)
+    }
+
+    /// Stores the commit, and syncs it.
     ///
     /// After a failure the next commit must hold all that this one did. Returns whether a head
     /// was finished, and wants sealing.
-    pub fn commit<'a>(&mut self, now: Timestamp, gather: impl FnOnce(bool) -> Commit<'a>) -> Result<bool, StoreError> {
+    pub fn commit(&mut self, now: Timestamp, commit: &Commit) -> Result<bool, StoreError> {
         self.folder.reserve_ballast()?;
         let _between_backups = lock(&self.archive.committing);
-        let has_room = lock(&self.archive.running).count < MAX_SAMPLES_IN_A_HEAD;
-        // A commit that is in doubt is written again in the same place, so that it is there once.
-        let going_on = self.head.filter(|head| (head.covers(now) && has_room) || self.in_doubt);
+        let going_on = self.head_going_on(now);
         let mut head = going_on.unwrap_or_else(|| Head::after(self.last_number, now));
         let path = head::path(self.folder.path(), head.number);
         let open = self.db.take().filter(|_| going_on.is_some());
         let written = open.map_or_else(|| self.archive.db_cache.open(&path), Ok).and_then(|db| {
-            let commit = gather(head.is_empty());
-            head.write(&db, &commit, now)?;
-            lock(&self.archive.running).add(head.number, commit.samples);
+            head.write(&db, commit, now)?;
+            lock(&self.archive.running).add(head.number, &commit.samples);
             Ok(db)
         });
         self.last_number = head.number;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use ibscope_core::format::{Record, decode};
+use ibscope_core::format::{Record, State, decode};
 use ibscope_core::model::Event;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -41,7 +41,7 @@ impl Check {
             return self.check_value(&key, value).map_err(damaged(&self.path));
         }
         let records = std::mem::take(&mut self.records);
-        ibscope_core::monitor::Monitor::default().restore(records).map_err(damaged(&self.path))?;
+        State::decode(records).map_err(damaged(&self.path))?;
         // A seal that was cut short leaves more than its marks tell of.
         if std::mem::take(&mut self.counts).into_values().any(|(marked, found)| found < marked) {
             return Err(damaged(&self.path)("some of its values are gone"));

@@ -29,7 +29,7 @@ struct Silence {
 pub fn examine(findings: &mut Findings) {
     let loss = examine_loss(findings);
     let mut silences = gather(findings, loss);
-    let swept = findings.monitor.sweeps.last.as_ref().map_or(0, |sweep| sweep.devices);
+    let swept = findings.fabric.last_sweep.map_or(0, |sweep| sweep.devices);
     examine_membership(findings, &mut silences);
     let least_wait = if !silences.is_empty() && is_rerouting(findings) { REROUTING } else { Duration::ZERO };
     if silences.len() > 3.max(swept / 2) {
@@ -66,7 +66,7 @@ fn is_rerouting(findings: &Findings) -> bool {
     let (subnet, now) = (findings.subnet, findings.now.monotonic);
     subnet.links().iter().any(|(ends, link)| {
         // A link that we have changed may not have been seen down yet.
-        let is_ours = ends.iter().any(|&end| findings.monitor.interventions.changed_within(end, REROUTING, now));
+        let is_ours = ends.iter().any(|&end| findings.fabric.port_changes.changed_within(end, REROUTING, now));
         (is_ours || (!link.up && now.since(link.changed) < REROUTING))
             && ends.iter().all(|end| subnet.is_switch(end.guid))
     })
@@ -74,9 +74,9 @@ fn is_rerouting(findings: &Findings) -> bool {
 
 /// Two limited members of a partition cannot talk to each other.
 fn examine_membership(findings: &mut Findings, silences: &mut BTreeMap<PortId, Silence>) {
-    let monitor = findings.monitor;
-    let Some(pkey) = monitor.sweeps.last.as_ref().and_then(|sweep| sweep.limited_in) else { return };
-    let is_unread = |port: &PortId| monitor.read_errors.get(port).is_some_and(|unread| unread.silent_sweeps > 0);
+    let fabric = findings.fabric;
+    let Some(pkey) = fabric.last_sweep.and_then(|sweep| sweep.limited_in) else { return };
+    let is_unread = |port: &PortId| fabric.read_errors.get(port).is_some_and(|unread| unread.silent_sweeps > 0);
     let unread = silences.extract_if(.., |port, silence| is_unread(port) && !silence.ignores_smps);
     let unread: Vec<PortId> = unread.map(|(port, _)| port).collect();
     if unread.is_empty() {
@@ -95,11 +95,11 @@ fn examine_membership(findings: &mut Findings, silences: &mut BTreeMap<PortId, S
 
 /// Returns the share of MADs that are lost, if it is too high and not just a few devices' doing.
 fn examine_loss(findings: &mut Findings) -> Option<f64> {
-    let sweep = findings.monitor.sweeps.last.as_ref()?;
+    let sweep = findings.fabric.last_sweep?;
     let (loss, sent) = (sweep.loss, sweep.loss.lost + sweep.loss.answered);
     let share = loss.lost as f64 / sent.max(1) as f64;
     let limit = findings.rules.mad_loss_percent / 100.0;
-    let is_open = findings.monitor.problems.get("mad_loss:subnet").is_some();
+    let is_open = findings.prior.problems.get("mad_loss:subnet").is_some();
     if share < if is_open { limit / 2.0 } else { limit } || loss.devices < 3.max(sweep.devices / 12) {
         return None;
     }
@@ -118,8 +118,8 @@ fn examine_loss(findings: &mut Findings) -> Option<f64> {
 }
 
 fn gather(findings: &Findings, loss: Option<f64>) -> BTreeMap<PortId, Silence> {
-    let (monitor, subnet) = (findings.monitor, findings.subnet);
-    let tries = f64::from(monitor.policy.mad_retries + 1);
+    let (fabric, subnet) = (findings.fabric, findings.subnet);
+    let tries = f64::from(fabric.mad_retries + 1);
     let by_chance = loss.map_or(0.0, |share| -MISTAKE_ONCE_IN.ln() / (tries * share.min(0.9).ln()));
     let needed = findings.rules.confirm_intervals.max(by_chance.ceil() as u32);
     let mut silences = BTreeMap::new();
@@ -129,7 +129,7 @@ fn gather(findings: &Findings, loss: Option<f64>) -> BTreeMap<PortId, Silence> {
         silence.what.insert(what);
         silence.ignores_smps |= ignores_smps;
     };
-    for (&lid_port, unread) in monitor.read_errors.iter().filter(|(lid_port, _)| subnet.is_reachable(**lid_port)) {
+    for (&lid_port, unread) in fabric.read_errors.iter().filter(|(lid_port, _)| subnet.is_reachable(**lid_port)) {
         let what = match unread.error {
             ReadError::Moved | ReadError::Unconfirmed => continue,
             ReadError::Slow => "answers too slowly for all its ports to be read",
@@ -139,7 +139,7 @@ fn gather(findings: &Findings, loss: Option<f64>) -> BTreeMap<PortId, Silence> {
         note(lid_port, what, unread.silent_sweeps >= needed, false);
     }
     let is_our_doing = |port| {
-        subnet.peer(port).is_some_and(|peer| monitor.interventions.account_for([port, peer], findings.now.monotonic))
+        subnet.peer(port).is_some_and(|peer| fabric.port_changes.account_for([port, peer], findings.now.monotonic))
     };
     for &port in subnet.silent_peers().iter().filter(|&&port| subnet.is_reachable(port) && !is_our_doing(port)) {
         match subnet.peer(port).map(|peer| subnet.lid_port(peer)) {
@@ -157,11 +157,12 @@ fn gather(findings: &Findings, loss: Option<f64>) -> BTreeMap<PortId, Silence> {
 
 /// SMPs have no flow control. A node that drops many is not silent, and hides those behind it.
 fn examine_vl15(findings: &mut Findings, silences: &mut BTreeMap<PortId, Silence>) {
-    let (monitor, now) = (findings.monitor, findings.now.monotonic);
-    let recently = (now - monitor.freshness() * 2).max(now - Rules::VL15_WINDOW);
+    let (fabric, now) = (findings.fabric, findings.now.monotonic);
+    let recently = (now - fabric.freshness * 2).max(now - Rules::VL15_WINDOW);
     let mut nodes: BTreeMap<Guid, Vec<_>> = BTreeMap::new();
-    for &port in monitor.evidence.all().keys() {
-        let drops = monitor.evidence.after(port, Signal::ForRule(Counter::Vl15Dropped), now - Rules::VL15_WINDOW);
+    for &port in findings.prior.evidence.all().keys() {
+        let drops =
+            findings.prior.evidence.after(port, Signal::ForRule(Counter::Vl15Dropped), now - Rules::VL15_WINDOW);
         if let Some(drops) = drops.filter(|drops| drops.count >= TELLING_VL15_DROPS && drops.to > recently) {
             nodes.entry(port.guid).or_default().push((drops, port));
         }

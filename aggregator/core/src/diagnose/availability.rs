@@ -38,15 +38,15 @@ impl Down {
 }
 
 pub fn examine(findings: &mut Findings) {
-    let (subnet, names) = (findings.subnet, &findings.monitor.names);
+    let (subnet, names) = (findings.subnet, findings.fabric.names);
     let (mut at_switches, mut at_hosts) = (BTreeMap::<Guid, Vec<Down>>::new(), BTreeMap::<Guid, Vec<Down>>::new());
     for (ends, link) in subnet.unusual_links().filter(|&(ends, link)| !link.up && !subnet.is_internal(ends)) {
-        if findings.monitor.interventions.account_for(ends, findings.now.monotonic) {
+        if findings.fabric.port_changes.account_for(ends, findings.now.monotonic) {
             findings.explained.insert(ends);
             findings.account_for(&ends, &[Counter::XmitDiscards, Counter::LinkErrorRecovery]);
             continue;
         }
-        let [mut near, mut far] = findings.monitor.switch_first(ends);
+        let [mut near, mut far] = findings.fabric.switch_first(ends);
         if !subnet.is_reachable(near) {
             (near, far) = (far, near);
         }
@@ -78,7 +78,7 @@ fn link_down(findings: &mut Findings, down: Down, patience: Duration, note: Opti
     if !findings.explained.insert(down.id()) {
         return;
     }
-    let ends = findings.monitor.switch_first(down.id());
+    let ends = findings.fabric.switch_first(down.id());
     let is_disabled = |end: &&PortId| findings.subnet.port(**end).is_some_and(|port| port.state == PortState::Disabled);
     let (severity, why, action) = match ends.iter().find(is_disabled) {
         Some(&end) => (
@@ -110,21 +110,21 @@ fn absorb(findings: &mut Findings, links: &[Down]) {
 }
 
 fn examine_switch(findings: &mut Findings, switch: Guid, links: Vec<Down>) {
-    let (monitor, last) = (findings.monitor, links.iter().map(|down| down.since).max().unwrap_or_default());
+    let (fabric, last) = (findings.fabric, links.iter().map(|down| down.since).max().unwrap_or_default());
     let (earlier, together): (Vec<Down>, Vec<Down>) =
         links.into_iter().partition(|down| says_down(findings, down.far) && last.since(down.since) > ONE_BLOW);
     earlier.into_iter().for_each(|down| link_down(findings, down, Duration::ZERO, None, &[]));
     let cut_off = behind(findings, switch);
     let has_lost_its_link = |port: PortId| {
         let reported =
-            monitor.agents.owner(port.guid).and_then(|(_, agent)| agent.inventory.iter().find(|own| own.id == port));
+            fabric.agents.owner(port.guid).and_then(|(_, agent)| agent.inventory.iter().find(|own| own.id == port));
         reported.and_then(|own| own.state).is_some_and(|state| !state.has_link())
     };
     let was_up = |near| findings.subnet.link_at(near).is_some_and(|link| link.up);
     let witnesses =
         findings.subnet.cabled_ports(switch).filter(|&(near, far)| was_up(near) && has_lost_its_link(far)).count();
     let hosts =
-        shorten(&hostlist::compress(cut_off.iter().map(|port| monitor.names.host(port.guid))), LONGEST_HOST_LIST);
+        shorten(&hostlist::compress(cut_off.iter().map(|port| fabric.names.host(port.guid))), LONGEST_HOST_LIST);
     let of_hosts = if cut_off.is_empty() { hosts } else { format!(", of {hosts}") };
     let loss = format!("{} cut off{of_hosts}", counted(cut_off.len(), "adapter port"));
     if let ([only], 0) = (&together[..], witnesses) {
@@ -169,18 +169,18 @@ fn behind(findings: &Findings, switch: Guid) -> Vec<PortId> {
 }
 
 fn examine_host(findings: &mut Findings, first_adapter: Guid, links: &[Down]) {
-    let (monitor, subnet, now) = (findings.monitor, findings.subnet, findings.now.monotonic);
-    let adapters = monitor.names.adapters_of_host(first_adapter);
+    let (fabric, subnet, now) = (findings.fabric, findings.subnet, findings.now.monotonic);
+    let adapters = fabric.names.adapters_of_host(first_adapter);
     let ports: Vec<PortId> =
         adapters.iter().flat_map(|&adapter| subnet.cabled_ports(adapter)).map(|(own, _)| own).collect();
     let is_cut_off = !ports.iter().any(|&port| subnet.is_reachable(port));
     let last = links.iter().map(|down| down.since).max().unwrap_or_default();
-    let host = monitor.names.host(first_adapter);
+    let host = fabric.names.host(first_adapter);
     let ago = |time| rough_duration(now.since(time));
     let all =
         if ports.len() == 1 { "its link is down".to_owned() } else { format!("its {} links are down", ports.len()) };
 
-    let (is_host, severity, patience, note) = match presence::of(monitor, links[0].far.guid, now) {
+    let (is_host, severity, patience, note) = match presence::of(fabric, links[0].far.guid, now) {
         Presence::Rebooting => (false, Severity::Info, Duration::MAX, format!("{host} is rebooting")),
         Presence::Heard(heard) if heard > last => {
             (false, Severity::Info, Duration::ZERO, format!("{host} is up: its agent has answered since"))

@@ -18,12 +18,12 @@ const FEWEST_READINGS: u32 = 3;
 const REPAIR: &str = "Reset the port. If errors go on, clean both ends, then swap the transceivers, then the cable";
 
 pub fn examine(findings: &mut Findings) {
-    let monitor = findings.monitor;
-    if monitor.policy.one_pass {
-        return monitor.ledger.all_totals().for_each(|(port, _)| examine_totals(findings, port));
+    let fabric = findings.fabric;
+    if fabric.one_pass {
+        return fabric.ledger.all_totals().for_each(|(port, _)| examine_totals(findings, port));
     }
     let mut spread: BTreeMap<PortId, Vec<PortId>> = BTreeMap::new();
-    for &port in monitor.evidence.all().keys() {
+    for &port in findings.prior.evidence.all().keys() {
         if recent(findings, port, Counter::RcvRemotePhysicalErrors).is_some() {
             for source in upstream_sources(findings, port) {
                 findings.account_for(&[port], &[Counter::RcvRemotePhysicalErrors]);
@@ -31,13 +31,13 @@ pub fn examine(findings: &mut Findings) {
             }
         }
     }
-    for &port in monitor.evidence.all().keys() {
+    for &port in findings.prior.evidence.all().keys() {
         examine_rate(findings, port, spread.remove(&port).unwrap_or_default());
     }
 }
 
 fn in_window(findings: &Findings, port: PortId, signal: Signal) -> Option<Counted> {
-    findings.monitor.evidence.after(port, signal, findings.now.monotonic - findings.rules.bit_error_window)
+    findings.prior.evidence.after(port, signal, findings.now.monotonic - findings.rules.bit_error_window)
 }
 
 fn recent(findings: &Findings, port: PortId, counter: Counter) -> Option<Counted> {
@@ -51,7 +51,7 @@ fn upstream_sources(findings: &Findings, port: PortId) -> Vec<PortId> {
     // The ports on the way are read up to an interval apart.
     let last = recent(findings, port, Counter::RcvRemotePhysicalErrors).map_or(findings.now.monotonic, |seen| seen.to);
     let recent = |findings, port, counter| {
-        recent(findings, port, counter).filter(|seen| seen.to + findings.monitor.freshness() >= last)
+        recent(findings, port, counter).filter(|seen| seen.to + findings.fabric.freshness >= last)
     };
     let (mut sources, mut pending, mut visited) = (Vec::new(), vec![port], BTreeSet::new());
     while let Some(downstream) = pending.pop() {
@@ -99,7 +99,7 @@ fn examine_rate(findings: &mut Findings, port: PortId, downstream: Vec<PortId>) 
 
     let (limit, allowed) = (limit(rules, rate), allowed_errors(rules, rate, window));
     let lately =
-        findings.monitor.evidence.after(port, signal, now - window / 2).map_or(0.0, |half| half.within(window / 2));
+        findings.prior.evidence.after(port, signal, now - window / 2).map_or(0.0, |half| half.within(window / 2));
     let is_rising = lately >= FEWEST_RISING.max(allowed / 10.0)
         && lately >= 2.0 * (errors.count as f64 - lately)
         && errors.readings >= FEWEST_READINGS;
@@ -161,14 +161,14 @@ fn bits(rate: Rate, time: std::time::Duration) -> f64 {
 }
 
 fn examine_totals(findings: &mut Findings, port: PortId) {
-    let Some(port_totals) = findings.monitor.ledger.port_totals(port) else { return };
+    let Some(port_totals) = findings.fabric.ledger.port_totals(port) else { return };
     let totals = port_totals.totals();
     let worst = PHYSICAL.into_iter().filter_map(|counter| Some((totals.get(counter)?, counter))).max();
     let Some((count, counter)) = worst.filter(|&(count, _)| count > LIFETIME_ERRORS) else { return };
     let (ends, to) = (findings.link(port), findings.name(port));
     let at_least = at_least(port_totals.lower_bounds().contains(counter));
     let from = ends.get(1).map(|&peer| format!(" from {}", findings.name(peer))).unwrap_or_default();
-    let blocks = findings.monitor.fec_blocks(port).map(|blocks| {
+    let blocks = findings.fabric.fec_blocks.get(&port).map(|(blocks, _)| {
         let [corrected, uncorrectable] = [blocks.corrected, blocks.uncorrectable]
             .map(|count| count.map_or("too many".to_owned(), |count| count.to_string()));
         format!("FEC has corrected {corrected} blocks, and found {uncorrectable} uncorrectable")

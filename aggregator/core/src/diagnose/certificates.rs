@@ -8,18 +8,9 @@ use crate::model::{ProblemKind, Severity, counted, time};
 const CRITICAL_SECONDS: i64 = 7 * 86_400;
 const HOSTS_SHOWN: usize = 8;
 
-/// Times are in seconds since 1970.
-#[derive(Clone, Debug)]
-pub struct OwnCertificates {
-    pub expires: i64,
-    pub authority_expires: Option<i64>,
-    /// Why what the folder holds now is not in use.
-    pub error: Option<String>,
-}
-
 pub fn examine(findings: &mut Findings) {
-    let monitor = findings.monitor;
-    let Some(own) = &monitor.certificates else { return };
+    let fabric = findings.fabric;
+    let Some(own) = findings.prior.certificates else { return };
     if let Some(error) = &own.error {
         let patience = findings.confirmation();
         findings
@@ -40,8 +31,7 @@ pub fn examine(findings: &mut Findings) {
     warn(findings, "ca", "The CA's certificate", own.authority_expires, None, replace);
 
     let horizon = horizon(findings);
-    let agents =
-        monitor.agents.all().iter().filter_map(|(name, agent)| Some((agent.certificate_expires?, name.as_str())));
+    let agents = fabric.agents.all().filter_map(|(name, agent)| Some((agent.certificate_expires?, name)));
     let mut due: Vec<(i64, &str)> = agents.filter(|&(expires, _)| expires < horizon).collect();
     due.sort_unstable();
     let Some(&(first, name)) = due.first() else { return };

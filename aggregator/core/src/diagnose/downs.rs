@@ -6,10 +6,10 @@ use ibscope_common::PortId;
 use ibscope_common::counter::Counter;
 
 use super::findings::{Findings, id};
-use super::presence::Presence;
+use super::presence::{Presence, RebootGrace};
+use super::view::FabricView;
 use super::{Counted, Signal, presence};
 use crate::model::{LinkId, MonotonicTime, ProblemKind, Severity, counted, rough_duration};
-use crate::monitor::Monitor;
 
 /// No reboot takes a link down this often.
 const MORE_THAN_A_REBOOT: u64 = 6;
@@ -91,14 +91,19 @@ impl Downs {
 }
 
 /// Takes out of `downs` those that can be judged by now.
-pub fn judge(downs: &mut Downs, monitor: &Monitor, now: MonotonicTime) -> Vec<Involuntary> {
+pub fn judge(
+    downs: &mut Downs,
+    fabric: &FabricView,
+    reboot_grace: &RebootGrace,
+    now: MonotonicTime,
+) -> Vec<Involuntary> {
     let mut involuntary = Vec::new();
     downs.0.retain(|&link, flaps| {
-        let Some(is_up) = monitor.subnet.links().get(&link).filter(|link| !link.retired).map(|link| link.up) else {
+        let Some(is_up) = fabric.subnet.links().get(&link).filter(|link| !link.retired).map(|link| link.up) else {
             return false;
         };
         let (total, count) = (flaps.total(), flaps.total() - flaps.judged);
-        let is_own = (count > 0).then(|| is_links_own(monitor, link, flaps, is_up, now)).flatten();
+        let is_own = (count > 0).then(|| is_links_own(fabric, reboot_grace, link, flaps, is_up, now)).flatten();
         if let Some(is_own) = is_own {
             let untold = total.saturating_sub(flaps.told);
             let downs = Counted {
@@ -112,34 +117,40 @@ pub fn judge(downs: &mut Downs, monitor: &Monitor, now: MonotonicTime) -> Vec<In
         if !is_up {
             flaps.active = now;
         }
-        total > flaps.judged || now.since(flaps.active) <= monitor.freshness()
+        total > flaps.judged || now.since(flaps.active) <= fabric.freshness
     });
     involuntary
 }
 
 /// `None` while it is too early to say.
-fn is_links_own(monitor: &Monitor, link: LinkId, flaps: &FlapCount, is_up: bool, now: MonotonicTime) -> Option<bool> {
+fn is_links_own(
+    fabric: &FabricView,
+    reboot_grace: &RebootGrace,
+    link: LinkId,
+    flaps: &FlapCount,
+    is_up: bool,
+    now: MonotonicTime,
+) -> Option<bool> {
     if flaps.total() - flaps.judged >= MORE_THAN_A_REBOOT {
         return Some(true);
     }
-    if monitor.interventions.account_for(link, now) {
+    if fabric.port_changes.account_for(link, now) {
         return Some(false);
     }
-    let is_overdue = now.since(flaps.first) > monitor.policy.rules.reboot_grace;
+    let is_overdue = now.since(flaps.first) > fabric.rules.reboot_grace;
     let mut is_known =
-        is_up && link.iter().any(|&end| monitor.subnet.read_at(end) >= Some(flaps.last + monitor.rescan_lag()));
+        is_up && link.iter().any(|&end| fabric.subnet.read_at(end) >= Some(flaps.last + fabric.rescan_lag));
     for end in link {
-        match presence::of(monitor, end.guid, now) {
+        match presence::of(fabric, end.guid, now) {
             Presence::Rebooting => return Some(false),
             // Only its next word tells a crash from a cable that also carries the agent's traffic.
             Presence::Heard(heard) => is_known &= heard > flaps.first || is_overdue,
-            _ if presence::is_starting(monitor, end.guid, now) => return Some(false),
-            _ if monitor.subnet.is_switch(end.guid) => {}
+            _ if reboot_grace.is_starting(fabric, end.guid, now) => return Some(false),
+            _ if fabric.subnet.is_switch(end.guid) => {}
             // Its next reading shows whether a reboot has reset its counters.
             _ => {
-                is_known &=
-                    monitor.ledger.port_totals(end).is_none_or(|port_totals| port_totals.read_at() > flaps.first)
-                        || is_overdue
+                is_known &= fabric.ledger.port_totals(end).is_none_or(|port_totals| port_totals.read_at() > flaps.first)
+                    || is_overdue
             }
         }
     }
@@ -147,11 +158,13 @@ fn is_links_own(monitor: &Monitor, link: LinkId, flaps: &FlapCount, is_up: bool,
 }
 
 pub fn examine(findings: &mut Findings) {
-    let (monitor, rules, now) = (findings.monitor, findings.rules, findings.now.monotonic);
-    for &port in monitor.evidence.all().keys().filter(|_| rules.is_on(ProblemKind::Flapping)) {
-        let Some(downs) = monitor.evidence.after(port, Signal::Downs, now - rules.flapping_window) else { continue };
+    let (fabric, rules, now) = (findings.fabric, findings.rules, findings.now.monotonic);
+    for &port in findings.prior.evidence.all().keys().filter(|_| rules.is_on(ProblemKind::Flapping)) {
+        let Some(downs) = findings.prior.evidence.after(port, Signal::Downs, now - rules.flapping_window) else {
+            continue;
+        };
         let Some((peer, link)) = findings.subnet.peer(port).zip(findings.subnet.link_at(port)) else { continue };
-        let ends = monitor.switch_first([port, peer]);
+        let ends = fabric.switch_first([port, peer]);
         let is_enough = downs.count >= rules.flapping_downs.into() || findings.is_open(ProblemKind::Flapping, port);
         if !is_enough || now.since(downs.to) > rules.quiet {
             continue;
@@ -161,7 +174,7 @@ pub fn examine(findings: &mut Findings) {
         findings.pass.superseded.insert(id(ProblemKind::LinkDown, port));
         let (times, span) = (
             downs.at_least().to_owned() + &counted(downs.count, "time"),
-            rough_duration(now.since(downs.from).max(monitor.sweep_period())),
+            rough_duration(now.since(downs.from).max(fabric.sweep_period)),
         );
         let summary =
             format!("The link between {} is flapping: it has gone down {times} in {span}", findings.names(&ends));

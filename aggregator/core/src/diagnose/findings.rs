@@ -1,41 +1,36 @@
-//! What one pass finds, and what its rules share.
+//! What the rules of one pass share, and how each writes a finding.
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
+use ibscope_common::PortId;
 use ibscope_common::counter::{Counter, CounterSet};
-use ibscope_common::{Guid, PortId};
 
+use super::evidence::Evidence;
+use super::own_health::{OwnCertificates, StoreErrors};
+use super::pass::{Finding, Pass};
+use super::presence::RebootGrace;
+use super::tracker::Tracker;
+use super::view::FabricView;
 use super::{Rules, Signal};
 use crate::model::{End, LinkId, MonotonicTime, Now, Problem, ProblemKind, Severity, link_id, word};
-use crate::monitor::Monitor;
-use crate::topology::Subnet;
+use crate::topology::{Names, Subnet};
 
 const MAX_AFFECTED: usize = 128;
 
-pub struct Finding {
-    pub problem: Problem,
-    /// How long it must go on being found before it is a problem.
-    pub patience: Duration,
-    /// Ranks it among those of its kind and severity.
-    pub weight: f64,
-    /// The evidence that goes when it is resolved, so that only new trouble opens it again.
-    pub rearms: Vec<(PortId, Signal)>,
-}
-
-#[derive(Default)]
-pub struct Pass {
-    pub found: Vec<Finding>,
-    /// The ids of problems that have turned out to be part of another.
-    pub superseded: HashSet<String>,
-    /// Evidence that a finding accounts for, and that must not outlast it as a problem of its own.
-    pub accounted_for: Vec<(PortId, Signal)>,
-    /// Nodes that are down, and will make noise as they come back.
-    pub down_nodes: Vec<Guid>,
+/// What the diagnosis keeps from one pass to the next.
+#[derive(Clone, Copy)]
+pub struct PriorState<'a> {
+    pub evidence: &'a Evidence,
+    pub problems: &'a Tracker,
+    pub reboot_grace: &'a RebootGrace,
+    pub store_errors: &'a StoreErrors,
+    pub certificates: Option<&'a OwnCertificates>,
 }
 
 pub struct Findings<'a> {
-    pub monitor: &'a Monitor,
+    pub fabric: &'a FabricView<'a>,
+    pub prior: PriorState<'a>,
     pub subnet: &'a Subnet,
     pub rules: &'a Rules,
     pub now: Now,
@@ -51,9 +46,18 @@ pub fn id(kind: ProblemKind, key: impl std::fmt::Display) -> String {
 }
 
 impl<'a> Findings<'a> {
-    pub fn new(monitor: &'a Monitor, now: Now) -> Self {
-        let (subnet, rules) = (&monitor.subnet, &monitor.policy.rules);
-        Self { monitor, subnet, rules, now, pass: Pass::default(), explained: HashSet::new(), erring: HashMap::new() }
+    pub fn new(fabric: &'a FabricView<'a>, prior: PriorState<'a>, now: Now) -> Self {
+        let (subnet, rules) = (fabric.subnet, fabric.rules);
+        Self {
+            fabric,
+            prior,
+            subnet,
+            rules,
+            now,
+            pass: Pass::default(),
+            explained: HashSet::new(),
+            erring: HashMap::new(),
+        }
     }
 
     pub fn finish(mut self) -> Pass {
@@ -62,17 +66,17 @@ impl<'a> Findings<'a> {
     }
 
     pub fn name(&self, port: PortId) -> End {
-        self.monitor.names.end(port)
+        self.fabric.names.end(port)
     }
 
     /// As in "leaf01/3 and node01 mlx5_0/1".
     pub fn names(&self, ports: &[PortId]) -> String {
-        self.monitor.named(ports)
+        self.fabric.names.joined(ports)
     }
 
     /// A port, and the other end of its link if it has one.
     pub fn link(&self, port: PortId) -> Vec<PortId> {
-        [port].into_iter().chain(self.subnet.peer(port)).collect()
+        self.subnet.with_peer(port).collect()
     }
 
     pub fn is_explained(&self, port: PortId) -> bool {
@@ -88,13 +92,19 @@ impl<'a> Findings<'a> {
     }
 
     pub fn is_open(&self, kind: ProblemKind, key: PortId) -> bool {
-        self.monitor.problems.get(&id(kind, key)).is_some()
+        self.prior.problems.get(&id(kind, key)).is_some()
     }
 
     /// Long enough for a state to have been read afresh several times. Half an interval is taken
     /// off, so that it does not depend on which of two nearly simultaneous things comes first.
     pub fn confirmation(&self) -> Duration {
-        self.monitor.sweep_period().mul_f64(f64::from(self.rules.confirm_intervals) - 0.5)
+        self.fabric.sweep_period.mul_f64(f64::from(self.rules.confirm_intervals) - 0.5)
+    }
+
+    /// While one of the ends is starting, a finding keeps a problem open but opens none.
+    pub fn unless_starting(&self, ends: &[PortId], patience: Duration) -> Duration {
+        let is_starting = |end: &PortId| self.prior.reboot_grace.is_starting(self.fabric, end.guid, self.now.monotonic);
+        if ends.iter().any(is_starting) { Duration::MAX } else { patience }
     }
 
     /// Its id comes from its kind and first end.
@@ -114,7 +124,7 @@ impl<'a> Findings<'a> {
             silenced: None,
         };
         let finding = Finding { problem, patience: Duration::ZERO, weight: 0.0, rearms: Vec::new() };
-        Draft { finding, into: &mut self.pass.found, monitor: self.monitor, now: self.now }
+        Draft { finding, into: &mut self.pass.found, names: self.fabric.names, now: self.now }
     }
 }
 
@@ -123,7 +133,7 @@ impl<'a> Findings<'a> {
 pub struct Draft<'a> {
     finding: Finding,
     into: &'a mut Vec<Finding>,
-    monitor: &'a Monitor,
+    names: &'a Names,
     now: Now,
 }
 
@@ -147,8 +157,7 @@ impl Draft<'_> {
     }
 
     pub fn affected(self, ports: impl IntoIterator<Item = PortId>) -> Self {
-        let mut ends: Vec<End> =
-            ports.into_iter().take(MAX_AFFECTED).map(|port| self.monitor.names.end(port)).collect();
+        let mut ends: Vec<End> = ports.into_iter().take(MAX_AFFECTED).map(|port| self.names.end(port)).collect();
         ends.sort_by(End::order);
         self.with(|finding| finding.problem.affected = ends)
     }

@@ -27,7 +27,7 @@ pub fn examine(findings: &mut Findings) {
 }
 
 fn examine_duplicates(findings: &mut Findings) {
-    let (subnet, agents) = (findings.subnet, &findings.monitor.agents);
+    let (subnet, agents) = (findings.subnet, findings.fabric.agents);
     for duplicate in &subnet.info().duplicates {
         // Which of the two was found first is chance, so both are named by where they are cabled.
         let node = PortId::new(duplicate.guid, 0);
@@ -77,7 +77,7 @@ fn unconfigured(findings: &mut Findings) -> Vec<(ProblemKind, Vec<PortId>)> {
     for (ends, link) in subnet.unusual_links() {
         let is_stuck = link.up && ends.iter().any(is_waiting) && ends.iter().all(|&end| subnet.is_reachable(end));
         if is_stuck && !ends.iter().any(|&end| subnet.is_ambiguous(end)) && findings.explained.insert(ends) {
-            waiting.push((ProblemKind::StuckInInit, findings.monitor.switch_first(ends).into()));
+            waiting.push((ProblemKind::StuckInInit, findings.fabric.switch_first(ends).into()));
         }
     }
     waiting
@@ -85,7 +85,7 @@ fn unconfigured(findings: &mut Findings) -> Vec<(ProblemKind, Vec<PortId>)> {
 
 /// With no master, the ports that are `waiting` are its victims.
 fn examine_managers(findings: &mut Findings, waiting: &mut Vec<(ProblemKind, Vec<PortId>)>) {
-    let (Some(masters), patience) = (findings.monitor.masters(), findings.confirmation()) else { return };
+    let (Some(masters), patience) = (findings.fabric.masters.clone(), findings.confirmation()) else { return };
     if masters.is_empty() && findings.rules.is_on(ProblemKind::NoMasterSm) {
         let stranded = (!waiting.is_empty()).then(|| format!("Waiting for one: {}", counted(waiting.len(), "port")));
         findings

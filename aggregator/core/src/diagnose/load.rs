@@ -5,43 +5,32 @@ use std::collections::{BTreeMap, BTreeSet};
 use ibscope_common::counter::Counter;
 use ibscope_common::{Guid, PortId};
 
-use super::Rules;
 use super::findings::Findings;
-use crate::model::{ProblemKind, Severity, counted, link_id, scaled};
+use super::throughput::{PortLoad, STAYS_HOT, STAYS_STALLED};
+use crate::model::{MonotonicTime, ProblemKind, Severity, counted, link_id, scaled};
 
 /// A job can fill every link there is, and a list of them all would help nobody.
 const MAX_HOT_LINKS: usize = 100;
-/// Once a problem is open, it stays while this share of its limit is reached.
-const STAYS_HOT: f64 = 0.9;
-const STAYS_STALLED: f64 = 0.5;
-
-/// Shares of a port's latest interval.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct PortLoad {
-    /// Of the link's rate, in the busier direction.
-    pub busy: f64,
-    /// Of the time, with data to send and no credit. Not known for adapters.
-    pub stalled: f64,
-}
-
-impl PortLoad {
-    pub fn is_near_a_limit(self, rules: &Rules) -> bool {
-        self.busy * 100.0 >= rules.hot_percent * STAYS_HOT
-            || self.stalled * 100.0 >= rules.stalled_percent * STAYS_STALLED
-    }
-}
 
 pub fn examine(findings: &mut Findings) {
-    let loaded: BTreeMap<PortId, PortLoad> = findings.monitor.loaded_ports(findings.now).collect();
+    let loaded: BTreeMap<PortId, PortLoad> = findings.fabric.throughput.loaded_ports(oldest(findings)).collect();
     let limit = findings.rules.stalled_percent / 100.0 * STAYS_STALLED;
     let stalled = loaded.iter().filter(|(_, load)| load.stalled >= limit).map(|(&port, load)| (port, load.stalled));
     let bottlenecks = examine_congestion(findings, &stalled.collect());
     examine_hot_links(findings, loaded.into_keys(), &bottlenecks);
 }
 
+/// The time of the oldest rate that still counts.
+fn oldest(findings: &Findings) -> MonotonicTime {
+    findings.now.monotonic - findings.fabric.freshness
+}
+
 fn utilisation(findings: &Findings, from: PortId) -> Option<f64> {
     let (to, rate) = (findings.subnet.peer(from)?, findings.subnet.link_at(from).filter(|link| link.up)?.rate?);
-    Some(findings.monitor.traffic(from, to, findings.now)? * 8.0 / rate.bits_per_second() as f64)
+    Some(
+        findings.fabric.throughput.traffic(findings.subnet, from, to, oldest(findings))? * 8.0
+            / rate.bits_per_second() as f64,
+    )
 }
 
 /// Returns the full links that congestion leads to.

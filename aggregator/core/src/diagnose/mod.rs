@@ -13,6 +13,8 @@ mod evidence;
 mod findings;
 mod identity;
 mod load;
+mod own_health;
+mod pass;
 mod plan;
 mod presence;
 
@@ -21,27 +23,31 @@ mod rules;
 mod series;
 mod storage;
 mod thresholds;
+mod throughput;
 mod tracker;
+mod view;
 
 pub use bit_errors::allowed_errors;
-pub use certificates::OwnCertificates;
 pub use downs::{DownSource, Downs, judge as judge_downs};
 pub use evidence::{Evidence, PHYSICAL, Signal};
 use findings::Findings;
-pub use findings::Pass;
-pub use load::PortLoad;
+pub use findings::PriorState;
+pub use own_health::{OwnCertificates, StoreErrors};
+pub use pass::Pass;
 pub use presence::{RebootGrace, is_rebooting};
 pub use rules::{Rules, Threshold, Thresholds};
 pub use series::Counted;
-pub use storage::StoreErrors;
+pub use throughput::Throughput;
 pub use tracker::{Change, Open, Tracker};
+pub use view::{FabricView, PortChanges, RETRAINING};
 
+pub use self::downs::Involuntary;
+pub use self::evidence::PortEvidence;
 use crate::model::Now;
-use crate::monitor::Monitor;
 
 /// Causes come before what they explain.
-pub fn examine(monitor: &Monitor, now: Now) -> Pass {
-    let mut findings = Findings::new(monitor, now);
+pub fn examine(fabric: &FabricView, prior: PriorState, now: Now) -> Pass {
+    let mut findings = Findings::new(fabric, prior, now);
     downs::examine(&mut findings);
     availability::examine(&mut findings);
     answers::examine(&mut findings);
@@ -57,8 +63,8 @@ pub fn examine(monitor: &Monitor, now: Now) -> Pass {
 }
 
 /// What can be told while the fabric cannot be seen.
-pub fn examine_self(monitor: &Monitor, now: Now) -> Pass {
-    let mut findings = Findings::new(monitor, now);
+pub fn examine_self(fabric: &FabricView, prior: PriorState, now: Now) -> Pass {
+    let mut findings = Findings::new(fabric, prior, now);
     certificates::examine(&mut findings);
     storage::examine(&mut findings);
     findings.finish()

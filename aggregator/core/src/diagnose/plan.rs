@@ -10,7 +10,7 @@ use crate::topology::cabling::{Difference, Plug};
 const MAX_LISTED: usize = 100;
 
 pub fn examine(findings: &mut Findings) {
-    let (subnet, differences) = match &findings.monitor.plan.differences {
+    let (subnet, differences) = match findings.fabric.plan_differences {
         None => return,
         Some(Ok(differences)) => (findings.subnet, differences),
         Some(Err(cause)) => {
@@ -31,7 +31,7 @@ pub fn examine(findings: &mut Findings) {
     let is_told = |one: &Difference| {
         let is_unseen = |port: PortId| subnet.link_at(port).is_some_and(|link| !link.up || !subnet.is_reachable(port));
         let is_nameless = |plug: &Plug| plug.guid.is_none();
-        let is_known = |plug: &Plug| findings.monitor.names.index().contains_key(&plug.name.to_lowercase());
+        let is_known = |plug: &Plug| findings.fabric.names.index().contains_key(&plug.name.to_lowercase());
         known(&one.ends).is_some()
             || (one.ends.iter().any(is_nameless)
                 && one.ends.iter().all(|plug| plug.id().map_or(is_known(plug), is_unseen)))

@@ -13,7 +13,7 @@ pub fn examine(findings: &mut Findings) {
         if findings.explained.contains(&id) || !subnet.is_reachable(id[0]) {
             continue;
         }
-        let ends = findings.monitor.switch_first(id);
+        let ends = findings.fabric.switch_first(id);
         let (why, action) = match subnet.possible_rate(id) == Some(expected) {
             true => (
                 format!("Both ends support and have enabled {expected}"),
@@ -36,7 +36,7 @@ pub fn examine(findings: &mut Findings) {
             .weight(1.0 - share)
             .action(action);
     }
-    for (port, pcie) in findings.monitor.agents.downgraded_pcie() {
+    for (port, pcie) in findings.fabric.agents.downgraded_pcie() {
         examine_pcie(findings, port, pcie);
     }
 }

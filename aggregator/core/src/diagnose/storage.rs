@@ -1,18 +1,11 @@
 //! Trouble with the store, which loses history but does not stop the monitoring.
 
 use super::findings::Findings;
+use super::own_health::StoreErrors;
 use crate::model::{ProblemKind, Severity};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct StoreErrors {
-    pub commit_error: Option<String>,
-    pub archive_error: Option<String>,
-    /// What has been set aside.
-    pub damaged: Vec<String>,
-}
-
 pub fn examine(findings: &mut Findings) {
-    let StoreErrors { commit_error, archive_error, damaged } = &findings.monitor.store_errors;
+    let StoreErrors { commit_error, archive_error, damaged } = findings.prior.store_errors;
     if let Some(error) = commit_error.as_ref().or(archive_error.as_ref()) {
         let what = if commit_error.is_some() { "Nothing is being stored" } else { "The past hours cannot be archived" };
         findings

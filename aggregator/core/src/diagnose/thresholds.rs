@@ -11,8 +11,8 @@ use crate::model::{ProblemKind, Severity, at_least, rough_duration};
 const BENIGN: [Counter; 3] = [Counter::RcvSwitchRelayErrors, Counter::Vl15Dropped, Counter::Qp1Dropped];
 
 pub fn examine(findings: &mut Findings) {
-    let (monitor, rules, now) = (findings.monitor, findings.rules, findings.now.monotonic);
-    for (port, port_totals) in monitor.ledger.all_totals().take_while(|_| monitor.policy.one_pass) {
+    let (fabric, rules, now) = (findings.fabric, findings.rules, findings.now.monotonic);
+    for (port, port_totals) in fabric.ledger.all_totals().take_while(|_| fabric.one_pass) {
         for (counter, total) in
             port_totals.totals().iter().map(|(counter, total)| (counter, counter.in_named_units(total)))
         {
@@ -23,7 +23,7 @@ pub fn examine(findings: &mut Findings) {
             }
         }
     }
-    for (&port, evidence) in monitor.evidence.all() {
+    for (&port, evidence) in findings.prior.evidence.all() {
         for (signal, series) in evidence {
             let &Signal::ForThreshold(counter) = signal else { continue };
             let Some(limit) = rules.threshold(counter) else { continue };
@@ -31,7 +31,7 @@ pub fn examine(findings: &mut Findings) {
                 continue;
             };
             let is_open =
-                monitor.problems.get(&super::findings::id(ProblemKind::Threshold, key(port, counter))).is_some();
+                findings.prior.problems.get(&super::findings::id(ProblemKind::Threshold, key(port, counter))).is_some();
             let is_over = seen.within(limit.window) > limit.count as f64 * if is_open { 0.5 } else { 1.0 };
             // A threshold that the site has set is wanted whatever else accounts for it.
             let is_own = rules.site_threshold(counter).is_some();
@@ -55,7 +55,7 @@ pub fn examine(findings: &mut Findings) {
             }
         }
     }
-    monitor.evidence.saturated.iter().for_each(|&port| examine_saturation(findings, port));
+    findings.prior.evidence.saturated.iter().for_each(|&port| examine_saturation(findings, port));
 }
 
 fn key(port: PortId, counter: Counter) -> String {
@@ -89,7 +89,7 @@ fn advice(counter: Counter) -> &'static str {
 }
 
 fn examine_saturation(findings: &mut Findings, port: PortId) {
-    let Some(port_totals) = findings.monitor.ledger.port_totals(port) else { return };
+    let Some(port_totals) = findings.fabric.ledger.port_totals(port) else { return };
     let unwatched = BENIGN.into_iter().filter(|&counter| findings.rules.threshold(counter).is_none()).collect();
     let saturated = (port_totals.saturated() & CounterSet::ERRORS) - unwatched;
     if saturated.is_empty() {

@@ -8,7 +8,7 @@ use ibscope_common::PortId;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::findings::Finding;
+use super::pass::Finding;
 use super::{Pass, Signal};
 use crate::model::{EventKind, MonotonicTime, Now, Problem};
 

@@ -1,29 +1,10 @@
-//! What the monitor gives the store.
+//! What is stored, and how it is encoded. `docs/formats.md` specifies it.
 
-use ibscope_common::codec;
-use ibscope_common::codec::DecodeError;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+mod commit;
+mod key;
+mod state;
+mod writer;
 
-use crate::counters::Sample;
-use crate::model::Event;
-
-pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError> {
-    codec::decode::<T, { 1 << 30 }>(bytes)
-}
-
-/// A piece of the monitor's state. Without a value it is deleted.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Record {
-    #[serde(with = "serde_bytes")]
-    pub key: Vec<u8>,
-    #[serde(with = "serde_bytes")]
-    pub value: Option<Vec<u8>>,
-}
-
-/// What is stored in one step: all of it, or none.
-pub struct Commit<'a> {
-    pub records: Vec<Record>,
-    pub samples: &'a [Sample],
-    pub events: &'a [Event],
-}
+pub use commit::{Commit, Record, decode};
+pub use state::{Progress, State};
+pub use writer::RecordWriter;

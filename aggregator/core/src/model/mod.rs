@@ -1,5 +1,6 @@
 //! The plain data that every layer shares: time, events, problems, and the poller's jobs and reports.
 
+mod admin;
 mod clock;
 mod discovery;
 mod end;
@@ -20,3 +21,6 @@ pub use problem::{Problem, ProblemKind, Severity};
 pub use report::{FecReadings, NodeReadings, OtherManager, ReadError, Report, SubnetManager, SweepSummary};
 pub use token_bucket::{RateLimit, TokenBucket};
 pub use units::{at_least, counted, rough_duration, scaled, shorten, word};
+
+pub use self::admin::{AdminDisable, LastReset};
+pub use self::report::UnreadNode;

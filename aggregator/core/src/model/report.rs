@@ -100,3 +100,11 @@ pub struct OtherManager {
     pub state: &'static str,
     pub priority: u8,
 }
+
+/// A node at which the sweep could not read all ports.
+#[derive(Clone, Debug)]
+pub struct UnreadNode {
+    pub error: ReadError,
+    /// How many sweeps in a row have read none of its ports, while no other port answered at its LID.
+    pub silent_sweeps: u32,
+}

@@ -94,8 +94,12 @@ impl Agents {
         self.by_name.insert(name, agent);
     }
 
-    pub fn all(&self) -> &BTreeMap<String, Agent> {
-        &self.by_name
+    pub fn all(&self) -> impl ExactSizeIterator<Item = (&str, &Agent)> {
+        self.by_name.iter().map(|(name, agent)| (name.as_str(), agent))
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Agent> {
+        self.by_name.get(name)
     }
 
     pub fn entry(&mut self, name: &str) -> &mut Agent {

@@ -12,4 +12,6 @@ pub use links::{Link, RatePeriods, Subnet, SubnetInfo};
 pub use names::{NameMap, Names};
 pub use selector::{Selection, SelectorError, lid_in};
 
+pub use self::agents::Agent;
+pub use self::links::Changes;
 pub use self::names::bare_switch_name;

@@ -4,9 +4,10 @@ mod access;
 mod backoff;
 mod discovery;
 mod fec;
-mod inquiry;
+
 mod lids;
 mod manager;
+mod on_demand;
 mod sa_client;
 mod sweep;
 
@@ -23,8 +24,8 @@ use ibscope_common::mad::{Client, Transport};
 use ibscope_common::subscription::Subscription;
 use ibscope_common::supervisor::Heartbeat;
 use ibscope_core::model::{Job, Report, SubnetManager, SweepSummary, Target};
-pub use inquiry::{OnDemandQuery, PortFacts};
 use lids::Lids;
+pub use on_demand::PortFacts;
 use sweep::Sweeper;
 use tokio::sync::{Mutex, mpsc};
 
@@ -71,11 +72,11 @@ impl Poller {
         }
     }
 
-    /// Performs jobs side by side until their channel closes.
+    /// Performs jobs side by side, and drives `queries` beside them, until the channel of the jobs closes.
     pub fn serve(
         &self,
         mut jobs: mpsc::Receiver<Job>,
-        mut queries: mpsc::Receiver<OnDemandQuery>,
+        queries: impl Future<Output = ()>,
         with_traps: bool,
         heartbeat: &Heartbeat,
         report: impl AsyncFn(Report),
@@ -83,9 +84,7 @@ impl Poller {
         self.client.run(async {
             let (mut running, mut listening) = (FuturesUnordered::new(), std::pin::pin!(self.listen(&report)));
             let mut answering = std::pin::pin!(async {
-                while let Some(query) = queries.recv().await {
-                    query.0(self).await;
-                }
+                queries.await;
                 std::future::pending::<()>().await
             });
             let mut next_beat = self.client.now();

@@ -120,7 +120,7 @@ async fn narrate(shared: Arc<Shared>) -> anyhow::Result<()> {
                 oldest: true,
                 wanted: &|event| event.id <= last && is_a_turn(event),
             };
-            let unsaved = shared.monitor().unsaved_events().to_vec();
+            let unsaved = shared.monitor().event_log().unsaved().cloned().collect();
             shared.archive.events(&query, unsaved)
         };
         output::print(
@@ -151,7 +151,7 @@ fn first_report(shared: &Shared, socket: &Path) -> String {
     let commands = ["top", "problems", "status", "links", &format!("counters {near} {far}"), "events --follow"];
     let commands: String =
         commands.iter().map(|command| format!("  {} {}{flag}\n", quoted(&program), command.trim_end())).collect();
-    let problems: Vec<_> = shared.monitor().problems.ranked().into_iter().cloned().collect();
+    let problems: Vec<_> = shared.monitor().problems().ranked().into_iter().cloned().collect();
     let problems = crate::text::problems::describe(&problems, Some(shared.clock.now().wall));
     let page = shared.http.as_deref().unwrap_or_default();
     format!(

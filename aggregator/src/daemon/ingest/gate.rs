@@ -7,6 +7,7 @@ use std::time::Duration;
 use ibscope_certs::{Credentials, Identity, Trust};
 use ibscope_common::wire;
 use ibscope_core::diagnose::OwnCertificates;
+use ibscope_core::monitor::Input;
 use ibscope_core::topology::{hostlist, sanitize};
 use quinn::crypto::rustls::QuicServerConfig;
 use quinn::{Endpoint, ServerConfig};
@@ -63,12 +64,11 @@ impl Gate {
     /// Takes up renewals and revocations. It ends with the engine.
     pub async fn follow_folder(self: Arc<Self>, endpoint: Endpoint, shared: Arc<Shared>) {
         loop {
-            let (gate, endpoint, shared) = (self.clone(), endpoint.clone(), shared.clone());
-            let look = move || {
-                let own = gate.reload(&endpoint);
-                shared.operate(|monitor, _| monitor.certificates = Some(own))
-            };
-            let Ok(Ok(())) = spawn_blocking(look).await else { return };
+            let (gate, endpoint) = (self.clone(), endpoint.clone());
+            let Ok(own) = spawn_blocking(move || gate.reload(&endpoint)).await else { return };
+            if shared.tell(Input::Certificates(own)).await.is_err() {
+                return;
+            }
             tokio::time::sleep(LOOK_EVERY).await;
         }
     }

@@ -14,12 +14,12 @@ use ibscope_certs::{Credentials, Identity, Trust};
 use ibscope_common::text::printable;
 use ibscope_common::wire;
 use ibscope_common::wire::{AgentMessage, AggregatorMessage, Close, WireError};
-use ibscope_core::monitor::{Connection, Delivery, Greeting, Input};
+use ibscope_core::monitor::{Connection, Delivery, Greeting, Input, Order};
 use quinn::rustls::pki_types::CertificateDer;
 use quinn::{ConnectionError, Endpoint, EndpointConfig, Incoming, RecvStream, SendStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
 
-use super::message::{Message, Order};
+use super::message::Message;
 use super::shared::Shared;
 
 /// More than a subnet has LIDs.

@@ -94,19 +94,19 @@ fn steady_clocks(kept: &Mutex<Option<Now>>, now: Now) -> Now {
 }
 
 fn gather(shared: &Shared, clocks: Now) -> [Columns; 2] {
-    let ids: Vec<PortId> = shared.monitor().ledger.all_totals().map(|(id, _)| id).collect();
+    let ids: Vec<PortId> = shared.monitor().ledger().all_totals().map(|(id, _)| id).collect();
     let mut all: [Columns; 2] = Default::default();
     for some in ids.chunks(PORTS_AT_ONCE) {
         let (monitor, now) = (shared.monitor(), shared.clock.now());
         for &id in some {
-            let Some((port, port_totals)) = Port::of(&monitor, id).zip(monitor.ledger.port_totals(id)) else {
+            let Some((port, port_totals)) = Port::of(&monitor, id).zip(monitor.ledger().port_totals(id)) else {
                 continue;
             };
             let columns = &mut all[port.own.device as usize];
             // A stale total would draw a flat line, which says that the port is idle.
             if now.monotonic.since(port_totals.read_at()) <= monitor.freshness() {
                 columns.add_totals(&port, port_totals, clocks.wall_at(port_totals.read_at()));
-            } else if monitor.subnet.peer(id).is_none() {
+            } else if monitor.subnet().peer(id).is_none() {
                 continue;
             }
             columns.ports.push(port);

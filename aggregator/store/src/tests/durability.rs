@@ -23,12 +23,8 @@ fn each_hour_starts_with_the_whole_state() {
     let folder = tempfile::tempdir().unwrap();
     let (mut store, _) = Store::open(folder.path(), RETENTION).unwrap();
     let asked = [0, 0, 1, 1, -5].map(|number| {
-        let mut asked = false;
-        let gather = |whole| {
-            asked = whole;
-            Commit { records: Vec::new(), samples: &[], events: &[] }
-        };
-        store.commit(hour(number), gather).unwrap();
+        let asked = store.wants_whole(hour(number));
+        store.commit(hour(number), &Commit::default()).unwrap();
         asked
     });
     assert_eq!(asked, [true, false, true, false, true]);
@@ -111,8 +107,7 @@ fn a_disk_that_fails_every_sync_is_an_error_until_it_works_again() {
     let folder = tempfile::tempdir().unwrap();
     let mut store = open(folder.path());
     commit(&mut store, hour(0), 1, b"");
-    let failed =
-        on_a_broken_disk(|| store.commit(hour(0), |_| Commit { records: Vec::new(), samples: &[], events: &[] }));
+    let failed = on_a_broken_disk(|| store.commit(hour(0), &Commit::default()));
     assert!(failed.unwrap_err().to_string().contains("Input/output error"));
     commit(&mut store, hour(0), 2, b"");
     assert_eq!(stored_samples(&store), [1, 2]);

@@ -24,7 +24,7 @@ fn a_follower_gets_each_commit_once_and_a_late_sample_too() {
     commit(&mut store, hour(5), 2, b"");
     assert_eq!((follow(&store, &mut done), follow(&store, &mut done)), (vec![2], vec![]));
     let late = [sample(PORT, hour(-20).as_millisecond(), 3, 0)];
-    store.commit(hour(5), |_| Commit { records: Vec::new(), samples: &late, events: &[] }).unwrap();
+    store.commit(hour(5), &Commit { samples: late.into(), ..Commit::default() }).unwrap();
     commit(&mut store, hour(6), 4, b"");
     assert_eq!(follow(&store, &mut done), [3, 4]);
 }
@@ -42,7 +42,7 @@ fn a_day_that_a_late_sample_began_hides_no_earlier_head() {
     let folder = tempfile::tempdir().unwrap();
     let mut store = filled(folder.path(), &[30]);
     let late = [sample(PORT, hour(5).as_millisecond(), 2, 0)];
-    store.commit(hour(31), |_| Commit { records: Vec::new(), samples: &late, events: &[] }).unwrap();
+    store.commit(hour(31), &Commit { samples: late.into(), ..Commit::default() }).unwrap();
     commit(&mut store, hour(32), 3, b"");
     store.archive.maintain(hour(32), &|| true).unwrap();
     assert_eq!(follow(&store, &mut CommitRange::default()), [1, 2, 3]);

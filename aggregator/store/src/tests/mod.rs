@@ -44,7 +44,7 @@ fn commit(store: &mut Store, time: Timestamp, id: u64, value: &[u8]) {
     let events = [Event { id, ..Event::new(EventKind::LinkUp, time, Vec::new(), String::new()) }];
     let records =
         Vec::from_iter((!value.is_empty()).then(|| Record { key: b"k".to_vec(), value: Some(value.to_vec()) }));
-    store.commit(time, |_| Commit { records, samples: &samples, events: &events }).unwrap();
+    store.commit(time, &Commit { records, samples: samples.into(), events: events.into() }).unwrap();
 }
 
 /// One commit in each of the hours, numbered from 1, and all but the last sealed.

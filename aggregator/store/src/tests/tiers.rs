@@ -28,7 +28,7 @@ fn every_window_at_every_grain_has_the_exact_sums_and_peaks() {
             sample(port, end, random.u64(1..1 << 40), random.u64(..20).saturating_sub(15))
         };
         let samples: Vec<Sample> = ports.iter().cycle().take(40).map(&mut new).collect();
-        store.commit(now, |_| Commit { records: Vec::new(), samples: &samples, events: &[] }).unwrap();
+        store.commit(now, &Commit { samples: samples.clone(), ..Commit::default() }).unwrap();
         all.extend(samples);
         if random.u8(..8) == 0 {
             drop(store);
@@ -97,7 +97,7 @@ fn past_the_cap_the_oldest_samples_go_first_and_late_ones_do_not_bring_their_day
 
     store = open(folder.path());
     let late = [sample(PORT, hour(1).as_millisecond(), 5, 0)];
-    store.commit(hour(49), |_| Commit { records: Vec::new(), samples: &late, events: &[] }).unwrap();
+    store.commit(hour(49), &Commit { samples: late.into(), ..Commit::default() }).unwrap();
     commit(&mut store, hour(50), 6, b"");
     store.archive.maintain(hour(50), &|| true).unwrap();
     assert_eq!(stored_samples(&store), [1, 2, 3, 4, 5, 6]);

@@ -17,6 +17,7 @@ use ibscope_common::mad::DirectedPath;
 use ibscope_common::topology::{Node, NodeKind, Port, PortState, Topology};
 use ibscope_common::{Guid, Lid, PortId, Rate};
 use jiff::Timestamp;
+pub use merge::Changes;
 use rate_periods::RatePeriod;
 pub use rate_periods::RatePeriods;
 use reach::Reach;
@@ -138,6 +139,15 @@ impl Subnet {
 
     pub fn peer(&self, port: PortId) -> Option<PortId> {
         self.peers.get(&port).copied()
+    }
+
+    /// The port, and the other end of its link if it has one.
+    pub fn with_peer(&self, port: PortId) -> impl Iterator<Item = PortId> + use<> {
+        [port].into_iter().chain(self.peer(port))
+    }
+
+    pub fn is_up(&self, port: PortId) -> bool {
+        self.link_at(port).is_some_and(|link| link.up)
     }
 
     /// The port's present link.

@@ -12,7 +12,7 @@ pub use map::NameMap;
 
 use super::agents::Agents;
 use super::links::Subnet;
-use crate::model::End;
+use crate::model::{End, LinkId};
 
 const MAX_ADAPTERS_OF_A_HOST: usize = 32;
 
@@ -87,6 +87,21 @@ impl Names {
     pub fn adapters_of_host(&self, adapter: Guid) -> Vec<Guid> {
         let of_host = self.nodes.get(&adapter).and_then(|naming| self.hosts.get(naming.host.as_ref()?));
         of_host.cloned().unwrap_or_else(|| vec![adapter])
+    }
+
+    /// As in "leaf01/3 and node01 mlx5_0/1".
+    pub fn joined(&self, ports: &[PortId]) -> String {
+        ports.iter().map(|&port| self.end(port).to_string()).collect::<Vec<_>>().join(" and ")
+    }
+
+    /// A link's ends in the order in which they are shown.
+    pub fn switch_first(&self, subnet: &Subnet, [one, other]: LinkId) -> [PortId; 2] {
+        let kinds = subnet.kind(one.guid).cmp(&subnet.kind(other.guid));
+        if kinds.then_with(|| self.end(one).order(&self.end(other))).is_le() { [one, other] } else { [other, one] }
+    }
+
+    pub fn ends(&self, ports: &[PortId]) -> Vec<End> {
+        ports.iter().map(|&port| self.end(port)).collect()
     }
 
     pub fn end(&self, port: PortId) -> End {

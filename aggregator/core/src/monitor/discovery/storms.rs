@@ -42,7 +42,8 @@ pub struct Storms(BTreeMap<PortId, Source>);
 impl Storms {
     pub fn trapped(&mut self, lid_port: PortId, times: u64, now: MonotonicTime) {
         let source = self.0.entry(lid_port).or_default();
-        let quiet = now.since(std::mem::replace(&mut source.last_trap, now));
+        let quiet = now.since(source.last_trap);
+        source.last_trap = now;
         if quiet > (2 * source.wait).max(LONGEST_WAIT / 4) {
             source.wait = Duration::ZERO;
         }

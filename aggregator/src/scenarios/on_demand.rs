@@ -5,6 +5,7 @@ use ibscope_common::mad::port_change::PortChange;
 use ibscope_common::topology::PortState;
 use ibscope_common::{PortId, Speed};
 use ibscope_core::model::{EventKind, ProblemKind};
+use ibscope_core::monitor::Request;
 use ibscope_fabric::poll::Discovery;
 use ibscope_fabric::routing;
 use ibscope_fabric::routing::{Fault, Map, Trace};
@@ -14,15 +15,15 @@ use super::rig::{HEAD, Rig, TREE, host, leaf, policy, seconds, spine};
 use crate::app::settings::Settings;
 
 fn trace(rig: &Rig, from: PortId, to: PortId) -> Trace {
-    let (map, lid) = (Map::of(&rig.monitor.subnet), rig.fabric.port(to).unwrap().lid);
-    rig.inquire(async |poller| routing::trace(poller, &map, from, to, lid).await)
+    let (map, lid) = (Map::of(rig.monitor.subnet()), rig.fabric.port(to).unwrap().lid);
+    rig.with_poller(async |poller| routing::trace(poller, &map, from, to, lid).await)
 }
 
 fn change(rig: &mut Rig, port: PortId, change: PortChange) {
-    rig.monitor.expect_change(port, rig.now());
-    let place = rig.monitor.subnet.address(port).unwrap();
-    assert_eq!(rig.inquire(async |poller| poller.change_port(&place, port.port, change, false).await), Ok(true));
-    rig.monitor.note_change_by("root", port, (change, "changed"), rig.now());
+    rig.request(Request::ExpectPortChange(port));
+    let place = rig.monitor.subnet().address(port).unwrap();
+    assert_eq!(rig.with_poller(async |poller| poller.change_port(&place, port.port, change, false).await), Ok(true));
+    rig.request(Request::NotePortChange { user: "root".to_owned(), port, change, what: "changed".to_owned() });
 }
 
 #[test]
@@ -51,15 +52,15 @@ fn the_sa_gives_the_same_routes_as_the_switches_and_no_port_is_changed_through_i
     let mut rig = Rig::through(Box::new(fabric.attach(host(HEAD))), &settings, fabric, policy());
     rig.run(seconds(1));
     let crossing = |rig: &Rig| {
-        let map = Map::of(&rig.monitor.subnet);
-        let found = rig.inquire(async |poller| routing::crossing(poller, &map, spine(1, 3)).await).unwrap();
+        let map = Map::of(rig.monitor.subnet());
+        let found = rig.with_poller(async |poller| routing::crossing(poller, &map, spine(1, 3)).await).unwrap();
         (found.sources, found.destinations)
     };
     let walked = Rig::started();
     assert_eq!((trace(&rig, host(3), host(9)), crossing(&rig)), (trace(&walked, host(3), host(9)), crossing(&walked)));
     assert_eq!((crossing(&rig).0.len(), crossing(&rig).1.len()), (8, 4));
-    let place = rig.monitor.subnet.address(leaf(2, 1)).unwrap();
-    let refused = rig.inquire(async |poller| poller.change_port(&place, 1, PortChange::Disable, false).await);
+    let place = rig.monitor.subnet().address(leaf(2, 1)).unwrap();
+    let refused = rig.with_poller(async |poller| poller.change_port(&place, 1, PortChange::Disable, false).await);
     assert!(refused.unwrap_err().contains("none may be sent"));
 }
 
@@ -78,7 +79,7 @@ fn what_an_operator_does_to_a_port_is_no_fault_but_a_later_fault_is() {
     change(&mut rig, leaf(2, 1), PortChange::Enable);
     change(&mut rig, leaf(3, 5), PortChange::Speed(Some(Speed::Edr)));
     rig.run(seconds(200));
-    assert_eq!(rig.monitor.subnet.link_at(leaf(3, 5)).unwrap().rate.unwrap().speed, Speed::Edr);
+    assert_eq!(rig.monitor.subnet().link_at(leaf(3, 5)).unwrap().rate.unwrap().speed, Speed::Edr);
     assert_eq!((rig.opened(), rig.problems()), (vec![ProblemKind::BitErrors], vec![]));
     assert_eq!(rig.happened(EventKind::PortChanged).len(), 7);
     rig.fabric.set_link(leaf(2, 1), PortState::Down);
@@ -93,7 +94,7 @@ fn a_reset_under_traffic_loses_no_errors() {
     rig.fabric.count(leaf(2, 1), Counter::Vl15Dropped, 5);
     rig.run(seconds(25));
     rig.fabric.count(leaf(2, 1), Counter::Vl15Dropped, 2);
-    rig.monitor.order_resets("root", &[leaf(2, 1)], rig.now());
+    rig.request(Request::ResetCounters { user: "root".to_owned(), ports: vec![leaf(2, 1)] });
     rig.run(seconds(20));
     assert_eq!(rig.fabric.narrow(leaf(2, 1), Counter::Vl15Dropped), 0);
     assert_eq!((rig.total(leaf(2, 1), Counter::Vl15Dropped), rig.happened(EventKind::OutsideReset)), (Some(7), vec![]));

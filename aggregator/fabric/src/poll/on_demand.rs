@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures_util::future::{LocalBoxFuture, try_join_all};
+use futures_util::future::try_join_all;
 use ibscope_common::Lid;
 use ibscope_common::mad::forwarding::{
     FIRST_MULTICAST_LID, MulticastBlock, MulticastRecord, PathRecord, SwitchInfo, UnicastBlock, UnicastRecord,
@@ -21,13 +21,8 @@ use super::Poller;
 /// Real tables have up to 128 entries.
 const MAX_PARTITION_BLOCKS: u16 = 8;
 
-type Work = dyn for<'a> FnOnce(&'a Poller) -> LocalBoxFuture<'a, ()> + Send + Sync;
-
-/// Work for the poller's thread, which passes on its own result.
-pub struct OnDemandQuery(pub Box<Work>);
-
 /// Each is `None` if the device did not say.
-#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct PortFacts {
     /// P_Keys as in `0xffff`, whose top bit is full membership.
     pub partitions: Option<Vec<String>>,
@@ -38,13 +33,13 @@ pub struct PortFacts {
 
 impl Poller {
     /// An address at which the node has just answered. `None` if it may not be sent SMPs.
-    async fn reach(&self, place: &NodeAddress) -> Result<Option<(Address, NodeInfo)>, MadError> {
-        let Some(to) = self.access.keyed(self.client.along(place.path.clone()), place.port_guid) else {
+    async fn reach(&self, address: &NodeAddress) -> Result<Option<(Address, NodeInfo)>, MadError> {
+        let Some(to) = self.access.keyed(self.client.along(address.path.clone()), address.port_guid) else {
             return Ok(None);
         };
-        let answer = self.client.get::<NodeInfo>(place.lid_port.guid, &to, 0).await;
-        let info = answer.inspect_err(|error| self.access.doubt_key(place.port_guid, error))?;
-        if info.guid() == place.lid_port.guid { Ok(Some((to, info))) } else { Err(MadError::WrongAnswer) }
+        let answer = self.client.get::<NodeInfo>(address.lid_port.guid, &to, 0).await;
+        let info = answer.inspect_err(|error| self.access.doubt_key(address.port_guid, error))?;
+        if info.guid() == address.lid_port.guid { Ok(Some((to, info))) } else { Err(MadError::WrongAnswer) }
     }
 
     /// The blocks of a switch's unicast table that are `wanted`, or all. One that is left out has no routes.
@@ -97,16 +92,16 @@ impl Poller {
     }
 
     /// Our own adapter's driver would answer about the details with other data, so it is not asked.
-    pub async fn facts(&self, place: &NodeAddress, port: u8) -> PortFacts {
-        let Ok(reached) = self.reach(place).await else { return PortFacts::default() };
+    pub async fn facts(&self, address: &NodeAddress, port: u8) -> PortFacts {
+        let Ok(reached) = self.reach(address).await else { return PortFacts::default() };
         let partitions = async {
             let (to, node) = reached?;
-            let capacity = if place.lid_port.port == 0 && port != 0 {
+            let capacity = if address.lid_port.port == 0 && port != 0 {
                 self.client.get::<SwitchInfo>(node.guid(), &to, 0).await.ok()?.partition_capacity
             } else {
                 node.partition_capacity
             };
-            let of_port = if place.lid_port.port == 0 { u32::from(port) << 16 } else { 0 };
+            let of_port = if address.lid_port.port == 0 { u32::from(port) << 16 } else { 0 };
             let reads = (0..capacity.get().div_ceil(32).clamp(1, MAX_PARTITION_BLOCKS))
                 .map(|block| self.client.get::<PartitionBlock>(node.guid(), &to, of_port | u32::from(block)));
             let pkeys = try_join_all(reads).await.ok()?.into_iter().flat_map(|block| block.0).map(|pkey| pkey.get());
@@ -114,16 +109,17 @@ impl Poller {
         };
         let (partitions, error_details, discard_details) = tokio::join!(
             partitions,
-            self.causes::<{ ReceiveDetails::ID }>(place, port),
-            self.causes::<{ DiscardDetails::ID }>(place, port)
+            self.causes::<{ ReceiveDetails::ID }>(address, port),
+            self.causes::<{ DiscardDetails::ID }>(address, port)
         );
         PortFacts { partitions, error_details, discard_details }
     }
 
-    async fn causes<const ID: u16>(&self, place: &NodeAddress, port: u8) -> Option<BTreeMap<String, u16>> {
-        let to = (place.lid.is_unicast() && !place.path.hops().is_empty()).then(|| self.client.at_lid(place.lid))?;
+    async fn causes<const ID: u16>(&self, address: &NodeAddress, port: u8) -> Option<BTreeMap<String, u16>> {
+        let to =
+            (address.lid.is_unicast() && !address.path.hops().is_empty()).then(|| self.client.at_lid(address.lid))?;
         let causes =
-            self.client.ask(method::GET, place.lid_port.guid, &to, 0, &Causes::<ID>::of(port)).await.ok()?.value;
+            self.client.ask(method::GET, address.lid_port.guid, &to, 0, &Causes::<ID>::of(port)).await.ok()?.value;
         (causes.port == port).then(|| causes.named().map(|(name, count)| (name.to_owned(), count)).collect())
     }
 

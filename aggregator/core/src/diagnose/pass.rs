@@ -1,0 +1,30 @@
+//! What one pass finds.
+
+use std::time::Duration;
+
+use foldhash::HashSet;
+use ibscope_common::{Guid, PortId};
+
+use super::evidence::Signal;
+use crate::model::Problem;
+
+pub struct Finding {
+    pub problem: Problem,
+    /// How long it must go on being found before it is a problem.
+    pub patience: Duration,
+    /// Ranks it among those of its kind and severity.
+    pub weight: f64,
+    /// The evidence that goes when it is resolved, so that only new trouble opens it again.
+    pub rearms: Vec<(PortId, Signal)>,
+}
+
+#[derive(Default)]
+pub struct Pass {
+    pub found: Vec<Finding>,
+    /// The ids of problems that have turned out to be part of another.
+    pub superseded: HashSet<String>,
+    /// Evidence that a finding accounts for, and that must not outlast it as a problem of its own.
+    pub accounted_for: Vec<(PortId, Signal)>,
+    /// Nodes that are down, and will make noise as they come back.
+    pub down_nodes: Vec<Guid>,
+}

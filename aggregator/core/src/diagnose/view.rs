@@ -1,0 +1,72 @@
+//! What the diagnosis reads. It borrows all of it, and changes none.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use ibscope_common::PortId;
+use ibscope_common::mad::perf::FecBlocks;
+
+use super::rules::Rules;
+use super::throughput::Throughput;
+use crate::counters::Ledger;
+use crate::model::{AdminDisable, LinkId, MonotonicTime, SweepSummary, UnreadNode};
+use crate::topology::cabling::Differences;
+use crate::topology::{Agents, Names, Subnet};
+
+/// Optical links take most of a minute to train.
+pub const RETRAINING: Duration = Duration::from_secs(90);
+
+/// The fabric as it was last seen.
+pub struct FabricView<'a> {
+    pub rules: &'a Rules,
+    /// A scan has totals and no rates.
+    pub one_pass: bool,
+    pub mad_retries: u32,
+    pub subnet: &'a Subnet,
+    pub names: &'a Names,
+    pub agents: &'a Agents,
+    pub ledger: &'a Ledger,
+    pub throughput: &'a Throughput,
+    /// As last read, with when that was.
+    pub fec_blocks: &'a HashMap<PortId, (FecBlocks, MonotonicTime)>,
+    /// By the port that has the LID.
+    pub read_errors: &'a BTreeMap<PortId, UnreadNode>,
+    pub last_sweep: Option<&'a SweepSummary>,
+    /// The subnet managers that answer as master, or `None` while that is not known.
+    pub masters: Option<Vec<PortId>>,
+    /// `None` without a cabling plan.
+    pub plan_differences: Option<&'a Result<Differences, String>>,
+    pub port_changes: PortChanges<'a>,
+    /// The time from one sweep to the next.
+    pub sweep_period: Duration,
+    /// How long a reading stays the latest word on its port.
+    pub freshness: Duration,
+    /// How long after a change a rescan can be trusted to show it.
+    pub rescan_lag: Duration,
+}
+
+impl FabricView<'_> {
+    pub fn switch_first(&self, link: LinkId) -> [PortId; 2] {
+        self.names.switch_first(self.subnet, link)
+    }
+}
+
+/// What was done to ports through ibscope, and is therefore no fault.
+#[derive(Clone, Copy)]
+pub struct PortChanges<'a> {
+    pub disabled: &'a BTreeMap<PortId, AdminDisable>,
+    /// When each port was last told to change.
+    pub sent: &'a HashMap<PortId, MonotonicTime>,
+}
+
+impl PortChanges<'_> {
+    /// Whether it is our doing if the link is down, or has just been.
+    pub fn account_for(self, link: LinkId, now: MonotonicTime) -> bool {
+        link.iter().any(|&end| self.disabled.contains_key(&end) || self.changed_within(end, RETRAINING, now))
+    }
+
+    pub fn changed_within(self, port: PortId, time: Duration, now: MonotonicTime) -> bool {
+        self.sent.get(&port).is_some_and(|&at| now.since(at) < time)
+    }
+}

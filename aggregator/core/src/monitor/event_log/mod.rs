@@ -1,0 +1,196 @@
+//! Numbering the events, keeping them until they are stored, and offering them to the notifiers.
+
+mod throttle;
+
+use std::mem;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use self::throttle::Throttle;
+use crate::alerts::{DeliveryFailure, Group, NotifierPolicy, Outbox, Silence, SilenceError, Silences};
+use crate::format::RecordWriter;
+use crate::model::{Event, MonotonicTime, Now};
+use crate::topology::{Agents, Names, Selection, Subnet};
+
+/// While the store cannot be written: about 30 MB.
+const MAX_UNSAVED_EVENTS: usize = 100_000;
+
+#[derive(Default)]
+pub struct EventLog {
+    last_id: u64,
+    throttle: Throttle,
+    silences: Silences,
+    outbox: Outbox,
+    /// Oldest first.
+    unsaved: Vec<Event>,
+    dropped: u64,
+    are_silences_unsaved: bool,
+}
+
+impl EventLog {
+    pub fn new(last_id: u64, silences: Silences, outbox: Outbox) -> Self {
+        Self { last_id, silences, outbox, ..Self::default() }
+    }
+
+    /// The id of the newest event, or 0.
+    pub fn last_id(&self) -> u64 {
+        self.last_id
+    }
+
+    /// The events that the store does not have yet, oldest first.
+    pub fn unsaved(&self) -> impl Iterator<Item = &Event> {
+        self.unsaved.iter()
+    }
+
+    /// How many events were dropped because the store could not take them.
+    pub fn dropped(&self) -> u64 {
+        self.dropped
+    }
+
+    pub fn silences(&self) -> &Silences {
+        &self.silences
+    }
+
+    pub fn outbox(&self) -> &Outbox {
+        &self.outbox
+    }
+
+    /// Appends the event and offers it to the notifiers, unless there are too many like it.
+    pub fn record(&mut self, event: Event, now: Now) {
+        if let Some(event) = self.throttle.admit(event, now.monotonic) {
+            self.record_admitted(event, now);
+        }
+    }
+
+    pub fn release_held_back(&mut self, now: Now) {
+        for event in self.throttle.release(now.monotonic) {
+            self.record_admitted(event, now);
+        }
+    }
+
+    /// For when the aggregator is stopping.
+    pub fn release_all_held_back(&mut self, now: Now) {
+        for event in self.throttle.release_all() {
+            self.record_admitted(event, now);
+        }
+    }
+
+    fn record_admitted(&mut self, mut event: Event, now: Now) {
+        if event.count > 1 {
+            event.summary = format!("{}, the last of {} such events", event.summary, event.count);
+        }
+        tracing::debug!("{}", event.summary);
+        if self.silences.reason_for_event(&event, now.wall).is_none() {
+            self.append_and_offer(event, now.monotonic);
+        } else {
+            self.append(event);
+        }
+    }
+
+    /// Gives the event its id, and returns that. No notifier is told.
+    pub fn append(&mut self, event: Event) -> u64 {
+        if self.unsaved.len() == MAX_UNSAVED_EVENTS {
+            self.unsaved.drain(..MAX_UNSAVED_EVENTS / 10);
+            self.dropped += (MAX_UNSAVED_EVENTS / 10) as u64;
+        }
+        self.last_id += 1;
+        self.unsaved.push(Event { id: self.last_id, ..event });
+        self.last_id
+    }
+
+    /// Whatever the silences say.
+    pub fn append_and_offer(&mut self, event: Event, now: MonotonicTime) {
+        self.append(event);
+        if let Some(numbered) = self.unsaved.last() {
+            self.outbox.offer(numbered, now);
+        }
+    }
+
+    /// For an event that was appended earlier.
+    pub fn offer(&mut self, event: &Event, now: MonotonicTime) {
+        self.outbox.offer(event, now);
+    }
+
+    pub fn add_silence(
+        &mut self,
+        asked: Silence,
+        selection: Selection,
+        now: Timestamp,
+    ) -> Result<Silence, SilenceError> {
+        let silence = self.silences.add(asked, selection, now)?;
+        self.are_silences_unsaved = true;
+        Ok(silence)
+    }
+
+    pub fn end_silence(&mut self, id: u64) -> Result<Silence, SilenceError> {
+        let silence = self.silences.remove(id)?;
+        self.are_silences_unsaved = true;
+        Ok(silence)
+    }
+
+    pub fn expire_silences(&mut self, now: Timestamp) {
+        self.are_silences_unsaved |= self.silences.expire(now);
+    }
+
+    pub fn configure_notifiers(&mut self, notifiers: &[Arc<NotifierPolicy>]) {
+        self.outbox.configure(notifiers);
+    }
+
+    pub fn resolve_selectors(&mut self, subnet: &Subnet, names: &Names, agents: &Agents) {
+        let resolve = |selectors: &[String]| Selection::resolve(selectors, subnet, names, agents);
+        self.outbox.resolve_selectors(|selectors| Selection::resolve_leniently(selectors, resolve));
+    }
+
+    /// `firing` gives an event for each open problem.
+    pub fn due_notifications(&mut self, firing: impl Fn() -> Vec<Event>, now: MonotonicTime) -> Vec<Group> {
+        self.outbox.take_due(firing, now)
+    }
+
+    pub fn notified(&mut self, notifier: &str, result: Result<(), DeliveryFailure>, now: Now) {
+        self.outbox.delivered(notifier, result, now);
+    }
+
+    pub fn has_unsaved(&self) -> bool {
+        self.are_silences_unsaved || !self.unsaved.is_empty() || !self.outbox.changed.is_empty()
+    }
+
+    /// The events stay unsaved until `stored` is called.
+    pub fn save(&mut self, records: &mut RecordWriter) {
+        if records.wants(&mut self.are_silences_unsaved) {
+            records.silences(&self.silences);
+        }
+        let mut changed = mem::take(&mut self.outbox.changed);
+        for (notifier, number) in records.wanted(self.outbox.entries(), &mut changed) {
+            records.notification(&notifier, number, self.outbox.entry(&notifier, number));
+        }
+    }
+
+    /// The store has the events up to and with `last_id`.
+    pub fn stored(&mut self, last_id: u64) {
+        self.unsaved.retain(|event| event.id > last_id);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::at;
+    use crate::model::EventKind;
+
+    #[test]
+    fn a_storm_is_summed_up_with_nothing_lost_and_events_stay_until_they_are_stored() {
+        let mut log = EventLog::new(100, Silences::default(), Outbox::default());
+        for kind in [EventKind::LinkDown, EventKind::LinkUp].repeat(500) {
+            log.record(Event::new(kind, at(1).wall, Vec::new(), "It changed".to_owned()), at(1));
+        }
+        log.release_held_back(at(1));
+        assert_eq!(log.last_id(), 140);
+        log.release_held_back(at(61));
+        assert_eq!(log.unsaved().map(|event| event.count).sum::<u64>(), 1_000);
+
+        log.stored(140);
+        let left: Vec<_> = log.unsaved().map(|event| (event.id, event.kind, event.summary.as_str())).collect();
+        assert_eq!(left, [(141, EventKind::LinkUp, "It changed, the last of 960 such events")]);
+    }
+}

@@ -1,0 +1,85 @@
+//! Passing each input to the parts that it concerns, and what one part returns to the others.
+
+mod agents;
+mod commits;
+mod problems;
+mod readings;
+mod requests;
+mod topology;
+
+use std::mem;
+
+use ibscope_common::PortId;
+
+use super::Monitor;
+use super::messages::{Action, Input};
+use crate::model::{Event, EventKind, Job, Now, Report};
+
+impl Monitor {
+    pub fn handle(&mut self, input: Input, now: Now) {
+        match input {
+            Input::Fabric(report) => self.reported(*report, now),
+            Input::Connected(connection, greeting) => self.connected(connection, &greeting, now),
+            Input::Delivered(connection, delivery) => self.delivered(connection, *delivery, now),
+            Input::Goodbye(connection) => self.said_goodbye(connection, now),
+            Input::Disconnected(connection) => self.connections.disconnect(connection),
+            Input::Notified(notifier, result) => self.event_log.notified(&notifier, result, now),
+            Input::Neighbours(found) => self.inventory.add_neighbours(found),
+            Input::Certificates(own) => self.diagnosis.set_certificates(own),
+            Input::Archive { error, damaged } => self.diagnosis.set_archive_state(error, damaged),
+            Input::Reload(policy) => self.reload(*policy, now),
+            Input::Request(id, request) => self.requested(id, request, now),
+        }
+    }
+
+    fn reported(&mut self, report: Report, now: Now) {
+        match report {
+            Report::Discovered(result) => self.discovered(result, now),
+            Report::Rescanned(target, found) => self.rescanned(&target, found, now),
+            Report::Read(readings) => self.node_read(readings, now),
+            Report::Swept(summary) => self.swept(summary, now),
+            Report::CounterOpsDone => self.counters.job_ended(),
+            Report::FecRead(readings) => self.fec_read(readings, now),
+            Report::FecDone => self.counters.fec_job_ended(),
+            Report::Managers(others) => self.discovery.managers_answered(others),
+            Report::SaCapabilities(names) => self.discovery.sa_answered(names),
+            Report::Subscribed(result) => self.discovery.subscribed(result),
+            Report::Trapped(traps) => self.trapped(traps, now),
+        }
+    }
+
+    /// Starts whatever has come due, and returns all that is to be done.
+    pub fn act(&mut self, now: Now) -> Vec<Action> {
+        if self.inventory.take_naming_turn(now.monotonic) {
+            self.refresh_names();
+        }
+        self.reread_trap_sources(now);
+        let jobs = self.discovery.due_jobs(self.inventory.subnet(), &self.policy, now.monotonic);
+        self.poll(jobs);
+        self.start_counter_job(now);
+        for (connection, order) in self.connections.due_read_orders(now.monotonic) {
+            self.actions.push(Action::Order(connection, order));
+        }
+        self.reply_to_ended_resets(now);
+        self.diagnose(now);
+        let groups = self.event_log.due_notifications(|| self.diagnosis.firing(now), now.monotonic);
+        self.actions.extend(groups.into_iter().map(Action::Notify));
+        mem::take(&mut self.actions)
+    }
+
+    pub(super) fn refresh_names(&mut self) {
+        let agents = self.connections.agents();
+        if self.inventory.refresh_names(agents, &self.policy.name_map) {
+            self.event_log.resolve_selectors(self.inventory.subnet(), self.inventory.names(), agents);
+        }
+    }
+
+    fn poll(&mut self, jobs: impl IntoIterator<Item = Job>) {
+        self.actions.extend(jobs.into_iter().map(Action::Poll));
+    }
+
+    fn record_event(&mut self, kind: EventKind, ports: &[PortId], summary: String, now: Now) {
+        let event = Event::new(kind, now.time(), self.names().ends(ports), summary);
+        self.event_log.record(event, now);
+    }
+}

@@ -1,0 +1,126 @@
+//! Running the diagnosis, and telling of the problems that it opens and resolves.
+
+use crate::diagnose::{Change, FabricView, Open};
+use crate::model::{Event, EventKind, Now, Problem, counted, word};
+use crate::monitor::Monitor;
+use crate::monitor::agent_connections::AgentConnections;
+use crate::monitor::counters::Counters;
+use crate::monitor::discovery::Discovery;
+use crate::monitor::inventory::Inventory;
+use crate::monitor::policy::Policy;
+use crate::monitor::port_control::PortControl;
+
+/// It takes the parts one by one, so that the diagnosis can change while they are borrowed.
+fn view_of<'a>(
+    policy: &'a Policy,
+    inventory: &'a Inventory,
+    discovery: &Discovery,
+    counters: &'a Counters,
+    connections: &'a AgentConnections,
+    port_control: &'a PortControl,
+) -> FabricView<'a> {
+    let last_sweep = counters.sweeps().last.as_ref();
+    FabricView {
+        rules: &policy.rules,
+        one_pass: policy.one_pass,
+        mad_retries: policy.mad_retries,
+        subnet: inventory.subnet(),
+        names: inventory.names(),
+        agents: connections.agents(),
+        ledger: counters.ledger(),
+        throughput: counters.throughput(),
+        fec_blocks: counters.fec_blocks(),
+        read_errors: counters.read_errors(),
+        last_sweep,
+        masters: discovery.masters(inventory.subnet(), last_sweep),
+        plan_differences: inventory.plan_differences(),
+        port_changes: port_control.changes(),
+        sweep_period: counters.sweep_period(policy),
+        freshness: counters.freshness(policy),
+        rescan_lag: discovery.rescan_lag(),
+    }
+}
+
+impl Monitor {
+    /// All that is wrong now, worst first, with no waiting: for a scan, which has only one pass.
+    pub fn examine_once(&mut self, now: Now) -> Vec<Problem> {
+        self.inventory.compare_with_plan(self.policy.plan.as_deref(), now.monotonic);
+        self.diagnosis.findings(&self.view(), now).into_problems()
+    }
+
+    pub(super) fn view(&self) -> FabricView<'_> {
+        view_of(&self.policy, &self.inventory, &self.discovery, &self.counters, &self.connections, &self.port_control)
+    }
+
+    pub(super) fn diagnose(&mut self, now: Now) {
+        if self.policy.one_pass || !self.diagnosis.take_pass_turn(self.policy.interval, now.monotonic) {
+            return;
+        }
+        self.event_log.release_held_back(now);
+        if self.diagnosis.tidy_if_due(&self.policy.rules, now.monotonic) {
+            self.port_control.expire(now.monotonic);
+            self.event_log.expire_silences(now.wall);
+        }
+        let sees_fabric = self.counters.sweeps().count > 0 && self.discovery.status().fabric_error.is_none();
+        if sees_fabric {
+            self.inventory.compare_with_plan(self.policy.plan.as_deref(), now.monotonic);
+        }
+        let Self { policy, inventory, discovery, counters, connections, port_control, diagnosis, .. } = self;
+        let fabric = view_of(policy, inventory, discovery, counters, connections, port_control);
+        let downs = if sees_fabric { diagnosis.judge_downs(&fabric, now.monotonic) } else { Vec::new() };
+        let changes =
+            if sees_fabric { diagnosis.pass(&fabric, now) } else { diagnosis.pass_without_fabric(&fabric, now) };
+        for down in downs.iter().filter(|down| down.untold > 0) {
+            let what =
+                format!("went down {}{} between two looks at it", down.downs.at_least(), counted(down.untold, "time"));
+            self.record_link_event(EventKind::LinkBounced, down.link, &what, now);
+        }
+        self.record_changes(changes, now);
+        self.announce_problems(now);
+    }
+
+    /// Returns how many were closed.
+    pub(super) fn close_problems(&mut self, why: &'static str, is_meant: impl Fn(&Problem) -> bool, now: Now) -> usize {
+        let changes = self.diagnosis.close(why, is_meant);
+        let count = changes.len();
+        self.record_changes(changes, now);
+        count
+    }
+
+    /// Offers to the notifiers each problem that they have not had, unless it is silenced.
+    pub(super) fn announce_problems(&mut self, now: Now) {
+        for event in self.diagnosis.take_untold(self.event_log.silences(), now) {
+            self.event_log.offer(&event, now.monotonic);
+        }
+    }
+
+    fn record_changes(&mut self, changes: Vec<Change>, now: Now) {
+        for change in changes {
+            match change {
+                Change::Opened(id) => self.record_open(EventKind::ProblemOpened, &id, now),
+                Change::Worsened(id) => self.record_open(EventKind::ProblemWorsened, &id, now),
+                Change::Resolved(open, why) => self.record_resolved(*open, why, now),
+            }
+        }
+    }
+
+    fn record_open(&mut self, kind: EventKind, id: &str, now: Now) {
+        let Some(problem) = self.problems().get(id).map(|open| open.problem.clone()) else { return };
+        tracing::warn!("{} {}: {}", word(problem.severity), word(problem.kind), problem.summary);
+        let event = self.event_log.append(Event::of_problem(kind, 0, problem, now.time()));
+        self.diagnosis.note_event(id, kind, event);
+    }
+
+    fn record_resolved(&mut self, open: Open, why: Option<&str>, now: Now) {
+        let problem = Problem { resolved: Some(now.time()), recovering: false, ..open.problem };
+        let mut event = Event::of_problem(EventKind::ProblemResolved, 0, problem, now.time());
+        event.summary = format!("Resolved{}: {}", why.map(|why| format!(", {why}")).unwrap_or_default(), event.summary);
+        tracing::info!("{}", event.summary);
+        // Whoever was told of it is told that it is over, even if it has been silenced since.
+        if open.was_told {
+            self.event_log.append_and_offer(event, now.monotonic);
+        } else {
+            self.event_log.append(event);
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! Discoveries, rescans and traps, and the changes of links that they show.
+
+use ibscope_common::PortId;
+use ibscope_common::mad::Traps;
+
+use crate::diagnose::DownSource;
+use crate::model::{DiscoveryError, DiscoveryResult, Event, EventKind, LinkId, Now, RescanTarget};
+use crate::monitor::{Monitor, trap_text};
+
+impl Monitor {
+    pub(super) fn discovered(&mut self, result: Result<DiscoveryResult, DiscoveryError>, now: Now) {
+        self.discovery.discovery_ended(&result, &self.policy, now);
+        if let Ok(found) = result {
+            self.merge(found, now);
+        }
+    }
+
+    pub(super) fn rescanned(&mut self, target: &RescanTarget, found: Option<DiscoveryResult>, now: Now) {
+        self.discovery.rescan_ended(target);
+        match found {
+            Some(found) => self.merge(found, now),
+            None => self.discovery.rescan_failed(self.inventory.subnet(), target),
+        }
+    }
+
+    pub(super) fn trapped(&mut self, traps: Traps, now: Now) {
+        self.discovery.count_traps(&traps);
+        for (trap, times) in traps.counted {
+            let (ports, what) = trap_text::describe(trap, self.subnet(), self.names());
+            let summary = format!("{what} (trap {})", trap.number);
+            let event = Event::new(EventKind::Trap, now.time(), self.names().ends(&ports), summary);
+            self.event_log.record(Event { trap: Some(trap.number), count: times, ..event }, now);
+            for port in &ports {
+                self.connections.order_read(port.guid, Some(trap.number));
+            }
+            let source = ports.first().map(|&port| self.subnet().lid_port(port));
+            self.discovery.trapped(trap, source, times, now.monotonic);
+        }
+    }
+
+    pub(super) fn reread_trap_sources(&mut self, now: Now) {
+        let subnet = self.inventory.subnet();
+        for lid_port in self.discovery.rescan_trap_sources(subnet, now.monotonic) {
+            // Only the counters show a link that is already up again.
+            if self.policy.is_swept(subnet, lid_port) && !self.connections.is_leased(lid_port, now.monotonic) {
+                for number in subnet.counted_ports(lid_port) {
+                    self.counters.read_again(subnet, PortId::new(lid_port.guid, number));
+                }
+            }
+        }
+    }
+
+    fn merge(&mut self, found: DiscoveryResult, now: Now) {
+        let is_first = self.subnet().links().is_empty();
+        let is_whole = found.origin.is_some();
+        let changes = self.inventory.merge(found, now);
+        if changes.contradicted && !is_whole {
+            self.discovery.suspect_lids();
+        }
+        self.refresh_names();
+        for link in changes.retrained {
+            self.diagnosis.note_downs(link, DownSource::Retraining, 1, now.monotonic);
+            self.link_trained(link, now);
+        }
+        for link in changes.went_down {
+            self.record_link_event(EventKind::LinkDown, link, "went down", now);
+            self.diagnosis.note_downs(link, DownSource::Rescan, 1, now.monotonic);
+            self.link_changed(link, now);
+            self.discovery.link_went_down(self.inventory.subnet(), self.inventory.names(), link);
+        }
+        if !is_first {
+            for link in changes.came_up {
+                self.record_link_event(EventKind::LinkUp, link, "came up", now);
+                self.link_trained(link, now);
+            }
+        }
+    }
+
+    fn link_trained(&mut self, link: LinkId, now: Now) {
+        self.link_changed(link, now);
+        self.port_control.link_came_up(link, self.discovery.rescan_lag(), now.monotonic);
+        self.discovery.link_came_up(link, now.monotonic);
+    }
+
+    fn link_changed(&mut self, link: LinkId, now: Now) {
+        self.diagnosis.note_link_change(link, now.monotonic);
+        self.discovery.link_retrained(self.inventory.subnet(), link, now.monotonic);
+        for end in link {
+            self.connections.order_read(end.guid, None);
+        }
+    }
+
+    pub(super) fn record_link_event(&mut self, kind: EventKind, link: LinkId, what: &str, now: Now) {
+        let ends = self.switch_first(link);
+        self.record_event(kind, &ends, format!("The link between {} {what}", self.names().joined(&ends)), now);
+    }
+}

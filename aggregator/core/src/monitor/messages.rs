@@ -1,0 +1,77 @@
+//! What goes into the monitor, and what comes out.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use ibscope_common::counter::CounterSet;
+use ibscope_common::wire::{Batch, BatchId, BootId, ClockOffset};
+use ibscope_common::{Guid, PortId};
+
+use super::policy::Policy;
+use super::request::{Refusal, Reply, Request, RequestId};
+use crate::alerts::{DeliveryFailure, Group};
+use crate::diagnose::OwnCertificates;
+use crate::model::{Job, MonotonicTime, Report};
+
+/// Tells one connection from every other since the aggregator started.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Connection(pub u64);
+
+pub struct Greeting {
+    /// From its certificate.
+    pub name: String,
+    pub host_name: String,
+    pub software: String,
+    pub boot: BootId,
+    pub certificate_expires: Option<i64>,
+}
+
+pub struct Delivery {
+    pub batch: Batch,
+    pub sent: Duration,
+    pub offset: ClockOffset,
+    pub arrived: MonotonicTime,
+}
+
+pub enum Input {
+    Fabric(Box<Report>),
+    Connected(Connection, Greeting),
+    Delivered(Connection, Box<Delivery>),
+    Goodbye(Connection),
+    Disconnected(Connection),
+    /// How a notifier's delivery ended.
+    Notified(String, Result<(), DeliveryFailure>),
+    /// The port GUID at each IPoIB address in this host's neighbour table.
+    Neighbours(Vec<(IpAddr, Guid)>),
+    Certificates(OwnCertificates),
+    /// Why the past hours cannot be archived, and the Dbs that are in quarantine.
+    Archive {
+        error: Option<String>,
+        damaged: Vec<String>,
+    },
+    /// Its rules, names, plan and notifiers are taken. The rest of it needs a restart.
+    Reload(Box<Policy>),
+    Request(RequestId, Request),
+}
+
+#[derive(Debug)]
+pub enum Action {
+    Poll(Job),
+    Order(Connection, Order),
+    Notify(Group),
+    /// A newer connection has the same certificate.
+    Replace(Connection),
+    Reply(RequestId, Result<Reply, Refusal>),
+}
+
+/// For one agent.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Order {
+    Acknowledge(BatchId),
+    Clear(PortId, CounterSet),
+    Reset(PortId),
+    /// Because of this trap, or else a link.
+    Read(Option<u16>),
+    /// These ports of the agent are not cabled to this subnet.
+    Ignore(Vec<PortId>),
+}

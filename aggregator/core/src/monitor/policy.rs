@@ -1,0 +1,36 @@
+//! What the settings ask of the monitor.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ibscope_common::PortId;
+use ibscope_common::topology::NodeKind;
+
+use crate::alerts::NotifierPolicy;
+use crate::diagnose::Rules;
+use crate::topology::cabling::Cabling;
+use crate::topology::{NameMap, Subnet};
+
+/// Intervals without a usable reading from a port's agent after which the sweep reads the port.
+pub const HANDOVER_INTERVALS: u32 = 3;
+
+#[derive(Clone, Debug, Default)]
+pub struct Policy {
+    pub interval: Duration,
+    pub discover_every: Duration,
+    pub swept_kinds: Vec<NodeKind>,
+    pub clears: bool,
+    pub mad_retries: u32,
+    /// For a scan, which has totals and no rates.
+    pub one_pass: bool,
+    pub name_map: NameMap,
+    pub plan: Option<Arc<Cabling>>,
+    pub rules: Rules,
+    pub notifiers: Vec<Arc<NotifierPolicy>>,
+}
+
+impl Policy {
+    pub fn is_swept(&self, subnet: &Subnet, lid_port: PortId) -> bool {
+        subnet.kind(lid_port.guid).is_some_and(|kind| self.swept_kinds.contains(&kind))
+    }
+}

@@ -1,0 +1,95 @@
+//! What the API asks of the fabric on demand. One query runs at a time, so that they add little load.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use futures_util::future::join_all;
+use ibscope_common::mad::MadError;
+use ibscope_common::mad::forwarding::{PathRecord, UnicastBlock};
+use ibscope_common::mad::port_change::PortChange;
+use ibscope_common::{Lid, PortId};
+use ibscope_core::model::NodeAddress;
+use tokio::sync::{mpsc, oneshot};
+
+use crate::poll::{Poller, PortFacts};
+use crate::routing;
+use crate::routing::{Crossing, Map, Trace};
+
+type Answer<T> = oneshot::Sender<T>;
+
+pub enum OnDemandQuery {
+    /// The route that the tables give from one port to the LID of another, and the SA's record of it.
+    Route {
+        map: Map,
+        from: (PortId, Lid),
+        to: (PortId, Lid),
+        answer: Answer<(Trace, Result<Option<PathRecord>, MadError>)>,
+    },
+    /// The hosts whose packets leave by each of these ports.
+    Crossings {
+        map: Map,
+        exits: Vec<PortId>,
+        answer: Answer<HashMap<PortId, Result<Crossing, MadError>>>,
+    },
+    Tables {
+        switch: NodeAddress,
+        answer: Answer<Result<ForwardingTables, MadError>>,
+    },
+    /// Each port with the address of its node.
+    Facts {
+        ports: Vec<(PortId, NodeAddress)>,
+        answer: Answer<HashMap<PortId, PortFacts>>,
+    },
+    ChangePort {
+        switch: NodeAddress,
+        port: u8,
+        change: PortChange,
+        dry_run: bool,
+        answer: Answer<Result<bool, String>>,
+    },
+}
+
+pub struct ForwardingTables {
+    /// By block number.
+    pub unicast: BTreeMap<u16, UnicastBlock>,
+    /// Each multicast LID with each port that it is sent out of.
+    pub multicast: BTreeSet<(Lid, u8)>,
+}
+
+/// Ends when the channel closes.
+pub async fn answer_all(poller: &Poller, mut queries: mpsc::Receiver<OnDemandQuery>) {
+    while let Some(query) = queries.recv().await {
+        answer(poller, query).await;
+    }
+}
+
+/// An answer that nobody waits for any more is dropped.
+async fn answer(poller: &Poller, query: OnDemandQuery) {
+    match query {
+        OnDemandQuery::Route { map, from: (from, source), to: (to, destination), answer } => {
+            let route =
+                tokio::join!(routing::trace(poller, &map, from, to, destination), poller.path(source, destination));
+            let _ = answer.send(route);
+        }
+        OnDemandQuery::Crossings { map, exits, answer } => {
+            let mut crossings = HashMap::new();
+            for exit in exits {
+                crossings.insert(exit, routing::crossing(poller, &map, exit).await);
+            }
+            let _ = answer.send(crossings);
+        }
+        OnDemandQuery::Tables { switch, answer } => {
+            let _ = answer.send(tables(poller, &switch).await);
+        }
+        OnDemandQuery::Facts { ports, answer } => {
+            let reads = ports.iter().map(async |(port, node)| (*port, poller.facts(node, port.port).await));
+            let _ = answer.send(join_all(reads).await.into_iter().collect());
+        }
+        OnDemandQuery::ChangePort { switch, port, change, dry_run, answer } => {
+            let _ = answer.send(poller.change_port(&switch, port, change, dry_run).await);
+        }
+    }
+}
+
+async fn tables(poller: &Poller, switch: &NodeAddress) -> Result<ForwardingTables, MadError> {
+    Ok(ForwardingTables { unicast: poller.unicast(switch, None).await?, multicast: poller.multicast(switch).await? })
+}
