@@ -8,9 +8,10 @@ use ibscope_certs::Credentials;
 use ibscope_common::supervisor::Heartbeat;
 use tokio_util::sync::CancellationToken;
 
+use crate::command::Command;
 use crate::outbox::SharedOutbox;
 use crate::ports::Ports;
-use crate::sampler::{Command, Sampler};
+use crate::sampler::Sampler;
 use crate::settings::{HostAndPort, Settings};
 use crate::spool::Spool;
 use crate::uplink::Uplink;

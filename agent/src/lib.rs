@@ -3,6 +3,7 @@
 //! One thread samples, since sysfs and umad block. It fills the outbox, which the uplink empties.
 //! A host on several subnets has all three for each aggregator.
 
+mod command;
 mod feed;
 mod listener;
 mod local_port;

@@ -10,7 +10,7 @@ use ibscope_common::sysfs::PortFiles;
 use tokio_util::sync::CancellationToken;
 
 use crate::Opener;
-use crate::sampler::Command;
+use crate::command::Command;
 
 /// Seldom, since a whole cluster may be asking.
 const RENEW_EVERY: Duration = Duration::from_secs(60);

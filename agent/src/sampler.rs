@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender};
 use std::time::Duration;
 
-use ibscope_common::counter::CounterSet;
 use ibscope_common::pma::Snapshot;
 use ibscope_common::supervisor::Heartbeat;
 use ibscope_common::topology::PortState;
 use ibscope_common::wire::{Access, HostPort, PortReading};
 use ibscope_common::{Lid, PortId, uptime, wire};
 
+use crate::command::Command;
 use crate::listener::Listener;
 use crate::local_port::LocalPort;
 use crate::outbox::SharedOutbox;
@@ -29,15 +29,6 @@ const WATCH_EVERY: Duration = Duration::from_millis(800);
 const MAX_WATCHED: usize = 32;
 /// Between readings out of turn, however many traps come.
 const SHORTEST_GAP: Duration = Duration::from_millis(200);
-
-pub enum Command {
-    Read { trap: Option<u16> },
-    Connected { interval: Duration },
-    Clear { port: PortId, counters: CounterSet },
-    Reset { port: PortId },
-    Ignore(HashSet<PortId>),
-    Stop,
-}
 
 pub struct Sampler {
     ports: Ports,

@@ -15,8 +15,8 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::Host;
+use crate::command::Command;
 use crate::outbox::SharedOutbox;
-use crate::sampler::Command;
 use crate::settings::HostAndPort;
 use crate::tls::Tls;
 

@@ -3,13 +3,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use ibscope_common::counter::{Counter, CounterSet, Reading, Values};
-use ibscope_common::mad::Class;
 use ibscope_common::mad::notice::Notice;
 use ibscope_common::topology::{Port, PortState, Topology};
 use ibscope_common::{Ability, Guid, Lid, PortId, Rate};
 
 use crate::subnet::{Behaviour, Statistics, Subnet};
-use crate::{PmaModel, SaModel, SimPort};
+use crate::{PmaModel, SaModel};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Time {
@@ -51,15 +50,6 @@ impl Fabric {
 
     pub(crate) fn subnet(&self) -> MutexGuard<'_, Subnet> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub fn attach(&self, port: PortId) -> SimPort {
-        self.attach_for(port, &Class::ALL)
-    }
-
-    /// A device that refuses all other classes.
-    pub fn attach_for(&self, port: PortId, classes: &[Class]) -> SimPort {
-        SimPort::new(self.clone(), port, classes)
     }
 
     pub fn now(&self) -> Duration {

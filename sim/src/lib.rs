@@ -8,6 +8,7 @@ mod fat_tree;
 mod forwarding;
 mod links;
 mod locks;
+mod models;
 mod pma;
 mod port;
 mod records;
@@ -18,7 +19,6 @@ mod sysfs;
 
 pub use fabric::{Fabric, Time};
 pub use fat_tree::FatTree;
-pub use pma::PmaModel;
+pub use models::{PmaModel, SaModel};
 pub use port::SimPort;
-pub use sa::SaModel;
 pub use subnet::Statistics;

@@ -1,7 +1,5 @@
 //! Keys and partitions: who may ask what.
 
-use std::collections::HashMap;
-
 use ibscope_common::mad::notice::Notice;
 use ibscope_common::mad::{Address, Class, DEFAULT_PKEY, Key, Mad};
 use ibscope_common::{Guid, PortId};
@@ -10,16 +8,6 @@ use crate::Fabric;
 use crate::subnet::Subnet;
 
 const FULL: u16 = 0x8000;
-
-#[derive(Default)]
-pub struct Locks {
-    /// By port GUID. A port that has one is at protection level 2.
-    m_keys: HashMap<Guid, Key>,
-    /// If there is one, the SA answers nobody without it.
-    sa_key: Key,
-    /// The P_Key table of each node that has more or less than the default partition in full.
-    tables: HashMap<Guid, Vec<u16>>,
-}
 
 impl Fabric {
     /// Gives each port the M_Key that `key_of` its GUID is, and returns the `guid2mkey` file.

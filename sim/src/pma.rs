@@ -8,40 +8,9 @@ use ibscope_common::mad::perf::{
 use ibscope_common::mad::{Address, Attribute, Mad, method, status};
 use zerocopy::FromZeros;
 
+use crate::models::PmaModel;
 use crate::sma::reply;
 use crate::subnet::Subnet;
-
-/// The kinds of PMA that are met in the field.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum PmaModel {
-    /// 32-bit counters only, and no XmitWait.
-    Old,
-    /// 64-bit traffic counters, which clearing the 32-bit ones zeroes too.
-    WideTraffic,
-    /// Every counter in 64 bits as well.
-    #[default]
-    Modern,
-    /// Claims to be modern, but its 64-bit error counters stay 0.
-    DeadWideErrors,
-    /// The same, and refuses to clear, as a PMA that wants a key does.
-    RefusesClears,
-    /// Claims to be modern, but never answers PortCountersExtended.
-    MuteExtended,
-    /// Modern, on another queue pair.
-    Redirecting,
-    /// Answers nothing, as a virtual function does. Its SMA still works.
-    Absent,
-}
-
-impl PmaModel {
-    fn capabilities(self) -> Capabilities {
-        match self {
-            Self::Old => Capabilities::default(),
-            Self::WideTraffic => Capabilities { mask: 0x5A00, mask_2: 0 },
-            _ => Capabilities { mask: 0xD300, mask_2: 2 },
-        }
-    }
-}
 
 const REDIRECTED_QUEUE_PAIR: u32 = 0x40;
 

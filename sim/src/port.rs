@@ -28,6 +28,17 @@ struct Outstanding {
     outcome: Received,
 }
 
+impl Fabric {
+    pub fn attach(&self, port: PortId) -> SimPort {
+        self.attach_for(port, &Class::ALL)
+    }
+
+    /// A device that refuses all other classes.
+    pub fn attach_for(&self, port: PortId, classes: &[Class]) -> SimPort {
+        SimPort::new(self.clone(), port, classes)
+    }
+}
+
 impl SimPort {
     pub(crate) fn new(fabric: Fabric, port: PortId, classes: &[Class]) -> Self {
         Self {

@@ -1,14 +1,13 @@
 //! The subnet administrator: its subscriptions, and the traps that it forwards or withholds.
 
-use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::time::Duration;
 
-use ibscope_common::mad::notice::{InformInfo, Notice, Trap};
+use ibscope_common::mad::notice::{InformInfo, Notice};
 use ibscope_common::mad::sa::SaInfo;
 use ibscope_common::mad::{Address, Attribute, Mad, Received, Route, method, status};
-use ibscope_common::topology::Topology;
 use ibscope_common::{Lid, PortId};
 
+use crate::models::SaModel;
 use crate::sma::reply;
 use crate::subnet::Subnet;
 
@@ -16,42 +15,6 @@ use crate::subnet::Subnet;
 const MUTE_AFTER: u32 = 10;
 const MUTE_FOR: Duration = Duration::from_secs(5);
 const NO_RESOURCES: u16 = 0x100;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum SaModel {
-    /// Stops forwarding a trap that keeps coming.
-    #[default]
-    OpenSm,
-    ForwardsAll,
-    RefusesSubscriptions,
-}
-
-#[derive(Default)]
-pub struct Administrator {
-    pub model: SaModel,
-    /// Each subscriber's port, and the one issuer that it wants, if not all.
-    pub subscriptions: BTreeMap<PortId, Option<Lid>>,
-    /// Ports on which a program has claimed Report.
-    pub listeners: HashSet<PortId>,
-    pub reports: HashMap<PortId, VecDeque<(Address, Mad)>>,
-    /// How often each trap has come without a pause, and when last.
-    repeats: HashMap<Trap, (u32, Duration)>,
-    transactions: u32,
-    /// How long the tables take to show a change.
-    pub sweep_time: Duration,
-    /// What they show meanwhile, and until when.
-    pub stale_view: Option<(Duration, Topology)>,
-    /// A table that is cut short, and after how many records.
-    pub cut: Option<(u16, f64)>,
-}
-
-impl Administrator {
-    pub fn restart(&mut self) {
-        self.subscriptions.clear();
-        self.repeats.clear();
-        self.transactions = 0;
-    }
-}
 
 impl Subnet {
     pub fn answer_sa(&mut self, from: PortId, at: PortId, request: &Mad) -> Option<Received> {

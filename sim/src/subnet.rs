@@ -9,9 +9,7 @@ use ibscope_common::topology::{PortState, Topology};
 use ibscope_common::{Guid, Lid, PortId};
 
 use crate::counters::PortCounts;
-use crate::locks::Locks;
-use crate::pma::PmaModel;
-use crate::sa::Administrator;
+use crate::models::{Administrator, Locks, PmaModel};
 
 /// What the fabric has been asked to do.
 #[derive(Clone, Debug, Default)]

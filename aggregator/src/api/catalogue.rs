@@ -11,7 +11,7 @@ use ibscope_core::model::Event;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::openapi::Shape;
+use super::shape::Shape;
 use super::{
     Answer, Budget, Failure, Parameters, affected, certify, counters, events, forwarding, hardware, history, links,
     map, nodes, operating, problems, route, show, status, store, top, topology,

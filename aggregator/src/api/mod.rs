@@ -23,6 +23,7 @@ mod parameters;
 pub mod problems;
 pub mod route;
 mod server;
+mod shape;
 pub mod show;
 pub mod socket;
 pub mod status;
@@ -32,8 +33,8 @@ pub mod topology;
 mod usage;
 
 pub use budget::Budget;
-pub use parameters::{Failure, Parameters, bad_request};
-pub use server::{Answer, read_only, serve};
+pub use parameters::{Answer, Failure, Parameters, bad_request};
+pub use server::{read_only, serve};
 
 const PREFIX: &str = "/api/v1";
 /// On every answer of a demo, so that no client can mistake it for a real fabric.

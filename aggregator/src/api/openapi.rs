@@ -1,10 +1,9 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use utoipa::ToSchema;
-use utoipa::openapi::{RefOr, Schema};
 
 use super::catalogue::{self, Operation};
+use super::shape::Shape;
 use super::{ErrorBody, PREFIX};
 
 /// Each parameter's name, type and meaning. A name means the same on every route.
@@ -33,24 +32,6 @@ const PARAMETERS: [(&str, &str, &str); 23] = [
     ("sudo_user", "string", "Who ran sudo; only root is believed"),
     ("name", "array", "Only these notifiers"),
 ];
-
-/// A type's schema, and those that it refers to.
-pub struct Shape {
-    schema: RefOr<Schema>,
-    parts: Vec<(String, RefOr<Schema>)>,
-}
-
-impl Shape {
-    pub fn of<T: ToSchema>() -> Self {
-        let mut parts = Vec::new();
-        T::schemas(&mut parts);
-        Self { schema: T::schema(), parts }
-    }
-
-    fn content(&self) -> Value {
-        json!({"application/json": {"schema": self.schema}})
-    }
-}
 
 pub fn document() -> Value {
     let (mut paths, mut schemas) = (json!({}), BTreeMap::new());

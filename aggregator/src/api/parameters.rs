@@ -17,6 +17,8 @@ use super::ErrorBody;
 use super::caller::Caller;
 use crate::daemon::Stopping;
 
+pub type Answer = Result<Response, Failure>;
+
 pub struct Failure(pub StatusCode, pub String);
 
 pub fn bad_request(cause: impl ToString) -> Failure {

@@ -15,8 +15,6 @@ use super::catalogue::Operation;
 use super::{Budget, Failure, PREFIX, Parameters, SIMULATED_HEADER, bad_request, catalogue, health, openapi};
 use crate::daemon::Shared;
 
-pub type Answer = Result<Response, Failure>;
-
 /// `more` has the routes that are served beside the API's own.
 pub async fn serve(listener: UnixListener, shared: Arc<Shared>, more: Router<Arc<Shared>>) {
     let service = router(shared, &Budget::unlimited(), more, true).into_make_service_with_connect_info::<Caller>();

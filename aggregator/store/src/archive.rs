@@ -4,17 +4,27 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use super::db::Db;
 use super::db_cache::DbCache;
 use super::folder::list;
 use super::head::Running;
-use super::{Retention, StoreError, at, head};
+use super::{StoreError, at, head};
 
 pub const DAMAGED: &str = "damaged";
 /// The extension of an empty file that stands for a Db which was removed early. Late samples must
 /// not start that Db again, since it would be taken for the whole day.
 pub const GONE: &str = "gone";
+
+#[derive(Clone, Copy, Debug)]
+pub struct Retention {
+    pub samples: Duration,
+    pub rollups: Duration,
+    /// Also of errors and summaries.
+    pub events: Duration,
+    pub max_bytes: Option<u64>,
+}
 
 pub struct Archive {
     pub(super) path: PathBuf,

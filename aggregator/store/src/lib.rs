@@ -26,8 +26,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use archive::Archive;
 use archive::lock;
+pub use archive::{Archive, Retention};
 pub use backup::restore;
 pub use events::EventQuery;
 use folder::Folder;
@@ -36,7 +36,7 @@ use ibscope_core::format::{Commit, Record};
 use jiff::Timestamp;
 pub use read::{Grain, SampleQuery, Window};
 pub use replay::CommitRange;
-pub use retention::{Retention, TierUse};
+pub use retention::TierUse;
 pub use tier::{DAY_MILLISECONDS, ROLLUP_MILLISECONDS, Tier};
 pub use verify::{Verdict, verify_backup};
 

@@ -3,7 +3,6 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -19,15 +18,6 @@ use super::{Archive, StoreError, at, db, head, tier};
 const CAP: &str = "cap";
 /// No agent replays anything older.
 const TOMBSTONE_DAYS: u32 = 62;
-
-#[derive(Clone, Copy, Debug)]
-pub struct Retention {
-    pub samples: Duration,
-    pub rollups: Duration,
-    /// Also of errors and summaries.
-    pub events: Duration,
-    pub max_bytes: Option<u64>,
-}
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct TierUse {

@@ -1,7 +1,6 @@
 use zerocopy::byteorder::big_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-use super::sa::Query;
 use super::{Address, Key, Route};
 use crate::Lid;
 
@@ -134,12 +133,6 @@ impl Mad {
             mad.set_sa_header(&SaHeader { key: to.sa_key.0.into(), ..SaHeader::new_zeroed() });
         }
         mad.attribute.set(A::ID);
-        mad
-    }
-
-    pub fn table_request<R: Attribute>(to: &Address, query: &Query<R>) -> Self {
-        let mut mad = Self::request(method::GET_TABLE, to, 0, &query.like);
-        mad.set_sa_header(&SaHeader { mask: query.mask.into(), ..mad.sa_header() });
         mad
     }
 

@@ -5,7 +5,7 @@ use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use super::packet::attribute;
 use super::smp::{NodeDescription, NodeInfo, PortInfo, SmInfo};
-use super::{Attribute, MadError};
+use super::{Address, Attribute, Mad, MadError, method};
 use crate::{Guid, Lid};
 
 attribute!(SaInfo, 0x0001, Administration);
@@ -20,6 +20,16 @@ pub struct Query<R> {
     pub mask: u64,
     /// It asks for the whole subnet, which may take seconds.
     pub is_large: bool,
+}
+
+impl Mad {
+    pub fn table_request<R: Attribute>(to: &Address, query: &Query<R>) -> Self {
+        let mut mad = Self::request(method::GET_TABLE, to, 0, &query.like);
+        let mut header = mad.sa_header();
+        header.mask = query.mask.into();
+        mad.set_sa_header(&header);
+        mad
+    }
 }
 
 /// The bit of the LID, which is the first field of every record here.

@@ -1,0 +1,16 @@
+//! What the sampler is told to do.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use ibscope_common::PortId;
+use ibscope_common::counter::CounterSet;
+
+pub enum Command {
+    Read { trap: Option<u16> },
+    Connected { interval: Duration },
+    Clear { port: PortId, counters: CounterSet },
+    Reset { port: PortId },
+    Ignore(HashSet<PortId>),
+    Stop,
+}
