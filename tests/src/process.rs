@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::wait_for;
 
 /// `target/debug` or `target/dist`, whichever this program was built in.
-fn profile_folder() -> PathBuf {
+pub fn profile_folder() -> PathBuf {
     let folder = std::env::current_exe().unwrap().parent().unwrap().to_owned();
     if folder.ends_with("deps") { folder.parent().unwrap().to_owned() } else { folder }
 }

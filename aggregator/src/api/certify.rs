@@ -205,10 +205,8 @@ pub fn certify(shared: &Shared, parameters: &Parameters) -> Result<Certification
     let mut cables = links::selected(&monitor, &selection);
     cables.retain(|&id| !subnet.links()[&id].retired && !subnet.is_internal(id));
     let subjects = Subjects::new(&monitor, cables.clone(), Window::new(Some(since), None));
-    drop(monitor);
     let (mut usage, downs) = (subjects.usage(&shared.archive, false)?, downs_since(shared, since)?);
 
-    let monitor = shared.monitor();
     let problems = monitor.problems().ranked().into_iter();
     let opened = problems.filter(|problem| {
         problem.since >= since && matches!(problem.kind, ProblemKind::BitErrors | ProblemKind::Flapping)

@@ -22,8 +22,6 @@ pub fn events(shared: &Shared, parameters: &Parameters) -> Result<Vec<Event>, Fa
     let before = parameters.one("before", str::parse)?.unwrap_or(u64::MAX);
     let monitor = shared.monitor();
     let selection = monitor.select(&parameters.all("select"))?;
-    let unsaved = monitor.event_log().unsaved().filter(|event| Some(event.id) > after).cloned().collect();
-    drop(monitor);
     let wanted = |event: &Event| {
         event.id < before
             && event.time.as_millisecond() <= window.until
@@ -32,6 +30,11 @@ pub fn events(shared: &Shared, parameters: &Parameters) -> Result<Vec<Event>, Fa
     };
     let (limit, oldest) = (parameters.limit(USUAL_EVENTS, MAX_EVENTS)?, after.is_some());
     let query = EventQuery { after: after.unwrap_or(0), since: window.start(), limit, oldest, wanted: &wanted };
+    if let Some(recent) = monitor.event_log().all_after(query.after) {
+        return Ok(query.among(recent));
+    }
+    let unsaved = monitor.event_log().unsaved().cloned().collect();
+    drop(monitor);
     Ok(shared.archive.events(&query, unsaved)?)
 }
 

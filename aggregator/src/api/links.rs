@@ -96,10 +96,11 @@ pub(super) fn badness(errors: impl Iterator<Item = (Counter, u64)>) -> Reverse<[
 /// As they are now, or over a window. With `worst`, only so many of those with errors.
 pub fn links(shared: &Shared, parameters: &Parameters) -> Result<Vec<LinkView>, Failure> {
     let (window, worst) = (parameters.window()?, parameters.one("worst", str::parse::<usize>)?);
-    let selection = shared.monitor().select(&parameters.all("select"))?;
+    let monitor = shared.monitor();
+    let selection = monitor.select(&parameters.all("select"))?;
     let mut views = match window {
-        Some(window) => over(shared, &selection, window, worst)?,
-        None => of(&shared.monitor(), &selection, shared.clock.now()),
+        Some(window) => over(shared, &monitor, &selection, window, worst)?,
+        None => of(&monitor, &selection, shared.clock.now()),
     };
     if let Some(count) = worst {
         views.retain(LinkView::has_errors);
@@ -113,12 +114,13 @@ pub fn links(shared: &Shared, parameters: &Parameters) -> Result<Vec<LinkView>, 
 
 fn over(
     shared: &Shared,
+    monitor: &Monitor,
     selection: &Selection,
     window: Window,
     worst: Option<usize>,
 ) -> Result<Vec<LinkView>, StoreError> {
-    let links = selected(&shared.monitor(), selection);
-    let mut subjects = Subjects::new(&shared.monitor(), links, window);
+    let links = selected(monitor, selection);
+    let mut subjects = Subjects::new(monitor, links, window);
     // Errors are few, so ranking by them is quick, and then only the worst need their traffic read.
     if let Some(count) = worst {
         let usage = subjects.usage(&shared.archive, true)?;
@@ -127,15 +129,14 @@ fn over(
             badness(usage[id].iter().filter_map(|end| end.counts.as_ref()).flat_map(Values::iter))
         });
         links.truncate(count);
-        subjects = Subjects::new(&shared.monitor(), links, window);
+        subjects = Subjects::new(monitor, links, window);
     }
     let mut usage = subjects.usage(&shared.archive, false)?;
-    let monitor = shared.monitor();
-    let mut views = views(&monitor, &subjects.links, selection, shared.clock.now());
+    let mut views = views(monitor, &subjects.links, selection, shared.clock.now());
     for view in &mut views {
         let ends = view.ends.each_ref().map(End::id);
         let (usage, viewpoint) =
-            (usage.remove(&link_id(ends[0], ends[1])).unwrap_or_default(), Viewpoint::of(&monitor, ends));
+            (usage.remove(&link_id(ends[0], ends[1])).unwrap_or_default(), Viewpoint::of(monitor, ends));
         view.stalled = viewpoint.stalled(&usage);
         let (sent, ends) = (viewpoint.sent(&usage), viewpoint.ends(&usage));
         (view.bytes_per_second, view.utilisation) = (sent.map(Rated::per_second), sent.map(Rated::share));

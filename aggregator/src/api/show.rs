@@ -77,7 +77,7 @@ pub struct PortDetail {
 }
 
 fn port_detail(monitor: &Monitor, port: PortId, neighbours: &BTreeMap<Guid, BTreeSet<IpAddr>>, now: Now) -> PortDetail {
-    let (subnet, blocks) = (monitor.subnet(), monitor.counters().fec_blocks().get(&port).map(|&(blocks, _)| blocks));
+    let (subnet, blocks) = (monitor.subnet(), monitor.counters().fec_blocks().get(port).map(|&(blocks, _)| blocks));
     let (lid_port, counters) = (
         subnet.port(subnet.lid_port(port)),
         monitor.ledger().port_totals(port).map(|port_totals| counters::view(monitor, port, port_totals, now)),

@@ -86,6 +86,7 @@ impl Aggregator {
             queries: to_poller,
             notifiers: watch::Sender::new(settings.notify.clone()),
             last_event: watch::Sender::new(monitor.event_log().last_id()),
+            takes_batches: watch::Sender::new(true),
             monitor: monitor.into(),
             archive: store.archive(),
             clock,
@@ -120,7 +121,7 @@ impl Aggregator {
             self;
         let to_engine = shared.engine.clone();
         let (to_poller, jobs) = mpsc::channel(JOB_QUEUE);
-        let engine = Engine::new(shared.clone(), store, to_poller);
+        let engine = Engine::new(shared.clone(), store, to_poller).context("cannot start a thread")?;
 
         // If either thread ends, the other is of no use.
         let stop = stop.child_token();
@@ -168,7 +169,7 @@ impl Aggregator {
             let _ = tokio::time::timeout(Duration::from_secs(1), endpoint.wait_idle()).await;
         }
         tracing::info!("stopped");
-        store.and(polled).map_err(|error| anyhow!("the aggregator failed: {error}"))
+        polled.and(store).map_err(|error| anyhow!("the aggregator failed: {error}"))?.map(drop)
     }
 }
 

@@ -7,6 +7,7 @@ pub mod neighbours;
 pub mod notify;
 mod peers;
 mod shared;
+mod writer;
 
 pub use engine::Engine;
 pub use message::Message;

@@ -1,11 +1,11 @@
 //! What the engine shares with the API and the agents' connections.
 
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockWriteGuard};
 use std::time::Duration;
 
-use ibscope_core::model::{Clock, MonotonicTime};
-use ibscope_core::monitor::{Input, Monitor, Refusal, Reply, Request};
+use ibscope_core::model::{Clock, CopyOnWrite, MonotonicTime};
+use ibscope_core::monitor::{Input, Inventory, Monitor, Refusal, Reply, Request};
 use ibscope_fabric::query::OnDemandQuery;
 use ibscope_store::Archive;
 use jiff::Timestamp;
@@ -39,6 +39,8 @@ pub struct Shared {
     pub changing_ports: Mutex<()>,
     /// The id of the newest event.
     pub last_event: watch::Sender<u64>,
+    /// False while agents are to wait for the store to catch up.
+    pub takes_batches: watch::Sender<bool>,
     /// A head is ready to be sealed.
     pub head_finished: Notify,
 }
@@ -76,8 +78,13 @@ pub struct WriterStatus {
 }
 
 impl Shared {
-    pub fn monitor(&self) -> RwLockReadGuard<'_, Monitor> {
-        self.monitor.read().unwrap_or_else(PoisonError::into_inner)
+    /// A snapshot, which holds up nobody. While it is kept, the engine copies what it changes.
+    pub fn monitor(&self) -> Monitor {
+        self.monitor.read().unwrap_or_else(PoisonError::into_inner).snapshot()
+    }
+
+    pub fn inventory(&self) -> CopyOnWrite<Inventory> {
+        self.monitor.read().unwrap_or_else(PoisonError::into_inner).inventory_snapshot()
     }
 
     pub(super) fn change(&self) -> RwLockWriteGuard<'_, Monitor> {

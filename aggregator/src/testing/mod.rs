@@ -81,7 +81,8 @@ impl Past {
             )
         };
         let samples: Vec<Sample> = counted.map(sample).collect();
-        let records = if with_state && self.store.wants_whole(now) { self.records.clone() } else { Vec::new() };
+        let records =
+            if with_state && self.store.position().wants_whole(now) { self.records.clone() } else { Vec::new() };
         self.store.commit(now, &Commit { records, samples, events: Vec::new() })?;
         Ok(())
     }

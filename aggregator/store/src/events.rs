@@ -21,6 +21,16 @@ pub struct EventQuery<'a> {
 }
 
 impl EventQuery<'_> {
+    /// The answer where `all` are known to be every event that could match, oldest first.
+    pub fn among<'e>(&self, all: impl Iterator<Item = &'e Event>) -> Vec<Event> {
+        self.limited(all.filter(|event| self.matches(event)).cloned().collect())
+    }
+
+    fn limited(&self, found: Vec<Event>) -> Vec<Event> {
+        let skipped = if self.oldest { 0 } else { found.len().saturating_sub(self.limit) };
+        found.into_iter().skip(skipped).take(self.limit).collect()
+    }
+
     fn matches(&self, event: &Event) -> bool {
         event.id > self.after && self.since.is_none_or(|since| event.time >= since) && (self.wanted)(event)
     }
@@ -44,11 +54,10 @@ impl EventQuery<'_> {
 impl Archive {
     /// The stored events that match, with those in `unsaved` that do, oldest first.
     pub fn events(&self, query: &EventQuery, unsaved: Vec<Event>) -> Result<Vec<Event>, StoreError> {
-        let mut found =
+        let mut found: BTreeMap<u64, Event> =
             unsaved.into_iter().filter(|event| query.matches(event)).map(|event| (event.id, event)).collect();
         self.with_quarantine(|| self.search(query, &mut found))?;
-        let skipped = if query.oldest { 0 } else { found.len().saturating_sub(query.limit) };
-        Ok(found.into_values().skip(skipped).take(query.limit).collect())
+        Ok(query.limited(found.into_values().collect()))
     }
 
     fn search(&self, query: &EventQuery, found: &mut BTreeMap<u64, Event>) -> Result<(), StoreError> {

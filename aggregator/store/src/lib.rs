@@ -12,6 +12,7 @@ mod db_cache;
 mod events;
 mod folder;
 mod head;
+mod position;
 mod read;
 mod replay;
 mod retention;
@@ -31,17 +32,14 @@ pub use archive::{Archive, Retention};
 pub use backup::restore;
 pub use events::EventQuery;
 use folder::Folder;
-use head::Head;
 use ibscope_core::format::{Commit, Record};
 use jiff::Timestamp;
+pub use position::Position;
 pub use read::{Grain, SampleQuery, Window};
 pub use replay::CommitRange;
 pub use retention::TierUse;
 pub use tier::{DAY_MILLISECONDS, ROLLUP_MILLISECONDS, Tier};
 pub use verify::{Verdict, verify_backup};
-
-/// Sealing holds a 256th of a head in memory, and agents that replay days would make that large.
-const MAX_SAMPLES_IN_A_HEAD: usize = 50_000_000;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -73,14 +71,9 @@ fn damaged<E: ToString>(path: &Path) -> impl Fn(E) -> StoreError {
 pub struct Store {
     folder: Folder,
     archive: Arc<Archive>,
-    /// The number of the newest head, or 0.
-    last_number: u64,
-    /// `None` before the first commit.
-    head: Option<Head>,
+    position: Position,
     /// Kept open between commits, and dropped after a failure, which poisons it.
     db: Option<Arc<db::Db>>,
-    /// The last commit failed, so it may or may not be in the head.
-    in_doubt: bool,
 }
 
 impl Store {
@@ -98,7 +91,7 @@ impl Store {
         })?;
         let (last_number, records) =
             newest.map_or_else(|| checkpoint::read(path), |found| Ok(Some(found)))?.unwrap_or_default();
-        Ok((Self { folder, archive, last_number, head: None, db: None, in_doubt: false }, records))
+        Ok((Self { folder, archive, position: Position::after(last_number), db: None }, records))
     }
 
     pub fn open_existing(path: &Path, retention: Retention) -> Result<Self, StoreError> {
@@ -113,15 +106,8 @@ impl Store {
         self.archive.clone()
     }
 
-    /// Whether a commit at `now` begins a head, and so must hold the whole state.
-    pub fn wants_whole(&self, now: Timestamp) -> bool {
-        self.head_going_on(now).is_none_or(Head::is_empty)
-    }
-
-    /// A commit that is in doubt is written again in the same place, so that it is there once.
-    fn head_going_on(&self, now: Timestamp) -> Option<Head> {
-        let has_room = lock(&self.archive.running).count < MAX_SAMPLES_IN_A_HEAD;
-        self.head.filter(|head| (head.covers(now) && has_room) || self.in_doubt)
+    pub fn position(&self) -> Position {
+        self.position
     }
 
     /// Stores the commit, and syncs it.
@@ -131,18 +117,15 @@ impl Store {
     pub fn commit(&mut self, now: Timestamp, commit: &Commit) -> Result<bool, StoreError> {
         self.folder.reserve_ballast()?;
         let _between_backups = lock(&self.archive.committing);
-        let going_on = self.head_going_on(now);
-        let mut head = going_on.unwrap_or_else(|| Head::after(self.last_number, now));
+        let mut head = self.position.head_at(now);
         let path = head::path(self.folder.path(), head.number);
-        let open = self.db.take().filter(|_| going_on.is_some());
+        let open = self.db.take().filter(|db| db.path() == path);
         let written = open.map_or_else(|| self.archive.db_cache.open(&path), Ok).and_then(|db| {
             head.write(&db, commit, now)?;
             lock(&self.archive.running).add(head.number, &commit.samples);
             Ok(db)
         });
-        self.last_number = head.number;
-        self.in_doubt = written.is_err();
-        self.head = Some(head);
+        self.position.advance(head, written.is_ok().then_some(commit.samples.len()));
         match written {
             Ok(db) => {
                 self.db = Some(db);

@@ -2,9 +2,10 @@ use std::fs::File;
 use std::io::Read;
 use std::path::PathBuf;
 use std::process::Command;
+use std::time::Duration;
 
 use ibscope_tests::topology::{LEAF_1, host};
-use ibscope_tests::{Process, Site, ibscope, run, wait_until};
+use ibscope_tests::{Process, Site, SlowDisk, ibscope, run, wait_until};
 
 const RCV_ERRORS: &str = "PortCounters.PortRcvErrors";
 
@@ -129,4 +130,29 @@ fn a_damaged_day_is_named_and_the_rest_answers() {
     assert!(site.ask(&["status"]).success().contains(&name));
     std::fs::remove_dir_all(site.ibsim.path("state").join(name)).unwrap();
     wait_until("its end", || site.ask(&["problems", "--kind", "store"]).code == Some(0));
+}
+
+#[test]
+fn a_disk_that_hangs_delays_no_event_problem_or_notification_and_is_reported() {
+    let site = Site::healthy();
+    std::fs::write(site.ibsim.path("ibscope.toml"), "[[notify]]\ncommand = ['tee', '-a', 'hook']").unwrap();
+    let mut command = site.serve_command();
+    let disk = SlowDisk::under(command.args(["--config", "ibscope.toml"]));
+    let aggregator = site.await_first_sweep(Process::start(&mut command));
+    let following = Process::start(&mut site.command(&["events", "--follow"]));
+    disk.delay_syncs(Duration::from_secs(3_600));
+    let mut backup = Process::start(&mut site.command(&["store", "backup", "backup"]));
+
+    site.ibsim.unlink(LEAF_1, 4);
+    following.wait_for_log("leaf1/4 and node4 HCA-1/1 went down");
+    let hook = || std::fs::read_to_string(site.ibsim.path("hook")).unwrap_or_default();
+    wait_until("the link's notification", || hook().contains("node4 HCA-1/1 is down"));
+    wait_until("the disk's notification", || hook().contains("Nothing is being stored: the disk has not finished"));
+
+    disk.recover();
+    assert!(backup.wait().success());
+    wait_until("the store to recover", || site.problem_kinds() == ["link_down"]);
+    aggregator.stop();
+    let _aggregator = site.serve(&[]);
+    assert_eq!(site.events("link_down").len(), 1);
 }

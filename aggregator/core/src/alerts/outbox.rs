@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::filter::NotifierPolicy;
-use crate::model::{Event, MonotonicTime, Now, TokenBucket};
+use crate::model::{CopyOnWrite, Event, MonotonicTime, Now, TokenBucket};
 use crate::topology::Selection;
 
 /// For one notifier. Past this the oldest are dropped.
@@ -53,13 +53,13 @@ impl<E: std::fmt::Display> From<E> for DeliveryFailure {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Queue {
     /// `None` for a queue from the store, or one with a delivery under way, whose notifier is gone.
     notifier: Option<Arc<NotifierPolicy>>,
-    selection: Selection,
+    selection: CopyOnWrite<Selection>,
     /// By a number that rises through all queues.
-    waiting: BTreeMap<u64, Event>,
+    waiting: CopyOnWrite<BTreeMap<u64, Event>>,
     /// The number after the last event that is being delivered.
     in_flight: Option<u64>,
     not_before: MonotonicTime,
@@ -76,7 +76,7 @@ impl Queue {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Outbox {
     queues: BTreeMap<String, Queue>,
     next_number: u64,
@@ -113,15 +113,16 @@ impl Outbox {
                     queue.waiting.len()
                 );
             }
-            self.changed.extend(std::mem::take(&mut queue.waiting).into_keys().map(|number| (name.clone(), number)));
+            self.changed.extend(std::mem::take(&mut *queue.waiting).into_keys().map(|number| (name.clone(), number)));
         }
     }
 
     /// `select` gives what the selectors match, and those that match nothing.
     pub fn resolve_selectors(&mut self, select: impl Fn(&[String]) -> (Selection, Vec<String>)) {
         for queue in self.queues.values_mut() {
-            (queue.selection, queue.status.unmatched) =
-                select(queue.notifier.as_ref().map_or(&[], |notifier| &notifier.select));
+            let (selection, unmatched) = select(queue.notifier.as_ref().map_or(&[], |notifier| &notifier.select));
+            queue.selection = selection.into();
+            queue.status.unmatched = unmatched;
         }
     }
 

@@ -50,7 +50,7 @@ impl Silence {
     }
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Silences {
     all: BTreeMap<u64, (Silence, Selection)>,
     last_id: u64,

@@ -168,7 +168,7 @@ fn examine_totals(findings: &mut Findings, port: PortId) {
     let (ends, to) = (findings.link(port), findings.name(port));
     let at_least = at_least(port_totals.lower_bounds().contains(counter));
     let from = ends.get(1).map(|&peer| format!(" from {}", findings.name(peer))).unwrap_or_default();
-    let blocks = findings.fabric.fec_blocks.get(&port).map(|(blocks, _)| {
+    let blocks = findings.fabric.fec_blocks.get(port).map(|(blocks, _)| {
         let [corrected, uncorrectable] = [blocks.corrected, blocks.uncorrectable]
             .map(|count| count.map_or("too many".to_owned(), |count| count.to_string()));
         format!("FEC has corrected {corrected} blocks, and found {uncorrectable} uncorrectable")

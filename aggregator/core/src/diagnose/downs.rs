@@ -28,7 +28,7 @@ pub enum DownSource {
 }
 
 /// A link's downs since it was last steady.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct FlapCount {
     at_each_end: [u64; 2],
     rescanned: u64,
@@ -51,7 +51,7 @@ impl FlapCount {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Downs(BTreeMap<LinkId, FlapCount>);
 
 /// Downs that were the link's own doing.

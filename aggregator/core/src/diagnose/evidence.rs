@@ -48,7 +48,7 @@ impl Signal {
 
 pub type PortEvidence = BTreeMap<Signal, Series>;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Evidence {
     ports: BTreeMap<PortId, PortEvidence>,
     retrained: HashMap<PortId, MonotonicTime>,

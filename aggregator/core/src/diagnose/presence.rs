@@ -38,7 +38,7 @@ pub fn of(fabric: &FabricView, adapter: Guid, now: MonotonicTime) -> Presence {
 }
 
 /// When each node that may still be starting was last seen to be down, or to have restarted.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct RebootGrace(HashMap<Guid, MonotonicTime>);
 
 impl RebootGrace {

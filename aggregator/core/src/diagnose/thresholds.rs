@@ -12,7 +12,7 @@ const BENIGN: [Counter; 3] = [Counter::RcvSwitchRelayErrors, Counter::Vl15Droppe
 
 pub fn examine(findings: &mut Findings) {
     let (fabric, rules, now) = (findings.fabric, findings.rules, findings.now.monotonic);
-    for (port, port_totals) in fabric.ledger.all_totals().take_while(|_| fabric.one_pass) {
+    for (port, port_totals) in fabric.one_pass.then(|| fabric.ledger.all_totals()).into_iter().flatten() {
         for (counter, total) in
             port_totals.totals().iter().map(|(counter, total)| (counter, counter.in_named_units(total)))
         {

@@ -8,7 +8,7 @@ use ibscope_common::{Guid, PortId};
 
 use super::rules::Rules;
 use crate::counters::{Interval, RATED};
-use crate::model::MonotonicTime;
+use crate::model::{CopyOnWrite, MonotonicTime, PortMap};
 use crate::topology::Subnet;
 
 /// Once a problem is open, it stays while this share of its limit is reached.
@@ -58,10 +58,10 @@ struct PortRates {
 }
 
 /// A rate that was measured before `oldest` is not given.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Throughput {
-    ports: HashMap<PortId, PortRates>,
-    near_a_limit: BTreeMap<PortId, (PortLoad, MonotonicTime)>,
+    ports: PortMap<PortRates>,
+    near_a_limit: CopyOnWrite<BTreeMap<PortId, (PortLoad, MonotonicTime)>>,
     /// Symbol times in a tick of `xmit_wait`, on the switches whose model does not tell.
     tick_lengths: HashMap<Guid, u32>,
 }
@@ -106,7 +106,7 @@ impl Throughput {
 
     /// Returns whether the intervals so far reach `shortest`, and have made new rates.
     pub fn add(&mut self, port: PortId, interval: &Interval, shortest: Duration, oldest: MonotonicTime) -> bool {
-        let PortRates { per_second, gathered } = self.ports.entry(port).or_default();
+        let PortRates { per_second, gathered } = self.ports.get_or_insert_with(port, PortRates::default);
         for (sum, counter) in gathered.counts.iter_mut().zip(RATED) {
             *sum =
                 sum.zip(interval.rated(counter)).map(|(sum, count)| sum.saturating_add(counter.in_named_units(count)));
@@ -132,7 +132,7 @@ impl Throughput {
     }
 
     fn load(&self, subnet: &Subnet, port: PortId) -> Option<PortLoad> {
-        let [sent, received, ticks] = self.ports.get(&port)?.per_second.map(|rate| rate.map_or(0.0, |(rate, _)| rate));
+        let [sent, received, ticks] = self.ports.get(port)?.per_second.map(|rate| rate.map_or(0.0, |(rate, _)| rate));
         let rate = subnet.link_at(port)?.rate?;
         let capacity = rate.bits_per_second() as f64 / 8.0;
         let tick = if ticks > 0.0 { self.bytes_per_tick(subnet, port.guid, rate.width.lanes()) } else { None };
@@ -140,7 +140,7 @@ impl Throughput {
     }
 
     fn rate(&self, port: PortId, which: usize, oldest: MonotonicTime) -> Option<f64> {
-        let (rate, at) = self.ports.get(&port)?.per_second[which]?;
+        let (rate, at) = self.ports.get(port)?.per_second[which]?;
         (at >= oldest).then_some(rate)
     }
 }

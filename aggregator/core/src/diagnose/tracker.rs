@@ -31,7 +31,7 @@ pub enum Change {
     Resolved(Box<Open>, Option<&'static str>),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Tracker {
     open: BTreeMap<String, Open>,
     /// When each finding that is not yet a problem was first made, on both clocks.

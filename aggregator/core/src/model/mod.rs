@@ -2,6 +2,7 @@
 
 mod admin;
 mod clock;
+mod copy_on_write;
 mod discovery;
 mod end;
 mod event;
@@ -23,4 +24,5 @@ pub use token_bucket::{RateLimit, TokenBucket};
 pub use units::{at_least, counted, rough_duration, scaled, shorten, word};
 
 pub use self::admin::{AdminDisable, LastReset};
+pub use self::copy_on_write::{CopyOnWrite, PortMap};
 pub use self::report::UnreadNode;

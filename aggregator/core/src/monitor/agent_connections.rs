@@ -13,7 +13,7 @@ use super::policy::HANDOVER_INTERVALS;
 use super::stats::IngestStats;
 use crate::counters::{Ledger, Reader};
 use crate::format::RecordWriter;
-use crate::model::MonotonicTime;
+use crate::model::{CopyOnWrite, MonotonicTime};
 use crate::topology::{Agent, Agents, Claim, Subnet, sanitize};
 
 /// Between two orders to read, to one agent.
@@ -43,15 +43,15 @@ pub struct NewBatch {
     pub begins_drops: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct AgentConnections {
-    agents: Agents,
-    by_name: HashMap<String, Connection>,
-    names: HashMap<Connection, String>,
+    agents: CopyOnWrite<Agents>,
+    by_name: CopyOnWrite<HashMap<String, Connection>>,
+    names: CopyOnWrite<HashMap<Connection, String>>,
     /// The ports that each agent has been told to ignore.
-    ignored: HashMap<Connection, Vec<PortId>>,
+    ignored: CopyOnWrite<HashMap<Connection, Vec<PortId>>>,
     /// Until when each port is left to its agent.
-    leases: HashMap<PortId, MonotonicTime>,
+    leases: CopyOnWrite<HashMap<PortId, MonotonicTime>>,
     read_orders: BTreeMap<String, ReadOrder>,
     repeated_batches: u64,
     refused_readings: u64,
@@ -60,7 +60,7 @@ pub struct AgentConnections {
 
 impl AgentConnections {
     pub fn new(agents: Agents) -> Self {
-        Self { agents, ..Self::default() }
+        Self { agents: agents.into(), ..Self::default() }
     }
 
     pub fn agents(&self) -> &Agents {

@@ -13,12 +13,14 @@ use super::messages::Connection;
 use super::stats::IngestStats;
 use crate::counters::{Sample, thin_samples};
 use crate::format::{Commit, Record};
-use crate::model::Event;
+use crate::model::{Event, MonotonicTime, rough_duration};
 
 /// While the store cannot be written: about 120 MB.
 const MAX_UNSAVED_SAMPLES: usize = 400_000;
 /// A sweep is stored as it goes, so that little is left when it ends.
 const SAMPLES_WORTH_A_COMMIT: usize = 4_096;
+/// A commit that takes longer is reported as a fault of the disk.
+const SLOWEST_COMMIT: Duration = Duration::from_secs(30);
 
 /// What follows when a commit is on disk.
 #[derive(Default)]
@@ -48,6 +50,8 @@ pub struct CommitQueue {
     failed_records: Vec<Record>,
     after_next: AfterCommit,
     after_begun: AfterCommit,
+    /// When the commit that is under way began.
+    begun: Option<MonotonicTime>,
     is_urgent: bool,
     merged_samples: u64,
     dropped_samples: u64,
@@ -63,6 +67,21 @@ impl CommitQueue {
 
     pub fn is_urgent(&self) -> bool {
         self.is_urgent || self.samples.len() >= SAMPLES_WORTH_A_COMMIT
+    }
+
+    /// Whether the samples come faster than they are stored, and would soon be thinned out.
+    pub fn is_behind(&self) -> bool {
+        self.samples.len() >= MAX_UNSAVED_SAMPLES / 2
+    }
+
+    /// What is wrong, if the commit that is under way has taken too long.
+    pub fn timeout_error(&self, now: MonotonicTime) -> Option<String> {
+        let is_late = now.since(self.begun?) > SLOWEST_COMMIT;
+        is_late.then(|| format!("the disk has not finished a write within {}", rough_duration(SLOWEST_COMMIT)))
+    }
+
+    pub fn stats_only(&self) -> Self {
+        Self { merged_samples: self.merged_samples, dropped_samples: self.dropped_samples, ..Self::default() }
     }
 
     /// `others`, with what is counted here.
@@ -102,7 +121,8 @@ impl CommitQueue {
     }
 
     /// Makes the next commit of all that is waiting, and of the new `records` and `events`.
-    pub fn begin(&mut self, records: Vec<Record>, is_whole: bool, events: Vec<Event>) -> Commit {
+    pub fn begin(&mut self, records: Vec<Record>, is_whole: bool, events: Vec<Event>, now: MonotonicTime) -> Commit {
+        self.begun = Some(now);
         self.after_begun = mem::take(&mut self.after_next);
         self.after_begun.last_event = events.last().map_or(0, |event| event.id);
         self.is_urgent = false;
@@ -112,12 +132,14 @@ impl CommitQueue {
     }
 
     pub fn succeeded(&mut self) -> AfterCommit {
+        self.begun = None;
         self.cannot_be_thinned = false;
         mem::take(&mut self.after_begun)
     }
 
     /// Takes back what the commit held, so that the next holds it too.
     pub fn failed(&mut self, commit: Commit) {
+        self.begun = None;
         self.failed_records = commit.records;
         for later in mem::replace(&mut self.samples, commit.samples) {
             self.add_sample(later);
@@ -153,11 +175,11 @@ mod tests {
             let port = PortId::new(Guid(1), (number % 7) as u8);
             queue.add_sample(Sample { end: number as i64, increments, ..Sample::empty(port) });
             if number % 100_000 == 0 {
-                let commit = queue.begin(Vec::new(), false, Vec::new());
+                let commit = queue.begin(Vec::new(), false, Vec::new(), MonotonicTime(0));
                 queue.failed(commit);
             }
         }
-        let kept = queue.begin(Vec::new(), false, Vec::new()).samples;
+        let kept = queue.begin(Vec::new(), false, Vec::new(), MonotonicTime(0)).samples;
         let errors: u64 = kept.iter().filter_map(|sample| sample.increments.get(Counter::RcvErrors)).sum();
         assert!(kept.len() <= MAX_UNSAVED_SAMPLES && errors == 2 * MAX_UNSAVED_SAMPLES as u64);
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use ibscope_common::Guid;
@@ -31,12 +32,12 @@ impl Refresh {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Inventory {
     subnet: Subnet,
-    names: Names,
+    names: Arc<Names>,
     naming: Refresh,
-    plan_differences: Option<Result<Differences, String>>,
+    plan_differences: Option<Arc<Result<Differences, String>>>,
     comparing: Refresh,
     is_info_unsaved: bool,
     unsaved_nodes: BTreeSet<Guid>,
@@ -58,7 +59,7 @@ impl Inventory {
 
     /// `None` without a plan.
     pub fn plan_differences(&self) -> Option<&Result<Differences, String>> {
-        self.plan_differences.as_ref()
+        self.plan_differences.as_deref()
     }
 
     pub fn merge(&mut self, discovery: DiscoveryResult, now: Now) -> Changes {
@@ -110,7 +111,7 @@ impl Inventory {
         if !self.naming.is_stale {
             return false;
         }
-        self.names = Names::of(&self.subnet, agents, map);
+        self.names = Arc::new(Names::of(&self.subnet, agents, map));
         self.naming.is_stale = false;
         self.comparing.is_stale = true;
         true
@@ -125,7 +126,7 @@ impl Inventory {
         self.plan_differences = plan.map(|plan| {
             let found = Cabling::of(&self.subnet.topology_now(), |node| self.names.all_of(node));
             let on_its_line = |line: Option<usize>| line.map(|line| format!("line {line}: ")).unwrap_or_default();
-            cabling::compare(plan, &found).map_err(|mistake| on_its_line(mistake.line) + &mistake.cause)
+            Arc::new(cabling::compare(plan, &found).map_err(|mistake| on_its_line(mistake.line) + &mistake.cause))
         });
     }
 

@@ -21,6 +21,7 @@ mod stats;
 mod trap_text;
 
 use ibscope_common::wire::BootId;
+pub use inventory::Inventory;
 pub use messages::{Action, Connection, Delivery, Greeting, Input, Order};
 pub use policy::Policy;
 pub use request::{Forgotten, Refusal, Reply, Request, RequestId, ResetState};
@@ -32,22 +33,22 @@ use self::counters::Counters;
 use self::diagnosis::Diagnosis;
 use self::discovery::Discovery;
 use self::event_log::EventLog;
-use self::inventory::Inventory;
 use self::port_control::PortControl;
 use crate::format::State;
+use crate::model::CopyOnWrite;
 use crate::topology::Subnet;
 
 pub struct Monitor {
-    policy: Policy,
+    policy: CopyOnWrite<Policy>,
     /// The aggregator's own, which is stored with its clock.
     boot: BootId,
-    inventory: Inventory,
-    discovery: Discovery,
-    counters: Counters,
-    connections: AgentConnections,
-    diagnosis: Diagnosis,
-    event_log: EventLog,
-    port_control: PortControl,
+    inventory: CopyOnWrite<Inventory>,
+    discovery: CopyOnWrite<Discovery>,
+    counters: CopyOnWrite<Counters>,
+    connections: CopyOnWrite<AgentConnections>,
+    diagnosis: CopyOnWrite<Diagnosis>,
+    event_log: CopyOnWrite<EventLog>,
+    port_control: CopyOnWrite<PortControl>,
     commits: CommitQueue,
     actions: Vec<Action>,
 }
@@ -64,19 +65,41 @@ impl Monitor {
         let mut event_log = EventLog::new(last_event, state.silences, state.outbox);
         event_log.configure_notifiers(&policy.notifiers);
         let mut monitor = Self {
-            policy,
+            policy: policy.into(),
             boot,
-            inventory: Inventory::new(Subnet::restore(state.nodes, state.links, state.info)),
-            discovery: Discovery::new(state.began),
-            counters: Counters::new(state.ledger),
-            connections: AgentConnections::new(state.agents),
-            diagnosis: Diagnosis::new(state.problems, state.evidence),
-            event_log,
-            port_control: PortControl::new(state.disabled, state.resets),
+            inventory: Inventory::new(Subnet::restore(state.nodes, state.links, state.info)).into(),
+            discovery: Discovery::new(state.began).into(),
+            counters: Counters::new(state.ledger).into(),
+            connections: AgentConnections::new(state.agents).into(),
+            diagnosis: Diagnosis::new(state.problems, state.evidence).into(),
+            event_log: event_log.into(),
+            port_control: PortControl::new(state.disabled, state.resets).into(),
             commits: CommitQueue::default(),
             actions: Vec::new(),
         };
         monitor.refresh_names();
         monitor
+    }
+
+    /// The state as it is now, for a query to read at its own pace. It takes no time, whatever the size of the fabric.
+    pub fn snapshot(&self) -> Self {
+        Self {
+            policy: self.policy.clone(),
+            boot: self.boot,
+            inventory: self.inventory.clone(),
+            discovery: self.discovery.clone(),
+            counters: self.counters.clone(),
+            connections: self.connections.clone(),
+            diagnosis: self.diagnosis.clone(),
+            event_log: self.event_log.clone(),
+            port_control: self.port_control.clone(),
+            commits: self.commits.stats_only(),
+            actions: Vec::new(),
+        }
+    }
+
+    /// The same of the inventory alone. It changes seldom, so it may be kept for long.
+    pub fn inventory_snapshot(&self) -> CopyOnWrite<Inventory> {
+        self.inventory.clone()
     }
 }

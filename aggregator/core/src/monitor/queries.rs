@@ -12,6 +12,7 @@ use super::counters::Counters;
 use super::diagnosis::Diagnosis;
 use super::discovery::Discovery;
 use super::event_log::EventLog;
+use super::inventory::Inventory;
 use super::policy::Policy;
 use super::port_control::PortControl;
 use super::stats::IngestStats;
@@ -43,6 +44,10 @@ impl Monitor {
 
     pub fn problems(&self) -> &Tracker {
         self.diagnosis.problems()
+    }
+
+    pub fn inventory(&self) -> &Inventory {
+        &self.inventory
     }
 
     pub fn discovery(&self) -> &Discovery {

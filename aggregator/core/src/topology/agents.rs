@@ -1,6 +1,7 @@
 //! What the aggregator knows of each agent: what it has delivered, and which adapters are its own.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Deref;
 
 use ibscope_common::sysfs::Pcie;
 use ibscope_common::text::printable;
@@ -8,7 +9,7 @@ use ibscope_common::wire::{BatchId, BootId, HostPort};
 use ibscope_common::{Guid, PortId};
 use serde::{Deserialize, Serialize};
 
-use crate::model::MonotonicTime;
+use crate::model::{CopyOnWrite, MonotonicTime};
 
 /// How many of an agent's runs are remembered. The ledger refuses what repeats from older ones.
 const RUNS_KEPT: usize = 16;
@@ -80,10 +81,10 @@ pub enum Claim {
     Rival,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Agents {
-    by_name: BTreeMap<String, Agent>,
-    owners: HashMap<Guid, String>,
+    by_name: BTreeMap<String, CopyOnWrite<Agent>>,
+    owners: CopyOnWrite<HashMap<Guid, String>>,
     /// Who last reported an adapter that is not theirs.
     rivals: BTreeMap<Guid, String>,
 }
@@ -91,15 +92,15 @@ pub struct Agents {
 impl Agents {
     pub fn restore(&mut self, name: String, agent: Agent) {
         self.owners.extend(agent.adapters.iter().map(|&guid| (guid, name.clone())));
-        self.by_name.insert(name, agent);
+        self.by_name.insert(name, agent.into());
     }
 
     pub fn all(&self) -> impl ExactSizeIterator<Item = (&str, &Agent)> {
-        self.by_name.iter().map(|(name, agent)| (name.as_str(), agent))
+        self.by_name.iter().map(|(name, agent)| (name.as_str(), &**agent))
     }
 
     pub fn get(&self, name: &str) -> Option<&Agent> {
-        self.by_name.get(name)
+        self.by_name.get(name).map(Deref::deref)
     }
 
     pub fn entry(&mut self, name: &str) -> &mut Agent {
@@ -153,12 +154,12 @@ impl Agents {
 
     pub fn owner(&self, adapter: Guid) -> Option<(&str, &Agent)> {
         let name = self.owners.get(&adapter)?;
-        Some((name, self.by_name.get(name)?))
+        Some((name, self.get(name)?))
     }
 
     /// The ports that an agent has reported, of the adapters that are its own.
     pub fn ports_of(&self, name: &str) -> Vec<PortId> {
-        self.by_name.get(name).into_iter().flat_map(Agent::own_ports).map(|port| port.id).collect()
+        self.get(name).into_iter().flat_map(Agent::own_ports).map(|port| port.id).collect()
     }
 
     pub fn rivals(&self) -> &BTreeMap<Guid, String> {
@@ -167,6 +168,6 @@ impl Agents {
 
     /// What agents have said of the ports that are theirs.
     pub fn claimed_ports(&self) -> impl Iterator<Item = &HostPort> {
-        self.by_name.values().flat_map(Agent::own_ports)
+        self.all().flat_map(|(_, agent)| agent.own_ports())
     }
 }

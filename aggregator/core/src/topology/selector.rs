@@ -41,7 +41,7 @@ pub enum SelectorError {
 type Found = Vec<(Guid, Option<u8>)>;
 
 /// `None` selects everything.
-#[derive(Debug, Default, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Selection(Option<BTreeSet<(Guid, Option<u8>)>>);
 
 impl Selection {

@@ -183,9 +183,11 @@ impl Peer {
         }
     }
 
-    /// While the engine is busy this waits, and QUIC's flow control makes the agent wait too.
+    /// While the engine or the store is busy this waits, and QUIC's flow control makes the agent wait too.
     async fn take_batches(&self, receive: &mut RecvStream) -> Result<Infallible, Ending> {
+        let mut takes_batches = self.shared.takes_batches.subscribe();
         loop {
+            takes_batches.wait_for(|&takes| takes).await.map_err(|_| Ending::Lost)?;
             let (sent, offset, batch) = match wire::read_message(receive).await? {
                 AgentMessage::Batch { sent, offset, batch } => (sent, offset, batch),
                 AgentMessage::Goodbye => {

@@ -2,7 +2,7 @@
 
 use ibscope_common::counter::Counter;
 use ibscope_common::{Guid, Lid, PortId};
-use ibscope_core::monitor::Monitor;
+use ibscope_core::monitor::Inventory;
 
 use super::Labels;
 
@@ -66,11 +66,17 @@ pub struct Plug {
 }
 
 impl Plug {
-    fn of(monitor: &Monitor, id: PortId) -> Option<Self> {
-        let node = monitor.subnet().node(id.guid)?;
+    fn of(inventory: &Inventory, id: PortId) -> Option<Self> {
+        let node = inventory.subnet().node(id.guid)?;
         let lid_port = node.ports.get(&node.lid_holder(id.port))?;
         let device = if node.is_switch() { Device::Switch } else { Device::Hca };
-        Some(Self { device, guid: lid_port.guid, port: id.port, lid: lid_port.lid, name: monitor.names().end(id).name })
+        Some(Self {
+            device,
+            guid: lid_port.guid,
+            port: id.port,
+            lid: lid_port.lid,
+            name: inventory.names().end(id).name,
+        })
     }
 }
 
@@ -84,12 +90,12 @@ pub struct Port {
 }
 
 impl Port {
-    pub fn of(monitor: &Monitor, id: PortId) -> Option<Self> {
-        let (own, link) = (Plug::of(monitor, id)?, monitor.subnet().link_at(id));
-        let is_first = || monitor.subnet().cabled_ports(id.guid).next().is_some_and(|(first, _)| first == id);
+    pub fn of(inventory: &Inventory, id: PortId) -> Option<Self> {
+        let (own, link) = (Plug::of(inventory, id)?, inventory.subnet().link_at(id));
+        let is_first = || inventory.subnet().cabled_ports(id.guid).next().is_some_and(|(first, _)| first == id);
         Some(Self {
             speaks_for_node: own.device == Device::Hca || is_first(),
-            peer: monitor.subnet().peer(id).and_then(|peer| Plug::of(monitor, peer)),
+            peer: inventory.subnet().peer(id).and_then(|peer| Plug::of(inventory, peer)),
             bytes_per_second: link.filter(|link| link.up).and_then(|link| Some(link.rate?.bits_per_second() / 8)),
             own,
         })

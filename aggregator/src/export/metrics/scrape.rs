@@ -11,7 +11,6 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::routing::{MethodRouter, get};
-use ibscope_common::PortId;
 use ibscope_common::counter::Counter;
 use ibscope_core::counters::PortTotals;
 use ibscope_core::model::Now;
@@ -23,8 +22,6 @@ use super::{Labels, own};
 use crate::api::Failure;
 use crate::daemon::Shared;
 
-/// The engine may go on between so many ports.
-const PORTS_AT_ONCE: usize = 2_048;
 const CHUNK_BYTES: usize = 256 << 10;
 const SCRAPES_AT_ONCE: usize = 4;
 /// For a scraper that has stopped reading.
@@ -94,23 +91,18 @@ fn steady_clocks(kept: &Mutex<Option<Now>>, now: Now) -> Now {
 }
 
 fn gather(shared: &Shared, clocks: Now) -> [Columns; 2] {
-    let ids: Vec<PortId> = shared.monitor().ledger().all_totals().map(|(id, _)| id).collect();
+    let (monitor, now) = (shared.monitor(), shared.clock.now());
     let mut all: [Columns; 2] = Default::default();
-    for some in ids.chunks(PORTS_AT_ONCE) {
-        let (monitor, now) = (shared.monitor(), shared.clock.now());
-        for &id in some {
-            let Some((port, port_totals)) = Port::of(&monitor, id).zip(monitor.ledger().port_totals(id)) else {
-                continue;
-            };
-            let columns = &mut all[port.own.device as usize];
-            // A stale total would draw a flat line, which says that the port is idle.
-            if now.monotonic.since(port_totals.read_at()) <= monitor.freshness() {
-                columns.add_totals(&port, port_totals, clocks.wall_at(port_totals.read_at()));
-            } else if monitor.subnet().peer(id).is_none() {
-                continue;
-            }
-            columns.ports.push(port);
+    for (id, port_totals) in monitor.ledger().all_totals() {
+        let Some(port) = Port::of(monitor.inventory(), id) else { continue };
+        let columns = &mut all[port.own.device as usize];
+        // A stale total would draw a flat line, which says that the port is idle.
+        if now.monotonic.since(port_totals.read_at()) <= monitor.freshness() {
+            columns.add_totals(&port, port_totals, clocks.wall_at(port_totals.read_at()));
+        } else if monitor.subnet().peer(id).is_none() {
+            continue;
         }
+        columns.ports.push(port);
     }
     all
 }

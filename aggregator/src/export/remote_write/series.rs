@@ -87,7 +87,7 @@ mod tests {
         };
         sent.add(
             &mut request,
-            &Port::of(&specimens::monitor(), id).unwrap(),
+            &Port::of(specimens::monitor().inventory(), id).unwrap(),
             &samples.iter().map(sample).collect::<Vec<_>>(),
         );
         let errors = request.series.iter().filter(|series| series.labels[0].value.ends_with("receive_errors_total"));

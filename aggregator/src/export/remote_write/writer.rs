@@ -81,13 +81,14 @@ impl<'a> Writer<'a> {
         let (mut request, mut advanced, mut count) = (Request::default(), BTreeMap::<PortId, Sent>::new(), 0);
         for shard in 0..=u8::MAX {
             let mut samples = archive.samples_in(progress.range, shard, progress.newest)?;
+            let inventory = self.shared.inventory();
             samples.sort_by_key(|(sample, _)| (sample.port, sample.end));
             for some in samples
                 .chunk_by(|one, other| one.0.port == other.0.port)
                 .flat_map(|own| own.chunks(SAMPLES_IN_A_REQUEST))
             {
                 let id = some[0].0.port;
-                let Some(port) = Port::of(&self.shared.monitor(), id) else { continue };
+                let Some(port) = Port::of(&inventory, id) else { continue };
                 let sent = advanced.entry(id).or_insert_with(|| progress.ports.get(&id).cloned().unwrap_or_default());
                 sent.add(&mut request, &port, some);
                 count += some.len();

@@ -23,7 +23,7 @@ fn each_hour_starts_with_the_whole_state() {
     let folder = tempfile::tempdir().unwrap();
     let (mut store, _) = Store::open(folder.path(), RETENTION).unwrap();
     let asked = [0, 0, 1, 1, -5].map(|number| {
-        let asked = store.wants_whole(hour(number));
+        let asked = store.position().wants_whole(hour(number));
         store.commit(hour(number), &Commit::default()).unwrap();
         asked
     });

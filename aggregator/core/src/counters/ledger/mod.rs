@@ -13,15 +13,13 @@ mod stamp;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
-
 use ibscope_common::counter::{Counter, CounterSet, Reading, Values};
 use ibscope_common::pma::Purpose;
 use ibscope_common::{Guid, PortId, Rate};
 pub use port_totals::PortTotals;
 pub use stamp::{Reader, Stamp};
 
-use crate::model::MonotonicTime;
+use crate::model::{MonotonicTime, PortMap};
 
 pub struct Observation<'a> {
     pub stamp: Stamp,
@@ -70,17 +68,17 @@ impl Interval {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Ledger {
-    all_totals: BTreeMap<PortId, Box<PortTotals>>,
+    all_totals: PortMap<Box<PortTotals>>,
 }
 
 impl Ledger {
     pub fn apply(&mut self, port: PortId, observation: &Observation) -> Outcome {
-        match self.all_totals.get_mut(&port) {
+        match self.all_totals.get_mut(port) {
             Some(port_totals) => port_totals.apply(observation),
             None => {
-                self.all_totals.insert(port, Box::new(PortTotals::open(observation)));
+                self.restore(port, Box::new(PortTotals::open(observation)));
                 Outcome::Applied(Applied::default())
             }
         }
@@ -89,23 +87,22 @@ impl Ledger {
     /// Records the intent to clear what needs it, and returns that. It must be stored before the
     /// port's reader is told.
     pub fn order_clear(&mut self, port: PortId, now: MonotonicTime) -> CounterSet {
-        self.all_totals.get_mut(&port).map_or(CounterSet::NONE, |port_totals| port_totals.order_clear(now))
+        self.all_totals.get_mut(port).map_or(CounterSet::NONE, |port_totals| port_totals.order_clear(now))
     }
 
     pub fn port_totals(&self, port: PortId) -> Option<&PortTotals> {
-        self.all_totals.get(&port).map(Box::as_ref)
+        self.all_totals.get(port).map(Box::as_ref)
     }
 
     pub fn all_totals(&self) -> impl Iterator<Item = (PortId, &PortTotals)> {
-        self.all_totals.iter().map(|(&port, port_totals)| (port, port_totals.as_ref()))
+        self.all_totals.iter().map(|(port, port_totals)| (port, port_totals.as_ref()))
     }
 
     pub fn totals_of(&self, node: Guid) -> impl Iterator<Item = (u8, &PortTotals)> {
-        let ports = PortId::new(node, 0)..=PortId::new(node, u8::MAX);
-        self.all_totals.range(ports).map(|(id, port_totals)| (id.port, port_totals.as_ref()))
+        self.all_totals.of_node(node).map(|(number, port_totals)| (number, port_totals.as_ref()))
     }
 
     pub fn restore(&mut self, port: PortId, port_totals: Box<PortTotals>) {
-        self.all_totals.insert(port, port_totals);
+        self.all_totals.get_or_insert_with(port, || port_totals);
     }
 }

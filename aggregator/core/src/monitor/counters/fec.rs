@@ -1,16 +1,16 @@
 //! Following the FEC counters: of every port now and then, and of erring ports after each sweep.
 
 use std::collections::BTreeMap;
+use std::mem;
 use std::time::Duration;
 
-use foldhash::HashMap;
 use ibscope_common::counter::Values;
 use ibscope_common::mad::perf::FecBlocks;
 use ibscope_common::{PortId, Speed};
 
 use super::Counters;
 use crate::diagnose::PHYSICAL;
-use crate::model::{FecReadings, FecTarget, Job, MonotonicTime, ProblemKind};
+use crate::model::{FecReadings, FecTarget, Job, MonotonicTime, PortMap, ProblemKind};
 use crate::monitor::policy::Policy;
 use crate::topology::Subnet;
 
@@ -18,11 +18,11 @@ const ALL_PORTS_EVERY: Duration = Duration::from_secs(600);
 /// Past this many, erring ports wait for the reading of all.
 const MAX_SUSPECTS: usize = 256;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Fec {
     is_reading: bool,
     next_of_all: MonotonicTime,
-    blocks: HashMap<PortId, (FecBlocks, MonotonicTime)>,
+    blocks: PortMap<(FecBlocks, MonotonicTime)>,
 }
 
 /// The blocks that a port has counted since its last reading. A count that fell was reset, and is `None`.
@@ -35,7 +35,7 @@ pub struct FecIncrement {
 
 impl Counters {
     /// As last read, with when that was.
-    pub fn fec_blocks(&self) -> &HashMap<PortId, (FecBlocks, MonotonicTime)> {
+    pub fn fec_blocks(&self) -> &PortMap<(FecBlocks, MonotonicTime)> {
         &self.fec.blocks
     }
 
@@ -84,7 +84,9 @@ impl Counters {
         let mut increments = Vec::new();
         for (number, blocks) in readings.blocks {
             let port = PortId::new(node, number);
-            let Some((before, since)) = self.fec.blocks.insert(port, (blocks, now)) else { continue };
+            // A first reading is its own baseline, and so counts nothing.
+            let last = self.fec.blocks.get_or_insert_with(port, || (blocks, now));
+            let (before, since) = mem::replace(last, (blocks, now));
             increments.push(FecIncrement {
                 port,
                 since,

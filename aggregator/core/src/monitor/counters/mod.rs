@@ -39,7 +39,7 @@ impl SweepStatus {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Counters {
     ledger: Ledger,
     throughput: Throughput,

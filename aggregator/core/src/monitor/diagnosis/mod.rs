@@ -15,7 +15,7 @@ use crate::diagnose::{
     Tracker,
 };
 use crate::format::RecordWriter;
-use crate::model::{Event, EventKind, MonotonicTime, Now, Problem};
+use crate::model::{CopyOnWrite, Event, EventKind, MonotonicTime, Now, Problem};
 
 const PASS_EVERY: Duration = Duration::from_secs(1);
 /// So that a fabric with thousands of problems still spends little of its time on them.
@@ -29,12 +29,12 @@ struct PassSchedule {
     next_tidying: MonotonicTime,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Diagnosis {
-    evidence: Evidence,
+    evidence: CopyOnWrite<Evidence>,
     downs: Downs,
     reboot_grace: RebootGrace,
-    problems: Tracker,
+    problems: CopyOnWrite<Tracker>,
     store_errors: StoreErrors,
     certificates: Option<OwnCertificates>,
     passes: PassSchedule,
@@ -44,7 +44,7 @@ pub struct Diagnosis {
 
 impl Diagnosis {
     pub fn new(problems: Tracker, evidence: Evidence) -> Self {
-        Self { problems, evidence, ..Self::default() }
+        Self { problems: problems.into(), evidence: evidence.into(), ..Self::default() }
     }
 
     pub fn problems(&self) -> &Tracker {

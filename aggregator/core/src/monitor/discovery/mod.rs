@@ -53,7 +53,7 @@ pub struct DiscoveryStatus {
     pub traps: TrapStatus,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Discovery {
     status: DiscoveryStatus,
     schedule: DiscoverySchedule,

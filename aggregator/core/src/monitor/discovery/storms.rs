@@ -18,7 +18,7 @@ const MUTED_FOR: Duration = Duration::from_secs(5);
 /// How long a source that may be muted is read without a sign of change.
 const WATCH_FOR: Duration = Duration::from_secs(30);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Source {
     is_pending: bool,
     wait: Duration,
@@ -36,7 +36,7 @@ impl Source {
 }
 
 /// By the port that holds the source's LID.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Storms(BTreeMap<PortId, Source>);
 
 impl Storms {

@@ -2,6 +2,7 @@
 
 mod throttle;
 
+use std::collections::VecDeque;
 use std::mem;
 use std::sync::Arc;
 
@@ -10,27 +11,31 @@ use jiff::Timestamp;
 use self::throttle::Throttle;
 use crate::alerts::{DeliveryFailure, Group, NotifierPolicy, Outbox, Silence, SilenceError, Silences};
 use crate::format::RecordWriter;
-use crate::model::{Event, MonotonicTime, Now};
+use crate::model::{CopyOnWrite, Event, MonotonicTime, Now};
 use crate::topology::{Agents, Names, Selection, Subnet};
 
 /// While the store cannot be written: about 30 MB.
 const MAX_UNSAVED_EVENTS: usize = 100_000;
+/// So that a client that follows the events does not wait for the disk.
+const STORED_EVENTS_KEPT: u64 = 1_000;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct EventLog {
     last_id: u64,
-    throttle: Throttle,
-    silences: Silences,
+    throttle: CopyOnWrite<Throttle>,
+    silences: CopyOnWrite<Silences>,
     outbox: Outbox,
-    /// Oldest first.
-    unsaved: Vec<Event>,
+    /// The newest events with no gap between them, oldest first: all that are unsaved, and some before those.
+    recent: CopyOnWrite<VecDeque<Arc<Event>>>,
+    /// The id of the newest event that the store has.
+    last_stored: u64,
     dropped: u64,
     are_silences_unsaved: bool,
 }
 
 impl EventLog {
     pub fn new(last_id: u64, silences: Silences, outbox: Outbox) -> Self {
-        Self { last_id, silences, outbox, ..Self::default() }
+        Self { last_id, last_stored: last_id, silences: silences.into(), outbox, ..Self::default() }
     }
 
     /// The id of the newest event, or 0.
@@ -40,7 +45,14 @@ impl EventLog {
 
     /// The events that the store does not have yet, oldest first.
     pub fn unsaved(&self) -> impl Iterator<Item = &Event> {
-        self.unsaved.iter()
+        self.recent.iter().map(Arc::as_ref).skip_while(|event| event.id <= self.last_stored)
+    }
+
+    /// Every event after that id, oldest first. `None` if only the store has some of them.
+    pub fn all_after(&self, id: u64) -> Option<impl Iterator<Item = &Event>> {
+        let before_first = self.last_id - self.recent.len() as u64;
+        let skipped = id.min(self.last_id).checked_sub(before_first)?;
+        Some(self.recent.range(skipped as usize..).map(Arc::as_ref))
     }
 
     /// How many events were dropped because the store could not take them.
@@ -90,19 +102,19 @@ impl EventLog {
 
     /// Gives the event its id, and returns that. No notifier is told.
     pub fn append(&mut self, event: Event) -> u64 {
-        if self.unsaved.len() == MAX_UNSAVED_EVENTS {
-            self.unsaved.drain(..MAX_UNSAVED_EVENTS / 10);
-            self.dropped += (MAX_UNSAVED_EVENTS / 10) as u64;
+        if self.recent.len() == MAX_UNSAVED_EVENTS {
+            let oldest = self.recent.pop_front();
+            self.dropped += u64::from(oldest.is_some_and(|oldest| oldest.id > self.last_stored));
         }
         self.last_id += 1;
-        self.unsaved.push(Event { id: self.last_id, ..event });
+        self.recent.push_back(Arc::new(Event { id: self.last_id, ..event }));
         self.last_id
     }
 
     /// Whatever the silences say.
     pub fn append_and_offer(&mut self, event: Event, now: MonotonicTime) {
         self.append(event);
-        if let Some(numbered) = self.unsaved.last() {
+        if let Some(numbered) = self.recent.back() {
             self.outbox.offer(numbered, now);
         }
     }
@@ -152,7 +164,7 @@ impl EventLog {
     }
 
     pub fn has_unsaved(&self) -> bool {
-        self.are_silences_unsaved || !self.unsaved.is_empty() || !self.outbox.changed.is_empty()
+        self.are_silences_unsaved || self.last_stored < self.last_id || !self.outbox.changed.is_empty()
     }
 
     /// The events stay unsaved until `stored` is called.
@@ -168,7 +180,8 @@ impl EventLog {
 
     /// The store has the events up to and with `last_id`.
     pub fn stored(&mut self, last_id: u64) {
-        self.unsaved.retain(|event| event.id > last_id);
+        self.last_stored = self.last_stored.max(last_id);
+        self.recent.retain(|event| event.id + STORED_EVENTS_KEPT > self.last_stored);
     }
 }
 
@@ -192,5 +205,7 @@ mod tests {
         log.stored(140);
         let left: Vec<_> = log.unsaved().map(|event| (event.id, event.kind, event.summary.as_str())).collect();
         assert_eq!(left, [(141, EventKind::LinkUp, "It changed, the last of 960 such events")]);
+        let count_after = |id| log.all_after(id).map(Iterator::count);
+        assert_eq!([99, 100, 140, 141, 999].map(count_after), [None, Some(41), Some(1), Some(0), Some(0)]);
     }
 }

@@ -25,6 +25,12 @@ impl Monitor {
         self.commits.is_urgent()
     }
 
+    /// Agents that replay can outrun a sound disk, and then wait for it. While it fails they are read on,
+    /// so that the monitoring goes on.
+    pub fn takes_batches(&self) -> bool {
+        !self.commits.is_behind() || self.diagnosis.store_errors().commit_error.is_some()
+    }
+
     /// Leaves nothing waiting that the last commit should have.
     pub fn wind_up(&mut self, now: Now) {
         self.event_log.release_all_held_back(now);
@@ -42,7 +48,7 @@ impl Monitor {
         self.diagnosis.save(&mut records);
         self.event_log.save(&mut records);
         self.port_control.save(&mut records);
-        self.commits.begin(records.finish(), is_whole, self.event_log.unsaved().cloned().collect())
+        self.commits.begin(records.finish(), is_whole, self.event_log.unsaved().cloned().collect(), now.monotonic)
     }
 
     /// The next commit holds all that this one did.

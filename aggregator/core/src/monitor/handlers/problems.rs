@@ -57,6 +57,9 @@ impl Monitor {
             return;
         }
         self.event_log.release_held_back(now);
+        if let Some(error) = self.commits.timeout_error(now.monotonic) {
+            self.diagnosis.set_commit_error(Some(error));
+        }
         if self.diagnosis.tidy_if_due(&self.policy.rules, now.monotonic) {
             self.port_control.expire(now.monotonic);
             self.event_log.expire_silences(now.wall);

@@ -15,7 +15,7 @@ use crate::diagnose::{PortChanges, RETRAINING};
 use crate::format::RecordWriter;
 use crate::model::{AdminDisable, LastReset, LinkId, MonotonicTime, Now};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct PortControl {
     disabled: BTreeMap<PortId, AdminDisable>,
     /// When each port was last told to change.

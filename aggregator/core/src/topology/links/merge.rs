@@ -2,6 +2,7 @@
 //! that lost MADs says nothing of what it did not reach.
 
 use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use ibscope_common::topology::{Node, PortState};
@@ -80,7 +81,7 @@ impl Subnet {
         }
         if !changes.nodes.is_empty() || !changes.links.is_empty() || info != self.info {
             let shared_lids = self.reach.sharing_lids.len();
-            self.reach = Reach::of(self);
+            self.reach = Arc::new(Reach::of(self));
             changes.contradicted |= self.reach.sharing_lids.len() > shared_lids;
         }
         changes

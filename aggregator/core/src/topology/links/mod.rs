@@ -12,6 +12,7 @@ mod tiers;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use ibscope_common::mad::DirectedPath;
 use ibscope_common::topology::{Node, NodeKind, Port, PortState, Topology};
@@ -23,7 +24,7 @@ pub use rate_periods::RatePeriods;
 use reach::Reach;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Duplicate, LinkId, MonotonicTime, Now, link_id};
+use crate::model::{CopyOnWrite, Duplicate, LinkId, MonotonicTime, Now, link_id};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Link {
@@ -68,31 +69,37 @@ pub struct SubnetInfo {
     pub duplicates: Vec<Duplicate>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Subnet {
     /// Each port as last read. Its `peer` is not set: `links` has that.
-    topology: Topology,
-    links: BTreeMap<LinkId, Link>,
+    topology: CopyOnWrite<Topology>,
+    links: CopyOnWrite<BTreeMap<LinkId, Link>>,
     info: SubnetInfo,
     /// The other end of each port's present link, up or down.
-    peers: HashMap<PortId, PortId>,
+    peers: CopyOnWrite<HashMap<PortId, PortId>>,
     /// Ports that have a link, but whose peer does not answer SMPs.
     silent_peers: BTreeSet<PortId>,
     /// Nodes that did not answer about all their ports when last asked.
     incomplete: BTreeSet<Guid>,
     /// The start of the survey that last read each port, so that a slower one cannot undo it.
-    read_in: HashMap<PortId, MonotonicTime>,
-    reach: Reach,
+    read_in: CopyOnWrite<HashMap<PortId, MonotonicTime>>,
+    reach: Arc<Reach>,
     /// The port GUID at each IPoIB address that this host has talked to.
-    pub neighbours: HashMap<IpAddr, Guid>,
+    pub neighbours: CopyOnWrite<HashMap<IpAddr, Guid>>,
 }
 
 impl Subnet {
     pub fn restore(nodes: BTreeMap<Guid, Node>, links: BTreeMap<LinkId, Link>, info: SubnetInfo) -> Self {
         let present = links.iter().filter(|(_, link)| !link.retired);
-        let peers = present.flat_map(|(&[one, other], _)| [(one, other), (other, one)]).collect();
-        let mut subnet = Self { topology: Topology { nodes }, links, info, peers, ..Self::default() };
-        subnet.reach = Reach::of(&subnet);
+        let peers: HashMap<_, _> = present.flat_map(|(&[one, other], _)| [(one, other), (other, one)]).collect();
+        let mut subnet = Self {
+            topology: Topology { nodes }.into(),
+            links: links.into(),
+            info,
+            peers: peers.into(),
+            ..Self::default()
+        };
+        subnet.reach = Arc::new(Reach::of(&subnet));
         subnet
     }
 
@@ -276,7 +283,7 @@ impl Subnet {
                 self.silent_peers.remove(end);
             }
         }
-        self.reach = Reach::of(self);
+        self.reach = Arc::new(Reach::of(self));
         (gone, there)
     }
 

@@ -62,7 +62,7 @@ impl Reach {
                 .filter(is_unusual)
                 .map(|(&id, _)| id)
                 .collect(),
-            hints: Arc::new(Hints { peers: subnet.peers.clone(), switches }),
+            hints: Arc::new(Hints { peers: HashMap::clone(&subnet.peers), switches }),
             paths,
             duplicate_lids,
             sharing_lids,
