@@ -14,5 +14,6 @@ mod on_demand;
 mod outages;
 mod replay;
 mod rig;
+mod storing;
 mod symptoms;
 mod traps;

@@ -231,13 +231,17 @@ impl Rig {
         let commit = self.monitor.begin_commit(false, self.now());
         self.events.extend(commit.events);
         self.samples.iter_mut().for_each(|samples| samples.extend_from_slice(&commit.samples));
-        for Record { key, value } in commit.records {
+        self.apply(commit.records);
+        self.monitor.committed(self.now());
+    }
+
+    pub fn apply(&mut self, records: Vec<Record>) {
+        for Record { key, value } in records {
             match value {
                 Some(value) => self.records.insert(key, value),
                 None => self.records.remove(&key),
             };
         }
-        self.monitor.committed(self.now());
     }
 
     pub fn start_agent(&mut self, name: &str, port: PortId, boot: u128, access: Access) {

@@ -39,8 +39,12 @@ impl RecordWriter {
 
     /// The keys that are to be written. They are no longer unsaved then.
     pub fn wanted<K: Ord>(&self, all: impl Iterator<Item = K>, unsaved: &mut BTreeSet<K>) -> BTreeSet<K> {
-        let unsaved = mem::take(unsaved);
-        if self.is_whole { all.collect() } else { unsaved }
+        // Even the whole state needs its deletions: the head may hold an earlier try, whose sync failed.
+        let mut keys = mem::take(unsaved);
+        if self.is_whole {
+            keys.extend(all);
+        }
+        keys
     }
 
     pub fn progress(&mut self, progress: Progress) {

@@ -121,13 +121,12 @@ impl CommitQueue {
     }
 
     /// Makes the next commit of all that is waiting, and of the new `records` and `events`.
-    pub fn begin(&mut self, records: Vec<Record>, is_whole: bool, events: Vec<Event>, now: MonotonicTime) -> Commit {
+    pub fn begin(&mut self, records: Vec<Record>, events: Vec<Event>, now: MonotonicTime) -> Commit {
         self.begun = Some(now);
         self.after_begun = mem::take(&mut self.after_next);
         self.after_begun.last_event = events.last().map_or(0, |event| event.id);
         self.is_urgent = false;
-        let failed = mem::take(&mut self.failed_records);
-        let records = if is_whole { records } else { latest_of(failed, records) };
+        let records = latest_of(mem::take(&mut self.failed_records), records);
         Commit { records, samples: mem::take(&mut self.samples), events }
     }
 
@@ -175,11 +174,11 @@ mod tests {
             let port = PortId::new(Guid(1), (number % 7) as u8);
             queue.add_sample(Sample { end: number as i64, increments, ..Sample::empty(port) });
             if number % 100_000 == 0 {
-                let commit = queue.begin(Vec::new(), false, Vec::new(), MonotonicTime(0));
+                let commit = queue.begin(Vec::new(), Vec::new(), MonotonicTime(0));
                 queue.failed(commit);
             }
         }
-        let kept = queue.begin(Vec::new(), false, Vec::new(), MonotonicTime(0)).samples;
+        let kept = queue.begin(Vec::new(), Vec::new(), MonotonicTime(0)).samples;
         let errors: u64 = kept.iter().filter_map(|sample| sample.increments.get(Counter::RcvErrors)).sum();
         assert!(kept.len() <= MAX_UNSAVED_SAMPLES && errors == 2 * MAX_UNSAVED_SAMPLES as u64);
     }

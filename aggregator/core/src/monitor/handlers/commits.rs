@@ -48,7 +48,7 @@ impl Monitor {
         self.diagnosis.save(&mut records);
         self.event_log.save(&mut records);
         self.port_control.save(&mut records);
-        self.commits.begin(records.finish(), is_whole, self.event_log.unsaved().cloned().collect(), now.monotonic)
+        self.commits.begin(records.finish(), self.event_log.unsaved().cloned().collect(), now.monotonic)
     }
 
     /// The next commit holds all that this one did.
