@@ -72,6 +72,11 @@ impl Inventory {
         changes
     }
 
+    /// Returns whether more ports now share a LID.
+    pub fn update_reach(&mut self) -> bool {
+        self.subnet.update_reach()
+    }
+
     /// Returns the links that were retired, and those whose present rate was accepted.
     pub fn forget(&mut self, selection: &Selection, now: Now) -> (Vec<LinkId>, Vec<LinkId>) {
         let (retired, accepted) = self.subnet.forget(|port| selection.contains(port), now);

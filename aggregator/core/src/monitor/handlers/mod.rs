@@ -50,6 +50,7 @@ impl Monitor {
 
     /// Starts whatever has come due, and returns all that is to be done.
     pub fn act(&mut self, now: Now) -> Vec<Action> {
+        self.update_reach();
         if self.inventory.take_naming_turn(now.monotonic) {
             self.refresh_names();
         }

@@ -18,6 +18,7 @@ const MAX_ENDS_OF_AN_EVENT: usize = 64;
 
 impl Monitor {
     pub(super) fn requested(&mut self, id: RequestId, request: Request, now: Now) {
+        self.update_reach();
         let result = match request {
             Request::Forget(selectors) => self.forget(&selectors, now).map(Reply::Forgotten),
             Request::AddSilence(asked) => self.add_silence(asked, now).map(Reply::Silence),

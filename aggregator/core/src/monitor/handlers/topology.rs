@@ -19,7 +19,10 @@ impl Monitor {
         self.discovery.rescan_ended(target);
         match found {
             Some(found) => self.merge(found, now),
-            None => self.discovery.rescan_failed(self.inventory.subnet(), target),
+            None => {
+                self.update_reach();
+                self.discovery.rescan_failed(self.inventory.subnet(), target);
+            }
         }
     }
 
@@ -47,6 +50,14 @@ impl Monitor {
                     self.counters.read_again(subnet, PortId::new(lid_port.guid, number));
                 }
             }
+        }
+    }
+
+    /// A switch that fails brings a rescan of each neighbour, so the paths are made once for all the
+    /// inputs of a step, and earlier only for what decides by them.
+    pub(super) fn update_reach(&mut self) {
+        if self.inventory.update_reach() {
+            self.discovery.suspect_lids();
         }
     }
 
@@ -93,5 +104,48 @@ impl Monitor {
     pub(super) fn record_link_event(&mut self, kind: EventKind, link: LinkId, what: &str, now: Now) {
         let ends = self.switch_first(link);
         self.record_event(kind, &ends, format!("The link between {} {what}", self.names().joined(&ends)), now);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use ibscope_common::topology::PortState;
+    use ibscope_common::wire::BootId;
+
+    use super::*;
+    use crate::fixtures::{at, discovery, host, leaf, policy, port_down};
+    use crate::model::Hints;
+
+    /// The hints are made with the paths, so new ones show that the paths are new.
+    fn discovered() -> (Monitor, Arc<Hints>) {
+        let mut monitor = Monitor::new(policy(), BootId(1));
+        monitor.discovered(Ok(discovery()), at(0));
+        monitor.act(at(0));
+        let hints = monitor.subnet().hints();
+        (monitor, hints)
+    }
+
+    #[test]
+    fn the_paths_are_rebuilt_once_for_all_the_rescans_of_a_step() {
+        let (mut monitor, before) = discovered();
+        for port in [leaf(2, 1), leaf(2, 2)] {
+            monitor.merge(port_down(port, PortState::Down, at(1)), at(1));
+        }
+        assert!(Arc::ptr_eq(&before, &monitor.subnet().hints()));
+        monitor.act(at(1));
+        assert_eq!([2, 3, 4].map(|number| monitor.subnet().is_reachable(host(number))), [true, false, false]);
+    }
+
+    #[test]
+    fn a_new_description_changes_the_name_and_rebuilds_no_path() {
+        let (mut monitor, before) = discovered();
+        let mut renamed = discovery();
+        renamed.topology.nodes.entry(host(3).guid).and_modify(|node| node.description = b"gpu3 mlx5_0".to_vec());
+        monitor.discovered(Ok(renamed), at(1));
+        monitor.act(at(1));
+        assert_eq!(monitor.names().end(host(3)).name, "gpu3 mlx5_0");
+        assert!(Arc::ptr_eq(&before, &monitor.subnet().hints()));
     }
 }

@@ -31,6 +31,7 @@ pub struct Changes {
 }
 
 impl Subnet {
+    /// After a rescan, the paths and all that follows from them are as before until `update_reach`.
     pub fn merge(&mut self, mut discovery: DiscoveryResult, now: Now) -> Changes {
         let started = now.monotonic_at(discovery.started);
         let contradicted = self.drop_possible_twins(&mut discovery) || discovery.found_a_switch;
@@ -79,12 +80,23 @@ impl Subnet {
             Some(origin) => self.info = SubnetInfo { origin: Some(origin), duplicates: discovery.duplicates },
             None => changes.contradicted |= !discovery.duplicates.is_empty(),
         }
-        if !changes.nodes.is_empty() || !changes.links.is_empty() || info != self.info {
-            let shared_lids = self.reach.sharing_lids.len();
-            self.reach = Arc::new(Reach::of(self));
-            changes.contradicted |= self.reach.sharing_lids.len() > shared_lids;
+        self.is_reach_stale |= !changes.links.is_empty() || info != self.info;
+        if discovery.origin.is_some() {
+            changes.contradicted |= self.update_reach();
         }
         changes
+    }
+
+    /// Takes in what has changed, which costs a walk of the whole subnet. Returns whether more ports
+    /// now share a LID.
+    pub fn update_reach(&mut self) -> bool {
+        if !self.is_reach_stale {
+            return false;
+        }
+        let shared_lids = self.reach.sharing_lids.len();
+        self.reach = Arc::new(Reach::of(self));
+        self.is_reach_stale = false;
+        self.reach.sharing_lids.len() > shared_lids
     }
 
     /// A port that turns up while its known link is still thought to be up has either moved, or is
@@ -138,6 +150,9 @@ impl Subnet {
             }
         }
         changes.renamed |= self.node(guid).is_none_or(|known| known.description != node.description);
+        self.is_reach_stale |= self.node(guid).is_none_or(|known| {
+            (known.kind, known.port_count, &known.ports) != (node.kind, node.port_count, &node.ports)
+        });
         self.topology.nodes.insert(guid, node);
         changes.nodes.insert(guid);
     }

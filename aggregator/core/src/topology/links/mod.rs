@@ -84,6 +84,8 @@ pub struct Subnet {
     /// The start of the survey that last read each port, so that a slower one cannot undo it.
     read_in: CopyOnWrite<HashMap<PortId, MonotonicTime>>,
     reach: Arc<Reach>,
+    /// A rescan has changed something since `reach` was made.
+    is_reach_stale: bool,
     /// The port GUID at each IPoIB address that this host has talked to.
     pub neighbours: CopyOnWrite<HashMap<IpAddr, Guid>>,
 }
