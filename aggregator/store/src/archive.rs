@@ -26,6 +26,14 @@ pub struct Retention {
     pub max_bytes: Option<u64>,
 }
 
+impl Retention {
+    /// How long anything may stay. Only whole Dbs are deleted, and one holds up to a month.
+    pub fn longest(self) -> Duration {
+        const MONTH: Duration = Duration::from_secs(31 * 86_400);
+        self.samples.max(self.rollups).max(self.events).saturating_add(MONTH)
+    }
+}
+
 pub struct Archive {
     pub(super) path: PathBuf,
     pub(super) retention: Retention,

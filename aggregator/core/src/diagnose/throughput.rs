@@ -99,6 +99,12 @@ impl Throughput {
         }
     }
 
+    pub fn remove_node(&mut self, node: Guid) {
+        self.ports.remove_node(node);
+        self.near_a_limit.retain(|port, _| port.guid != node);
+        self.tick_lengths.remove(&node);
+    }
+
     /// `tick` is as PortSamplesControl gives it.
     pub fn set_tick(&mut self, switch: Guid, tick: u8) {
         self.tick_lengths.insert(switch, u32::from(tick) + 1);

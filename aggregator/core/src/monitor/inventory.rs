@@ -85,6 +85,13 @@ impl Inventory {
         (retired, accepted)
     }
 
+    pub fn remove_nodes(&mut self, nodes: &BTreeSet<Guid>) {
+        let links = self.subnet.remove_nodes(nodes);
+        self.unsaved_links.extend(links);
+        self.unsaved_nodes.extend(nodes);
+        self.naming.is_stale = true;
+    }
+
     pub fn forget_best_rate(&mut self, link: LinkId) {
         self.subnet.forget_best_rate(link);
         self.unsaved_links.insert(link);

@@ -20,6 +20,8 @@ pub struct Policy {
     pub discover_every: Duration,
     pub swept_kinds: Vec<NodeKind>,
     pub clears: bool,
+    /// How long a node is kept once all its links are retired. `None` for ever.
+    pub keep_retired: Option<Duration>,
     pub mad_retries: u32,
     /// For a scan, which has totals and no rates.
     pub one_pass: bool,

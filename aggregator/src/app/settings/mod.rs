@@ -186,6 +186,7 @@ impl Settings {
             discover_every: self.discover_every,
             swept_kinds: self.sweep.clone(),
             clears: self.clear == Clear::Auto,
+            keep_retired: Some(self.retention().longest()),
             plan: self.plan.as_deref().map(|path| read_cabling(path, &name_map)).transpose()?.map(Arc::new),
             name_map,
             mad_retries: self.mad_retries,

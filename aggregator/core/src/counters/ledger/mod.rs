@@ -102,6 +102,10 @@ impl Ledger {
         self.all_totals.of_node(node).map(|(number, port_totals)| (number, port_totals.as_ref()))
     }
 
+    pub fn remove_node(&mut self, node: Guid) {
+        self.all_totals.remove_node(node);
+    }
+
     pub fn restore(&mut self, port: PortId, port_totals: Box<PortTotals>) {
         self.all_totals.get_or_insert_with(port, || port_totals);
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use ibscope_common::counter::Values;
 use ibscope_common::mad::perf::FecBlocks;
-use ibscope_common::{PortId, Speed};
+use ibscope_common::{Guid, PortId, Speed};
 
 use super::Counters;
 use crate::diagnose::PHYSICAL;
@@ -23,6 +23,12 @@ pub struct Fec {
     is_reading: bool,
     next_of_all: MonotonicTime,
     blocks: PortMap<(FecBlocks, MonotonicTime)>,
+}
+
+impl Fec {
+    pub fn remove_node(&mut self, node: Guid) {
+        self.blocks.remove_node(node);
+    }
 }
 
 /// The blocks that a port has counted since its last reading. A count that fell was reset, and is `None`.

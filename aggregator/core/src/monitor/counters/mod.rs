@@ -143,6 +143,13 @@ impl Counters {
         self.sweeps.stored_after = now.uptime.saturating_sub(started);
     }
 
+    pub fn remove_node(&mut self, node: Guid) {
+        self.ledger.remove_node(node);
+        self.throughput.remove_node(node);
+        self.fec.remove_node(node);
+        self.unsaved_nodes.insert(node);
+    }
+
     pub fn has_unsaved(&self) -> bool {
         !self.unsaved_nodes.is_empty()
     }

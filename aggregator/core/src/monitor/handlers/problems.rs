@@ -63,6 +63,7 @@ impl Monitor {
         if self.diagnosis.tidy_if_due(&self.policy.rules, now.monotonic) {
             self.port_control.expire(now.monotonic);
             self.event_log.expire_silences(now.wall);
+            self.remove_long_retired_nodes(now);
         }
         let sees_fabric = self.counters.sweeps().count > 0 && self.discovery.status().fabric_error.is_none();
         if sees_fabric {

@@ -61,6 +61,23 @@ impl Monitor {
         }
     }
 
+    /// The whole state is written every hour, so what is gone for good must leave it.
+    pub(super) fn remove_long_retired_nodes(&mut self, now: Now) {
+        let Some(time) = self.policy.keep_retired else { return };
+        let nodes = self.subnet().long_retired_nodes(time, now);
+        if nodes.is_empty() {
+            return;
+        }
+        self.inventory.remove_nodes(&nodes);
+        self.update_reach();
+        for node in nodes {
+            tracing::info!("dropped {}, of which no history is left", self.names().end(PortId::new(node, 0)));
+            self.counters.remove_node(node);
+            self.port_control.remove_node(node);
+            self.connections.release(node);
+        }
+    }
+
     fn merge(&mut self, found: DiscoveryResult, now: Now) {
         let is_first = self.subnet().links().is_empty();
         let is_whole = found.origin.is_some();

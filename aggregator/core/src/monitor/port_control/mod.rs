@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use foldhash::HashMap;
-use ibscope_common::PortId;
 use ibscope_common::mad::port_change::PortChange;
+use ibscope_common::{Guid, PortId};
 
 use self::resets::PendingResets;
 use super::request::RequestId;
@@ -67,6 +67,16 @@ impl PortControl {
 
     pub fn expire(&mut self, now: MonotonicTime) {
         self.sent.retain(|_, &mut at| now.since(at) < RETRAINING);
+    }
+
+    pub fn remove_node(&mut self, node: Guid) {
+        let ports = PortId::new(node, 0)..=PortId::new(node, u8::MAX);
+        for (port, _) in self.disabled.extract_if(ports.clone(), |_, _| true) {
+            self.unsaved_disabled.insert(port);
+        }
+        for (port, _) in self.last_resets.extract_if(ports, |_, _| true) {
+            self.unsaved_resets.insert(port);
+        }
     }
 
     pub fn has_unsaved(&self) -> bool {

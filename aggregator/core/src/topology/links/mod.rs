@@ -3,6 +3,7 @@
 //! It does no I/O, and takes time as an argument.
 
 mod cuts;
+mod expiry;
 mod merge;
 mod past;
 mod rate_periods;
