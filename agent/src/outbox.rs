@@ -34,6 +34,7 @@ struct Outbox {
     boot: BootId,
     offset: Option<ClockOffset>,
     dropped: u64,
+    has_thinned: bool,
     cut_off: bool,
     /// The boot of the newest entry, and its readings.
     newest: (BootId, Vec<PortReading>),
@@ -88,9 +89,10 @@ impl Outbox {
         if self.entries.len() == before {
             self.entries.pop_front();
         }
-        if self.dropped == 0 {
+        if !self.has_thinned {
             tracing::warn!("the spool is full, so the oldest samples are being thinned out");
         }
+        self.has_thinned = true;
         self.dropped += (before - self.entries.len()) as u64;
         self.bytes = self.entries.iter().map(|entry| entry.bytes.len()).sum();
     }
@@ -133,15 +135,25 @@ impl SharedOutbox {
             boot,
             offset: None,
             dropped: 0,
+            has_thinned: false,
             cut_off: false,
             newest: (boot, Vec::new()),
             states: None,
         };
-        for batch in spool.load()?.iter().filter_map(|bytes| decode(bytes)) {
+        let mut unreadable = 0;
+        for bytes in spool.load()? {
+            let Some(batch) = decode(&bytes) else {
+                unreadable += 1;
+                continue;
+            };
             if batch.boot == boot {
                 outbox.offset = batch.offset.or(outbox.offset);
             }
             outbox.add(&batch);
+        }
+        if unreadable > 0 {
+            tracing::warn!("{unreadable} of the batches in the spool cannot be read, and are dropped");
+            outbox.dropped += unreadable;
         }
         if !outbox.entries.is_empty() {
             tracing::info!("{} batches from an earlier run are waiting", outbox.entries.len());
@@ -292,5 +304,15 @@ mod tests {
         assert_eq!(lock(&outbox.outbox).dropped, 200 - kept.len() as u64);
         assert!(lock(&outbox.outbox).bytes <= 1_000);
         assert_eq!(waiting(&open(folder.path(), 1, 1 << 20)), waiting(&outbox));
+    }
+
+    #[test]
+    fn a_spooled_batch_that_cannot_be_read_is_counted_as_dropped() {
+        let folder = tempfile::tempdir().unwrap();
+        let spool = || Spool::new(folder.path().join("spool"));
+        spool().append(&[b"no batch".to_vec(), b"nor this".to_vec()]).unwrap();
+        let outbox = SharedOutbox::open(spool(), BootId(1), 1 << 20).unwrap();
+        outbox.push(None, Vec::new());
+        assert_eq!(futures_util::FutureExt::now_or_never(outbox.next(0)).unwrap().1.dropped, 2);
     }
 }

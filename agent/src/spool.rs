@@ -5,9 +5,10 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
-use ibscope_common::wire;
 
 const MAGIC: &[u8] = b"ibscope spool\n";
+/// The spool's own. Its records are batches, which are the same in every version of the wire protocol.
+const VERSION: u16 = 1;
 
 pub struct Spool {
     path: PathBuf,
@@ -34,7 +35,7 @@ impl Spool {
         let (version, mut rest) =
             header.with_context(|| format!("{shown} is not a spool of ibscope-agent; move it away"))?;
         ensure!(
-            u16::from_be_bytes(*version) <= wire::VERSION,
+            u16::from_be_bytes(*version) <= VERSION,
             "{shown} was written by a newer ibscope-agent; run that one, or move the file away"
         );
         let mut records = Vec::new();
@@ -66,7 +67,7 @@ impl Spool {
             self.remove();
             return Ok(());
         }
-        let bytes = [MAGIC, &wire::VERSION.to_be_bytes(), &framed(records)].concat();
+        let bytes = [MAGIC, &VERSION.to_be_bytes(), &framed(records)].concat();
         let draft = self.path.with_extension("draft");
         let written = fs::create_dir_all(self.path.parent().unwrap_or(&self.path)).and_then(|()| {
             let mut file = File::create(&draft)?;

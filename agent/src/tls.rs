@@ -15,7 +15,9 @@ pub struct Tls {
 
 impl Tls {
     pub fn new(credentials: Credentials) -> anyhow::Result<Self> {
-        let mut config = quinn::ClientConfig::new(Arc::new(QuicClientConfig::try_from(credentials.client_config()?)?));
+        let mut tls = credentials.client_config()?;
+        tls.alpn_protocols = wire::Protocol::alpn_names();
+        let mut config = quinn::ClientConfig::new(Arc::new(QuicClientConfig::try_from(tls)?));
         config.transport_config(wire::transport_config(0));
         credentials.exposure().into_iter().for_each(|warning| tracing::warn!("{warning}"));
         Ok(Self { credentials, config, last_failure: String::new() })

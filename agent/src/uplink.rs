@@ -9,7 +9,7 @@ use anyhow::{Context, anyhow, bail};
 use ibscope_certs::Credentials;
 use ibscope_common::text::printable;
 use ibscope_common::uptime;
-use ibscope_common::wire::{self, AgentMessage, AggregatorMessage, Close};
+use ibscope_common::wire::{self, AgentMessage, AggregatorMessage, Close, Framing, Protocol};
 use quinn::{Connection, ConnectionError, Endpoint, RecvStream, SendStream};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -123,8 +123,10 @@ impl Uplink {
     /// Ends by failing, or for the aggregator to be shown a new certificate.
     async fn converse(&mut self, connection: &Connection) -> anyhow::Result<()> {
         let (mut send, mut receive) = connection.open_bi().await?;
-        send.write_all(&[&wire::VERSION.to_be_bytes()[..], &wire::frame(&self.hello)].concat()).await?;
-        let first = timeout(WELCOME_TIMEOUT, wire::read_message(&mut receive)).await.context("no welcome came")??;
+        let protocol = Protocol::of(connection);
+        let mut framing = Framing::new(protocol);
+        send.write_all(&[&protocol.version().to_be_bytes()[..], &framing.frame(&self.hello)].concat()).await?;
+        let first = timeout(WELCOME_TIMEOUT, framing.read_first(&mut receive)).await.context("no welcome came")??;
         let AggregatorMessage::Welcome { interval, clock } = first else { bail!("its first message was no welcome") };
         let interval = interval.clamp(FASTEST_INTERVAL, SLOWEST_INTERVAL);
         self.outbox.set_clock(clock, uptime());
@@ -132,14 +134,18 @@ impl Uplink {
         self.longest_backoff = interval.clamp(Duration::from_secs(1), Duration::from_secs(30));
         self.last_failure.clear();
         self.command(Command::Connected { interval });
-        tracing::info!("connected to {}; sampling every {interval:?}", self.aggregator);
+        tracing::info!(
+            "connected to {}; sampling every {interval:?}; protocol version {}",
+            self.aggregator,
+            protocol.version()
+        );
         tokio::select! {
-            ended = self.send_batches(&mut send) => ended,
-            ended = self.obey(&mut receive) => ended,
+            ended = self.send_batches(&framing, &mut send) => ended,
+            ended = self.obey(&framing, &mut receive) => ended,
         }
     }
 
-    async fn send_batches(&self, send: &mut SendStream) -> anyhow::Result<()> {
+    async fn send_batches(&self, framing: &Framing<AgentMessage>, send: &mut SendStream) -> anyhow::Result<()> {
         let (mut place, mut said_goodbye) = (0, false);
         loop {
             let message = tokio::select! {
@@ -155,14 +161,14 @@ impl Uplink {
                     AgentMessage::Batch { sent: uptime(), offset, batch }
                 }
             };
-            send.write_all(&wire::frame(&message)).await?;
+            send.write_all(&framing.frame(&message)).await?;
         }
     }
 
-    async fn obey(&self, receive: &mut RecvStream) -> anyhow::Result<()> {
+    async fn obey(&self, framing: &Framing<AgentMessage>, receive: &mut RecvStream) -> anyhow::Result<()> {
         let mut next_look = uptime();
         loop {
-            match wire::read_message(receive).await? {
+            match framing.read(receive).await? {
                 AggregatorMessage::Stored { batch, clock } => {
                     self.outbox.set_clock(clock, uptime());
                     self.outbox.acknowledge(batch);

@@ -12,6 +12,7 @@ use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use crate::files::{self, AGGREGATOR_NAME, CA_CERTIFICATE, CERTIFICATE, KEY, REVOCATIONS, about, sections};
 use crate::{Error, Identity};
 
+/// Version 1 of the wire protocol. A daemon that speaks later ones offers those too.
 const ALPN: &[u8] = b"ibscope";
 
 /// What a daemon's folder holds.

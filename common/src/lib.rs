@@ -3,6 +3,7 @@
 pub mod codec;
 pub mod counter;
 pub mod daemon;
+pub mod envelope;
 mod ids;
 mod logging;
 pub mod mad;

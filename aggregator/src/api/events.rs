@@ -24,18 +24,18 @@ pub fn events(shared: &Shared, parameters: &Parameters) -> Result<Vec<Event>, Fa
     let selection = monitor.select(&parameters.all("select"))?;
     let wanted = |event: &Event| {
         event.id < before
+            && parameters.known_kinds.can_read(event)
             && event.time.as_millisecond() <= window.until
             && (kinds.is_empty() || kinds.contains(&event.kind))
             && selection.concerns(event.involved())
     };
     let (limit, oldest) = (parameters.limit(USUAL_EVENTS, MAX_EVENTS)?, after.is_some());
     let query = EventQuery { after: after.unwrap_or(0), since: window.start(), limit, oldest, wanted: &wanted };
-    if let Some(recent) = monitor.event_log().all_after(query.after) {
-        return Ok(query.among(recent));
-    }
-    let unsaved = monitor.event_log().unsaved().cloned().collect();
-    drop(monitor);
-    Ok(shared.archive.events(&query, unsaved)?)
+    let found = match monitor.event_log().all_after(query.after) {
+        Some(recent) => query.among(recent),
+        None => shared.archive.events(&query, monitor.event_log().unsaved().cloned().collect())?,
+    };
+    Ok(parameters.known_kinds.show_events(found))
 }
 
 /// With `wait`, the answer is held back until there is an event or the time is up.

@@ -157,11 +157,14 @@ pub fn history(shared: &Shared, parameters: &Parameters) -> Result<History, Fail
 
     let usage = shared.archive.with_quarantine(|| gather(shared, &subjects, grid, longest))?;
     let concerns = |event: &Event, id: &LinkId| event.involved().any(|end| is_of_link(end.id(), event.kind, id));
-    let wanted =
-        |event: &Event| event.time <= at(grid.window.until) && subjects.links.iter().any(|id| concerns(event, id));
+    let wanted = |event: &Event| {
+        parameters.known_kinds.can_read(event)
+            && event.time <= at(grid.window.until)
+            && subjects.links.iter().any(|id| concerns(event, id))
+    };
     let query =
         EventQuery { after: 0, since: Some(at(grid.window.since)), limit: MAX_EVENTS, oldest: false, wanted: &wanted };
-    let events = shared.archive.events(&query, unsaved)?;
+    let events = parameters.known_kinds.show_events(shared.archive.events(&query, unsaved)?);
     let links = described.into_iter().map(|(id, ends, rate, retired, viewpoint)| {
         let (whole, steps) = &usage[&id];
         LinkHistory {

@@ -21,6 +21,8 @@ mod openapi;
 mod operating;
 mod parameters;
 pub mod problems;
+mod received;
+mod released_client;
 pub mod route;
 mod server;
 mod shape;
@@ -34,6 +36,7 @@ mod usage;
 
 pub use budget::Budget;
 pub use parameters::{Answer, Failure, Parameters, bad_request};
+pub use received::Received;
 pub use server::{read_only, serve};
 
 const PREFIX: &str = "/api/v1";

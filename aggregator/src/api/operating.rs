@@ -7,6 +7,7 @@ use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use ibscope_core::alerts::Silence;
 use ibscope_core::monitor::{Forgotten, Reply, Request};
+use serde_json::{Value, json};
 
 use super::{Answer, Budget, Failure, Parameters, bad_request};
 use crate::daemon::{Shared, notify};
@@ -23,7 +24,15 @@ pub fn silences(shared: &Shared, _: &Parameters) -> Result<Vec<Silence>, Failure
 }
 
 pub fn add_silence(shared: &Shared, parameters: &Parameters) -> Result<Silence, Failure> {
-    change_silences(shared, Request::AddSilence(serde_json::from_slice(&parameters.body).map_err(bad_request)?))
+    let asked: Value = serde_json::from_slice(&parameters.body).map_err(bad_request)?;
+    // A client takes any field from a later aggregator, but one that is sent here may be a typo.
+    let known = json!(Silence::default());
+    if let Some(name) =
+        asked.as_object().into_iter().flat_map(|fields| fields.keys()).find(|name| known.get(name).is_none())
+    {
+        return Err(bad_request(format!("unknown field {name:?}; a silence has select, kinds, reason and until")));
+    }
+    change_silences(shared, Request::AddSilence(serde_json::from_value(asked).map_err(bad_request)?))
 }
 
 pub fn end_silence(shared: &Shared, parameters: &Parameters) -> Result<Silence, Failure> {

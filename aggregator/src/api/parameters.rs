@@ -15,6 +15,7 @@ use ibscope_store::{StoreError, Window};
 
 use super::ErrorBody;
 use super::caller::Caller;
+use super::released_client::KnownKinds;
 use crate::daemon::Stopping;
 
 pub type Answer = Result<Response, Failure>;
@@ -71,6 +72,7 @@ impl From<StoreError> for Failure {
 pub struct Parameters {
     pub pairs: Vec<(String, String)>,
     pub caller: Caller,
+    pub known_kinds: KnownKinds,
     pub body: Bytes,
 }
 

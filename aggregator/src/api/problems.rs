@@ -67,7 +67,7 @@ fn find(shared: &Shared, parameters: &Parameters, selection: &Selection) -> Resu
     let monitor = shared.monitor();
     let is_wanted = |problem: &Problem| {
         window.is_none_or(|window| problem.since.as_millisecond() <= window.until)
-            && (kinds.is_empty() || kinds.contains(&problem.kind))
+            && (kinds.is_empty() || kinds.contains(&parameters.known_kinds.shown_kind(problem)))
             && selection.concerns(problem.involved())
     };
     let mut problems: Vec<Problem> =
@@ -84,5 +84,5 @@ fn find(shared: &Shared, parameters: &Parameters, selection: &Selection) -> Resu
         let resolved = shared.archive.events(&query, unsaved)?;
         problems.extend(resolved.into_iter().rev().filter_map(|event| Some(*event.problem?)));
     }
-    Ok(problems)
+    Ok(problems.into_iter().map(|problem| parameters.known_kinds.show_problem(problem)).collect())
 }

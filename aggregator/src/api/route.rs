@@ -114,7 +114,7 @@ pub fn route(shared: &Shared, parameters: &Parameters) -> Result<Route, Failure>
             problems: problems
                 .iter()
                 .filter(|problem| problem.ends.iter().any(is_here))
-                .map(|&problem| problem.clone())
+                .map(|&problem| parameters.known_kinds.show_problem(problem.clone()))
                 .collect(),
         }
     };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::body::Bytes;
 use axum::extract::{ConnectInfo, RawPathParams, State};
-use axum::http::{Extensions, HeaderValue, StatusCode, Uri};
+use axum::http::{Extensions, HeaderMap, HeaderValue, StatusCode, Uri};
 use axum::response::Response;
 use axum::routing::{MethodFilter, get, on};
 use axum::{Json, Router, middleware};
@@ -12,6 +12,7 @@ use tokio::net::UnixListener;
 
 use super::caller::Caller;
 use super::catalogue::Operation;
+use super::released_client::KnownKinds;
 use super::{Budget, Failure, PREFIX, Parameters, SIMULATED_HEADER, bad_request, catalogue, health, openapi};
 use crate::daemon::Shared;
 
@@ -32,13 +33,19 @@ fn router(shared: Arc<Shared>, budget: &Budget, mut router: Router<Arc<Shared>>,
     for operation in catalogue::all() {
         let Ok(method) = MethodFilter::try_from(operation.method.clone()) else { continue };
         let (path, operation, budget) = (format!("{PREFIX}{}", operation.path), Arc::new(operation), budget.clone());
-        let handle = async move |State(shared), uri: Uri, path: RawPathParams, extensions: Extensions, body: Bytes| {
+        let handle = async move |State(shared),
+                                 uri: Uri,
+                                 path: RawPathParams,
+                                 extensions: Extensions,
+                                 headers: HeaderMap,
+                                 body: Bytes| {
             if operation.needs_socket && !is_socket {
                 let cause = "that works only on the aggregator's Unix socket: HTTP is read-only";
                 return Err(Failure(StatusCode::FORBIDDEN, cause.to_owned()));
             }
             let caller = extensions.get().map(|&ConnectInfo(caller)| caller).unwrap_or_default();
-            let parameters = Parameters { caller, body, ..Parameters::of(&uri)? };
+            let parameters =
+                Parameters { caller, known_kinds: KnownKinds::of(&headers), body, ..Parameters::of(&uri)? };
             let parameters = path.iter().fold(parameters, |all, (name, value)| all.with(name, value));
             check(&operation, &parameters)?;
             (operation.handler)(shared, parameters, budget).await

@@ -144,8 +144,10 @@ pub fn show(shared: &Shared, parameters: &Parameters) -> Result<Shown, Failure> 
     let monitor = shared.monitor();
     let selection = monitor.select(&selectors)?;
     let problems = monitor.problems().ranked().into_iter().filter(|problem| selection.concerns(problem.involved()));
-    let mut shown =
-        Shown { problems: problems.cloned().collect(), nodes: nodes(&monitor, selection.named(), shared.clock.now()) };
+    let mut shown = Shown {
+        problems: problems.map(|problem| parameters.known_kinds.show_problem(problem.clone())).collect(),
+        nodes: nodes(&monitor, selection.named(), shared.clock.now()),
+    };
     let ports = shown.nodes.iter_mut().flat_map(|node| &mut node.ports);
     let ends: Vec<&mut PortDetail> =
         ports.flat_map(|port| [Some(&mut port.own), port.peer.as_mut()]).flatten().collect();

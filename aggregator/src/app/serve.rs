@@ -168,8 +168,12 @@ impl Aggregator {
         if let Some(endpoint) = agents {
             let _ = tokio::time::timeout(Duration::from_secs(1), endpoint.wait_idle()).await;
         }
+        let store = polled.and(store).map_err(|error| anyhow!("the aggregator failed: {error}"))??;
+        if let Err(error) = spawn_blocking(move || store.prepare_for_rollback()).await? {
+            tracing::warn!("a rollback to 0.1.0 would now lose the newest of what it cannot read: {error}");
+        }
         tracing::info!("stopped");
-        polled.and(store).map_err(|error| anyhow!("the aggregator failed: {error}"))?.map(drop)
+        Ok(())
     }
 }
 

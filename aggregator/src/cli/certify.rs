@@ -2,6 +2,7 @@ use ibscope_core::model::{counted, scaled, time, word};
 use jiff::Timestamp;
 
 use super::{Selectors, Verdict};
+use crate::api::Received;
 use crate::api::certify::{Certification, Grade, GradedLink};
 use crate::api::client::Client;
 use crate::text;
@@ -29,7 +30,7 @@ pub(super) fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<Verd
             .into_iter()
             .chain(arguments.observe.clone().map(|span| ("observe", span))),
     );
-    let certification: Certification = client.get("certify", &query)?;
+    let certification: Received<Certification> = client.get("certify", &query)?;
     output::note_if_simulated(client);
     anyhow::ensure!(!certification.links.is_empty(), "there is no such link");
     output::print(&match arguments.format {

@@ -2,6 +2,7 @@ use ibscope_common::counter::Counter;
 use ibscope_core::model::{scaled, word};
 
 use super::{Selectors, Span, perfmgr};
+use crate::api::Received;
 use crate::api::client::Client;
 use crate::api::counters::PortView;
 use crate::text;
@@ -31,8 +32,12 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
     let mut query = arguments.selectors.query();
     query.extend(arguments.span.query());
-    let mut ports: Vec<PortView> = client.get("counters", &query)?;
+    let ports: Received<Vec<PortView>> = client.get("counters", &query)?;
     output::note_if_simulated(client);
+    if arguments.format.json && arguments.counters.is_empty() && arguments.layout.is_none() {
+        return Ok(output::print(&output::json(&ports)?)?);
+    }
+    let mut ports = ports.value;
     if let Some(layout) = arguments.layout {
         return Ok(output::print(&perfmgr::dump(&ports, layout, &client.get("status", &Vec::new())?))?);
     }

@@ -1,6 +1,7 @@
 use ibscope_core::model::{Event, EventKind, word};
 
 use super::{Selectors, Span};
+use crate::api::Received;
 use crate::api::client::{Client, Query};
 use crate::api::status::Status;
 use crate::text::events::line;
@@ -36,7 +37,7 @@ pub(super) fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> 
     let limit = arguments.limit.unwrap_or(if arguments.follow && arguments.span.since.is_none() { 10 } else { 1_000 });
     let mut past = with(vec![("limit", limit.to_string())]);
     past.extend(arguments.span.query());
-    let mut events: Vec<Event> = client.get("events", &past)?;
+    let mut events: Vec<Received<Event>> = client.get("events", &past)?;
     match arguments.format {
         Format { csv: true, .. } => {
             output::print(&output::csv(&format!("id time kind severity count summary {END_HEADINGS}"), [])?)?
@@ -58,13 +59,13 @@ pub(super) fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> 
 }
 
 /// One event a line in every format, so that more can follow.
-fn show(events: &[Event], format: &Format) -> anyhow::Result<String> {
+fn show(events: &[Received<Event>], format: &Format) -> anyhow::Result<String> {
     let row = |Event { id, time, kind, severity, count, summary, ends, .. }: &Event| {
         [cells([id, time, &word(kind), &word(severity), count, summary]), end_cells(ends)].concat()
     };
     match format {
         Format { json: true, .. } => events.iter().map(|event| Ok(serde_json::to_string(event)? + "\n")).collect(),
-        Format { csv: true, .. } => output::csv_rows(events.iter().map(row)),
-        _ => Ok(events.iter().map(line).collect()),
+        Format { csv: true, .. } => output::csv_rows(events.iter().map(|event| row(event))),
+        _ => Ok(events.iter().map(|event| line(event)).collect()),
     }
 }

@@ -2,6 +2,7 @@ use ibscope_core::model::counted;
 use ibscope_core::monitor::Forgotten;
 use reqwest::Method;
 
+use crate::api::Received;
 use crate::api::client::Client;
 use crate::text::output;
 
@@ -17,12 +18,13 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
     let query = super::selecting(&arguments.selectors);
-    let forgotten: Forgotten = client.send(Method::POST, "forget", &query, String::new())?;
+    let forgotten: Received<Forgotten> = client.send(Method::POST, "forget", &query, String::new())?;
     output::note_if_simulated(client);
     if arguments.json {
         return Ok(output::print(&output::json(&forgotten)?)?);
     }
-    let Forgotten { retired_links, accepted_links, released_adapters, removed_agents, closed_problems } = forgotten;
+    let Forgotten { retired_links, accepted_links, released_adapters, removed_agents, closed_problems } =
+        forgotten.value;
     let lines = (retired_links.iter().map(|[one, other]| format!("Retired the link between {one} and {other}.\n")))
         .chain(
             accepted_links.iter().map(|[one, other]| format!("Accepted the present rate between {one} and {other}.\n")),

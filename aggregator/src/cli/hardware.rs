@@ -8,6 +8,7 @@ use ibscope_core::model::counted;
 use reqwest::Method;
 
 use super::selecting;
+use crate::api::Received;
 use crate::api::client::{Client, Query};
 use crate::api::hardware::{Intervention, PortOutcome};
 use crate::text::{or_empty, output};
@@ -86,7 +87,7 @@ pub fn port(command: &PortCommand, client: &Client) -> anyhow::Result<()> {
 fn carry_out(order: &Order, client: &Client, route: &str, mut query: Query, words: [&str; 2]) -> anyhow::Result<()> {
     query.extend(std::env::var("SUDO_USER").ok().map(|user| ("sudo_user", user)));
     let send = |dry_run: bool| {
-        client.send::<Intervention>(
+        client.send::<Received<Intervention>>(
             Method::POST,
             route,
             &[query.clone(), vec![("dry_run", dry_run.to_string())]].concat(),
@@ -102,7 +103,9 @@ fn carry_out(order: &Order, client: &Client, route: &str, mut query: Query, word
             ["y", "yes"].contains(&answer.trim().to_lowercase().as_str()),
             "nothing was changed; answer y, or give --yes"
         );
-        outcome = Intervention { warnings: Vec::new(), ..send(false)? };
+        outcome = send(false)?;
+        // They have just been shown.
+        outcome.value.warnings.clear();
     }
     output::print(&if order.json { output::json(&outcome)? } else { describe(&outcome, words) })?;
     let failures = outcome.ports.iter().filter(|port| port.error.is_some()).count();

@@ -4,6 +4,7 @@ use ibscope_common::counter::Counter;
 use ibscope_core::model::{time, word};
 
 use super::Span;
+use crate::api::Received;
 use crate::api::client::{Client, Query};
 use crate::api::history::{History, LinkHistory, Step};
 use crate::text;
@@ -41,7 +42,7 @@ pub(super) fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> 
     let mut query: Query = arguments.selectors.iter().map(|selector| ("select", selector.clone())).collect();
     query.extend(arguments.span.query());
     query.extend(arguments.step.map(|step| ("step", humantime::format_duration(step).to_string())));
-    let history: History = client.get("history", &query)?;
+    let history: Received<History> = client.get("history", &query)?;
     output::note_if_simulated(client);
     if arguments.step.is_some_and(|asked| asked.as_secs_f64() + 0.001 < history.step_seconds) {
         output::note("The step was lengthened to what the readings of that time allow.");

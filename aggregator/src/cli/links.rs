@@ -1,6 +1,7 @@
 use ibscope_core::model::{counted, word};
 
 use super::{Selectors, Span};
+use crate::api::Received;
 use crate::api::client::Client;
 use crate::api::links::LinkView;
 use crate::text::links::{errors, is_notable, table};
@@ -32,11 +33,14 @@ pub struct Arguments {
 pub(super) fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
     let mut query = [arguments.selectors.query(), arguments.span.query()].concat();
     query.extend(arguments.worst.then(|| ("worst", arguments.limit.to_string())));
-    let mut links: Vec<LinkView> = client.get("links", &query)?;
+    let mut links: Vec<Received<LinkView>> = client.get("links", &query)?;
     output::note_if_simulated(client);
     links.retain(|link| !arguments.errors || is_notable(link));
+    if arguments.format.json {
+        return Ok(output::print(&output::json(&links)?)?);
+    }
+    let mut links: Vec<LinkView> = links.into_iter().map(|link| link.value).collect();
     let text = match arguments.format {
-        Format { json: true, .. } => output::json(&links)?,
         Format { csv: true, .. } => {
             // A cabling plan is often made of this.
             links.retain(|link| arguments.all || !is_history(link));

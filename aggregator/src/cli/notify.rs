@@ -1,6 +1,7 @@
 use anyhow::{anyhow, ensure};
 use reqwest::Method;
 
+use crate::api::Received;
 use crate::api::client::Client;
 use crate::app::settings::Settings;
 use crate::daemon::notify;
@@ -32,7 +33,7 @@ pub fn run(
         return Ok(output::print(include_str!("../../IBSCOPE-MIB.txt"))?);
     };
     let client = aggregator()?;
-    let trials: Vec<Trial> = if client.is_answered() {
+    let trials: Received<Vec<Trial>> = if client.is_answered() {
         client.send(
             Method::POST,
             "notify/test",
@@ -41,7 +42,7 @@ pub fn run(
         )?
     } else {
         output::note("No aggregator is running, so the test is sent from here.");
-        client.block_on(notify::try_out(&settings()?.notify, &names)).map_err(|error| anyhow!(error))?
+        Received::of(client.block_on(notify::try_out(&settings()?.notify, &names)).map_err(|error| anyhow!(error))?)?
     };
     ensure!(!trials.is_empty(), "no notifier is set; `ibscope config default` shows how to add one");
     let row = |trial: &Trial| {

@@ -2,6 +2,7 @@ use ibscope_core::model::{Problem, ProblemKind, counted, word};
 use jiff::Timestamp;
 
 use super::{Selectors, Span, Verdict};
+use crate::api::Received;
 use crate::api::client::{Client, Query};
 use crate::text::output::{END_HEADINGS, Format, end_cells};
 use crate::text::problems::describe;
@@ -28,7 +29,7 @@ pub(super) fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<Verd
     filter.extend(arguments.span.query());
     let mut query = [arguments.selectors.query(), filter.clone()].concat();
     query.extend(arguments.routes.then(|| ("routes", "true".to_owned())));
-    let problems: Vec<Problem> = client.get("problems", &query)?;
+    let problems: Received<Vec<Problem>> = client.get("problems", &query)?;
     output::note_if_simulated(client);
     output::print(&match arguments.format {
         Format { json: true, .. } => output::json(&problems)?,

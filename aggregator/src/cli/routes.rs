@@ -1,6 +1,7 @@
 use ibscope_core::model::{counted, word};
 
 use super::Verdict;
+use crate::api::Received;
 use crate::api::affected::{Affected, Hosts};
 use crate::api::client::Client;
 use crate::api::route::{Hop, Route};
@@ -31,7 +32,8 @@ pub struct AffectedArguments {
 }
 
 pub(super) fn route(arguments: &RouteArguments, client: &Client) -> anyhow::Result<Verdict> {
-    let route: Route = client.get("route", &vec![("from", arguments.from.clone()), ("to", arguments.to.clone())])?;
+    let route: Received<Route> =
+        client.get("route", &vec![("from", arguments.from.clone()), ("to", arguments.to.clone())])?;
     output::note_if_simulated(client);
     output::print(&if arguments.json { output::json(&route)? } else { describe_route(&route) })?;
     Ok(if route.fault.is_some() { Verdict::ProblemsFound } else { Verdict::Fine })
@@ -79,7 +81,7 @@ fn describe_route(route: &Route) -> String {
 }
 
 pub fn affected(arguments: &AffectedArguments, client: &Client) -> anyhow::Result<()> {
-    let affected: Affected = client.get("affected", &vec![("select", arguments.port.clone())])?;
+    let affected: Received<Affected> = client.get("affected", &vec![("select", arguments.port.clone())])?;
     output::note_if_simulated(client);
     Ok(output::print(&if arguments.json { output::json(&affected)? } else { describe_affected(&affected) })?)
 }

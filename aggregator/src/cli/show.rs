@@ -1,6 +1,7 @@
 use jiff::Timestamp;
 
 use super::{output, selecting, watch};
+use crate::api::Received;
 use crate::api::client::Client;
 use crate::api::show::Shown;
 use crate::text::{nodes, problems};
@@ -25,7 +26,7 @@ pub fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
     if arguments.watch {
         return watch::run(client, &arguments.selectors, arguments.count, arguments.json);
     }
-    let shown: Shown = client.get("show", &selecting(&arguments.selectors))?;
+    let shown: Received<Shown> = client.get("show", &selecting(&arguments.selectors))?;
     output::note_if_simulated(client);
     if arguments.json {
         return Ok(output::print(&output::json(&shown)?)?);

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use reqwest::Method;
 
 use super::Selectors;
+use crate::api::Received;
 use crate::api::client::{Client, Query};
 use crate::text;
 use crate::text::output::Format;
@@ -38,7 +39,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
-    let (silences, what): (Vec<Silence>, _) = match (&arguments.reason, arguments.end) {
+    let (silences, what): (Vec<Received<Silence>>, _) = match (&arguments.reason, arguments.end) {
         (Some(reason), _) => {
             let (select, kinds) = (arguments.selectors.selectors.clone(), arguments.kinds.clone());
             let until = Timestamp::now().checked_add(arguments.duration)?;

@@ -1,3 +1,4 @@
+use crate::api::Received;
 use crate::api::client::{Client, Query};
 use crate::api::status::Status;
 use crate::text::output;
@@ -11,6 +12,6 @@ pub struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
-    let status: Status = client.get("status", &Query::new())?;
+    let status: Received<Status> = client.get("status", &Query::new())?;
     Ok(output::print(&if arguments.json { output::json(&status)? } else { describe(&status) })?)
 }

@@ -9,6 +9,7 @@ use ibscope_core::model::{counted, scaled};
 use ibscope_store::{Store, Verdict};
 use reqwest::Method;
 
+use crate::api::Received;
 use crate::api::client::{Client, Query};
 use crate::app::settings::Settings;
 use crate::text::output;
@@ -71,12 +72,14 @@ pub fn run(
             ibscope_store::restore(open(&file)?, &file, state_dir)?;
             Ok(output::print(&format!("Restored {} into {}.\n", file.display(), state_dir.display()))?)
         }
-        Command::Verify { file: Some(file), json } => report(&ibscope_store::verify_backup(open(&file)?, &file)?, json),
+        Command::Verify { file: Some(file), json } => {
+            report(&Received::of(ibscope_store::verify_backup(open(&file)?, &file)?)?, json)
+        }
         Command::Verify { file: None, json } => match holder()? {
             Holder::Aggregator(client) => {
                 report(&client.send(Method::POST, "store/verify", &Query::new(), String::new())?, json)
             }
-            Holder::Ourselves(store) => report(&store.archive().verify()?, json),
+            Holder::Ourselves(store) => report(&Received::of(store.archive().verify()?)?, json),
         },
     }
 }
@@ -119,8 +122,8 @@ fn back_up(holder: &Holder, file: &Path) -> anyhow::Result<()> {
     Ok(output::print(&format!("Wrote {} to {}.\n", scaled(bytes as f64, "B"), file.display()))?)
 }
 
-fn report(verdict: &Verdict, json: bool) -> anyhow::Result<()> {
-    let Verdict { databases, samples, events, damaged } = verdict;
+fn report(verdict: &Received<Verdict>, json: bool) -> anyhow::Result<()> {
+    let Verdict { databases, samples, events, damaged } = &verdict.value;
     let (samples, events, databases) =
         (counted(*samples, "sample"), counted(*events, "event"), counted(*databases, "database"));
     output::print(&if json {

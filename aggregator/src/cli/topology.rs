@@ -3,6 +3,7 @@ use ibscope_core::model::{End, time};
 use jiff::Timestamp;
 
 use super::Selectors;
+use crate::api::Received;
 use crate::api::client::Client;
 use crate::api::forwarding::Forwarding;
 use crate::api::topology::Snapshot;
@@ -36,7 +37,7 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
     let mut query = arguments.selectors.query();
     let text = if arguments.routes {
-        let tables: Vec<Forwarding> = client.get("forwarding", &query)?;
+        let tables: Received<Vec<Forwarding>> = client.get("forwarding", &query)?;
         if arguments.json {
             output::json(&tables)?
         } else {
@@ -44,7 +45,7 @@ pub fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
         }
     } else {
         query.extend(arguments.at.map(|time| ("at", time.to_string())));
-        let snapshot: Snapshot = client.get("topology", &query)?;
+        let snapshot: Received<Snapshot> = client.get("topology", &query)?;
         match arguments.format {
             _ if arguments.json => output::json(&snapshot)?,
             Layout::Ibnetdiscover => snapshot.topology().to_ibnetdiscover(snapshot.origin.as_ref().map(End::id)),

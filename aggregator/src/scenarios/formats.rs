@@ -1,13 +1,13 @@
 use std::fmt::Write;
 
-use ibscope_common::codec;
 use ibscope_common::counter::Counter;
+use ibscope_common::envelope::Envelope;
 use ibscope_common::mad::port_change::PortChange;
 use ibscope_common::topology::PortState;
 use ibscope_common::wire::{Access, BootId};
 use ibscope_core::alerts::Silence;
-use ibscope_core::format::{Record, State, decode};
-use ibscope_core::model::{Event, word};
+use ibscope_core::format::{Format, Record, RecordWriter, State, decode, decode_event, encode_event};
+use ibscope_core::model::{Event, ProblemKind, word};
 use ibscope_core::monitor::{Monitor, Request};
 use ibscope_sim::FatTree;
 
@@ -53,13 +53,13 @@ fn small_history() -> Rig {
 fn what_version_1_stored_is_read_and_is_stored_again_as_the_same_bytes() {
     if std::env::var_os("IBSCOPE_PRINT_RECORDS").is_some() {
         let rig = small_history();
-        rig.records.iter().for_each(|(key, value)| println!("record {} {}", hex(key), hex(value)));
-        rig.events.iter().for_each(|event| println!("event {}", hex(&codec::encode(event))));
+        rig.records.iter().for_each(|((_, key), value)| println!("record {} {}", hex(key), hex(value)));
+        rig.events.iter().for_each(|event| println!("event {}", hex(&encode_event(event).1)));
     }
     let lines = |kind: &'static str| VERSION_1.lines().filter_map(move |line| line.strip_prefix(kind));
     let stored = lines("record ").filter_map(|line| line.split_once(' '));
     let stored: Vec<Record> =
-        stored.map(|(key, value)| Record { key: bytes(key), value: Some(bytes(value)) }).collect();
+        stored.map(|(key, value)| Record { format: Format::V1, key: bytes(key), value: Some(bytes(value)) }).collect();
     let state = State::decode(stored.clone()).unwrap();
     let written = state.progress.unwrap().now;
     assert_eq!((state.disabled.len(), state.resets.len()), (1, 1));
@@ -76,10 +76,55 @@ fn what_version_1_stored_is_read_and_is_stored_again_as_the_same_bytes() {
     again.retain(|record| record.value.is_some());
     again.sort_by(|one, other| one.key.cmp(&other.key));
     assert_eq!(again, stored);
-    let events: Vec<Event> = lines("event ").map(|line| decode(&bytes(line)).unwrap()).collect();
+    let events: Vec<Event> =
+        lines("event ").map(|line| decode_event(Format::V1, &bytes(line)).unwrap().unwrap()).collect();
     assert!(events.iter().any(|event| event.summary == "The link between leaf01/3 and node003 HCA-1/1 went down"));
     assert_eq!(
-        events.iter().map(|event| hex(&codec::encode(event))).collect::<Vec<_>>(),
+        events.iter().map(|event| hex(&encode_event(event).1)).collect::<Vec<_>>(),
         lines("event ").collect::<Vec<_>>()
     );
+}
+
+#[test]
+fn a_record_of_a_later_version_is_kept_and_stops_nothing() {
+    let mut rig = Rig::started();
+    let later = [
+        Record { format: Format::V1, key: vec![200, 7], value: Some(vec![1, 2, 3]) },
+        Record::tagged(&leaf(1, 0), &Envelope::new("rack", &"A7")),
+    ];
+    rig.apply(later.to_vec());
+    let mut rig = rig.restarted();
+    let whole = rig.monitor.begin_commit(true, rig.now());
+    assert!(later.iter().all(|record| whole.records.contains(record)));
+}
+
+#[test]
+fn a_problem_of_a_kind_that_version_1_lacks_is_tagged_and_so_are_its_event_and_notification() {
+    let mut rig = Rig::listening_with(NOTIFIER);
+    rig.fabric.set_link(host(5), PortState::Down);
+    rig.run(seconds(1));
+    let mut open = rig.monitor.problems().all().values().next().unwrap().clone();
+    open.problem.kind = ProblemKind::from_name("door_open");
+    open.problem.id = "door_open:A7".to_owned();
+    let mut records = RecordWriter::new(false);
+    records.problem(&open.problem.id, Some(&open));
+    rig.apply(records.finish());
+
+    let mut rig = rig.restarted();
+    let tagged = |rig: &Rig| -> Vec<String> {
+        let values = rig.records.iter().filter(|((format, _), _)| *format == Format::Tagged);
+        values.map(|(_, value)| decode::<Envelope>(value).unwrap().tag().to_owned()).collect()
+    };
+    assert_eq!(
+        (tagged(&rig), &rig.monitor.problems().get("door_open:A7").unwrap().problem),
+        (vec!["problem".to_owned()], &open.problem)
+    );
+    rig.run(seconds(100));
+    assert_eq!(tagged(&rig), ["notification"], "no rule finds it, so it is resolved");
+    let resolved = rig.events.last().unwrap().clone();
+    let (format, bytes) = encode_event(&resolved);
+    assert_eq!((format, decode_event(format, &bytes).unwrap()), (Format::Tagged, Some(resolved.clone())));
+    let rig = rig.restarted();
+    let outbox = rig.monitor.event_log().outbox();
+    assert_eq!(outbox.entries().last().and_then(|(name, number)| outbox.entry(&name, number)), Some(&resolved));
 }

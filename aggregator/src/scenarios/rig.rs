@@ -15,7 +15,7 @@ use ibscope_common::sysfs::Pcie;
 use ibscope_common::topology::{PortState, Topology};
 use ibscope_common::wire::{Access, Batch, BatchId, BootId, ClockOffset, HostPort, PortReading};
 use ibscope_core::counters::Sample;
-use ibscope_core::format::{Record, State};
+use ibscope_core::format::{Format, Record, State};
 use ibscope_core::model::{Clock, Event, EventKind, Now, Problem, ProblemKind};
 use ibscope_core::monitor::{
     Action, Connection, Delivery, Greeting, Input, Monitor, Order, Policy, Refusal, Reply, Request, RequestId,
@@ -77,7 +77,7 @@ pub struct Rig {
     pub events: Vec<Event>,
     /// Kept only once a test has asked for them.
     pub samples: Option<Vec<Sample>>,
-    pub records: BTreeMap<Vec<u8>, Vec<u8>>,
+    pub records: BTreeMap<(Format, Vec<u8>), Vec<u8>>,
     /// All actions but polling.
     pub orders: Vec<Action>,
     /// Those that are running, by name.
@@ -141,7 +141,11 @@ impl Rig {
         self.save();
         drop(self.poller);
         let mut rig = Self { traps: self.traps, ..Self::on(self.fabric, self.monitor.policy().clone()) };
-        let records = self.records.iter().map(|(key, value)| Record { key: key.clone(), value: Some(value.clone()) });
+        let records = self.records.iter().map(|((format, key), value)| Record {
+            format: *format,
+            key: key.clone(),
+            value: Some(value.clone()),
+        });
         let state = State::decode(records.collect()).unwrap();
         let written = state.progress.map(|progress| (progress.boot, progress.now));
         rig.monitor = Monitor::resume(self.monitor.policy().clone(), BootId(1), state);
@@ -236,10 +240,10 @@ impl Rig {
     }
 
     pub fn apply(&mut self, records: Vec<Record>) {
-        for Record { key, value } in records {
+        for Record { format, key, value } in records {
             match value {
-                Some(value) => self.records.insert(key, value),
-                None => self.records.remove(&key),
+                Some(value) => self.records.insert((format, key), value),
+                None => self.records.remove(&(format, key)),
             };
         }
     }

@@ -17,11 +17,11 @@ use ibscope_common::mad::smp::{NodeDescription, PortInfo, PortInfoExtended};
 use ibscope_common::mad::{Keys, Received, Traps, sa};
 use ibscope_common::text::{Mistake, printable};
 use ibscope_common::topology::Topology;
-use ibscope_common::wire::{AgentMessage, AggregatorMessage, BootId};
+use ibscope_common::wire::{AgentMessage, AggregatorMessage, BootId, Framing, Protocol};
 use ibscope_common::{Guid, codec, mad, settings, wire};
 use ibscope_core::diagnose::Thresholds;
-use ibscope_core::format::{Record, State, decode};
-use ibscope_core::model::{DiscoveryResult, Event, Report, time};
+use ibscope_core::format::{Format, Record, State, decode, decode_event};
+use ibscope_core::model::{DiscoveryResult, Report, time};
 use ibscope_core::monitor::{Connection, Delivery, Greeting, Input, Monitor, Policy};
 use ibscope_core::topology::cabling::Cabling;
 use ibscope_core::topology::{NameMap, cabling};
@@ -122,16 +122,22 @@ fn notice(bytes: &[u8]) -> bool {
     true
 }
 
-fn frames(mut stream: &[u8]) -> bool {
+fn frames(stream: &[u8]) -> bool {
     if let Some(Ok(order)) = wire::read_message::<AggregatorMessage>(&mut &stream[..]).now_or_never() {
         assert_eq!(
             codec::decode::<AggregatorMessage, { wire::DECODE_LIMIT }>(&codec::encode(&order)).ok(),
             Some(order)
         );
     }
+    let _ = Framing::<AgentMessage>::new(Protocol::V2).read_first(&mut &stream[..]).now_or_never();
+    agent_stream(Protocol::V1, stream) | agent_stream(Protocol::V2, stream)
+}
+
+fn agent_stream(protocol: Protocol, mut stream: &[u8]) -> bool {
+    let framing = Framing::<AggregatorMessage>::new(protocol);
     let (connection, mut inputs) = (Connection(1), Vec::new());
     while !stream.is_empty() {
-        inputs.push(match wire::read_message(&mut stream).now_or_never() {
+        inputs.push(match framing.read(&mut stream).now_or_never() {
             Some(Ok(AgentMessage::Hello { software, host_name, boot })) => {
                 let name = "node".to_owned();
                 Input::Connected(connection, Greeting { name, host_name, software, boot, certificate_expires: None })
@@ -163,10 +169,14 @@ fn chunk(bytes: &[u8]) -> bool {
 fn stored(input: &[u8]) -> bool {
     match input {
         [0, length, rest @ ..] => rest.split_at_checked(usize::from(*length)).is_some_and(|(key, value)| {
-            let records = [specimens::records(), &[Record { key: key.to_vec(), value: Some(value.to_vec()) }]].concat();
+            let records = [
+                specimens::records(),
+                &[Record { format: Format::V1, key: key.to_vec(), value: Some(value.to_vec()) }],
+            ]
+            .concat();
             State::decode(records).map(|state| Monitor::resume(Policy::default(), BootId(1), state)).is_ok()
         }),
-        [1, bytes @ ..] => decode::<Event>(bytes).is_ok(),
+        [1, bytes @ ..] => decode_event(Format::V1, bytes).is_ok(),
         [2, bytes @ ..] => decode::<backup::Entry>(bytes).is_ok(),
         [3, bytes @ ..] => backup::read(bytes, Path::new("backup"), |_| Ok(())).is_ok(),
         [4, bytes @ ..] => {
@@ -175,6 +185,10 @@ fn stored(input: &[u8]) -> bool {
             SharedOutbox::open(Spool::new(file.path().to_owned()), BootId(1), 1 << 20).is_ok()
         }
         [5, bytes @ ..] => decode::<remote_write::Progress>(bytes).is_ok(),
+        [6, bytes @ ..] => {
+            let record = Record { format: Format::Tagged, key: Vec::new(), value: Some(bytes.to_vec()) };
+            State::decode(vec![record]).is_ok() & decode_event(Format::Tagged, bytes).is_ok()
+        }
         _ => false,
     }
 }
@@ -204,7 +218,7 @@ fn selector(bytes: &[u8]) -> bool {
     let (typed, monitor) = (String::from_utf8_lossy(bytes).into_owned(), specimens::monitor());
     let is_time = time::parse_local(&typed).is_ok() | time::parse_step(&typed).is_ok();
     let [Ok(once), twice] = [1, 2].map(|times| monitor.select(&vec![typed.clone(); times])) else { return is_time };
-    assert!(twice.is_err() || twice.is_ok_and(|twice| codec::encode(&twice) == codec::encode(&once)));
+    assert!(twice.is_err() || twice.is_ok_and(|twice| twice == once));
     true
 }
 

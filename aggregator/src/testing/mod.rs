@@ -1,6 +1,7 @@
 //! For the benchmarks, which need an aggregator on a simulated fabric and a store with a long past.
 
 pub mod decoders;
+pub mod later;
 pub(crate) mod specimens;
 
 use std::time::Duration;
@@ -83,7 +84,7 @@ impl Past {
         let samples: Vec<Sample> = counted.map(sample).collect();
         let records =
             if with_state && self.store.position().wants_whole(now) { self.records.clone() } else { Vec::new() };
-        self.store.commit(now, &Commit { records, samples, events: Vec::new() })?;
+        self.store.commit(now, &Commit { records, samples, ..Commit::default() })?;
         Ok(())
     }
 

@@ -11,10 +11,10 @@ use ibscope_common::mad::smp::PortInfo;
 use ibscope_common::mad::{Address, Mad, Received, Route, Transport, method};
 use ibscope_common::pma::{Purpose, Snapshot};
 use ibscope_common::topology::PortState;
-use ibscope_common::wire::{Access, AgentMessage, Batch, BatchId, BootId, ClockOffset, HostPort, PortReading};
+use ibscope_common::wire::{Access, AgentMessage, Batch, BatchId, BootId, ClockOffset, HostPort, Message, PortReading};
 use ibscope_common::{Lid, codec, settings, wire};
 use ibscope_core::counters::Sample;
-use ibscope_core::format::{Record, State};
+use ibscope_core::format::{Record, State, encode_event};
 use ibscope_core::model::{DiscoveryResult, Event, EventKind, MonotonicTime, Now, Report};
 use ibscope_core::monitor::{Action, Input, Monitor, Policy};
 use ibscope_sim::{Fabric, FatTree, Time};
@@ -96,7 +96,7 @@ pub fn notices() -> Vec<Vec<u8>> {
 pub fn streams() -> Vec<Vec<u8>> {
     let (fabric, port, boot) = (fabric(), FatTree::host(2), BootId(7));
     let offset = ClockOffset { micros: 1_900_000_000, measured: Duration::from_secs(50) };
-    let mut stream = wire::frame(&AgentMessage::Hello { software: "1".to_owned(), host_name: "node".to_owned(), boot });
+    let mut messages = vec![AgentMessage::Hello { software: "1".to_owned(), host_name: "node".to_owned(), boot }];
     for sequence in [70, 80, 90] {
         [Counter::SymbolErrors, Counter::XmitData].into_iter().for_each(|counter| fabric.count(port, counter, 20_000));
         let time = Duration::from_secs(sequence);
@@ -123,9 +123,11 @@ pub fn streams() -> Vec<Vec<u8>> {
             inventory: (sequence == 70).then(|| vec![host_port]),
             readings: vec![PortReading { port, access: Access::Umad, snapshot }],
         };
-        stream.extend(wire::frame(&AgentMessage::Batch { sent: time, offset, batch }));
+        messages.push(AgentMessage::Batch { sent: time, offset, batch });
     }
-    vec![[stream, wire::frame(&AgentMessage::Goodbye)].concat()]
+    messages.push(AgentMessage::Goodbye);
+    let tagged = |message: &AgentMessage| wire::frame(&message.to_envelope());
+    vec![messages.iter().flat_map(wire::frame).collect(), messages.iter().flat_map(tagged).collect()]
 }
 
 pub fn chunks() -> Vec<Vec<u8>> {
@@ -142,7 +144,7 @@ pub fn chunks() -> Vec<Vec<u8>> {
 pub const PROGRESS_1: &[u8] = &[3, 1, 2, 1, 14, 1, 0xa0, 3, 12, 1, 1, 9];
 
 pub fn stored() -> Vec<Vec<u8>> {
-    let record = |Record { key, value }: &Record| {
+    let record = |Record { key, value, .. }: &Record| {
         [&[0, key.len() as u8], &key[..], value.as_deref().unwrap_or_default()].concat()
     };
     let event =
@@ -150,7 +152,8 @@ pub fn stored() -> Vec<Vec<u8>> {
     let framed =
         |body: &[u8]| [&(body.len() as u32).to_be_bytes(), &crc32fast::hash(body).to_be_bytes(), body].concat();
     let others = [
-        [&[1], &codec::encode(&event)[..]].concat(),
+        [&[1], &encode_event(&event).1[..]].concat(),
+        [&[6], &encode_event(&Event { kind: EventKind::from_name("later"), ..event }).1[..]].concat(),
         [&[2], &codec::encode(&Entry::End)[..]].concat(),
         [&b"\x03ibscope backup\n\0\0\0\x01"[..], &framed(&codec::encode(&Entry::End))].concat(),
         [&b"\x04ibscope spool\n\0\x01"[..], &framed(b"")].concat(),

@@ -14,6 +14,7 @@ use super::folder::{Folder, VERSION, list, write_durably};
 use super::head::{Head, SAMPLES};
 use super::tier::Tier;
 use super::{Archive, StoreError, at, damaged, db, folder, head, tier};
+use crate::head::GAUGES;
 
 const MAGIC: &[u8] = b"ibscope backup\n";
 /// Above the largest value that a Db can hold.
@@ -39,16 +40,18 @@ impl Archive {
         let heads = self.with_quarantine(|| self.heads())?;
         for (&number, db) in &heads {
             take(db.path(), Entry::Db(self.name_of(db.path()), db.witness()?))?;
-            // Samples are only ever added, so only the rest must be read between two commits.
+            // Samples and gauges are only ever added, so only the rest must be read between two commits.
             let (state, head) = {
                 let _between_commits = lock(&self.committing);
-                (head::all_but_samples(db)?, Head::resume(number, db)?)
+                (head::all_but_readings(db)?, Head::resume(number, db)?)
             };
             state.into_iter().try_for_each(|(key, value)| take(db.path(), Entry::Value(key, value)))?;
-            for entry in db.scan(SAMPLES, &[]) {
-                let (key, value) = entry?;
-                if head.has_committed(&key) {
-                    take(db.path(), Entry::Value([SAMPLES, &key].concat(), value))?;
+            for prefix in [GAUGES, SAMPLES] {
+                for entry in db.scan(prefix, &[]) {
+                    let (key, value) = entry?;
+                    if head.has_committed(&key) {
+                        take(db.path(), Entry::Value([prefix, &key].concat(), value))?;
+                    }
                 }
             }
         }
@@ -77,6 +80,10 @@ impl Archive {
 
     pub fn back_up(&self, mut out: impl Write) -> Result<(), StoreError> {
         let failed = at(Path::new("the backup"));
+        // A full disk is no reason to refuse a backup: the heads in it have all that is tagged too.
+        if let Err(error) = self.copy_tagged_of_all() {
+            tracing::warn!("if 0.1.0 is run on this backup, it loses the newest of what it cannot read: {error}");
+        }
         out.write_all(&[MAGIC, &VERSION.to_be_bytes()].concat()).map_err(&failed)?;
         // One sum runs through all entries, so that a missing one shows too.
         let mut sum = crc32fast::Hasher::new();
@@ -107,7 +114,8 @@ pub fn read(
         Err(error @ StoreError::Io { .. }) => return Err(error),
         _ => return Err(StoreError::NoBackup(name.to_owned())),
     }
-    if let version @ 2.. = number(&next(4)?) {
+    let version = number(&next(4)?);
+    if version > VERSION {
         return Err(StoreError::Newer { path: name.to_owned(), version });
     }
     let mut sum = crc32fast::Hasher::new();

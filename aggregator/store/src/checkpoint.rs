@@ -1,24 +1,38 @@
-//! The state as the last sealed head left it. It is read only if every head is damaged.
+//! The state as the last sealed head left it, in a file for each format. That of version 1 is read
+//! only if every head is damaged, and the tagged one also after 0.1.0 has run.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use ibscope_common::codec;
-use ibscope_core::format::{Record, decode};
+use ibscope_core::format::{Format, Record, decode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_bytes::ByteBuf;
 
 use super::folder::write_durably;
 use super::{StoreError, at, damaged};
 
-const NAME: &str = "checkpoint";
+type Stored = (u64, Vec<(ByteBuf, Option<ByteBuf>)>);
 
-pub fn write(store: &Path, head: u64, records: Vec<Record>) -> Result<(), StoreError> {
-    write_checked(&store.join(NAME), &(head, records))
+fn path(store: &Path, format: Format) -> PathBuf {
+    store.join(if format == Format::V1 { "checkpoint" } else { "checkpoint-tagged" })
 }
 
-/// With the number of that head. `None` if nothing has been sealed yet.
-pub fn read(store: &Path) -> Result<Option<(u64, Vec<Record>)>, StoreError> {
-    read_checked(&store.join(NAME), "; restore a backup")
+pub fn write(store: &Path, format: Format, head: u64, records: Vec<Record>) -> Result<(), StoreError> {
+    let pairs = records.into_iter().map(|Record { key, value, .. }| (key.into(), value.map(Into::into)));
+    let stored: Stored = (head, pairs.collect());
+    write_checked(&path(store, format), &stored)
+}
+
+/// With the number of that head, which is 0 if nothing has been sealed yet.
+pub fn read(store: &Path, format: Format) -> Result<(u64, Vec<Record>), StoreError> {
+    let (head, pairs): Stored = read_checked(&path(store, format), "; restore a backup")?.unwrap_or_default();
+    let record = |(key, value): (ByteBuf, Option<ByteBuf>)| Record {
+        format,
+        key: key.into_vec(),
+        value: value.map(ByteBuf::into_vec),
+    };
+    Ok((head, pairs.into_iter().map(record).collect()))
 }
 
 pub fn write_checked(path: &Path, value: &impl Serialize) -> Result<(), StoreError> {

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use ibscope_core::format::decode;
+use ibscope_core::format::{Format, decode, decode_event};
 use ibscope_core::model::Event;
 use jiff::Timestamp;
 
 use super::db::Db;
-use super::tier::{Day, EVENTS, MARKS, Mark, Tier};
+use super::tier::{Day, MARKS, Mark, Tier};
 use super::{Archive, StoreError, damaged};
+use crate::tier::{TAGGED_MARKS, events_in};
 
 pub struct EventQuery<'a> {
     /// Only ids above this.
@@ -35,14 +36,20 @@ impl EventQuery<'_> {
         event.id > self.after && self.since.is_none_or(|since| event.time >= since) && (self.wanted)(event)
     }
 
-    fn search(&self, db: &Db, first_id: u64, found: &mut BTreeMap<u64, Event>) -> Result<(), StoreError> {
-        let mut entries = db.scan(EVENTS, &first_id.max(self.after.saturating_add(1)).to_be_bytes());
+    fn search(
+        &self,
+        db: &Db,
+        format: Format,
+        first_id: u64,
+        found: &mut BTreeMap<u64, Event>,
+    ) -> Result<(), StoreError> {
+        let mut entries = db.scan(events_in(format), &first_id.max(self.after.saturating_add(1)).to_be_bytes());
         let mut room = self.limit;
         while let Some(entry) =
             (room > 0).then(|| if self.oldest { entries.next() } else { entries.next_back() }).flatten()
         {
-            let event: Event = decode(&entry?.1).map_err(damaged(db.path()))?;
-            if self.matches(&event) {
+            let event = decode_event(format, &entry?.1).map_err(damaged(db.path()))?;
+            if let Some(event) = event.filter(|event| self.matches(event)) {
                 found.insert(event.id, event);
                 room -= 1;
             }
@@ -61,7 +68,10 @@ impl Archive {
     }
 
     fn search(&self, query: &EventQuery, found: &mut BTreeMap<u64, Event>) -> Result<(), StoreError> {
-        self.heads()?.values().try_for_each(|db| query.search(db, 0, found))?;
+        for db in self.heads()?.values() {
+            query.search(db, Format::V1, 0, found)?;
+            query.search(db, Format::Tagged, 0, found)?;
+        }
         let first_day = Day::of(query.since.map_or(0, Timestamp::as_millisecond));
         let first_month = Tier::Events.path(&self.path, first_day);
         for path in Tier::Events.paths(&self.path)?.iter().rev().take_while(|path| **path >= first_month) {
@@ -69,13 +79,17 @@ impl Archive {
                 break;
             }
             let Some(db) = self.db_cache.open_existing(path)? else { continue };
-            let mut first_id = u64::MAX;
-            for mark in db.scan(MARKS, &first_day.0.to_be_bytes()) {
-                first_id = first_id.min(decode::<Mark>(&mark?.1).map_err(damaged(path))?.first_event);
+            let mut lowest_id = u64::MAX;
+            for (format, marks) in [(Format::V1, MARKS), (Format::Tagged, TAGGED_MARKS)] {
+                let mut first_id = u64::MAX;
+                for mark in db.scan(marks, &first_day.0.to_be_bytes()) {
+                    first_id = first_id.min(decode::<Mark>(&mark?.1).map_err(damaged(path))?.first_event);
+                }
+                query.search(&db, format, first_id, found)?;
+                lowest_id = lowest_id.min(first_id);
             }
-            query.search(&db, first_id, found)?;
             // Older months hold only lower ids.
-            if first_id <= query.after {
+            if lowest_id <= query.after {
                 break;
             }
         }

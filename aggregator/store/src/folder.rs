@@ -20,12 +20,17 @@ pub struct Folder {
 
 impl Folder {
     pub fn open(path: &Path) -> Result<Self, StoreError> {
+        Self::open_as(path, VERSION)
+    }
+
+    /// An older store is marked as being of version `own`, so that older programs refuse it from then on.
+    pub fn open_as(path: &Path, own: u32) -> Result<Self, StoreError> {
         let version_file = path.join("VERSION");
-        let is_new = match fs::read_to_string(&version_file) {
+        let is_older = match fs::read_to_string(&version_file) {
             Ok(text) => match text.trim().strip_prefix(VERSION_PREFIX).and_then(|number| number.parse().ok()) {
-                Some(1..=VERSION) => false,
+                Some(version @ 1..) if version <= own => version < own,
                 Some(version) => return Err(StoreError::Newer { path: path.to_owned(), version }),
-                None => return Err(damaged(&version_file)(format!("it should read \"{VERSION_PREFIX}{VERSION}\""))),
+                None => return Err(damaged(&version_file)(format!("it should read \"{VERSION_PREFIX}{own}\""))),
             },
             Err(error) if error.kind() == io::ErrorKind::NotFound => true,
             Err(error) => return Err(at(&version_file)(error)),
@@ -36,8 +41,8 @@ impl Folder {
             TryLockError::WouldBlock => StoreError::InUse(path.to_owned()),
             TryLockError::Error(error) => at(path)(error),
         })?;
-        if is_new {
-            write_durably(&version_file, format!("{VERSION_PREFIX}{VERSION}\n").as_bytes())?;
+        if is_older {
+            write_durably(&version_file, format!("{VERSION_PREFIX}{own}\n").as_bytes())?;
         }
         Ok(Self { path: path.to_owned(), has_ballast: false, _lock: lock })
     }

@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use foldhash::HashMap;
 use ibscope_common::{PortId, codec};
 use ibscope_core::counters::Sample;
-use ibscope_core::format::{Commit, Record, decode};
+use ibscope_core::format::{Commit, Format, Gauge, Record, decode, encode_event};
 use jiff::Timestamp;
 
 use super::db::{Batch, Db, WITNESS};
 use super::folder::list;
 use super::tier::{EVENTS, shard_of};
-use super::{StoreError, at, damaged, table};
+use super::{StoreError, at, damaged, gauge_table, table};
+use crate::tier::{Day, TAGGED_EVENTS, events_in};
 
 type KeyAndValue = (Vec<u8>, Vec<u8>);
 
@@ -20,6 +21,15 @@ pub const HEADS: &str = "heads";
 const POSITION: &[u8] = b"p";
 pub const RECORDS: &[u8] = b"r";
 pub const SAMPLES: &[u8] = b"s";
+/// Says that the head's tagged records are all that there are. A head of 0.1.0 lacks it.
+const HAS_TAGGED: &[u8] = b"P";
+pub const TAGGED_RECORDS: &[u8] = b"R";
+/// Before a shard and a commit, as the samples are.
+pub const GAUGES: &[u8] = b"S";
+
+fn records_in(format: Format) -> &'static [u8] {
+    if format == Format::V1 { RECORDS } else { TAGGED_RECORDS }
+}
 
 pub fn path(store: &Path, number: u64) -> PathBuf {
     store.join(HEADS).join(format!("{number:010}"))
@@ -88,7 +98,7 @@ impl Head {
         Ok(Self { number, hour, commits })
     }
 
-    /// `key` is what follows `SAMPLES`.
+    /// `key` is what follows `SAMPLES` or `GAUGES`.
     pub fn has_committed(self, key: &[u8]) -> bool {
         key.last_chunk().is_some_and(|commit| u32::from_be_bytes(*commit) < self.commits)
     }
@@ -97,8 +107,8 @@ impl Head {
         time.as_second().div_euclid(3_600) == self.hour
     }
 
-    pub fn start(self) -> Timestamp {
-        Timestamp::from_second(self.hour.saturating_mul(3_600)).unwrap_or_default()
+    pub fn day(self) -> Day {
+        Day::of(self.hour.saturating_mul(3_600_000).saturating_add(1))
     }
 
     pub fn is_empty(self) -> bool {
@@ -112,19 +122,33 @@ impl Head {
     pub fn write(&mut self, db: &Db, commit: &Commit, now: Timestamp) -> Result<(), StoreError> {
         let mut batch = Batch::default();
         batch.put(POSITION, &codec::encode(&(self.hour, self.commits + 1)));
-        for Record { key, value } in &commit.records {
+        if self.is_empty() {
+            batch.put(HAS_TAGGED, &[]);
+        }
+        for Record { format, key, value } in &commit.records {
+            let key = [records_in(*format), key].concat();
             match value {
-                Some(value) => batch.put(&[RECORDS, key].concat(), value),
-                None => batch.remove(&[RECORDS, key].concat()),
+                Some(value) => batch.put(&key, value),
+                None => batch.remove(&key),
             }
         }
         let mut shards: BTreeMap<u8, Vec<&Sample>> = BTreeMap::new();
-        commit.samples.iter().for_each(|sample| shards.entry(shard_of(sample.port.guid)).or_default().push(sample));
+        for sample in &commit.samples {
+            shards.entry(shard_of(sample.port.guid)).or_default().push(sample);
+        }
         for (shard, samples) in shards {
             batch.put(&[SAMPLES, &[shard], &self.commits.to_be_bytes()].concat(), &table::pack(samples));
         }
+        let mut shards: BTreeMap<u8, Vec<&Gauge>> = BTreeMap::new();
+        for gauge in &commit.gauges {
+            shards.entry(shard_of(gauge.port.guid)).or_default().push(gauge);
+        }
+        for (shard, gauges) in shards {
+            batch.put(&[GAUGES, &[shard], &self.commits.to_be_bytes()].concat(), &gauge_table::pack(gauges));
+        }
         for event in &commit.events {
-            batch.put(&[EVENTS, &event.id.to_be_bytes()].concat(), &codec::encode(event));
+            let (format, bytes) = encode_event(event);
+            batch.put(&[events_in(format), &event.id.to_be_bytes()].concat(), &bytes);
         }
         db.apply(batch)?;
         db.sync()?;
@@ -136,14 +160,21 @@ impl Head {
     }
 }
 
-pub fn records(db: &Db) -> Result<Vec<Record>, StoreError> {
-    db.scan(RECORDS, &[]).map(|entry| entry.map(|(key, value)| Record { key, value: Some(value) })).collect()
+pub fn records(db: &Db, format: Format) -> Result<Vec<Record>, StoreError> {
+    db.scan(records_in(format), &[])
+        .map(|entry| entry.map(|(key, value)| Record { format, key, value: Some(value) }))
+        .collect()
 }
 
-/// With their whole keys.
-pub fn all_but_samples(db: &Db) -> Result<Vec<KeyAndValue>, StoreError> {
+/// `None` if the head was written by a version that knows of none.
+pub fn tagged_records(db: &Db) -> Result<Option<Vec<Record>>, StoreError> {
+    db.get(HAS_TAGGED)?.map(|_| records(db, Format::Tagged)).transpose()
+}
+
+/// All but the samples and the gauges, with their whole keys.
+pub fn all_but_readings(db: &Db) -> Result<Vec<KeyAndValue>, StoreError> {
     let of = |kind| db.scan(kind, &[]).map(move |entry| entry.map(|(key, value)| ([kind, &key].concat(), value)));
-    [EVENTS, POSITION, RECORDS].into_iter().flat_map(of).collect()
+    [TAGGED_EVENTS, HAS_TAGGED, TAGGED_RECORDS, EVENTS, POSITION, RECORDS].into_iter().flat_map(of).collect()
 }
 
 /// Passes on the wanted samples of a shard, in the order of their commits.

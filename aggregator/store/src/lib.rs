@@ -11,12 +11,15 @@ mod db;
 mod db_cache;
 mod events;
 mod folder;
+mod gauge_table;
+mod gauges;
 mod head;
 mod position;
 mod read;
 mod replay;
 mod retention;
 mod seal;
+mod seal_tagged;
 pub mod table;
 #[cfg(test)]
 mod tests;
@@ -32,7 +35,7 @@ pub use archive::{Archive, Retention};
 pub use backup::restore;
 pub use events::EventQuery;
 use folder::Folder;
-use ibscope_core::format::{Commit, Record};
+use ibscope_core::format::{Commit, Format, Record};
 use jiff::Timestamp;
 pub use position::Position;
 pub use read::{Grain, SampleQuery, Window};
@@ -87,10 +90,15 @@ impl Store {
         head::tidy(path)?;
         let newest = archive.with_quarantine(|| {
             let Some(&number) = head::ready(path)?.last() else { return Ok(None) };
-            Ok(Some((number, head::records(archive.db_cache.open(&head::path(path, number))?.as_ref())?)))
+            let db = archive.db_cache.open(&head::path(path, number))?;
+            Ok(Some(((number, head::records(&db, Format::V1)?), head::tagged_records(&db)?)))
         })?;
-        let (last_number, records) =
-            newest.map_or_else(|| checkpoint::read(path), |found| Ok(Some(found)))?.unwrap_or_default();
+        let (v1, tagged) = newest.unzip();
+        let (last_number, mut records) = v1.map_or_else(|| checkpoint::read(path, Format::V1), Ok)?;
+        records.extend(match tagged.flatten() {
+            Some(tagged) => tagged,
+            None => checkpoint::read(path, Format::Tagged)?.1,
+        });
         Ok((Self { folder, archive, position: Position::after(last_number), db: None }, records))
     }
 
@@ -100,6 +108,11 @@ impl Store {
         } else {
             Err(StoreError::Missing(path.to_owned()))
         }
+    }
+
+    /// Call it after the last commit, so that a rollback to 0.1.0 would lose nothing.
+    pub fn prepare_for_rollback(&self) -> Result<(), StoreError> {
+        self.archive.copy_tagged_of_all()
     }
 
     pub fn archive(&self) -> Arc<Archive> {

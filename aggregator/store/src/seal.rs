@@ -6,8 +6,7 @@ use std::sync::Arc;
 
 use ibscope_common::{PortId, codec};
 use ibscope_core::counters::Sample;
-use ibscope_core::format::decode;
-use ibscope_core::model::Event;
+use ibscope_core::format::{Format, decode_event};
 use jiff::Timestamp;
 
 use super::archive::{GONE, lock};
@@ -59,7 +58,7 @@ impl Seal<'_> {
     /// Returns whether it got to the end.
     fn run(&mut self, go_on: &dyn Fn() -> bool) -> Result<bool, StoreError> {
         let source = self.archive.db_cache.open(&head::path(&self.archive.path, self.number))?;
-        let start = Head::resume(self.number, &source)?.start();
+        let head_day = Head::resume(self.number, &source)?.day();
         for shard in 0..=u8::MAX {
             if !go_on() {
                 return Ok(false);
@@ -74,7 +73,8 @@ impl Seal<'_> {
                 self.copy_samples(day, shard, &ports)?;
             }
         }
-        self.copy_events(&source, Day::of(start.as_millisecond() + 1))?;
+        self.copy_events(&source, head_day)?;
+        self.archive.copy_tagged(self.number, &source)?;
         for Written { db, marks, earliest } in self.written.values() {
             let (mut batch, mut last) = (Batch::default(), Vec::new());
             for (day, mark) in marks {
@@ -85,7 +85,8 @@ impl Seal<'_> {
             db.sync()?;
             db.write_witness(last, *earliest)?;
         }
-        checkpoint::write(&self.archive.path, self.number, head::records(&source)?).map(|()| true)
+        checkpoint::write(&self.archive.path, Format::V1, self.number, head::records(&source, Format::V1)?)
+            .map(|()| true)
     }
 
     /// `None` if that Db has been given up.
@@ -146,7 +147,7 @@ impl Seal<'_> {
     fn copy_events(&mut self, source: &Db, day: Day) -> Result<(), StoreError> {
         for entry in source.scan(EVENTS, &[]) {
             let (id, bytes) = entry?;
-            let event: Event = decode(&bytes).map_err(damaged(source.path()))?;
+            let Some(event) = decode_event(Format::V1, &bytes).map_err(damaged(source.path()))? else { continue };
             let time = event.time.as_millisecond();
             let Some(written) = self.destination(Tier::Events, day, time)? else { continue };
             written.marks.entry(Day::of(time)).or_insert(Mark { values: 0, first_event: event.id }).values += 1;

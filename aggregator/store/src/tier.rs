@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use ibscope_common::{Guid, PortId};
+use ibscope_core::format::Format;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -22,6 +23,15 @@ pub const SUMS: &[u8] = b"a";
 pub const ERROR_SUMS: &[u8] = b"x";
 /// Before an id, in a head too.
 pub const EVENTS: &[u8] = b"e";
+/// The capital letters are for what is tagged. 0.1.0 passes over them, and its marks do not count them.
+pub const TAGGED_EVENTS: &[u8] = b"E";
+pub const TAGGED_MARKS: &[u8] = b"M";
+/// In the tier of the rollups, before a day, a port and a head: that port's gauges.
+pub const GAUGE_TABLES: &[u8] = b"T";
+
+pub fn events_in(format: Format) -> &'static [u8] {
+    if format == Format::V1 { EVENTS } else { TAGGED_EVENTS }
+}
 
 /// From the finest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]

@@ -1,18 +1,17 @@
 //! Reading and decoding all that a store or a backup holds.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use ibscope_core::format::{Record, State, decode};
-use ibscope_core::model::Event;
+use ibscope_core::format::{Format, Record, State, decode, decode_event};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::backup::Entry;
-use super::head::{RECORDS, SAMPLES};
-use super::tier::{ERROR_SUMS, EVENTS, MARKS, Mark, SUMS, TABLES};
-use super::{Archive, StoreError, backup, damaged, table};
+use super::head::{GAUGES, RECORDS, SAMPLES, TAGGED_RECORDS};
+use super::tier::{ERROR_SUMS, EVENTS, GAUGE_TABLES, MARKS, Mark, SUMS, TABLES, TAGGED_EVENTS, TAGGED_MARKS};
+use super::{Archive, StoreError, backup, damaged, gauge_table, table};
 
 #[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Verdict {
@@ -28,10 +27,12 @@ pub struct Verdict {
 #[derive(Default)]
 struct Check {
     verdict: Verdict,
+    /// Their ids.
+    tagged_events: BTreeSet<Vec<u8>>,
     /// The rest is of the Db that is being read.
     path: PathBuf,
     records: Vec<Record>,
-    /// By day and head, and under no key for events: how many there should be, and how many there are.
+    /// By day and head for tables, and by their prefix for events and gauges: how many there should be, and how many there are.
     counts: BTreeMap<Vec<u8>, (u64, u64)>,
 }
 
@@ -61,18 +62,31 @@ impl Check {
                 rows(&value)?;
                 self.counts.entry(rest.iter().copied().take(12).collect()).or_default().1 += 1;
             }
-            EVENTS => {
-                decode::<Event>(&value)?;
-                self.verdict.events += 1;
-                self.counts.entry(Vec::new()).or_default().1 += 1;
+            EVENTS | TAGGED_EVENTS => {
+                decode_event(if kind == EVENTS { Format::V1 } else { Format::Tagged }, &value)?;
+                // A tagged event is in its head and in its month from when it is copied until the head is sealed.
+                self.verdict.events += u64::from(kind == EVENTS || self.tagged_events.insert(rest.to_vec()));
+                self.counts.entry(kind.to_vec()).or_default().1 += 1;
             }
-            MARKS => {
+            GAUGES | GAUGE_TABLES => {
+                gauge_table::unpack(&value)?;
+                self.counts.entry(kind.to_vec()).or_default().1 += 1;
+            }
+            MARKS | TAGGED_MARKS => {
                 let Mark { values, first_event } = decode(&value)?;
-                let marked =
-                    &mut self.counts.entry(if first_event > 0 { Vec::new() } else { rest.to_vec() }).or_default().0;
+                let counted = match (kind, first_event) {
+                    (MARKS, 0) => rest,
+                    (MARKS, _) => EVENTS,
+                    (_, 0) => GAUGE_TABLES,
+                    _ => TAGGED_EVENTS,
+                };
+                let marked = &mut self.counts.entry(counted.to_vec()).or_default().0;
                 *marked = marked.saturating_add(values);
             }
-            RECORDS => self.records.push(Record { key: rest.to_vec(), value: Some(value) }),
+            RECORDS | TAGGED_RECORDS => {
+                let format = if kind == RECORDS { Format::V1 } else { Format::Tagged };
+                self.records.push(Record { format, key: rest.to_vec(), value: Some(value) });
+            }
             _ => {}
         }
         Ok(())

@@ -18,7 +18,7 @@ pub const DECODE_LIMIT: usize = 16 * MAX_FRAME_BYTES;
 
 #[derive(Debug, thiserror::Error)]
 pub enum WireError {
-    #[error("protocol version {0} is not supported; this aggregator speaks up to {VERSION}, so upgrade it first")]
+    #[error("protocol version {0} is not supported; it is not the one that was negotiated in the handshake")]
     Version(u16),
     #[error("a frame of {0} bytes is past the limit of {MAX_FRAME_BYTES}")]
     TooLarge(u32),

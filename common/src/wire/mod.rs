@@ -1,27 +1,21 @@
 //! What agents and the aggregator say to each other. `docs/formats.md` specifies the bytes.
-//!
-//! bincode is not self-describing: any change to these types is a new [`VERSION`], except a
-//! variant added at the end of a message enum and sent only to peers that know it.
 
 mod frame;
-
-use std::net::IpAddr;
-use std::time::Duration;
+mod protocol;
+mod tagged;
+mod v1;
 
 pub use frame::{
     DECODE_LIMIT, MAX_FRAME_BYTES, WireError, frame, is_outdated_certificate, is_tls_alert, read_message, read_version,
     transport_config,
 };
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+pub use protocol::{Framing, Protocol};
+pub use tagged::Message;
+pub use v1::{Access, AgentMessage, AggregatorMessage, Batch, BatchId, BootId, ClockOffset, HostPort, PortReading};
 
-use crate::counter::CounterSet;
-use crate::pma::Snapshot;
-use crate::sysfs::Pcie;
-use crate::topology::PortState;
-use crate::{Lid, PortId, Rate};
-
+/// The version that [`frame`], [`read_message`] and [`read_version`] speak. [`Framing`] speaks them all.
 pub const VERSION: u16 = 1;
+
 pub const DEFAULT_PORT: u16 = 7473;
 /// The most ports that one host may report.
 pub const MAX_PORTS: usize = 512;
@@ -40,103 +34,6 @@ impl From<Close> for quinn::VarInt {
     fn from(close: Close) -> Self {
         Self::from_u32(close as u32)
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum AgentMessage {
-    /// First, and only then.
-    Hello { software: String, host_name: String, boot: BootId },
-    Batch {
-        /// The agent's uptime as it sent this, which bounds its clock from the other side.
-        sent: Duration,
-        /// The offset now, where the batch has the one that was known when it was made.
-        offset: ClockOffset,
-        batch: Batch,
-    },
-    /// The agent is stopping on purpose, perhaps because its host is. Batches may follow.
-    Goodbye,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum AggregatorMessage {
-    /// First. `clock` is the aggregator's, in microseconds.
-    Welcome { interval: Duration, clock: i64 },
-    /// This batch, and all that were sent before it, are on disk.
-    Stored { batch: BatchId, clock: i64 },
-    /// Read, clear these counters, and read back.
-    Clear { port: PortId, counters: CounterSet },
-    /// Read all ports now, because of this trap or else a change on one of their links.
-    Read { trap: Option<u16> },
-    /// These ports are not cabled to this subnet. Do not read them for it, until another such list comes.
-    Ignore { ports: Vec<PortId> },
-    /// Read, clear every counter however little it holds, and read back.
-    Reset { port: PortId },
-}
-
-/// The kernel's id for one boot of a host. Uptimes compare only within one boot.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct BootId(pub u128);
-
-/// Microseconds to add to an agent's uptime to get the aggregator's clock.
-///
-/// It is measured from a message that took time to arrive, so it errs only on the low side.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ClockOffset {
-    pub micros: i64,
-    /// The agent's uptime when it was measured.
-    pub measured: Duration,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct BatchId {
-    /// Random, and new each time that the agent starts.
-    pub run: u64,
-    pub sequence: u64,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Batch {
-    pub id: BatchId,
-    pub boot: BootId,
-    /// `None` if the agent had not yet reached the aggregator in that boot.
-    pub offset: Option<ClockOffset>,
-    /// How many batches this run has dropped for want of room.
-    pub dropped: u64,
-    /// All of the host's ports, when anything about them has changed.
-    pub inventory: Option<Vec<HostPort>>,
-    pub readings: Vec<PortReading>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct PortReading {
-    pub port: PortId,
-    pub access: Access,
-    pub snapshot: Snapshot,
-}
-
-/// How an agent read a port. The two may see different traffic, and only umad can clear.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Access {
-    Umad,
-    Sysfs,
-}
-
-/// What only the host knows about one of its ports.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct HostPort {
-    pub id: PortId,
-    pub device: String,
-    pub state: Option<PortState>,
-    pub lid: Option<Lid>,
-    pub rate: Option<Rate>,
-    pub firmware: Option<String>,
-    pub model: Option<String>,
-    pub board: Option<String>,
-    pub pcie: Option<Pcie>,
-    pub addresses: Vec<IpAddr>,
-    /// Raw values from the driver's `hw_counters`.
-    pub retransmissions: Vec<(String, u64)>,
 }
 
 #[cfg(test)]

@@ -1,6 +1,13 @@
+use std::time::Duration;
+
 use super::*;
 use crate::counter::{Counter, Reading};
-use crate::pma::Purpose;
+use crate::envelope::Envelope;
+use crate::ids::{Lid, PortId};
+use crate::pma::{Purpose, Snapshot};
+use crate::rate::Rate;
+use crate::sysfs::Pcie;
+use crate::topology::PortState;
 use crate::{Guid, Speed, Width, codec};
 
 const PORT: PortId = PortId { guid: Guid(0x0002_c903_00f9_bfa0), port: 1 };
@@ -47,8 +54,12 @@ fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
+fn block_on<T>(work: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(work)
+}
+
 fn read<T: serde::de::DeserializeOwned>(mut bytes: &[u8]) -> Result<T, WireError> {
-    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(read_message(&mut bytes))
+    block_on(read_message(&mut bytes))
 }
 
 #[test]
@@ -103,4 +114,61 @@ fn no_change_of_one_byte_makes_the_decoder_panic_or_read_a_cut_frame() {
             let _ = codec::decode::<AgentMessage, DECODE_LIMIT>(&changed);
         }
     }
+}
+
+fn hello() -> AgentMessage {
+    AgentMessage::Hello { software: "1".into(), host_name: "n".into(), boot: BootId(3) }
+}
+
+fn orders() -> [AggregatorMessage; 6] {
+    [
+        AggregatorMessage::Welcome { interval: Duration::from_secs(10), clock: 1 },
+        AggregatorMessage::Stored { batch: BatchId { run: 1, sequence: 2 }, clock: 3 },
+        AggregatorMessage::Clear { port: PORT, counters: Counter::XmitWait.into() },
+        AggregatorMessage::Read { trap: Some(144) },
+        AggregatorMessage::Ignore { ports: vec![PORT] },
+        AggregatorMessage::Reset { port: PORT },
+    ]
+}
+
+#[test]
+fn every_message_crosses_both_versions_with_its_fields_as_version_1_has_them() {
+    for protocol in [Protocol::V1, Protocol::V2] {
+        let (mut agent, mut aggregator) =
+            (Framing::<AgentMessage>::new(protocol), Framing::<AggregatorMessage>::new(protocol));
+        assert_eq!(block_on(aggregator.read_first(&mut &agent.frame(&hello())[..])).unwrap(), hello());
+        for order in orders() {
+            let sent = aggregator.frame(&order);
+            assert_eq!(sent == frame(&order), protocol == Protocol::V1);
+            assert_eq!(block_on(agent.read_first(&mut &sent[..])).unwrap(), order);
+        }
+        for message in [batch(), AgentMessage::Goodbye] {
+            let sent = agent.frame(&message);
+            assert!(sent.ends_with(&codec::encode(&message)[1..]));
+            assert_eq!(block_on(aggregator.read(&mut &sent[..])).unwrap(), message);
+        }
+    }
+}
+
+#[test]
+fn the_greeting_of_version_2_has_these_bytes() {
+    let sent = Framing::<AgentMessage>::new(Protocol::V2).frame(&hello());
+    assert_eq!(
+        sent,
+        b"\0\0\0\x34\x05hello\x2d\x011\x01n\x03\x06\x07welcome\x06stored\x05clear\x04read\x06ignore\x05reset"
+    );
+}
+
+#[test]
+fn a_later_peer_may_add_messages_and_fields_and_is_sent_only_what_it_lists() {
+    let later = [
+        hello().to_envelope().and(&vec!["welcome", "read", "beacon"]).and(&"a later field"),
+        Envelope::new("cable", &[1u8, 2, 3]),
+        batch().to_envelope().and(&7u8),
+    ];
+    let stream = later.map(|envelope| frame(&envelope)).concat();
+    let (mut aggregator, mut stream) = (Framing::<AggregatorMessage>::new(Protocol::V2), &stream[..]);
+    assert_eq!(block_on(aggregator.read_first(&mut stream)).unwrap(), hello());
+    assert_eq!(block_on(aggregator.read(&mut stream)).unwrap(), batch());
+    assert_eq!(orders().map(|order| !aggregator.frame(&order).is_empty()), [true, false, false, true, false, false]);
 }

@@ -86,8 +86,11 @@ pub struct Outbox {
 
 impl Outbox {
     pub fn restore(&mut self, name: String, number: u64, event: Event) {
-        self.next_number = self.next_number.max(number + 1);
-        self.queues.entry(name).or_default().waiting.insert(number, event);
+        let waiting = &mut self.queues.entry(name).or_default().waiting;
+        // 0.1.0 does not see a tagged entry, and may have given its number to another.
+        let number = if waiting.contains_key(&number) { self.next_number } else { number };
+        waiting.insert(number, event);
+        self.next_number = self.next_number.max(number.saturating_add(1));
     }
 
     pub fn entry(&self, name: &str, number: u64) -> Option<&Event> {

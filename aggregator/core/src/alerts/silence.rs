@@ -30,8 +30,9 @@ pub enum SilenceError {
     TooMany,
 }
 
+// The command line of 0.1.0 refuses a silence with any further field.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
 pub struct Silence {
     pub id: u64,
     /// As typed. They stand for the ports that they matched then.
@@ -50,10 +51,10 @@ impl Silence {
     }
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default)]
 pub struct Silences {
-    all: BTreeMap<u64, (Silence, Selection)>,
-    last_id: u64,
+    pub(crate) all: BTreeMap<u64, (Silence, Selection)>,
+    pub(crate) last_id: u64,
 }
 
 impl Silences {

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use ibscope_common::PortId;
 use ibscope_common::counter::{Counter, CounterSet};
-use serde::{Deserialize, Serialize};
 
 use super::Rules;
 use super::series::{Counted, Series};
@@ -18,8 +17,7 @@ pub const PHYSICAL: [Counter; 3] = [Counter::SymbolErrors, Counter::RcvErrors, C
 const SETTLING: Duration = Duration::from_secs(5);
 const REMEMBER_RETRAINING: Duration = Duration::from_secs(3_600);
 
-/// The order is part of the store: add at the end only.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Signal {
     /// Over the window of the rule that reads it.
     ForRule(Counter),

@@ -43,6 +43,7 @@ pub use view::{FabricView, PortChanges, RETRAINING};
 
 pub use self::downs::Involuntary;
 pub use self::evidence::PortEvidence;
+pub use self::series::Series;
 use crate::model::Now;
 
 /// Causes come before what they explain.

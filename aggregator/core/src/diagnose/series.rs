@@ -3,14 +3,12 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use crate::model::{MonotonicTime, at_least};
 
 const BUCKETS: u32 = 32;
 
 /// What was counted between two times.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Counted {
     pub from: MonotonicTime,
     pub to: MonotonicTime,
@@ -47,8 +45,8 @@ impl Counted {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Series(VecDeque<Counted>);
+#[derive(Clone, Debug, Default)]
+pub struct Series(pub(crate) VecDeque<Counted>);
 
 impl Series {
     pub fn add(&mut self, new: Counted, window: Duration) {

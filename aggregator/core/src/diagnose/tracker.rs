@@ -6,22 +6,20 @@ use std::time::Duration;
 
 use ibscope_common::PortId;
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
 use super::pass::Finding;
 use super::{Pass, Signal};
 use crate::model::{EventKind, MonotonicTime, Now, Problem};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Open {
     pub problem: Problem,
     /// The kind and id of its latest event, until the notifiers have had that. A silence holds it back.
     pub untold: Option<(EventKind, u64)>,
     pub was_told: bool,
     pub rearms: Vec<(PortId, Signal)>,
-    weight: f64,
-    #[serde(skip)]
-    last_found: MonotonicTime,
+    pub(crate) weight: f64,
+    pub(crate) last_found: MonotonicTime,
 }
 
 pub enum Change {

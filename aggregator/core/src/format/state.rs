@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 
 use ibscope_common::codec::DecodeError;
+use ibscope_common::envelope::Envelope;
 use ibscope_common::topology::Node;
 use ibscope_common::wire::BootId;
-use ibscope_common::{Guid, PortId};
+use ibscope_common::{Guid, PortId, codec};
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::de::DeserializeOwned;
 
-use super::commit::{Record, decode};
-use super::key::Key;
+use super::commit::{DECODE_LIMIT, Format, Record, decode};
+use super::v1::Key;
+use super::{tagged, v1};
 use crate::alerts::{Outbox, Silences};
 use crate::counters::{Ledger, PortTotals};
 use crate::diagnose::{Evidence, Tracker};
@@ -18,7 +20,7 @@ use crate::model::{AdminDisable, LastReset, LinkId, Now};
 use crate::topology::{Agents, Link, SubnetInfo};
 
 /// Where the monitor stood at a commit.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy)]
 pub struct Progress {
     /// The aggregator's own, for its clock to resume from.
     pub boot: BootId,
@@ -43,37 +45,81 @@ pub struct State {
     pub outbox: Outbox,
     pub disabled: BTreeMap<PortId, AdminDisable>,
     pub resets: BTreeMap<PortId, LastReset>,
+    /// What a later version has written. It is kept for when that runs again.
+    pub unknown: Vec<Record>,
 }
 
 impl State {
-    pub fn decode(records: Vec<Record>) -> Result<Self, DecodeError> {
+    pub fn decode(mut records: Vec<Record>) -> Result<Self, DecodeError> {
         let mut state = Self::default();
-        for Record { key, value } in records {
-            state.take(decode(&key)?, &value.unwrap_or_default())?;
+        // A tagged record may add to one of version 1.
+        records.sort_by_key(|record| record.format);
+        for record in records {
+            let Some(value) = &record.value else { continue };
+            let is_known = match record.format {
+                Format::V1 => state.take_v1(&record.key, value)?,
+                Format::Tagged => state.take_tagged(&record.key, &decode(value)?)?,
+            };
+            if !is_known {
+                state.unknown.push(record);
+            }
         }
         Ok(state)
     }
 
-    fn take(&mut self, key: Key, value: &[u8]) -> Result<(), DecodeError> {
-        match key {
-            Key::Progress => self.progress = Some(decode(value)?),
-            Key::SubnetInfo => self.info = decode(value)?,
-            Key::Node(guid) => drop(self.nodes.insert(guid, decode(value)?)),
-            Key::Link(link) => drop(self.links.insert(link, decode(value)?)),
+    /// Returns whether the record is known.
+    fn take_v1(&mut self, key: &[u8], value: &[u8]) -> Result<bool, DecodeError> {
+        if codec::take::<u32, DECODE_LIMIT>(&mut &key[..])? >= Key::VARIANTS {
+            return Ok(false);
+        }
+        match decode(key)? {
+            Key::Progress => {
+                let v1::Progress { boot, uptime, monotonic, wall, next_event } = decode(value)?;
+                self.progress = Some(Progress { boot, now: Now { uptime, monotonic, wall }, next_event });
+            }
+            Key::Outline => self.info = decode::<v1::Outline>(value)?.into(),
+            Key::Node(guid) => drop(self.nodes.insert(guid, decode::<v1::Node>(value)?.into())),
+            Key::Link(link) => drop(self.links.insert(link, decode::<v1::Link>(value)?.into())),
             Key::Accounts(guid) => {
                 for (port, totals) in decode::<Vec<(u8, Box<PortTotals>)>>(value)? {
                     self.ledger.restore(PortId::new(guid, port), totals);
                 }
             }
-            Key::Agent(name) => self.agents.restore(name, decode(value)?),
-            Key::Problem(_) => self.problems.restore(decode(value)?),
-            Key::Evidence(port) => self.evidence.restore(port, decode(value)?),
-            Key::Silences => self.silences = decode(value)?,
-            Key::Notification(name, number) => self.outbox.restore(name, number, decode(value)?),
+            Key::Agent(name) => self.agents.restore(name, decode::<v1::Agent>(value)?.into()),
+            Key::Problem(_) => self.problems.restore(decode::<v1::Open<u32>>(value)?.into()),
+            Key::Evidence(port) => self.evidence.restore(port, decode::<v1::Evidence>(value)?.into()),
+            Key::Silences => self.silences = decode::<v1::Silences>(value)?.into(),
+            Key::Notification(name, number) => {
+                self.outbox.restore(name, number, decode::<v1::Event<u32>>(value)?.into())
+            }
             Key::Began => self.began = Timestamp::from_millisecond(decode(value)?).ok(),
-            Key::AdminDisable(port) => drop(self.disabled.insert(port, decode(value)?)),
-            Key::Reset(port) => drop(self.resets.insert(port, decode(value)?)),
+            Key::Hold(port) => {
+                let v1::Hold { user, since } = decode(value)?;
+                self.disabled.insert(port, AdminDisable { user, since });
+            }
+            Key::Reset(port) => {
+                let v1::Reset { time, by_ibscope } = decode(value)?;
+                self.resets.insert(port, LastReset { time, by_ibscope });
+            }
         }
-        Ok(())
+        Ok(true)
     }
+
+    /// Returns whether the record is known.
+    fn take_tagged(&mut self, key: &[u8], envelope: &Envelope) -> Result<bool, DecodeError> {
+        let mut fields = envelope.fields::<DECODE_LIMIT>();
+        match envelope.tag() {
+            tagged::PROBLEM => self.problems.restore(fields.read::<v1::Open<String>>()?.into()),
+            tagged::NOTIFICATION => {
+                let (name, number) = after_tag(key)?;
+                self.outbox.restore(name, number, fields.read::<v1::Event<String>>()?.into());
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+}
+
+fn after_tag<T: DeserializeOwned>(key: &[u8]) -> Result<T, DecodeError> {
+    Ok(decode::<(String, T)>(key)?.1)
 }

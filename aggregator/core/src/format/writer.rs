@@ -3,18 +3,20 @@
 use std::collections::BTreeSet;
 use std::mem;
 
+use ibscope_common::envelope::Envelope;
 use ibscope_common::topology::Node;
 use ibscope_common::{Guid, PortId, codec};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::commit::Record;
-use super::key::Key;
+use super::commit::{Format, Record};
 use super::state::Progress;
+use super::v1::Key;
+use super::{tagged, v1};
 use crate::alerts::Silences;
 use crate::counters::PortTotals;
 use crate::diagnose::{Open, PortEvidence};
-use crate::model::{AdminDisable, Event, LastReset, LinkId};
+use crate::model::{AdminDisable, Event, LastReset, LinkId, Now};
 use crate::topology::{Agent, Link, SubnetInfo};
 
 pub struct RecordWriter {
@@ -47,12 +49,20 @@ impl RecordWriter {
         keys
     }
 
-    pub fn progress(&mut self, progress: Progress) {
-        self.put(&Key::Progress, Some(progress));
+    /// Passes on what this version cannot read, whenever the whole state is written.
+    pub fn unknown(&mut self, records: &[Record]) {
+        if self.is_whole {
+            self.records.extend_from_slice(records);
+        }
+    }
+
+    pub fn progress(&mut self, Progress { boot, now, next_event }: Progress) {
+        let Now { uptime, monotonic, wall } = now;
+        self.put(&Key::Progress, Some(v1::Progress { boot, uptime, monotonic, wall, next_event }));
     }
 
     pub fn subnet_info(&mut self, info: &SubnetInfo) {
-        self.put(&Key::SubnetInfo, Some(info));
+        self.put(&Key::Outline, Some(v1::Outline::from(info)));
     }
 
     pub fn began(&mut self, time: Option<Timestamp>) {
@@ -60,11 +70,11 @@ impl RecordWriter {
     }
 
     pub fn node(&mut self, guid: Guid, node: Option<&Node>) {
-        self.put(&Key::Node(guid), node);
+        self.put(&Key::Node(guid), node.map(v1::Node::from));
     }
 
     pub fn link(&mut self, id: LinkId, link: Option<&Link>) {
-        self.put(&Key::Link(id), link);
+        self.put(&Key::Link(id), link.map(v1::Link::from));
     }
 
     pub fn totals(&mut self, node: Guid, ports: &[(u8, &PortTotals)]) {
@@ -72,34 +82,51 @@ impl RecordWriter {
     }
 
     pub fn agent(&mut self, name: &str, agent: Option<&Agent>) {
-        self.put(&Key::Agent(name.to_owned()), agent);
+        self.put(&Key::Agent(name.to_owned()), agent.map(v1::Agent::from));
     }
 
     pub fn problem(&mut self, id: &str, open: Option<&Open>) {
-        self.put(&Key::Problem(id.to_owned()), open);
+        let numbered = open.and_then(|open| v1::Open::<u32>::of(open).ok());
+        let named = open.filter(|_| numbered.is_none()).and_then(|open| v1::Open::<String>::of(open).ok());
+        self.put(&Key::Problem(id.to_owned()), numbered);
+        self.put_tagged(tagged::PROBLEM, &id, named);
     }
 
     pub fn evidence(&mut self, port: PortId, evidence: Option<&PortEvidence>) {
-        self.put(&Key::Evidence(port), evidence);
+        self.put(&Key::Evidence(port), evidence.map(v1::Evidence::from));
     }
 
     pub fn silences(&mut self, silences: &Silences) {
-        self.put(&Key::Silences, Some(silences));
+        self.put(&Key::Silences, Some(v1::Silences::from(silences)));
     }
 
     pub fn notification(&mut self, notifier: &str, number: u64, event: Option<&Event>) {
-        self.put(&Key::Notification(notifier.to_owned(), number), event);
+        let numbered = event.and_then(|event| v1::Event::<u32>::of(event).ok());
+        let named = event.filter(|_| numbered.is_none()).and_then(|event| v1::Event::<String>::of(event).ok());
+        self.put(&Key::Notification(notifier.to_owned(), number), numbered);
+        self.put_tagged(tagged::NOTIFICATION, &(notifier, number), named);
     }
 
     pub fn disabled(&mut self, port: PortId, disable: Option<&AdminDisable>) {
-        self.put(&Key::AdminDisable(port), disable);
+        self.put(
+            &Key::Hold(port),
+            disable.map(|disable| v1::Hold { user: disable.user.clone(), since: disable.since }),
+        );
     }
 
     pub fn last_reset(&mut self, port: PortId, reset: Option<&LastReset>) {
-        self.put(&Key::Reset(port), reset);
+        self.put(&Key::Reset(port), reset.map(|&LastReset { time, by_ibscope }| v1::Reset { time, by_ibscope }));
     }
 
     fn put(&mut self, key: &Key, value: Option<impl Serialize>) {
-        self.records.push(Record { key: codec::encode(key), value: value.map(|value| codec::encode(&value)) });
+        let value = value.map(|value| codec::encode(&value));
+        self.records.push(Record { format: Format::V1, key: codec::encode(key), value });
+    }
+
+    fn put_tagged(&mut self, tag: &str, key: &impl Serialize, fields: Option<impl Serialize>) {
+        self.records.push(match fields {
+            Some(fields) => Record::tagged(key, &Envelope::new(tag, &fields)),
+            None => Record::deletion_of_tagged(tag, key),
+        });
     }
 }

@@ -40,11 +40,10 @@ impl Sub<Duration> for MonotonicTime {
 }
 
 /// One instant on all three clocks.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 pub struct Now {
     pub uptime: Duration,
     pub monotonic: MonotonicTime,
-    #[serde(with = "jiff::fmt::serde::timestamp::microsecond::required")]
     pub wall: Timestamp,
 }
 

@@ -99,7 +99,7 @@ impl From<MadError> for DiscoveryError {
 }
 
 /// A second node with a GUID that was already found.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Duplicate {
     pub guid: Guid,
     /// The port that the second one is cabled to.

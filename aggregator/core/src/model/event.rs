@@ -3,6 +3,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::end::End;
+use super::kind::kinds;
 use super::problem::{Problem, Severity};
 
 /// Something that happened, with the names of that time.
@@ -11,6 +12,7 @@ pub struct Event {
     /// Rises with each event.
     pub id: u64,
     pub time: Timestamp,
+    #[serde(deserialize_with = "EventKind::read_any")]
     pub kind: EventKind,
     pub severity: Severity,
     pub summary: String,
@@ -39,33 +41,29 @@ impl Event {
     }
 }
 
-/// The order is part of the store: add at the end only.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, clap::ValueEnum, ToSchema,
-)]
-#[serde(rename_all = "snake_case")]
-#[value(rename_all = "snake_case")]
-pub enum EventKind {
-    LinkDown,
-    LinkUp,
-    CountersCleared,
-    OutsideReset,
-    HostRebooted,
-    SmChanged,
-    BatchesDropped,
-    AgentStopped,
-    LinkBounced,
-    Trap,
-    ProblemOpened,
-    ProblemWorsened,
-    ProblemResolved,
-    Forgotten,
-    SilenceChanged,
-    PortChanged,
-    CountersReset,
-    /// Only sent, by `ibscope notify test`.
-    #[value(skip)]
-    Test,
+kinds! {
+    EventKind {
+        LinkDown = "link_down",
+        LinkUp = "link_up",
+        CountersCleared = "counters_cleared",
+        OutsideReset = "outside_reset",
+        HostRebooted = "host_rebooted",
+        SmChanged = "sm_changed",
+        BatchesDropped = "batches_dropped",
+        AgentStopped = "agent_stopped",
+        LinkBounced = "link_bounced",
+        Trap = "trap",
+        ProblemOpened = "problem_opened",
+        ProblemWorsened = "problem_worsened",
+        ProblemResolved = "problem_resolved",
+        Forgotten = "forgotten",
+        SilenceChanged = "silence_changed",
+        PortChanged = "port_changed",
+        CountersReset = "counters_reset",
+        /// Only sent, by `ibscope notify test`.
+        #[value(skip)]
+        Test = "test",
+    }
 }
 
 impl EventKind {

@@ -7,6 +7,7 @@ mod discovery;
 mod end;
 mod event;
 mod job;
+mod kind;
 mod problem;
 mod report;
 pub mod time;
@@ -18,6 +19,7 @@ pub use discovery::{DiscoveryError, DiscoveryResult, Duplicate, Hints, RescanTar
 pub use end::{End, LinkId, link_id, natural_order};
 pub use event::{Event, EventKind};
 pub use job::{FecTarget, Job, NodeAddress, Target};
+pub use kind::KindName;
 pub use problem::{Problem, ProblemKind, Severity};
 pub use report::{FecReadings, NodeReadings, OtherManager, ReadError, Report, SubnetManager, SweepSummary};
 pub use token_bucket::{RateLimit, TokenBucket};

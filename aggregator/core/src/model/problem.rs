@@ -3,36 +3,34 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::end::End;
+use super::kind::kinds;
 
-/// The order ranks problems of one severity, and is part of the store: add at the end only.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, clap::ValueEnum, ToSchema,
-)]
-#[serde(rename_all = "snake_case")]
-#[value(rename_all = "snake_case")]
-pub enum ProblemKind {
-    NoMasterSm,
-    MultipleMasterSms,
-    SwitchDown,
-    DuplicateGuid,
-    DuplicateLid,
-    Flapping,
-    BitErrors,
-    LinkDown,
-    HostDown,
-    MadLoss,
-    Degraded,
-    Congestion,
-    Unresponsive,
-    ZeroLid,
-    StuckInInit,
-    Threshold,
-    HotLink,
-    RivalClaim,
-    Saturated,
-    Store,
-    Certificate,
-    Miscabled,
+kinds! {
+    /// In the order of their rank among problems of one severity. A new kind goes wherever it ranks.
+    ProblemKind {
+        NoMasterSm = "no_master_sm",
+        MultipleMasterSms = "multiple_master_sms",
+        SwitchDown = "switch_down",
+        DuplicateGuid = "duplicate_guid",
+        DuplicateLid = "duplicate_lid",
+        Flapping = "flapping",
+        BitErrors = "bit_errors",
+        LinkDown = "link_down",
+        HostDown = "host_down",
+        MadLoss = "mad_loss",
+        Degraded = "degraded",
+        Congestion = "congestion",
+        Unresponsive = "unresponsive",
+        ZeroLid = "zero_lid",
+        StuckInInit = "stuck_in_init",
+        Threshold = "threshold",
+        HotLink = "hot_link",
+        RivalClaim = "rival_claim",
+        Saturated = "saturated",
+        Store = "store",
+        Certificate = "certificate",
+        Miscabled = "miscabled",
+    }
 }
 
 #[derive(
@@ -50,6 +48,7 @@ pub enum Severity {
 pub struct Problem {
     /// The same for as long as the cause is, and again if it comes back.
     pub id: String,
+    #[serde(deserialize_with = "ProblemKind::read_any")]
     pub kind: ProblemKind,
     pub severity: Severity,
     pub summary: String,

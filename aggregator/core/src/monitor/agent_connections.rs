@@ -39,7 +39,7 @@ pub struct Connected {
 pub struct NewBatch {
     /// It was made in the boot that its agent runs in now.
     pub is_of_this_boot: bool,
-    /// It is the first to say that its agent has run out of spool.
+    /// It is the first to say that its agent has dropped batches.
     pub begins_drops: bool,
 }
 

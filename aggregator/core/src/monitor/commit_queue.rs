@@ -127,7 +127,7 @@ impl CommitQueue {
         self.after_begun.last_event = events.last().map_or(0, |event| event.id);
         self.is_urgent = false;
         let records = latest_of(mem::take(&mut self.failed_records), records);
-        Commit { records, samples: mem::take(&mut self.samples), events }
+        Commit { records, samples: mem::take(&mut self.samples), events, ..Commit::default() }
     }
 
     pub fn succeeded(&mut self) -> AfterCommit {
@@ -153,8 +153,8 @@ fn latest_of(mut earlier: Vec<Record>, later: Vec<Record>) -> Vec<Record> {
     if earlier.is_empty() {
         return later;
     }
-    let keys: HashSet<&[u8]> = later.iter().map(|record| &record.key[..]).collect();
-    earlier.retain(|record| !keys.contains(&record.key[..]));
+    let keys: HashSet<_> = later.iter().map(|record| (record.format, &record.key)).collect();
+    earlier.retain(|record| !keys.contains(&(record.format, &record.key)));
     earlier.extend(later);
     earlier
 }

@@ -34,7 +34,7 @@ use self::diagnosis::Diagnosis;
 use self::discovery::Discovery;
 use self::event_log::EventLog;
 use self::port_control::PortControl;
-use crate::format::State;
+use crate::format::{Record, State};
 use crate::model::CopyOnWrite;
 use crate::topology::Subnet;
 
@@ -50,6 +50,8 @@ pub struct Monitor {
     event_log: CopyOnWrite<EventLog>,
     port_control: CopyOnWrite<PortControl>,
     commits: CommitQueue,
+    /// What a later version has stored.
+    unknown_records: Vec<Record>,
     actions: Vec<Action>,
 }
 
@@ -75,6 +77,7 @@ impl Monitor {
             event_log: event_log.into(),
             port_control: PortControl::new(state.disabled, state.resets).into(),
             commits: CommitQueue::default(),
+            unknown_records: state.unknown,
             actions: Vec::new(),
         };
         monitor.refresh_names();
@@ -94,6 +97,7 @@ impl Monitor {
             event_log: self.event_log.clone(),
             port_control: self.port_control.clone(),
             commits: self.commits.stats_only(),
+            unknown_records: Vec::new(),
             actions: Vec::new(),
         }
     }

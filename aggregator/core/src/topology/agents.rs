@@ -7,7 +7,6 @@ use ibscope_common::sysfs::Pcie;
 use ibscope_common::text::printable;
 use ibscope_common::wire::{BatchId, BootId, HostPort};
 use ibscope_common::{Guid, PortId};
-use serde::{Deserialize, Serialize};
 
 use crate::model::{CopyOnWrite, MonotonicTime};
 
@@ -16,17 +15,17 @@ const RUNS_KEPT: usize = 16;
 const MAX_TEXT_CHARACTERS: usize = 128;
 const MAX_LIST_ITEMS: usize = 32;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Agent {
     /// What the host calls itself. Its name here is the one in its certificate.
     pub host_name: String,
     pub software: String,
     pub boot: Option<BootId>,
     /// The last batch of each recent run.
-    marks: Vec<BatchId>,
+    pub(crate) marks: Vec<BatchId>,
     pub inventory: Vec<HostPort>,
-    adapters: BTreeSet<Guid>,
-    /// Batches that its present run has dropped for want of room.
+    pub(crate) adapters: BTreeSet<Guid>,
+    /// Batches that its present run has dropped, for want of room or as unreadable.
     pub dropped: u64,
     /// When anything last came from it.
     pub heard: MonotonicTime,

@@ -13,5 +13,5 @@ pub use names::{NameMap, Names};
 pub use selector::{Selection, SelectorError, lid_in};
 
 pub use self::agents::Agent;
-pub use self::links::Changes;
+pub use self::links::{Changes, RatePeriod};
 pub use self::names::bare_switch_name;

@@ -41,8 +41,8 @@ pub enum SelectorError {
 type Found = Vec<(Guid, Option<u8>)>;
 
 /// `None` selects everything.
-#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
-pub struct Selection(Option<BTreeSet<(Guid, Option<u8>)>>);
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize, PartialEq, Eq)]
+pub struct Selection(pub(crate) Option<BTreeSet<(Guid, Option<u8>)>>);
 
 impl Selection {
     pub fn resolve(

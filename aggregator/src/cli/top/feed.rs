@@ -8,6 +8,7 @@ use ibscope_common::PortId;
 use ibscope_core::model::Problem;
 use serde_json::{Value, json};
 
+use crate::api::Received;
 use crate::api::client::{Client, Query};
 use crate::api::history::History;
 use crate::api::status::Status;
@@ -27,8 +28,8 @@ pub struct Wish {
 
 pub struct Picture {
     pub status: Status,
-    pub problems: Vec<Problem>,
-    pub top: Top,
+    pub problems: Received<Vec<Problem>>,
+    pub top: Received<Top>,
     pub history: Option<History>,
 }
 

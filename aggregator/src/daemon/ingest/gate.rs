@@ -28,7 +28,8 @@ pub struct Gate {
 }
 
 fn server_config(credentials: &Credentials) -> anyhow::Result<(ServerConfig, Trust)> {
-    let (tls, trust) = credentials.server_config()?;
+    let (mut tls, trust) = credentials.server_config()?;
+    tls.alpn_protocols = wire::Protocol::alpn_names();
     let mut config = ServerConfig::with_crypto(Arc::new(QuicServerConfig::try_from(tls)?));
     config
         .transport_config(wire::transport_config(1))

@@ -13,7 +13,7 @@ pub use gate::Gate;
 use ibscope_certs::{Credentials, Identity, Trust};
 use ibscope_common::text::printable;
 use ibscope_common::wire;
-use ibscope_common::wire::{AgentMessage, AggregatorMessage, Close, WireError};
+use ibscope_common::wire::{AgentMessage, AggregatorMessage, Close, Framing, Protocol, WireError};
 use ibscope_core::monitor::{Connection, Delivery, Greeting, Input, Order};
 use quinn::rustls::pki_types::CertificateDer;
 use quinn::{ConnectionError, Endpoint, EndpointConfig, Incoming, RecvStream, SendStream};
@@ -143,10 +143,12 @@ impl Peer {
     }
 
     async fn converse(&self, identity: &Identity, connection: &quinn::Connection) -> Result<Infallible, Ending> {
+        let protocol = Protocol::of(connection);
+        let mut framing = Framing::new(protocol);
         let opening = async {
             let (send, mut receive) = connection.accept_bi().await.map_err(|_| Ending::Lost)?;
-            wire::read_version(&mut receive).await?;
-            Ok::<_, Ending>((wire::read_message(&mut receive).await?, send, receive))
+            protocol.check_version(&mut receive).await?;
+            Ok::<_, Ending>((framing.read_first(&mut receive).await?, send, receive))
         };
         let late = |_| Ending::Refused(format!("it sent no hello within {HELLO_TIMEOUT:?}"));
         let (first, mut send, mut receive) = tokio::time::timeout(HELLO_TIMEOUT, opening).await.map_err(late)??;
@@ -159,20 +161,21 @@ impl Peer {
         let greeting = Greeting { name, host_name, software, boot, certificate_expires: Some(identity.expires) };
         self.tell(Message::Connected(self.id, greeting, orders)).await?;
         tokio::select! {
-            ending = self.send_orders(&mut send, ordered) => ending,
-            ending = self.take_batches(&mut receive) => ending,
+            ending = self.send_orders(&framing, &mut send, ordered) => ending,
+            ending = self.take_batches(&framing, &mut receive) => ending,
         }
     }
 
     async fn send_orders(
         &self,
+        framing: &Framing<AggregatorMessage>,
         send: &mut SendStream,
         mut orders: mpsc::Receiver<Order>,
     ) -> Result<Infallible, Ending> {
         let clock = || self.shared.clock.now().monotonic.0;
         let mut message = AggregatorMessage::Welcome { interval: self.shared.interval, clock: clock() };
         loop {
-            send.write_all(&wire::frame(&message)).await.map_err(|_| Ending::Lost)?;
+            send.write_all(&framing.frame(&message)).await.map_err(|_| Ending::Lost)?;
             message = match orders.recv().await.ok_or(Ending::Replaced)? {
                 Order::Acknowledge(batch) => AggregatorMessage::Stored { batch, clock: clock() },
                 Order::Clear(port, counters) => AggregatorMessage::Clear { port, counters },
@@ -184,11 +187,15 @@ impl Peer {
     }
 
     /// While the engine or the store is busy this waits, and QUIC's flow control makes the agent wait too.
-    async fn take_batches(&self, receive: &mut RecvStream) -> Result<Infallible, Ending> {
+    async fn take_batches(
+        &self,
+        framing: &Framing<AggregatorMessage>,
+        receive: &mut RecvStream,
+    ) -> Result<Infallible, Ending> {
         let mut takes_batches = self.shared.takes_batches.subscribe();
         loop {
             takes_batches.wait_for(|&takes| takes).await.map_err(|_| Ending::Lost)?;
-            let (sent, offset, batch) = match wire::read_message(receive).await? {
+            let (sent, offset, batch) = match framing.read(receive).await? {
                 AgentMessage::Batch { sent, offset, batch } => (sent, offset, batch),
                 AgentMessage::Goodbye => {
                     self.tell(Message::Input(Input::Goodbye(self.id))).await?;

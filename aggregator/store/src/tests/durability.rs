@@ -1,6 +1,6 @@
 use std::fs;
 
-use ibscope_core::format::{Commit, Record};
+use ibscope_core::format::{Commit, Format, Record};
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
 use super::*;
@@ -13,7 +13,7 @@ fn large_values_come_back_whole_and_make_no_blob_files() {
     for value in [&large[..], &large[..6_001], b"x"] {
         commit(&mut Store::open(folder.path(), RETENTION).unwrap().0, hour(0), 1, value);
         let (_, records) = Store::open(folder.path(), RETENTION).unwrap();
-        assert_eq!(records, [Record { key: b"k".to_vec(), value: Some(value.to_vec()) }]);
+        assert_eq!(records, [Record { format: Format::V1, key: b"k".to_vec(), value: Some(value.to_vec()) }]);
     }
     assert_eq!(names(&folder.path().join("heads/0000000003/blobs")), [""; 0]);
 }

@@ -3,6 +3,7 @@ mod damage;
 mod durability;
 mod following;
 mod tiers;
+mod versions;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -10,7 +11,7 @@ use std::time::Duration;
 use ibscope_common::counter::Counter;
 use ibscope_common::{Guid, PortId};
 use ibscope_core::counters::{Flow, Sample};
-use ibscope_core::format::{Commit, Record};
+use ibscope_core::format::{Commit, Format, Record};
 use ibscope_core::model::{Event, EventKind};
 
 use super::*;
@@ -42,9 +43,14 @@ fn sample(port: PortId, end: i64, words: u64, errors: u64) -> Sample {
 fn commit(store: &mut Store, time: Timestamp, id: u64, value: &[u8]) {
     let samples = [sample(PORT, time.as_millisecond(), id, id)];
     let events = [Event { id, ..Event::new(EventKind::LinkUp, time, Vec::new(), String::new()) }];
-    let records =
-        Vec::from_iter((!value.is_empty()).then(|| Record { key: b"k".to_vec(), value: Some(value.to_vec()) }));
-    store.commit(time, &Commit { records, samples: samples.into(), events: events.into() }).unwrap();
+    let records = Vec::from_iter((!value.is_empty()).then(|| Record {
+        format: Format::V1,
+        key: b"k".to_vec(),
+        value: Some(value.to_vec()),
+    }));
+    store
+        .commit(time, &Commit { records, samples: samples.into(), events: events.into(), gauges: Vec::new() })
+        .unwrap();
 }
 
 /// One commit in each of the hours, numbered from 1, and all but the last sealed.

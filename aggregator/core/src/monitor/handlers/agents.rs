@@ -40,7 +40,8 @@ impl Monitor {
         self.commits.acknowledge(connection, batch.id);
         let Some(new) = self.connections.note_batch(&name, &batch, arrived) else { return };
         if new.begins_drops {
-            let summary = format!("{name} ran out of spool, and thinned out its oldest samples");
+            let summary =
+                format!("{name} has dropped some of its oldest samples: its spool was full, or could not be read");
             self.record_agent_event(EventKind::BatchesDropped, &name, summary, now);
         }
         if let Some(inventory) = batch.inventory {

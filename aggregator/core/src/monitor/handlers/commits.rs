@@ -41,6 +41,7 @@ impl Monitor {
     pub fn begin_commit(&mut self, is_whole: bool, now: Now) -> Commit {
         let mut records = RecordWriter::new(is_whole);
         records.progress(Progress { boot: self.boot, now, next_event: self.event_log.last_id() + 1 });
+        records.unknown(&self.unknown_records);
         self.inventory.save(&mut records);
         self.discovery.save(&mut records);
         self.counters.save(self.inventory.subnet(), &mut records);

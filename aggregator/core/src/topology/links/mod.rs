@@ -20,19 +20,17 @@ use ibscope_common::topology::{Node, NodeKind, Port, PortState, Topology};
 use ibscope_common::{Guid, Lid, PortId, Rate};
 use jiff::Timestamp;
 pub use merge::Changes;
-use rate_periods::RatePeriod;
 pub use rate_periods::RatePeriods;
 use reach::Reach;
-use serde::{Deserialize, Serialize};
 
+pub use self::rate_periods::RatePeriod;
 use crate::model::{CopyOnWrite, Duplicate, LinkId, MonotonicTime, Now, link_id};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Link {
     /// As one of its ends last said.
     pub up: bool,
     /// When it came up or went down, or else when it was first seen.
-    #[serde(with = "jiff::fmt::serde::timestamp::millisecond::required")]
     pub since: Timestamp,
     /// The same instant, on the clock that is never stepped.
     pub changed: MonotonicTime,
@@ -43,7 +41,7 @@ pub struct Link {
     /// One of its ends has since been cabled to something else, or an operator has said that it is gone.
     pub retired: bool,
     /// One for each time that its rate changed, or that it was retired.
-    earlier: Vec<RatePeriod>,
+    pub(crate) earlier: Vec<RatePeriod>,
 }
 
 impl Link {
@@ -63,7 +61,7 @@ impl Link {
 }
 
 /// What a discovery found that belongs to no one node or link.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct SubnetInfo {
     /// Our own port.
     pub origin: Option<PortId>,

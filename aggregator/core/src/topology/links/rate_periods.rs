@@ -4,7 +4,6 @@
 use std::collections::{BTreeSet, HashMap};
 
 use ibscope_common::{PortId, Rate};
-use serde::{Deserialize, Serialize};
 
 use super::{Link, Subnet};
 use crate::model::{LinkId, Now};
@@ -13,7 +12,7 @@ use crate::model::{LinkId, Now};
 const MAX_RATE_PERIODS: usize = 256;
 
 /// A time in which a link had one rate. It began when its ports' spell before it ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RatePeriod {
     /// Milliseconds since 1970.
     pub until: i64,
