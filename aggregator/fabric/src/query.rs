@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use futures_util::future::join_all;
 use ibscope_common::mad::MadError;
 use ibscope_common::mad::forwarding::{PathRecord, UnicastBlock};
-use ibscope_common::mad::port_change::PortChange;
 use ibscope_common::{Lid, PortId};
 use ibscope_core::model::NodeAddress;
 use tokio::sync::{mpsc, oneshot};
@@ -38,13 +37,6 @@ pub enum OnDemandQuery {
     Facts {
         ports: Vec<(PortId, NodeAddress)>,
         answer: Answer<HashMap<PortId, PortFacts>>,
-    },
-    ChangePort {
-        switch: NodeAddress,
-        port: u8,
-        change: PortChange,
-        dry_run: bool,
-        answer: Answer<Result<bool, String>>,
     },
 }
 
@@ -83,9 +75,6 @@ async fn answer(poller: &Poller, query: OnDemandQuery) {
         OnDemandQuery::Facts { ports, answer } => {
             let reads = ports.iter().map(async |(port, node)| (*port, poller.facts(node, port.port).await));
             let _ = answer.send(join_all(reads).await.into_iter().collect());
-        }
-        OnDemandQuery::ChangePort { switch, port, change, dry_run, answer } => {
-            let _ = answer.send(poller.change_port(&switch, port, change, dry_run).await);
         }
     }
 }

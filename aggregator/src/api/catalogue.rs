@@ -13,8 +13,8 @@ use utoipa::ToSchema;
 
 use super::shape::Shape;
 use super::{
-    Answer, Budget, Failure, Parameters, affected, certify, counters, events, forwarding, hardware, history, links,
-    map, nodes, operating, problems, route, show, status, store, top, topology,
+    Answer, Budget, Failure, Parameters, affected, certify, counters, events, forwarding, history, links, map, nodes,
+    operating, port, problems, reset, route, show, status, store, top, topology,
 };
 use crate::daemon::Shared;
 use crate::daemon::notify::Trial;
@@ -65,13 +65,13 @@ pub fn all() -> Vec<Operation> {
             .changes(Method::POST),
         query("/silences/{id}", operating::end_silence, "End a silence").needs(&["id"]).changes(Method::DELETE),
         query("/forget", operating::forget, "Retire what is gone or repaired").needs(&["select"]).changes(Method::POST),
-        query("/reset", hardware::reset, "Clear hardware counters")
+        query("/reset", reset::reset, "Clear hardware counters")
             .needs(&["select"])
             .takes(&["dry_run", "sudo_user"])
             .changes(Method::POST),
-        query("/port", hardware::port, "Change a switch's port")
+        query("/port", port::port, "Change a switch's port")
             .needs(&["select", "action"])
-            .takes(&["speed", "force", "dry_run", "sudo_user"])
+            .takes(&["speed", "reason", "force", "dry_run", "sudo_user"])
             .changes(Method::POST),
         Operation {
             answer: Some(Shape::of::<Vec<Trial>>()),

@@ -7,7 +7,7 @@ use super::shape::Shape;
 use super::{ErrorBody, PREFIX};
 
 /// Each parameter's name, type and meaning. A name means the same on every route.
-const PARAMETERS: [(&str, &str, &str); 23] = [
+const PARAMETERS: [(&str, &str, &str); 24] = [
     ("select", "array", "A name, glob, host list, GUID, lid:N or IPoIB address, with /PORT for one port"),
     ("since", "string", "2h, 02:47, a date or RFC 3339"),
     ("until", "string", "A time, as for `since`"),
@@ -27,6 +27,7 @@ const PARAMETERS: [(&str, &str, &str); 23] = [
     ("id", "integer", "The silence's number"),
     ("action", "string", "disable, enable, reset or speed"),
     ("speed", "string", "The fastest speed to enable, or auto"),
+    ("reason", "string", "Why the port is changed"),
     ("force", "boolean", "Disable even if that splits the fabric"),
     ("dry_run", "boolean", "Only say what would be done"),
     ("sudo_user", "string", "Who ran sudo; only root is believed"),

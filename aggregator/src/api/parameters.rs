@@ -45,6 +45,10 @@ impl From<Refusal> for Failure {
             Refusal::Selector(error) => error.into(),
             Refusal::Silence(error @ SilenceError::Unknown(_)) => Self(StatusCode::NOT_FOUND, error.to_string()),
             Refusal::Silence(error) => bad_request(error),
+            Refusal::Harmful(_) => Self(StatusCode::CONFLICT, refusal.to_string()),
+            Refusal::Busy | Refusal::NotStored | Refusal::NoMaster => {
+                Self(StatusCode::SERVICE_UNAVAILABLE, refusal.to_string())
+            }
         }
     }
 }
@@ -91,6 +95,11 @@ impl Parameters {
 
     pub fn all(&self, name: &str) -> Vec<String> {
         self.pairs.iter().filter(|(key, _)| key == name).map(|(_, value)| value.clone()).collect()
+    }
+
+    /// Who asks, by name.
+    pub fn user(&self) -> String {
+        self.caller.name(self.all("sudo_user").first())
     }
 
     pub fn limit(&self, usual: u32, most: u32) -> Result<usize, Failure> {

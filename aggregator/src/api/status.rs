@@ -66,6 +66,9 @@ pub struct FabricStatus {
     pub first_discovered: Option<Timestamp>,
     /// The ports that were disabled through ibscope.
     pub disabled: Vec<End>,
+    /// The ports of which it is not known yet whether a change was made.
+    #[serde(default)]
+    pub unconfirmed: Vec<End>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -277,6 +280,7 @@ pub fn fabric(monitor: &Monitor) -> FabricStatus {
             .as_ref()
             .map(|names| names.iter().map(|&name| name.to_owned()).collect()),
         first_discovered: monitor.discovery().status().began,
+        unconfirmed: monitor.port_control().unconfirmed().map(|port| monitor.names().end(port)).collect(),
         disabled: monitor.port_control().disabled().keys().map(|&port| monitor.names().end(port)).collect(),
         error: monitor.discovery().status().fabric_error.clone(),
         discovered: monitor.discovery().status().discovered,

@@ -99,7 +99,7 @@ impl Aggregator {
             listen,
             http: http.as_ref().map(|http| http.url.clone()),
             health: Default::default(),
-            changing_ports: Default::default(),
+
             head_finished: Default::default(),
         };
         Ok(Self {

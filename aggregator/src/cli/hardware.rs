@@ -10,7 +10,7 @@ use reqwest::Method;
 use super::selecting;
 use crate::api::Received;
 use crate::api::client::{Client, Query};
-use crate::api::hardware::{Intervention, PortOutcome};
+use crate::api::intervention::{Intervention, Outcome, PortOutcome};
 use crate::text::{or_empty, output};
 
 /// Past this many, those that go well are only counted.
@@ -41,6 +41,9 @@ pub enum PortCommand {
         /// Even if that splits the fabric, or cuts off the aggregator or the subnet manager
         #[arg(long)]
         force: bool,
+        /// Why; it is kept with the port and its event
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
     },
     /// Let a disabled port train again
     Enable(Order),
@@ -80,6 +83,9 @@ pub fn port(command: &PortCommand, client: &Client) -> anyhow::Result<()> {
         ("action", action.to_owned()),
         ("force", matches!(command, PortCommand::Disable { force: true, .. }).to_string()),
     ]);
+    if let PortCommand::Disable { reason: Some(reason), .. } = command {
+        query.push(("reason", reason.clone()));
+    }
     carry_out(order, client, "port", query, words)
 }
 
@@ -108,8 +114,12 @@ fn carry_out(order: &Order, client: &Client, route: &str, mut query: Query, word
         outcome.value.warnings.clear();
     }
     output::print(&if order.json { output::json(&outcome)? } else { describe(&outcome, words) })?;
-    let failures = outcome.ports.iter().filter(|port| port.error.is_some()).count();
-    ensure!(failures == 0, "{} of {} cannot be changed", failures, counted(outcome.ports.len(), "port"));
+    let unknown = outcome.ports.iter().filter(|port| port.outcome == Some(Outcome::Unknown)).count();
+    let failures =
+        outcome.ports.iter().filter(|port| port.error.is_some() && port.outcome != Some(Outcome::Unknown)).count();
+    let all = counted(outcome.ports.len(), "port");
+    ensure!(failures == 0, "{failures} of {all} cannot be changed");
+    ensure!(unknown == 0, "the outcome is not known for {unknown} of {all}; see what comes of it with: ibscope events");
     Ok(())
 }
 
@@ -117,8 +127,12 @@ fn describe(outcome: &Intervention, [would, did]: [&str; 2]) -> String {
     let verb = if outcome.dry_run { format!("Would {would}") } else { did.to_owned() };
     let changed = outcome.ports.iter().filter(|port| port.changed).count();
     let line = |port: &PortOutcome| match &port.error {
+        Some(error) if port.outcome == Some(Outcome::Unknown) => {
+            Some(format!("Tried to {would} {}, and the outcome is not known: {error}.\n", port.end))
+        }
         Some(error) => Some(format!("Cannot {would} {}: {error}.\n", port.end)),
-        None if !port.changed => Some(format!("{} is so already.\n", port.end)),
+        // Only a disable and an enable can be needless.
+        None if !port.changed => Some(format!("{} is already {}.\n", port.end, did.to_lowercase())),
         None if changed > PORTS_SHOWN => None,
         None => Some(format!(
             "{verb} {}{}.\n",

@@ -35,8 +35,7 @@ pub struct Shared {
     /// The address of the web page.
     pub http: Option<String>,
     pub health: Mutex<Health>,
-    /// Held by whoever changes a port.
-    pub changing_ports: Mutex<()>,
+
     /// The id of the newest event.
     pub last_event: watch::Sender<u64>,
     /// False while agents are to wait for the store to catch up.

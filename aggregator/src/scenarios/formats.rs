@@ -39,12 +39,8 @@ fn small_history() -> Rig {
     rig.fabric.set_link(leaf(1, 3), PortState::Down);
     rig.request(Request::ResetCounters { user: "root".to_owned(), ports: vec![leaf(1, 1)] });
     rig.run(seconds(15));
-    rig.request(Request::NotePortChange {
-        user: "root".to_owned(),
-        port: leaf(1, 9),
-        change: PortChange::Disable,
-        what: "disabled".to_owned(),
-    });
+    rig.change_port(leaf(1, 9), PortChange::Disable);
+    rig.run(seconds(1));
     rig.save();
     rig
 }

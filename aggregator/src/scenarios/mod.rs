@@ -12,6 +12,7 @@ mod naming;
 mod notifying;
 mod on_demand;
 mod outages;
+mod port_changes;
 mod replay;
 mod rig;
 mod storing;

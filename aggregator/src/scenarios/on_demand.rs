@@ -1,10 +1,9 @@
 //! What operators ask of the fabric, in the cases that ibsim cannot make.
 
+use ibscope_common::PortId;
 use ibscope_common::counter::Counter;
 use ibscope_common::mad::port_change::PortChange;
-use ibscope_common::topology::PortState;
-use ibscope_common::{PortId, Speed};
-use ibscope_core::model::{EventKind, ProblemKind};
+use ibscope_core::model::{ChangeOutcome, EventKind};
 use ibscope_core::monitor::Request;
 use ibscope_fabric::poll::Discovery;
 use ibscope_fabric::routing;
@@ -17,13 +16,6 @@ use crate::app::settings::Settings;
 fn trace(rig: &Rig, from: PortId, to: PortId) -> Trace {
     let (map, lid) = (Map::of(rig.monitor.subnet()), rig.fabric.port(to).unwrap().lid);
     rig.with_poller(async |poller| routing::trace(poller, &map, from, to, lid).await)
-}
-
-fn change(rig: &mut Rig, port: PortId, change: PortChange) {
-    rig.request(Request::ExpectPortChange(port));
-    let place = rig.monitor.subnet().address(port).unwrap();
-    assert_eq!(rig.with_poller(async |poller| poller.change_port(&place, port.port, change, false).await), Ok(true));
-    rig.request(Request::NotePortChange { user: "root".to_owned(), port, change, what: "changed".to_owned() });
 }
 
 #[test]
@@ -59,32 +51,9 @@ fn the_sa_gives_the_same_routes_as_the_switches_and_no_port_is_changed_through_i
     let walked = Rig::started();
     assert_eq!((trace(&rig, host(3), host(9)), crossing(&rig)), (trace(&walked, host(3), host(9)), crossing(&walked)));
     assert_eq!((crossing(&rig).0.len(), crossing(&rig).1.len()), (8, 4));
-    let place = rig.monitor.subnet().address(leaf(2, 1)).unwrap();
-    let refused = rig.with_poller(async |poller| poller.change_port(&place, 1, PortChange::Disable, false).await);
-    assert!(refused.unwrap_err().contains("none may be sent"));
-}
-
-#[test]
-fn what_an_operator_does_to_a_port_is_no_fault_but_a_later_fault_is() {
-    let mut rig = Rig::listening();
-    rig.fabric.count(leaf(2, 1), Counter::SymbolErrors, 500);
-    rig.run(seconds(20));
-    change(&mut rig, leaf(2, 1), PortChange::Disable);
-    for _ in 0..4 {
-        change(&mut rig, leaf(2, 5), PortChange::Reset);
-        rig.run(seconds(100));
-    }
-    let mut rig = rig.restarted();
-    rig.run(seconds(2_000));
-    change(&mut rig, leaf(2, 1), PortChange::Enable);
-    change(&mut rig, leaf(3, 5), PortChange::Speed(Some(Speed::Edr)));
-    rig.run(seconds(200));
-    assert_eq!(rig.monitor.subnet().link_at(leaf(3, 5)).unwrap().rate.unwrap().speed, Speed::Edr);
-    assert_eq!((rig.opened(), rig.problems()), (vec![ProblemKind::BitErrors], vec![]));
-    assert_eq!(rig.happened(EventKind::PortChanged).len(), 7);
-    rig.fabric.set_link(leaf(2, 1), PortState::Down);
-    rig.run(seconds(20));
-    assert_eq!(rig.opened()[1..], [ProblemKind::LinkDown]);
+    rig.change_port(leaf(2, 1), PortChange::Disable);
+    rig.run(seconds(1));
+    assert!(matches!(rig.outcome(), ChangeOutcome::Failed(cause) if cause.contains("none may be sent")));
 }
 
 #[test]

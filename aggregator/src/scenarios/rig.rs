@@ -10,15 +10,17 @@ use futures_util::stream::FuturesUnordered;
 use ibscope_common::PortId;
 use ibscope_common::counter::{Counter, CounterSet};
 use ibscope_common::mad::Transport;
+use ibscope_common::mad::port_change::PortChange;
 use ibscope_common::pma::{Purpose, Snapshot};
 use ibscope_common::sysfs::Pcie;
 use ibscope_common::topology::{PortState, Topology};
 use ibscope_common::wire::{Access, Batch, BatchId, BootId, ClockOffset, HostPort, PortReading};
 use ibscope_core::counters::Sample;
 use ibscope_core::format::{Format, Record, State};
-use ibscope_core::model::{Clock, Event, EventKind, Now, Problem, ProblemKind};
+use ibscope_core::model::{ChangeOutcome, Clock, Event, EventKind, Now, Problem, ProblemKind};
 use ibscope_core::monitor::{
-    Action, Connection, Delivery, Greeting, Input, Monitor, Order, Policy, Refusal, Reply, Request, RequestId,
+    Action, Connection, Delivery, Greeting, Input, Monitor, Order, Policy, PortRequest, Refusal, Reply, Request,
+    RequestId, Requester,
 };
 use ibscope_fabric::poll::Poller;
 use ibscope_sim::{Fabric, FatTree, Time};
@@ -171,6 +173,25 @@ impl Rig {
         self.request(Request::Forget(vec![selector.to_owned()]));
     }
 
+    /// As an operator, and with `--force`. It is only asked for: `outcome` tells what came of it.
+    pub fn change_port(&mut self, port: PortId, change: PortChange) {
+        let requester = Requester::Operator { user: "root".to_owned(), force: true };
+        let reason = Some("a test".to_owned());
+        self.request(Request::ChangePorts(PortRequest {
+            ports: vec![port],
+            change,
+            requester,
+            reason,
+            dry_run: false,
+        }));
+    }
+
+    #[track_caller]
+    pub fn outcome(&self) -> &ChangeOutcome {
+        let Ok(Reply::PortsChanged(changed)) = self.reply() else { panic!("{:?}", self.reply()) };
+        changed.outcomes.values().next().unwrap()
+    }
+
     pub fn reload(&mut self, settings: &str) {
         self.handle(Input::Reload(Box::new(policy_of(settings))));
     }
@@ -222,6 +243,10 @@ impl Rig {
                 self.save();
             }
         });
+    }
+
+    pub fn poller(&self) -> &Poller {
+        &self.poller
     }
 
     pub fn with_poller<T>(&self, work: impl AsyncFnOnce(&Poller) -> T) -> T {

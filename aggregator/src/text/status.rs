@@ -55,6 +55,10 @@ pub fn describe(status: &Status) -> String {
     if !status.fabric.disabled.is_empty() {
         lines.push(("Disabled", some_of(status.fabric.disabled.iter().map(ToString::to_string))));
     }
+    if !status.fabric.unconfirmed.is_empty() {
+        let ports = some_of(status.fabric.unconfirmed.iter().map(ToString::to_string));
+        lines.push(("Warning", format!("It is not known yet whether the change of {ports} was made")));
+    }
     lines.extend(warnings(status).into_iter().map(|warning| ("Warning", warning)));
     lines.iter().map(|(label, text)| format!("{label:<10}{text}\n")).collect()
 }

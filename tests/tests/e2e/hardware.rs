@@ -101,3 +101,22 @@ fn a_reset_zeroes_the_hardware_and_leaves_the_totals() {
     }
     assert_eq!((site.events("counters_reset").len(), site.events("outside_reset").len()), (2, 0));
 }
+
+#[test]
+fn a_disable_that_fails_does_not_mute_its_link() {
+    const PORT_INFO: u16 = 0x15;
+    let site = Site::healthy();
+    let _aggregator = site.serve(&[]);
+    site.ibsim.console(&format!("Error \"{LEAF_2}\" 100 {PORT_INFO}"));
+    let failed = site.ask(&["port", "disable", "leaf2/3", "--yes", "--json"]);
+    site.ibsim.console(&format!("Error \"{LEAF_2}\" 0 {PORT_INFO}"));
+    assert_eq!((failed.code, &failed.json()["ports"][0]["outcome"]), (Some(2), &json!("failed")));
+    assert_eq!(site.events("port_change_failed").len(), 1);
+
+    site.ibsim.unlink(LEAF_2, 3);
+    wait_until("the event", || !site.events("link_down").is_empty());
+    for _ in 0..10 {
+        site.reread(LEAF_1, 1);
+    }
+    assert_eq!(site.problem_kinds(), ["link_down"]);
+}

@@ -56,8 +56,10 @@ impl FabricView<'_> {
 #[derive(Clone, Copy)]
 pub struct PortChanges<'a> {
     pub disabled: &'a BTreeMap<PortId, AdminDisable>,
-    /// When each port was last told to change.
-    pub sent: &'a HashMap<PortId, MonotonicTime>,
+    /// When each port was last seen to have been changed.
+    pub changed: &'a HashMap<PortId, MonotonicTime>,
+    /// Its Set is on the way, and the trap may come before the answer.
+    pub being_changed: Option<PortId>,
 }
 
 impl PortChanges<'_> {
@@ -67,6 +69,6 @@ impl PortChanges<'_> {
     }
 
     pub fn changed_within(self, port: PortId, time: Duration, now: MonotonicTime) -> bool {
-        self.sent.get(&port).is_some_and(|&at| now.since(at) < time)
+        self.being_changed == Some(port) || self.changed.get(&port).is_some_and(|&at| now.since(at) < time)
     }
 }

@@ -16,7 +16,7 @@ use super::{tagged, v1};
 use crate::alerts::{Outbox, Silences};
 use crate::counters::{Ledger, PortTotals};
 use crate::diagnose::{Evidence, Tracker};
-use crate::model::{AdminDisable, LastReset, LinkId, Now};
+use crate::model::{AdminDisable, LastReset, LinkId, Now, PortIntent};
 use crate::topology::{Agents, Link, SubnetInfo};
 
 /// Where the monitor stood at a commit.
@@ -44,6 +44,7 @@ pub struct State {
     pub silences: Silences,
     pub outbox: Outbox,
     pub disabled: BTreeMap<PortId, AdminDisable>,
+    pub port_intents: BTreeMap<PortId, PortIntent>,
     pub resets: BTreeMap<PortId, LastReset>,
     /// What a later version has written. It is kept for when that runs again.
     pub unknown: Vec<Record>,
@@ -95,7 +96,7 @@ impl State {
             Key::Began => self.began = Timestamp::from_millisecond(decode(value)?).ok(),
             Key::Hold(port) => {
                 let v1::Hold { user, since } = decode(value)?;
-                self.disabled.insert(port, AdminDisable { user, since });
+                self.disabled.insert(port, AdminDisable { user, since, reason: None });
             }
             Key::Reset(port) => {
                 let v1::Reset { time, by_ibscope } = decode(value)?;
@@ -113,6 +114,17 @@ impl State {
             tagged::NOTIFICATION => {
                 let (name, number) = after_tag(key)?;
                 self.outbox.restore(name, number, fields.read::<v1::Event<String>>()?.into());
+            }
+            tagged::PORT_INTENT => {
+                let Some(intent) = fields.read::<tagged::Intent>()?.known() else { return Ok(false) };
+                self.port_intents.insert(after_tag(key)?, intent);
+            }
+            tagged::DISABLE_REASON => {
+                let (since, reason): (Timestamp, String) = fields.read()?;
+                if let Some(disable) = self.disabled.get_mut(&after_tag(key)?).filter(|disable| disable.since == since)
+                {
+                    disable.reason = Some(reason);
+                }
             }
             _ => return Ok(false),
         }

@@ -1,8 +1,56 @@
 //! The tags of the records and events that this version writes. A tag is never given a new meaning.
 
+use ibscope_common::Speed;
+use ibscope_common::mad::port_change::PortChange;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::model::PortIntent;
+
 /// An event, or a problem's, of a kind that version 1 lacks.
 pub const EVENT: &str = "event";
 /// An open problem of such a kind, by its id.
 pub const PROBLEM: &str = "problem";
 /// Such an event in a notifier's queue, by the notifier's name and a number.
 pub const NOTIFICATION: &str = "notification";
+/// A change of a port whose outcome is not known yet, by the port.
+pub const PORT_INTENT: &str = "port_intent";
+/// Why a port was disabled, by the port. It has the time of its `Hold`, which 0.1.0 may have replaced.
+pub const DISABLE_REASON: &str = "disable_reason";
+
+#[derive(Serialize, Deserialize)]
+pub struct Intent {
+    action: String,
+    /// With the action `speed`: the fastest to enable, or `None` for all.
+    speed: Option<String>,
+    user: String,
+    reason: Option<String>,
+    since: Timestamp,
+}
+
+impl Intent {
+    pub fn of(intent: &PortIntent) -> Self {
+        let PortIntent { change, user, reason, since } = intent.clone();
+        let (action, speed) = match change {
+            PortChange::Disable => ("disable", None),
+            PortChange::Enable => ("enable", None),
+            PortChange::Reset => ("reset", None),
+            PortChange::Speed(speed) => ("speed", speed.map(|speed| speed.to_string())),
+        };
+        Self { action: action.to_owned(), speed, user, reason, since }
+    }
+
+    /// `None` for a change that only a later version knows.
+    pub fn known(self) -> Option<PortIntent> {
+        let Self { action, speed, user, reason, since } = self;
+        let change = match (action.as_str(), speed) {
+            ("disable", _) => PortChange::Disable,
+            ("enable", _) => PortChange::Enable,
+            ("reset", _) => PortChange::Reset,
+            ("speed", None) => PortChange::Speed(None),
+            ("speed", Some(name)) => PortChange::Speed(Some(Speed::from_name(&name)?)),
+            _ => return None,
+        };
+        Some(PortIntent { change, user, reason, since })
+    }
+}

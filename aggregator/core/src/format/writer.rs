@@ -16,7 +16,7 @@ use super::{tagged, v1};
 use crate::alerts::Silences;
 use crate::counters::PortTotals;
 use crate::diagnose::{Open, PortEvidence};
-use crate::model::{AdminDisable, Event, LastReset, LinkId, Now};
+use crate::model::{AdminDisable, Event, LastReset, LinkId, Now, PortIntent};
 use crate::topology::{Agent, Link, SubnetInfo};
 
 pub struct RecordWriter {
@@ -112,6 +112,12 @@ impl RecordWriter {
             &Key::Hold(port),
             disable.map(|disable| v1::Hold { user: disable.user.clone(), since: disable.since }),
         );
+        let reason = disable.and_then(|disable| Some((disable.since, disable.reason.as_ref()?)));
+        self.put_tagged(tagged::DISABLE_REASON, &port, reason);
+    }
+
+    pub fn port_intent(&mut self, port: PortId, intent: Option<&PortIntent>) {
+        self.put_tagged(tagged::PORT_INTENT, &port, intent.map(tagged::Intent::of));
     }
 
     pub fn last_reset(&mut self, port: PortId, reset: Option<&LastReset>) {

@@ -1,5 +1,6 @@
 //! What operators have done to a port.
 
+use ibscope_common::mad::port_change::PortChange;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -10,10 +11,34 @@ use utoipa::ToSchema;
 pub struct AdminDisable {
     pub user: String,
     pub since: Timestamp,
+    #[serde(default)]
+    pub reason: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
 pub struct LastReset {
     pub time: Timestamp,
     pub by_ibscope: bool,
+}
+
+/// A change of a port that is stored before it is sent, and until its outcome is known.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PortIntent {
+    pub change: PortChange,
+    /// Who asked for it.
+    pub user: String,
+    pub reason: Option<String>,
+    pub since: Timestamp,
+}
+
+/// In a dry run, what it would be.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ChangeOutcome {
+    Applied,
+    /// The port was as wanted already, so nothing was sent.
+    Unchanged,
+    /// The port is known to be as before, for this cause.
+    Failed(String),
+    /// The change was sent, and nothing has shown whether it was made.
+    Unknown(String),
 }

@@ -26,7 +26,14 @@ pub struct Event {
 impl Event {
     /// Its id is given when it is recorded.
     pub fn new(kind: EventKind, time: Timestamp, ends: Vec<End>, summary: String) -> Self {
-        let is_bad = matches!(kind, EventKind::LinkDown | EventKind::LinkBounced | EventKind::BatchesDropped);
+        let is_bad = matches!(
+            kind,
+            EventKind::LinkDown
+                | EventKind::LinkBounced
+                | EventKind::BatchesDropped
+                | EventKind::PortChangeFailed
+                | EventKind::PortChangeUnconfirmed
+        );
         let severity = if is_bad { Severity::Warning } else { Severity::Info };
         Self { id: 0, time, kind, severity, summary, ends, count: 1, trap: None, problem: None }
     }
@@ -60,6 +67,8 @@ kinds! {
         SilenceChanged = "silence_changed",
         PortChanged = "port_changed",
         CountersReset = "counters_reset",
+        PortChangeFailed = "port_change_failed",
+        PortChangeUnconfirmed = "port_change_unconfirmed",
         /// Only sent, by `ibscope notify test`.
         #[value(skip)]
         Test = "test",

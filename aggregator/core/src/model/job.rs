@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use ibscope_common::counter::CounterSet;
 use ibscope_common::mad::DirectedPath;
+use ibscope_common::mad::port_change::PortChange;
 use ibscope_common::{Guid, Lid, PortId};
 
 use super::discovery::{Hints, RescanTarget};
@@ -23,6 +24,7 @@ pub enum Job {
     /// Ports on which a subnet manager runs.
     AskManagers(Vec<NodeAddress>),
     AskSa,
+    ChangePort(PortOrder),
 }
 
 /// Ports that answer at one LID.
@@ -57,4 +59,16 @@ pub struct NodeAddress {
     pub port_guid: Guid,
     pub lid: Lid,
     pub path: DirectedPath,
+}
+
+#[derive(Clone, Debug)]
+pub struct PortOrder {
+    pub switch: NodeAddress,
+    pub port: PortId,
+    pub change: PortChange,
+    /// It stops short of the Set.
+    pub dry_run: bool,
+    /// The node and port at the other end, if the way to the switch leads over this link. The change
+    /// may then cut off its own answer.
+    pub upstream: Option<(NodeAddress, u8)>,
 }

@@ -25,6 +25,7 @@ pub use report::{FecReadings, NodeReadings, OtherManager, ReadError, Report, Sub
 pub use token_bucket::{RateLimit, TokenBucket};
 pub use units::{at_least, counted, rough_duration, scaled, shorten, word};
 
-pub use self::admin::{AdminDisable, LastReset};
+pub use self::admin::{AdminDisable, ChangeOutcome, LastReset, PortIntent};
 pub use self::copy_on_write::{CopyOnWrite, PortMap};
+pub use self::job::PortOrder;
 pub use self::report::UnreadNode;

@@ -8,6 +8,7 @@ use ibscope_common::pma::Snapshot;
 use ibscope_common::subscription::SubscribeError;
 use ibscope_common::{Guid, Lid, PortId};
 
+use super::admin::ChangeOutcome;
 use super::discovery::{DiscoveryError, DiscoveryResult, RescanTarget};
 
 #[derive(Debug)]
@@ -24,6 +25,7 @@ pub enum Report {
     SaCapabilities(Option<Vec<&'static str>>),
     Subscribed(Result<(), SubscribeError>),
     Trapped(Traps),
+    PortChanged(PortId, ChangeOutcome),
 }
 
 #[derive(Clone, Debug)]

@@ -10,6 +10,7 @@ use ibscope_common::counter::CounterSet;
 use ibscope_common::wire::BatchId;
 
 use super::messages::Connection;
+use super::request::RequestId;
 use super::stats::IngestStats;
 use crate::counters::{Sample, thin_samples};
 use crate::format::{Commit, Record};
@@ -29,6 +30,8 @@ pub struct AfterCommit {
     pub clears: BTreeMap<PortId, CounterSet>,
     /// When the sweep began that it completes, as uptime.
     pub sweep: Option<Duration>,
+    /// The request whose changes of ports are waiting for it.
+    pub port_request: Option<RequestId>,
     /// The id of the newest event in it.
     pub last_event: u64,
 }
@@ -38,6 +41,7 @@ impl AfterCommit {
         self.acknowledgements.extend(later.acknowledgements);
         self.clears.extend(later.clears);
         self.sweep = later.sweep.or(self.sweep);
+        self.port_request = later.port_request.or(self.port_request);
     }
 }
 
@@ -113,6 +117,11 @@ impl CommitQueue {
 
     pub fn clear(&mut self, port: PortId, counters: CounterSet) {
         self.after_next.clears.insert(port, counters);
+    }
+
+    pub fn change_ports(&mut self, request: RequestId) {
+        self.after_next.port_request = Some(request);
+        self.hurry();
     }
 
     pub fn end_sweep(&mut self, started: Duration) {

@@ -24,7 +24,9 @@ use ibscope_common::wire::BootId;
 pub use inventory::Inventory;
 pub use messages::{Action, Connection, Delivery, Greeting, Input, Order};
 pub use policy::Policy;
-pub use request::{Forgotten, Refusal, Reply, Request, RequestId, ResetState};
+pub use request::{
+    Forgotten, Impact, PortRequest, PortsChanged, Refusal, Reply, Request, RequestId, Requester, ResetState,
+};
 pub use stats::IngestStats;
 
 use self::agent_connections::AgentConnections;
@@ -75,7 +77,7 @@ impl Monitor {
             connections: AgentConnections::new(state.agents).into(),
             diagnosis: Diagnosis::new(state.problems, state.evidence).into(),
             event_log: event_log.into(),
-            port_control: PortControl::new(state.disabled, state.resets).into(),
+            port_control: PortControl::new(state.disabled, state.port_intents, state.resets).into(),
             commits: CommitQueue::default(),
             unknown_records: state.unknown,
             actions: Vec::new(),

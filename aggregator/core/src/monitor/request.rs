@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::alerts::{Silence, SilenceError};
-use crate::model::End;
+use crate::model::{ChangeOutcome, End};
 use crate::topology::SelectorError;
 
 /// Tells one request from every other since the aggregator started.
@@ -26,15 +26,7 @@ pub enum Request {
         user: String,
         ports: Vec<PortId>,
     },
-    /// Comes before the Set, whose trap may come before its answer.
-    ExpectPortChange(PortId),
-    /// `what` is the change in words.
-    NotePortChange {
-        user: String,
-        port: PortId,
-        change: PortChange,
-        what: String,
-    },
+    ChangePorts(PortRequest),
     /// Only shows that the monitor is being run.
     Ping,
 }
@@ -44,6 +36,7 @@ pub enum Reply {
     Forgotten(Forgotten),
     Silence(Silence),
     CountersReset(BTreeMap<PortId, ResetState>),
+    PortsChanged(PortsChanged),
     Done,
 }
 
@@ -54,6 +47,59 @@ pub enum Refusal {
     Selector(#[from] SelectorError),
     #[error(transparent)]
     Silence(#[from] SilenceError),
+    #[error("that would do grave harm")]
+    Harmful(Impact),
+    #[error("too many changes of ports are waiting; try again when they have been made")]
+    Busy,
+    #[error("an automatic change is not made while it cannot be stored")]
+    NotStored,
+    #[error("an automatic change is not made while the master subnet manager is not known")]
+    NoMaster,
+}
+
+#[derive(Clone, Debug)]
+pub struct PortRequest {
+    /// Of switches.
+    pub ports: Vec<PortId>,
+    pub change: PortChange,
+    pub requester: Requester,
+    pub reason: Option<String>,
+    pub dry_run: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Requester {
+    /// With `force`, even a disable that does grave harm is made.
+    Operator { user: String, force: bool },
+    /// Nobody is watching, so it is refused in any doubt.
+    Automatic,
+}
+
+/// What is lost while some links are down.
+#[derive(Clone, Debug, Default)]
+pub struct Impact {
+    /// The switches and adapter ports that are apart from the larger part of the subnet.
+    pub apart: Vec<PortId>,
+    pub cuts_off_aggregator: bool,
+    pub cuts_off_manager: bool,
+}
+
+impl Impact {
+    pub fn switches_apart(&self) -> usize {
+        self.apart.iter().filter(|lid_port| lid_port.port == 0).count()
+    }
+
+    pub fn is_grave(&self) -> bool {
+        self.switches_apart() > 0 || self.cuts_off_aggregator || self.cuts_off_manager
+    }
+}
+
+#[derive(Debug)]
+pub struct PortsChanged {
+    pub impact: Impact,
+    pub outcomes: BTreeMap<PortId, ChangeOutcome>,
+    /// The store failed or was too slow, and the changes were made without it.
+    pub skipped_store: bool,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, ToSchema)]

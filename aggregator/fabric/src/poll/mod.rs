@@ -8,6 +8,7 @@ mod fec;
 mod lids;
 mod manager;
 mod on_demand;
+mod port_change;
 mod sa_client;
 mod sweep;
 
@@ -154,6 +155,7 @@ impl Poller {
                 Report::FecDone
             }
             Job::AskManagers(ports) => Report::Managers(manager::ask_others(client, access, ports).await),
+            Job::ChangePort(order) => Report::PortChanged(order.port, self.change_port(&order).await),
             Job::AskSa => Report::SaCapabilities(manager::sa_capabilities(client, access).await),
         };
         report(last).await;

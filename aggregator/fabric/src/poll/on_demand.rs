@@ -1,4 +1,4 @@
-//! What is asked of the fabric only when an operator wants it: tables, a port's particulars, and changes.
+//! What is asked of the fabric only when an operator wants it: tables, and a port's particulars.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,10 +8,8 @@ use ibscope_common::mad::forwarding::{
     FIRST_MULTICAST_LID, MulticastBlock, MulticastRecord, PathRecord, SwitchInfo, UnicastBlock, UnicastRecord,
 };
 use ibscope_common::mad::perf::{Causes, DiscardDetails, ReceiveDetails};
-use ibscope_common::mad::port_change::PortChange;
-use ibscope_common::mad::smp::{NodeInfo, PartitionBlock, PortInfo};
+use ibscope_common::mad::smp::{NodeInfo, PartitionBlock};
 use ibscope_common::mad::{Address, Attribute, MadError, method};
-use ibscope_common::topology::PortState;
 use ibscope_core::model::NodeAddress;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -33,7 +31,7 @@ pub struct PortFacts {
 
 impl Poller {
     /// An address at which the node has just answered. `None` if it may not be sent SMPs.
-    async fn reach(&self, address: &NodeAddress) -> Result<Option<(Address, NodeInfo)>, MadError> {
+    pub(super) async fn reach(&self, address: &NodeAddress) -> Result<Option<(Address, NodeInfo)>, MadError> {
         let Some(to) = self.access.keyed(self.client.along(address.path.clone()), address.port_guid) else {
             return Ok(None);
         };
@@ -121,45 +119,5 @@ impl Poller {
         let causes =
             self.client.ask(method::GET, address.lid_port.guid, &to, 0, &Causes::<ID>::of(port)).await.ok()?.value;
         (causes.port == port).then(|| causes.named().map(|(name, count)| (name.to_owned(), count)).collect())
-    }
-
-    /// Returns whether there was anything to do. With `dry_run` it stops short of the Set.
-    pub async fn change_port(
-        &self,
-        switch: &NodeAddress,
-        port: u8,
-        change: PortChange,
-        dry_run: bool,
-    ) -> Result<bool, String> {
-        let unread = |error: MadError| format!("its switch cannot be read: {error}");
-        let (to, _) =
-            self.reach(switch).await.map_err(unread)?.ok_or("it takes an SMP, and none may be sent to its switch")?;
-        let guid = switch.lid_port.guid;
-        let lid_port: PortInfo = self.client.get(guid, &to, 0).await.map_err(unread)?;
-        let modifier =
-            u32::from(port) | if lid_port.has_extended_speeds() { PortInfo::KNOWS_EXTENDED_SPEEDS } else { 0 };
-        let before: PortInfo = self.client.get(guid, &to, modifier).await.map_err(unread)?;
-        let Some(request) = change.request(&before, &lid_port)? else { return Ok(false) };
-        if dry_run {
-            return Ok(true);
-        }
-        let answer = self.client.ask(method::SET, guid, &to, modifier, &request).await;
-        let after = self.client.get::<PortInfo>(guid, &to, modifier).await;
-        let shows = |after: &PortInfo| (after.state() == PortState::Disabled) == (change == PortChange::Disable);
-        match (answer, change, after) {
-            (Err(MadError::Status(status)), ..) => Err(format!("the switch refused it with status {status:#06x}")),
-            (_, PortChange::Disable | PortChange::Enable, Ok(after)) if shows(&after) => Ok(true),
-            (Ok(_), PortChange::Disable | PortChange::Enable, Ok(_)) => {
-                Err("the switch agreed, but the port is as before".to_owned())
-            }
-            (Ok(_), ..) => Ok(true),
-            // The only way to the switch led through this port.
-            (Err(MadError::Timeout), _, Err(MadError::Timeout)) => Ok(true),
-            (Err(error @ MadError::Transport(_)), ..) => Err(format!("it may or may not have been sent: {error}")),
-            (Err(_), ..) => {
-                Err("the switch did not answer the change, which takes the M_Key even where reading does not"
-                    .to_owned())
-            }
-        }
     }
 }

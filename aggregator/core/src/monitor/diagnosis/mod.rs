@@ -232,7 +232,11 @@ mod tests {
             last_sweep: None,
             masters: None,
             plan_differences: None,
-            port_changes: PortChanges { disabled: &Default::default(), sent: &Default::default() },
+            port_changes: PortChanges {
+                disabled: &Default::default(),
+                changed: &Default::default(),
+                being_changed: None,
+            },
             sweep_period: Duration::from_secs(10),
             freshness: Duration::from_secs(30),
             rescan_lag: Duration::ZERO,

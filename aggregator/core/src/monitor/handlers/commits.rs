@@ -60,11 +60,14 @@ impl Monitor {
 
     /// The commit is on disk, so what was waiting for it may happen.
     pub fn committed(&mut self, now: Now) {
-        let AfterCommit { acknowledgements, clears, sweep, last_event } = self.commits.succeeded();
+        let AfterCommit { acknowledgements, clears, sweep, port_request, last_event } = self.commits.succeeded();
         self.diagnosis.set_commit_error(None);
         self.event_log.stored(last_event);
         if let Some(started) = sweep {
             self.counters.sweep_was_stored(started, now);
+        }
+        if let Some(request) = port_request {
+            self.port_control.intents_stored(request);
         }
         for (connection, batch) in acknowledgements {
             self.actions.push(Action::Order(connection, Order::Acknowledge(batch)));

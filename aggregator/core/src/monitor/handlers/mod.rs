@@ -2,6 +2,7 @@
 
 mod agents;
 mod commits;
+mod ports;
 mod problems;
 mod readings;
 mod requests;
@@ -45,6 +46,7 @@ impl Monitor {
             Report::SaCapabilities(names) => self.discovery.sa_answered(names),
             Report::Subscribed(result) => self.discovery.subscribed(result),
             Report::Trapped(traps) => self.trapped(traps, now),
+            Report::PortChanged(port, outcome) => self.port_changed(port, &outcome, now),
         }
     }
 
@@ -55,6 +57,7 @@ impl Monitor {
             self.refresh_names();
         }
         self.reread_trap_sources(now);
+        self.advance_port_changes(now);
         let jobs = self.discovery.due_jobs(self.inventory.subnet(), &self.policy, now.monotonic);
         self.poll(jobs);
         self.start_counter_job(now);

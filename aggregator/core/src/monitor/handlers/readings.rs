@@ -31,6 +31,9 @@ impl Monitor {
         }
         let manager_jobs = self.discovery.swept(&summary, self.inventory.subnet(), &self.policy);
         self.poll(manager_jobs);
+        for port in self.port_control.ports_in_doubt(self.inventory.subnet()) {
+            self.discovery.rescan_link(self.inventory.subnet(), port);
+        }
         self.commits.end_sweep(summary.started);
         self.counters.swept(summary);
         let erring = self.diagnosis.erring_ports(now.monotonic - self.freshness());

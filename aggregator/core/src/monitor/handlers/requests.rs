@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 
 use ibscope_common::counter::CounterSet;
-use ibscope_common::mad::port_change::PortChange;
 use ibscope_common::{Guid, PortId};
 
 use crate::alerts::Silence;
-use crate::model::{End, EventKind, LinkId, Now, counted, link_id, time};
+use crate::model::{End, EventKind, LinkId, Now, counted, time};
 use crate::monitor::Monitor;
 use crate::monitor::messages::{Action, Order};
 use crate::monitor::policy::Policy;
@@ -24,14 +23,10 @@ impl Monitor {
             Request::AddSilence(asked) => self.add_silence(asked, now).map(Reply::Silence),
             Request::EndSilence(silence) => self.end_silence(silence, now).map(Reply::Silence),
             Request::ResetCounters { user, ports } => return self.order_resets(id, &user, &ports, now),
-            Request::ExpectPortChange(port) => {
-                self.port_control.expect_change(port, now.monotonic);
-                Ok(Reply::Done)
-            }
-            Request::NotePortChange { user, port, change, what } => {
-                self.note_port_change(&user, port, change, &what, now);
-                Ok(Reply::Done)
-            }
+            Request::ChangePorts(request) => match self.port_control.enqueue(id, request) {
+                Ok(()) => return,
+                Err(refusal) => Err(refusal),
+            },
             Request::Ping => Ok(Reply::Done),
         };
         self.actions.push(Action::Reply(id, result));
@@ -150,27 +145,5 @@ impl Monitor {
         {
             self.actions.push(Action::Reply(request, Ok(reply)));
         }
-    }
-
-    fn note_port_change(&mut self, user: &str, port: PortId, change: PortChange, what: &str, now: Now) {
-        let ends: Vec<PortId> = self.subnet().with_peer(port).collect();
-        self.port_control.note_change(user, port, change, now);
-        match (change, self.subnet().peer(port)) {
-            (PortChange::Disable, _) => {
-                self.close_problems(
-                    "its port was disabled",
-                    |problem| problem.ends.iter().any(|end| end.id() == port),
-                    now,
-                );
-                self.diagnosis.forget_evidence(ends.iter().copied());
-            }
-            (PortChange::Speed(_), Some(peer)) => self.inventory.forget_best_rate(link_id(port, peer)),
-            _ => {}
-        }
-        let summary = format!("{user} {what} {}", self.names().end(port));
-        tracing::info!("{summary}");
-        self.record_event(EventKind::PortChanged, &ends, summary, now);
-        self.discovery.rescan_link(self.inventory.subnet(), port);
-        self.commits.hurry();
     }
 }

@@ -81,11 +81,13 @@ impl Monitor {
     fn merge(&mut self, found: DiscoveryResult, now: Now) {
         let is_first = self.subnet().links().is_empty();
         let is_whole = found.origin.is_some();
+        let started = now.monotonic_at(found.started);
         let changes = self.inventory.merge(found, now);
         if changes.contradicted && !is_whole {
             self.discovery.suspect_lids();
         }
         self.refresh_names();
+        self.settle_port_changes(started, now);
         for link in changes.retrained {
             self.diagnosis.note_downs(link, DownSource::Retraining, 1, now.monotonic);
             self.link_trained(link, now);
@@ -106,7 +108,7 @@ impl Monitor {
 
     fn link_trained(&mut self, link: LinkId, now: Now) {
         self.link_changed(link, now);
-        self.port_control.link_came_up(link, self.discovery.rescan_lag(), now.monotonic);
+
         self.discovery.link_came_up(link, now.monotonic);
     }
 

@@ -1,35 +1,63 @@
-//! What operators do to the hardware, so that none of it is taken for a fault.
+//! Changes of ports and resets of counters that are made through ibscope, and are therefore no fault.
+//!
+//! A change is checked for safety, stored as an intent, and only then sent. If its outcome is unknown,
+//! or the aggregator stops before it has one, the next PortInfo of the port settles it.
 
+mod queue;
 mod resets;
+mod safety;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use foldhash::HashMap;
 use ibscope_common::mad::port_change::PortChange;
+use ibscope_common::topology::{Port, PortState};
 use ibscope_common::{Guid, PortId};
+pub use queue::Step;
 
+use self::queue::ChangeQueue;
 use self::resets::PendingResets;
 use super::request::RequestId;
 use crate::diagnose::{PortChanges, RETRAINING};
 use crate::format::RecordWriter;
-use crate::model::{AdminDisable, LastReset, LinkId, MonotonicTime, Now};
+use crate::model::{AdminDisable, ChangeOutcome, LastReset, MonotonicTime, Now, PortIntent, Source};
+use crate::topology::Subnet;
+
+/// The SA shows a change only once the subnet manager has swept, which may take this long.
+const SA_LAG: Duration = Duration::from_secs(60);
+
+#[derive(Clone)]
+struct Unconfirmed {
+    intent: PortIntent,
+    /// When its Set can last have been made. `None` for one from the store, until the first discovery.
+    ended: Option<MonotonicTime>,
+}
 
 #[derive(Clone, Default)]
 pub struct PortControl {
+    queue: ChangeQueue,
+    unconfirmed: BTreeMap<PortId, Unconfirmed>,
     disabled: BTreeMap<PortId, AdminDisable>,
-    /// When each port was last told to change.
-    sent: HashMap<PortId, MonotonicTime>,
+    /// When each port was last seen to have been changed.
+    changed: HashMap<PortId, MonotonicTime>,
     /// When each port's error counters were last zeroed.
     last_resets: BTreeMap<PortId, LastReset>,
     pending_resets: BTreeMap<RequestId, PendingResets>,
+    unsaved_intents: BTreeSet<PortId>,
     unsaved_disabled: BTreeSet<PortId>,
     unsaved_resets: BTreeSet<PortId>,
 }
 
 impl PortControl {
-    pub fn new(disabled: BTreeMap<PortId, AdminDisable>, last_resets: BTreeMap<PortId, LastReset>) -> Self {
-        Self { disabled, last_resets, ..Self::default() }
+    pub fn new(
+        disabled: BTreeMap<PortId, AdminDisable>,
+        intents: BTreeMap<PortId, PortIntent>,
+        last_resets: BTreeMap<PortId, LastReset>,
+    ) -> Self {
+        let unconfirmed =
+            intents.into_iter().map(|(port, intent)| (port, Unconfirmed { intent, ended: None })).collect();
+        Self { disabled, unconfirmed, last_resets, ..Self::default() }
     }
 
     /// The ports that were disabled through ibscope.
@@ -37,40 +65,66 @@ impl PortControl {
         &self.disabled
     }
 
+    /// The ports of which it is not known whether a change was made.
+    pub fn unconfirmed(&self) -> impl Iterator<Item = PortId> {
+        self.unconfirmed.keys().copied()
+    }
+
+    /// Those, and the disabled ones whose link seems to be up. Only another PortInfo can tell.
+    pub fn ports_in_doubt(&self, subnet: &Subnet) -> impl Iterator<Item = PortId> {
+        self.unconfirmed().chain(self.disabled.keys().copied().filter(|&port| subnet.is_up(port)))
+    }
+
     pub fn changes(&self) -> PortChanges<'_> {
-        PortChanges { disabled: &self.disabled, sent: &self.sent }
+        PortChanges { disabled: &self.disabled, changed: &self.changed, being_changed: self.being_changed() }
     }
 
-    pub fn expect_change(&mut self, port: PortId, now: MonotonicTime) {
-        self.sent.insert(port, now);
-    }
-
-    pub fn note_change(&mut self, user: &str, port: PortId, change: PortChange, now: Now) {
-        match change {
-            PortChange::Disable => {
-                self.disabled.insert(port, AdminDisable { user: user.to_owned(), since: now.time() })
-            }
-            PortChange::Enable => self.disabled.remove(&port),
-            _ => return,
-        };
-        self.unsaved_disabled.insert(port);
-    }
-
-    /// A link that is up again has been enabled by something else.
-    pub fn link_came_up(&mut self, link: LinkId, rescan_lag: Duration, now: MonotonicTime) {
-        for end in link {
-            if !self.changes().changed_within(end, rescan_lag, now) && self.disabled.remove(&end).is_some() {
-                self.unsaved_disabled.insert(end);
+    /// Takes in a discovery or a rescan that began at `started`. Returns the changes that it settles.
+    pub fn settle(
+        &mut self,
+        subnet: &Subnet,
+        source: Source,
+        started: MonotonicTime,
+        now: Now,
+    ) -> Vec<(PortId, PortIntent, ChangeOutcome)> {
+        let lag = if source == Source::Smp { Duration::ZERO } else { SA_LAG };
+        let being_changed = self.being_changed();
+        let read_now =
+            |port| subnet.port(port).filter(|_| subnet.read_at(port) == Some(started) && being_changed != Some(port));
+        let mut settled = Vec::new();
+        for (&port, Unconfirmed { intent, ended }) in &mut self.unconfirmed {
+            let ended = *ended.get_or_insert(started);
+            if let Some(found) = read_now(port).filter(|_| started >= ended + lag) {
+                settled.push((port, intent.clone(), outcome_shown(intent.change, found)));
             }
         }
+        for (port, intent, outcome) in &settled {
+            self.unconfirmed.remove(port);
+            self.take_outcome(*port, intent, outcome, started);
+        }
+        let is_enabled = |port: &PortId, disable: &mut AdminDisable| {
+            // After a restart only the wall clock knows when it was disabled.
+            let is_later = match self.changed.get(port) {
+                Some(&changed) => started >= changed + lag,
+                None => now.wall.duration_since(disable.since).unsigned_abs() >= lag,
+            };
+            is_later && read_now(*port).is_some_and(|found| found.state != PortState::Disabled)
+        };
+        for (port, _) in self.disabled.extract_if(.., is_enabled) {
+            self.unsaved_disabled.insert(port);
+        }
+        settled
     }
 
     pub fn expire(&mut self, now: MonotonicTime) {
-        self.sent.retain(|_, &mut at| now.since(at) < RETRAINING);
+        self.changed.retain(|_, &mut at| now.since(at) < RETRAINING);
     }
 
     pub fn remove_node(&mut self, node: Guid) {
         let ports = PortId::new(node, 0)..=PortId::new(node, u8::MAX);
+        for (port, _) in self.unconfirmed.extract_if(ports.clone(), |_, _| true) {
+            self.unsaved_intents.insert(port);
+        }
         for (port, _) in self.disabled.extract_if(ports.clone(), |_, _| true) {
             self.unsaved_disabled.insert(port);
         }
@@ -80,15 +134,132 @@ impl PortControl {
     }
 
     pub fn has_unsaved(&self) -> bool {
-        !self.unsaved_disabled.is_empty() || !self.unsaved_resets.is_empty()
+        !self.unsaved_intents.is_empty() || !self.unsaved_disabled.is_empty() || !self.unsaved_resets.is_empty()
     }
 
     pub fn save(&mut self, records: &mut RecordWriter) {
+        let with_intents = self.queue.unfinished().chain(self.unconfirmed.keys().copied());
+        for port in records.wanted(with_intents, &mut self.unsaved_intents) {
+            let earlier = self.unconfirmed.get(&port).map(|unconfirmed| &unconfirmed.intent);
+            records.port_intent(port, self.queue.intent(port).or(earlier));
+        }
         for port in records.wanted(self.disabled.keys().copied(), &mut self.unsaved_disabled) {
             records.disabled(port, self.disabled.get(&port));
         }
         for port in records.wanted(self.last_resets.keys().copied(), &mut self.unsaved_resets) {
             records.last_reset(port, self.last_resets.get(&port));
         }
+    }
+
+    /// For safety, these count as down before any rescan has shown it.
+    fn possibly_disabled(&self) -> impl Iterator<Item = PortId> {
+        let disabling =
+            self.unconfirmed.iter().filter(|(_, unconfirmed)| unconfirmed.intent.change == PortChange::Disable);
+        self.disabled.keys().chain(disabling.map(|(port, _)| port)).copied()
+    }
+
+    /// Only a change that is known to have been made accounts for what its link does.
+    fn take_outcome(&mut self, port: PortId, intent: &PortIntent, outcome: &ChangeOutcome, now: MonotonicTime) {
+        self.unsaved_intents.insert(port);
+        match outcome {
+            ChangeOutcome::Failed(_) => return,
+            ChangeOutcome::Unknown(_) => {
+                if shows_in_port_info(intent.change) {
+                    self.unconfirmed.insert(port, Unconfirmed { intent: intent.clone(), ended: Some(now) });
+                }
+                return;
+            }
+            ChangeOutcome::Unchanged if intent.change == PortChange::Enable => {}
+            ChangeOutcome::Applied | ChangeOutcome::Unchanged => drop(self.changed.insert(port, now)),
+        }
+        let PortIntent { change, user, reason, since } = intent.clone();
+        match change {
+            PortChange::Disable => self.disabled.insert(port, AdminDisable { user, since, reason }),
+            PortChange::Enable => self.disabled.remove(&port),
+            PortChange::Reset | PortChange::Speed(_) => return,
+        };
+        self.unconfirmed.remove(&port);
+        self.unsaved_disabled.insert(port);
+    }
+}
+
+fn shows_in_port_info(change: PortChange) -> bool {
+    !matches!(change, PortChange::Reset | PortChange::Speed(None))
+}
+
+fn outcome_shown(change: PortChange, found: &Port) -> ChangeOutcome {
+    let is_made = match change {
+        PortChange::Disable => found.state == PortState::Disabled,
+        PortChange::Enable => found.state != PortState::Disabled,
+        PortChange::Speed(Some(speed)) => found.ability.best().is_some_and(|best| best.speed == speed),
+        PortChange::Reset | PortChange::Speed(None) => {
+            return ChangeOutcome::Unknown("the aggregator stopped meanwhile".to_owned());
+        }
+    };
+    if is_made {
+        ChangeOutcome::Applied
+    } else {
+        ChangeOutcome::Failed("a later PortInfo shows the port as before".to_owned())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::request::{PortRequest, Refusal, Requester};
+    use super::*;
+    use crate::fixtures::{at, host, leaf, port_down, subnet};
+
+    fn disable(port: PortId, requester: Requester) -> PortRequest {
+        PortRequest { ports: vec![port], change: PortChange::Disable, requester, reason: None, dry_run: false }
+    }
+
+    fn operator() -> Requester {
+        Requester::Operator { user: "root".to_owned(), force: false }
+    }
+
+    fn step(control: &mut PortControl, store_fails: bool, second: u64) -> Option<Step> {
+        control.next_step(&subnet(), Some(&[host(2)]), store_fails, at(second))
+    }
+
+    #[test]
+    fn a_set_waits_for_its_intent_and_one_of_unknown_outcome_counts_as_down_until_a_later_port_info() {
+        let (mut control, mut subnet) = (PortControl::default(), subnet());
+        control.enqueue(RequestId(1), disable(leaf(2, 3), operator())).unwrap();
+        control.enqueue(RequestId(2), disable(leaf(2, 4), operator())).unwrap();
+        assert!(matches!(step(&mut control, false, 1), Some(Step::Store(RequestId(1)))));
+        assert!(step(&mut control, false, 2).is_none());
+        control.intents_stored(RequestId(1));
+        assert!(matches!(step(&mut control, false, 2), Some(Step::Send(order)) if order.port == leaf(2, 3)));
+        control.change_ended(leaf(2, 3), &ChangeOutcome::Unknown(String::new()), at(4));
+        assert!(matches!(step(&mut control, false, 4), Some(Step::Reply(RequestId(1), Ok(_)))));
+        assert!(matches!(step(&mut control, false, 4), Some(Step::Reply(RequestId(2), Err(Refusal::Harmful(_))))));
+
+        for (second, state, expected) in
+            [(3, PortState::Active, (0, 0)), (5, PortState::Disabled, (1, 1)), (6, PortState::Down, (0, 0))]
+        {
+            subnet.merge(port_down(leaf(2, 3), state, at(second)), at(9));
+            let settled = control.settle(&subnet, Source::Smp, at(second).monotonic, at(9));
+            assert_eq!((settled.len(), control.disabled().len()), expected, "{second}");
+        }
+    }
+
+    #[test]
+    fn without_a_store_or_a_master_only_an_operators_change_is_made() {
+        for (store_fails, second) in [(true, 1), (false, 11)] {
+            let after_storing = |requester| {
+                let mut control = PortControl::default();
+                control.enqueue(RequestId(1), disable(leaf(2, 1), requester)).unwrap();
+                step(&mut control, false, 1);
+                step(&mut control, store_fails, second)
+            };
+            assert!(matches!(after_storing(operator()), Some(Step::Send(_))));
+            assert!(matches!(after_storing(Requester::Automatic), Some(Step::Reply(_, Err(Refusal::NotStored)))));
+        }
+        let mut control = PortControl::default();
+        control.enqueue(RequestId(1), disable(leaf(2, 1), Requester::Automatic)).unwrap();
+        assert!(matches!(
+            control.next_step(&subnet(), None, false, at(1)),
+            Some(Step::Reply(_, Err(Refusal::NoMaster)))
+        ));
     }
 }
