@@ -119,6 +119,12 @@ impl Ibsim {
         self.console(&format!("ReLink \"{node}\"[{port}]"));
     }
 
+    /// Whether the node leaves every SMP for its PortInfo unanswered.
+    pub fn drop_port_info(&self, node: &str, drops: bool) {
+        const PORT_INFO: u16 = 0x15;
+        self.console(&format!("Error \"{node}\" {} {PORT_INFO}", if drops { 100 } else { 0 }));
+    }
+
     /// Sets a counter, named as in `PortCounters.SymbolErrorCounter`.
     pub fn set(&self, node: &str, port: u8, counter: &str, value: u64) {
         self.console(&format!("PerformanceSet \"{node}\"[{port}] {counter}={value}"));

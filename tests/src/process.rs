@@ -22,17 +22,45 @@ fn isolated(program: &Path) -> Command {
     command
 }
 
+/// Which version of the two programs to run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Build {
+    #[default]
+    Current,
+    /// 0.1.0, as `tests/released` builds it.
+    Released,
+}
+
+impl Build {
+    pub const BOTH: [Self; 2] = [Self::Released, Self::Current];
+
+    pub fn ibscope(self) -> Command {
+        let mut command = isolated(&self.folder().join("ibscope"));
+        command.env("IBSCOPE_CONFIG", "/dev/null").env("IBSCOPE_NODE_NAME_MAP", "/dev/null");
+        command.env("IBSCOPE_ERROR_THRESHOLDS", "/dev/null");
+        command
+    }
+
+    pub fn agent(self) -> Command {
+        let mut command = isolated(&self.folder().join("ibscope-agent"));
+        command.env("IBSCOPE_AGENT_CONFIG", "/dev/null");
+        command
+    }
+
+    fn folder(self) -> PathBuf {
+        match self {
+            Self::Current => profile_folder(),
+            Self::Released => target().join("released/0.1.0/quick"),
+        }
+    }
+}
+
 pub fn ibscope() -> Command {
-    let mut command = isolated(&profile_folder().join("ibscope"));
-    command.env("IBSCOPE_CONFIG", "/dev/null").env("IBSCOPE_NODE_NAME_MAP", "/dev/null");
-    command.env("IBSCOPE_ERROR_THRESHOLDS", "/dev/null");
-    command
+    Build::Current.ibscope()
 }
 
 pub fn agent() -> Command {
-    let mut command = isolated(&profile_folder().join("ibscope-agent"));
-    command.env("IBSCOPE_AGENT_CONFIG", "/dev/null");
-    command
+    Build::Current.agent()
 }
 
 pub fn probe() -> Command {

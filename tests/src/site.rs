@@ -8,12 +8,17 @@ use ibscope_common::topology::Topology;
 use ibscope_sim::{Fabric, Time};
 use serde_json::Value;
 
+use crate::process::Build;
 use crate::topology::{self, guid, host};
-use crate::{Finished, Ibsim, Process, agent, ibscope, run, wait_for, wait_until};
+use crate::{Finished, Ibsim, Process, ibscope, run, wait_for, wait_until};
 
 /// OpenSM runs on host 1, and the aggregator on host 2.
 pub struct Site {
     pub ibsim: Ibsim,
+    /// What is run from now on.
+    pub aggregator_build: Build,
+    pub agent_build: Build,
+    pub client_build: Build,
     /// The first aggregator picks a free port, and later ones take the same.
     address: OnceLock<String>,
 }
@@ -21,7 +26,8 @@ pub struct Site {
 impl Site {
     /// With no certificates yet.
     pub fn on(ibsim: Ibsim) -> Self {
-        Self { ibsim, address: OnceLock::new() }
+        let build = Build::Current;
+        Self { ibsim, aggregator_build: build, agent_build: build, client_build: build, address: OnceLock::new() }
     }
 
     pub fn healthy() -> Self {
@@ -40,7 +46,7 @@ impl Site {
     }
 
     pub fn serve_command(&self) -> Command {
-        let mut command = self.ibsim.on(&host(2), ibscope());
+        let mut command = self.ibsim.on(&host(2), self.aggregator_build.ibscope());
         command
             .env("IBSCOPE_INTERVAL", "300ms")
             .env("IBSCOPE_STATE_DIR", "state")
@@ -55,7 +61,7 @@ impl Site {
 
     /// An aggregator with no agents beside OpenSM, which any topology allows.
     pub fn serve_alone(&self, arguments: &[&str]) -> Process {
-        let mut command = self.ibsim.on(self.ibsim.manager_node(), ibscope());
+        let mut command = self.ibsim.on(self.ibsim.manager_node(), self.aggregator_build.ibscope());
         command.args(["serve", "--socket", "api.sock", "--state-dir", "state"]).args(arguments);
         let aggregator = Process::start(&mut command);
         aggregator.wait_for_log("watching the fabric");
@@ -63,10 +69,20 @@ impl Site {
         aggregator
     }
 
-    /// An aggregator that gets its traps: ibsim hands Reports only to a client that poses as an SM.
+    /// An aggregator that gets its traps.
     pub fn listen(&self, arguments: &[&str]) -> Process {
-        let aggregator =
-            self.await_first_sweep(Process::start(self.serve_command().env("SIM_SET_ISSM", "1").args(arguments)));
+        self.subscribed(Process::start(self.listen_command().args(arguments)))
+    }
+
+    /// ibsim hands Reports only to a client that poses as an SM.
+    pub fn listen_command(&self) -> Command {
+        let mut command = self.serve_command();
+        command.env("SIM_SET_ISSM", "1");
+        command
+    }
+
+    pub fn subscribed(&self, aggregator: Process) -> Process {
+        let aggregator = self.await_first_sweep(aggregator);
         wait_until("the subscription", || self.status()["traps"]["subscribed"] == true);
         aggregator
     }
@@ -79,7 +95,7 @@ impl Site {
     }
 
     pub fn agent_command(&self, number: u8) -> Command {
-        let mut command = self.ibsim.on(&host(number), agent());
+        let mut command = self.ibsim.on(&host(number), self.agent_build.agent());
         command.env("IBSCOPE_CERTS", format!("certs/agents/node{number}"));
         command.args(["--aggregator", self.address(), "--state-dir", "agent-state"]);
         command
@@ -101,7 +117,7 @@ impl Site {
     /// An agent that reads only the tree that this writes from `twin`, and so needs no place on ibsim.
     pub fn sysfs_agent_command(&self, twin: &Fabric, number: u8, address: &str) -> Command {
         self.show(twin, number);
-        let mut command = agent();
+        let mut command = self.agent_build.agent();
         command
             .args(["--aggregator", address, "--counters", "sysfs", "--sysfs"])
             .arg(self.ibsim.path(&format!("sys{number}")));
@@ -122,7 +138,7 @@ impl Site {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = ibscope();
+        let mut command = self.client_build.ibscope();
         command.current_dir(self.ibsim.path("")).args(arguments).args(["--socket", "api.sock"]);
         command
     }

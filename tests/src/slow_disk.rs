@@ -23,9 +23,11 @@ impl SlowDisk {
         disk
     }
 
-    /// Returns once a sync is waiting.
     pub fn delay_syncs(&self, delay: Duration) {
         std::fs::write(self.file(), delay.as_millis().to_string()).unwrap();
+    }
+
+    pub fn wait_for_delayed_sync(&self) {
         wait_until("a sync", || self.file().with_extension("waiting").exists());
     }
 

@@ -11,7 +11,7 @@ const FOUND: &str = "3 switches, 8 adapters, 1 router; 14 links up";
 
 #[test]
 fn the_deb_and_the_rpm_install_programs_that_run_the_demo_and_scan_a_fabric() {
-    let (_turn, folder) = (crate::turn(), tempfile::tempdir().unwrap());
+    let (_turn, folder) = (crate::turn_as_root(), tempfile::tempdir().unwrap());
     crate::build_packages(&folder.path().join("packages"), 1);
     let machine = Host::boot(folder.path(), "head");
     machine.copy_in(&folder.path().join("packages"), "/root/packages");

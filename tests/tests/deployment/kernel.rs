@@ -5,7 +5,7 @@ use serde_json::Value;
 
 #[test]
 fn umad_sysfs_and_the_udev_rule_work_on_a_real_kernel() {
-    let (_turn, work) = (crate::turn(), tempfile::tempdir().unwrap());
+    let (_turn, work) = (crate::turn_as_root(), tempfile::tempdir().unwrap());
     let mut boot = Command::new(checkout().join("tests/machines/boot-kernel"));
     boot.arg(target().join("rigs")).arg(work.path());
     let console = run(boot.args([probe(), agent(), ibscope()].iter().map(Command::get_program))).success();

@@ -1,4 +1,4 @@
-//! Packages, the playbook and a real kernel. These need root, and take turns: each fills the machine.
+//! Packages, the playbook and a real kernel. Most need root, and they take turns: each fills the machine.
 
 mod host;
 mod installing;
@@ -13,8 +13,12 @@ use ibscope_tests::{checkout, rig_libraries, rig_root, run};
 
 fn turn() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::new(());
-    assert_eq!(ibscope_common::user_id(), 0, "these tests boot machines of their own, which takes root");
     TURN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn turn_as_root() -> MutexGuard<'static, ()> {
+    assert_eq!(ibscope_common::user_id(), 0, "this test boots a machine of its own, which takes root");
+    turn()
 }
 
 /// The real command, but without optimisation unless IBSCOPE_PROFILE says otherwise.

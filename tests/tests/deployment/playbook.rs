@@ -48,7 +48,7 @@ fn ansible(program: &str, folder: &Path) -> Command {
 
 #[test]
 fn ansible_lint_finds_nothing_and_the_example_inventory_is_valid() {
-    let (_turn, folder) = (crate::turn(), tempfile::tempdir().unwrap());
+    let (_turn, folder) = (crate::turn_as_root(), tempfile::tempdir().unwrap());
     let copy = folder.path().join("copy");
     run(Command::new("cp").arg("-r").arg(checkout().join("ansible")).arg(&copy)).success();
     run(ansible("ansible-lint", folder.path()).current_dir(copy).args(["--offline", "--strict"])).success();
@@ -59,7 +59,7 @@ fn ansible_lint_finds_nothing_and_the_example_inventory_is_valid() {
 
 #[test]
 fn it_deploys_changes_nothing_the_second_time_and_then_renews_upgrades_and_removes() {
-    let (_turn, folder) = (crate::turn(), tempfile::tempdir().unwrap());
+    let (_turn, folder) = (crate::turn_as_root(), tempfile::tempdir().unwrap());
     let (folder, packages) = (folder.path(), folder.path().join("packages"));
     crate::build_packages(&packages, 1);
     std::fs::write(folder.join("inventory.yml"), INVENTORY).unwrap();

@@ -35,7 +35,12 @@ fn a_port_is_disabled_only_when_asked_twice_and_then_raises_no_alarm() {
 
     assert_eq!(answering(&site, &["port", "disable", "node7"], "y\n").0, Some(0));
     assert_eq!(state(), "Disabled");
-    assert_eq!(site.events("port_changed")[0]["summary"], "operator (as root) disabled leaf2/3");
+    // Only root is believed about who ran sudo.
+    let user = match ibscope_common::user_id() {
+        0 => "operator (as root)".to_owned(),
+        id => ibscope_common::user_name(id).unwrap_or(format!("User {id}")),
+    };
+    assert_eq!(site.events("port_changed")[0]["summary"], format!("{user} disabled leaf2/3"));
     wait_until("the link to be down", || site.status()["fabric"]["links_down"] == 1);
     aggregator.stop();
     let _aggregator = site.serve(&[]);
@@ -104,12 +109,11 @@ fn a_reset_zeroes_the_hardware_and_leaves_the_totals() {
 
 #[test]
 fn a_disable_that_fails_does_not_mute_its_link() {
-    const PORT_INFO: u16 = 0x15;
     let site = Site::healthy();
     let _aggregator = site.serve(&[]);
-    site.ibsim.console(&format!("Error \"{LEAF_2}\" 100 {PORT_INFO}"));
+    site.ibsim.drop_port_info(LEAF_2, true);
     let failed = site.ask(&["port", "disable", "leaf2/3", "--yes", "--json"]);
-    site.ibsim.console(&format!("Error \"{LEAF_2}\" 0 {PORT_INFO}"));
+    site.ibsim.drop_port_info(LEAF_2, false);
     assert_eq!((failed.code, &failed.json()["ports"][0]["outcome"]), (Some(2), &json!("failed")));
     assert_eq!(site.events("port_change_failed").len(), 1);
 

@@ -141,6 +141,7 @@ fn a_disk_that_hangs_delays_no_event_problem_or_notification_and_is_reported() {
     let aggregator = site.await_first_sweep(Process::start(&mut command));
     let following = Process::start(&mut site.command(&["events", "--follow"]));
     disk.delay_syncs(Duration::from_secs(3_600));
+    disk.wait_for_delayed_sync();
     let mut backup = Process::start(&mut site.command(&["store", "backup", "backup"]));
 
     site.ibsim.unlink(LEAF_1, 4);

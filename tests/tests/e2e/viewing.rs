@@ -114,15 +114,22 @@ fn top_sorts_filters_and_opens_a_link_in_a_small_terminal_without_colour() {
     assert!(run(&mut demo.command(&["top"])).err.contains("--once"));
 }
 
-#[test]
-fn a_hostile_description_is_plain_text_in_every_output() {
-    const SHOWN: &str = r#"=<img src=x id=bad>"'\\n\u{1b}[2J\xff}0"#;
+const SHOWN: &str = r#"=<img src=x id=bad>"'\\n\u{1b}[2J\xff}0"#;
+
+/// An aggregator, its folder and its URL.
+fn with_hostile_descriptions() -> (Process, tempfile::TempDir, String) {
     let (folder, address) = (tempfile::tempdir().unwrap(), http::free_address());
     let settings = format!("interval = '300ms'\nstate_dir = 'state'\nsocket = 'api.sock'\nhttp = '{address}'");
     std::fs::write(folder.path().join("settings"), settings).unwrap();
-    let _aggregator = Process::start(probe().current_dir(folder.path()).args(["hostile", "settings"]));
+    let aggregator = Process::start(probe().current_dir(folder.path()).args(["hostile", "settings"]));
     let url = format!("http://{address}");
     wait_until("the problem", || http::get(&url, &[]).is_some_and(|(_, page)| page.contains("Bit errors")));
+    (aggregator, folder, url)
+}
+
+#[test]
+fn a_hostile_description_is_plain_text_in_every_output() {
+    let (_aggregator, folder, url) = with_hostile_descriptions();
     let command = |line: &str| {
         let mut command = ibscope();
         command.args(line.split(' ')).args(["--url", &url]);
@@ -142,7 +149,11 @@ fn a_hostile_description_is_plain_text_in_every_output() {
     let terminal = Terminal::running(folder.path(), &command("top"));
     terminal.shows_after(&[], &["CRITICAL"]);
     terminal.shows_after(&["Enter"], &[&format!("A: {SHOWN}/3")]);
+}
 
+#[test]
+fn a_hostile_description_is_plain_text_in_a_browser() {
+    let (_aggregator, _folder, url) = with_hostile_descriptions();
     let browser = Browser::start();
     for page in
         ["", "map", "events", "node?select=*}0", "link?select=*}0/3", "search?select=*", "search?select=<img id=bad>"]

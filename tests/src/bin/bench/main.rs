@@ -14,8 +14,9 @@ use std::time::Duration;
 
 use ibscope_tests::Process;
 
-const BENCHMARKS: [(&str, fn()); 7] = [
+const BENCHMARKS: [(&str, fn()); 8] = [
     ("reaction", reaction::run),
+    ("slow-disk", reaction::run_on_a_slow_disk),
     ("selene", selene::run),
     ("lossy", lossy::run),
     ("scale", scale::run),

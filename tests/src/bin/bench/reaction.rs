@@ -1,9 +1,11 @@
 //! From an `Unlink` in ibsim to the event in `events --follow`, and to a command hook having run.
+//! `slow-disk` does the same while each sync takes 2 s and one backup follows another.
 
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use ibscope_tests::topology::{LEAF_1, LEAF_2};
-use ibscope_tests::{Process, Site, wait_until};
+use ibscope_tests::{Process, Site, SlowDisk, wait_until};
 
 use crate::median;
 
@@ -11,12 +13,42 @@ const ROUNDS: usize = 21;
 /// The leaves take turns, so each is quiet for longer than OpenSM needs to forget its traps.
 const PAUSE: Duration = Duration::from_secs(3);
 
+const SYNC_DELAY: Duration = Duration::from_secs(2);
+
 pub fn run() {
     let site = Site::healthy();
+    let _aggregator = site.subscribed(Process::start(&mut aggregator(&site)));
+    pull_cables(&site);
+}
+
+pub fn run_on_a_slow_disk() {
+    let site = Site::healthy();
+    let mut command = aggregator(&site);
+    let disk = SlowDisk::under(&mut command);
+    let _aggregator = site.subscribed(Process::start(&mut command));
+    disk.delay_syncs(SYNC_DELAY);
+    std::thread::scope(|scope| {
+        let pulling = scope.spawn(|| pull_cables(&site));
+        let mut backups = 0;
+        while !pulling.is_finished() {
+            site.ask(&["store", "backup", "backup"]).success();
+            backups += 1;
+        }
+        disk.wait_for_delayed_sync();
+        println!("each sync took {SYNC_DELAY:?}, and {backups} backups were made back to back");
+    });
+}
+
+fn aggregator(site: &Site) -> Command {
     // The same four cables are pulled again and again.
     let settings = "[rules]\noff = ['flapping']\n[[notify]]\ncommand = ['tee', '-a', 'hook']\nper_minute = 60";
     std::fs::write(site.ibsim.path("ibscope.toml"), settings).unwrap();
-    let _aggregator = site.listen(&["--interval", "60s", "--config", "ibscope.toml"]);
+    let mut command = site.listen_command();
+    command.args(["--interval", "60s", "--config", "ibscope.toml"]);
+    command
+}
+
+fn pull_cables(site: &Site) {
     let following = Process::start(&mut site.command(&["events", "--follow", "--kind", "link_down,link_up"]));
     let hooks = || {
         std::fs::read_to_string(site.ibsim.path("hook"))
