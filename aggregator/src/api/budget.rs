@@ -9,13 +9,13 @@ use super::Failure;
 /// How many queries may run at once, and how long each may take, waiting included.
 #[derive(Clone)]
 pub struct Budget {
-    places: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     time: Duration,
 }
 
 impl Budget {
-    pub fn new(places: usize, time: Duration) -> Self {
-        Self { places: Arc::new(Semaphore::new(places)), time }
+    pub fn new(permits: usize, time: Duration) -> Self {
+        Self { permits: Arc::new(Semaphore::new(permits)), time }
     }
 
     pub(super) fn unlimited() -> Self {
@@ -23,14 +23,14 @@ impl Budget {
     }
 
     /// Queries wait for the monitor's lock and for the disk, which tokio's workers must not.
-    /// One that is given up keeps its place until it ends, so that such queries cannot pile up.
+    /// One that is given up keeps its permit until it ends, so that such queries cannot pile up.
     pub async fn spend<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
     ) -> Result<T, Failure> {
         let turn = async {
-            let place = self.places.clone().acquire_owned().await;
-            tokio::task::spawn_blocking(move || (work(), place).0).await
+            let permit = self.permits.clone().acquire_owned().await;
+            tokio::task::spawn_blocking(move || (work(), permit).0).await
         };
         let late = |_| {
             let cause = format!("there was no answer within the limit of {} s", self.time.as_secs());

@@ -139,7 +139,8 @@ fn over(
             (usage.remove(&link_id(ends[0], ends[1])).unwrap_or_default(), Viewpoint::of(monitor, ends));
         view.stalled = viewpoint.stalled(&usage);
         let (sent, ends) = (viewpoint.sent(&usage), viewpoint.ends(&usage));
-        (view.bytes_per_second, view.utilisation) = (sent.map(Rated::per_second), sent.map(Rated::share));
+        view.bytes_per_second = sent.map(Rated::per_second);
+        view.utilisation = sent.map(Rated::share);
         view.peak_utilisation = Some(sent.map(Rated::peak_share));
         view.errors = ends.map(|end| end.in_named_units(Counter::is_error));
         view.lower_bounds = ends.map(|end| end.lower_bounds(Counter::is_error));

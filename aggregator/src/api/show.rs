@@ -103,7 +103,9 @@ fn port_detail(monitor: &Monitor, port: PortId, neighbours: &BTreeMap<Guid, BTre
 
 fn nodes(monitor: &Monitor, named: impl Iterator<Item = (Guid, Option<u8>)>, now: Now) -> Vec<NodeView> {
     let (subnet, mut neighbours) = (monitor.subnet(), BTreeMap::<Guid, BTreeSet<IpAddr>>::new());
-    subnet.neighbours.iter().for_each(|(&address, &guid)| _ = neighbours.entry(guid).or_default().insert(address));
+    for (&address, &guid) in subnet.neighbours.iter() {
+        neighbours.entry(guid).or_default().insert(address);
+    }
     let mut wanted: BTreeMap<Guid, (bool, BTreeSet<u8>)> = BTreeMap::new();
     for (guid, number) in named {
         let cabled = subnet.cabled_ports(guid).map(|(own, _)| own.port).filter(|_| number.is_none());

@@ -157,8 +157,9 @@ pub(super) fn status(shared: &Shared, _: &Parameters) -> Result<Status, Failure>
 
 pub fn of(shared: &Shared) -> Status {
     let (mut status, archive) = (in_memory(shared), &shared.archive);
-    (status.store.bytes, status.store.max_bytes, status.store.tiers) =
-        (archive.bytes(), archive.max_bytes(), archive.tiers());
+    status.store.bytes = archive.bytes();
+    status.store.max_bytes = archive.max_bytes();
+    status.store.tiers = archive.tiers();
     status
 }
 

@@ -61,9 +61,13 @@ pub fn top(shared: &Shared, parameters: &Parameters) -> Result<Top, Failure> {
         }
         busy.push((falling(monitor.utilisation(id, link, now).unwrap_or(0.0)), id));
         let stall = id.iter().filter_map(|&end| monitor.stalled(end, now)).fold(0.0, f64::max);
-        stalled.extend((link.up && stall >= LEAST_STALL).then_some((falling(stall), id)));
+        if link.up && stall >= LEAST_STALL {
+            stalled.push((falling(stall), id));
+        }
         let badness = links::badness(id.into_iter().flat_map(recent).map(|(counter, seen)| (counter, seen.count)));
-        erring.extend((badness.0 != [0, 0]).then_some((badness, id)));
+        if badness.0 != [0, 0] {
+            erring.push((badness, id));
+        }
     }
     let describe = |ranked: Vec<LinkId>| {
         let cables = ranked.into_iter().filter(|&id| !monitor.subnet().is_internal(id)).take(limit);

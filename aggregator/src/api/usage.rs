@@ -74,7 +74,8 @@ impl EndUsage {
             rated.bytes += part * counter.in_named_units(flow.count) as f64;
             rated.seconds += seconds;
             rated.capacity += seconds * bytes_per_second;
-            (rated.peak, rated.peak_share) = (rated.peak.max(peak), rated.peak_share.max(peak / bytes_per_second));
+            rated.peak = rated.peak.max(peak);
+            rated.peak_share = rated.peak_share.max(peak / bytes_per_second);
         }
     }
 
@@ -122,8 +123,8 @@ impl Viewpoint {
         let ends = self.ends(usage);
         [(0, 1), (1, 0)].map(|(from, to)| {
             let is_trusted = |end: usize| self.is_switch[end] || !self.is_switch[1 - end];
-            let witnesses = [(from, ends[from].rated[0]), (to, ends[to].rated[1])];
-            witnesses.into_iter().find(|&(end, rated)| is_trusted(end) && rated.seconds > 0.0).unwrap_or_default().1
+            let sources = [(from, ends[from].rated[0]), (to, ends[to].rated[1])];
+            sources.into_iter().find(|&(end, rated)| is_trusted(end) && rated.seconds > 0.0).unwrap_or_default().1
         })
     }
 

@@ -33,10 +33,9 @@ pub fn scan(settings: &Settings) -> anyhow::Result<(Monitor, Now)> {
             if let Action::Poll(job) = action
                 && is_wanted(&job)
             {
-                poller
-                    .complete(job)
-                    .into_iter()
-                    .for_each(|report| monitor.handle(Input::Fabric(Box::new(report)), now()));
+                for report in poller.complete(job) {
+                    monitor.handle(Input::Fabric(Box::new(report)), now());
+                }
             }
         }
     };

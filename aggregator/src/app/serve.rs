@@ -78,7 +78,9 @@ impl Aggregator {
             Some(address) => tracing::info!("listening for agents on {address}"),
             None => tracing::info!("running with no agents, since no certificates are set"),
         }
-        http.iter().for_each(|http| tracing::info!("the web page is on {}", http.url));
+        if let Some(http) = &http {
+            tracing::info!("the web page is on {}", http.url);
+        }
         let (engine, messages) = mpsc::channel(ENGINE_QUEUE);
         let (to_poller, queries) = mpsc::channel(JOB_QUEUE);
         let shared = Shared {
@@ -161,8 +163,12 @@ impl Aggregator {
         }
 
         serving.abort();
-        serving_http.iter().for_each(|serving| serving.abort());
-        agents.iter().for_each(|endpoint| endpoint.close(Close::Stopping.into(), b"the aggregator is stopping"));
+        if let Some(serving) = &serving_http {
+            serving.abort();
+        }
+        if let Some(endpoint) = &agents {
+            endpoint.close(Close::Stopping.into(), b"the aggregator is stopping");
+        }
         let _ = to_engine.send(Message::Stop).await;
         let (store, polled, ..) = tokio::join!(engine, poller, sealing, supervising, writing);
         if let Some(endpoint) = agents {

@@ -43,10 +43,9 @@ pub fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
     }
     let chosen = if arguments.counters.is_empty() { Counter::all().collect() } else { arguments.counters.clone() };
     for port in &mut ports {
-        [Some(&mut port.totals), port.increase.as_mut()]
-            .into_iter()
-            .flatten()
-            .for_each(|map| map.retain(|name, _| chosen.contains(name)));
+        for map in [Some(&mut port.totals), port.increase.as_mut()].into_iter().flatten() {
+            map.retain(|name, _| chosen.contains(name));
+        }
     }
     let text = match arguments.format {
         Format { json: true, .. } => output::json(&ports)?,

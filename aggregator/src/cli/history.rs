@@ -71,7 +71,9 @@ fn describe(history: &History, with_steps: bool) -> String {
             text += &format!("\n{}", timeline(link));
         } else {
             let earlier = link.events.len().saturating_sub(EVENTS_SHOWN);
-            text.extend((earlier > 0).then(|| format!("  {earlier} earlier events are not shown.\n")));
+            if earlier > 0 {
+                text.push_str(&format!("  {earlier} earlier events are not shown.\n"));
+            }
             text.extend(link.events[earlier..].iter().map(|event| format!("  {}", crate::text::events::line(event))));
         }
     }

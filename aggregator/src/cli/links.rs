@@ -32,7 +32,9 @@ pub struct Arguments {
 
 pub(super) fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
     let mut query = [arguments.selectors.query(), arguments.span.query()].concat();
-    query.extend(arguments.worst.then(|| ("worst", arguments.limit.to_string())));
+    if arguments.worst {
+        query.push(("worst", arguments.limit.to_string()));
+    }
     let mut links: Vec<Received<LinkView>> = client.get("links", &query)?;
     output::note_if_simulated(client);
     links.retain(|link| !arguments.errors || is_notable(link));

@@ -159,7 +159,9 @@ impl Span {
         let Some(since) = self.since else { return Ok(None) };
         let began =
             client.get::<Status>("status", &Query::new())?.fabric.first_discovered.filter(|&began| began > since);
-        began.iter().for_each(|&began| output::note(&format!("Nothing is known from before {}.", time::show(began))));
+        if let Some(began) = began {
+            output::note(&format!("Nothing is known from before {}.", time::show(began)));
+        }
         Ok(began.or(self.since))
     }
 

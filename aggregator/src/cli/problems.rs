@@ -28,7 +28,9 @@ pub(super) fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<Verd
     let mut filter: Query = arguments.kinds.iter().map(|kind| ("kind", word(kind))).collect();
     filter.extend(arguments.span.query());
     let mut query = [arguments.selectors.query(), filter.clone()].concat();
-    query.extend(arguments.routes.then(|| ("routes", "true".to_owned())));
+    if arguments.routes {
+        query.push(("routes", "true".to_owned()));
+    }
     let problems: Received<Vec<Problem>> = client.get("problems", &query)?;
     output::note_if_simulated(client);
     output::print(&match arguments.format {

@@ -107,11 +107,15 @@ fn tables(bytes: &[u8]) -> Option<()> {
 
 /// Whatever comes in, the monitor goes on, and what it tells people is plain text.
 fn digest(mut monitor: Monitor, inputs: impl IntoIterator<Item = Input>) {
-    inputs.into_iter().for_each(|input| monitor.handle(input, NOW));
+    for input in inputs {
+        monitor.handle(input, NOW);
+    }
     monitor.act(NOW);
     let problems = monitor.examine_once(NOW);
     let events = monitor.event_log().unsaved().map(|event| &event.summary);
-    events.chain(problems.iter().map(|problem| &problem.summary)).for_each(|text| assert_eq!(*text, printable(text)));
+    for text in events.chain(problems.iter().map(|problem| &problem.summary)) {
+        assert_eq!(*text, printable(text));
+    }
 }
 
 fn notice(bytes: &[u8]) -> bool {

@@ -45,7 +45,9 @@ pub fn records() -> &'static [Record] {
         while monitor.counters().sweeps().count == 0 {
             for action in monitor.act(NOW) {
                 let reports = if let Action::Poll(job) = action { poller.complete(job) } else { Vec::new() };
-                reports.into_iter().for_each(|report| monitor.handle(Input::Fabric(Box::new(report)), NOW));
+                for report in reports {
+                    monitor.handle(Input::Fabric(Box::new(report)), NOW);
+                }
             }
         }
         monitor.begin_commit(true, NOW).records.into_iter().filter(|record| record.value.is_some()).collect()
@@ -98,7 +100,9 @@ pub fn streams() -> Vec<Vec<u8>> {
     let offset = ClockOffset { micros: 1_900_000_000, measured: Duration::from_secs(50) };
     let mut messages = vec![AgentMessage::Hello { software: "1".to_owned(), host_name: "node".to_owned(), boot }];
     for sequence in [70, 80, 90] {
-        [Counter::SymbolErrors, Counter::XmitData].into_iter().for_each(|counter| fabric.count(port, counter, 20_000));
+        for counter in [Counter::SymbolErrors, Counter::XmitData] {
+            fabric.count(port, counter, 20_000);
+        }
         let time = Duration::from_secs(sequence);
         let snapshot =
             Snapshot { started: time, finished: time, purpose: Purpose::Sample, reading: fabric.reading(port) };

@@ -21,10 +21,9 @@ pub fn node_facts(node: &NodeView) -> Vec<(&'static str, String)> {
     facts.extend(node.lid.filter(|_| node.kind == NodeKind::Switch).map(|lid| ("LID", lid.to_string())));
     let agent = node.ports.iter().find_map(|port| port.own.counters.as_ref()?.agent.as_ref());
     facts.extend(agent.map(describe_agent).into_iter().flatten());
-    facts.extend(
-        (agent.is_none() && node.kind == NodeKind::Adapter)
-            .then(|| ("Agent", "none, so its firmware and PCIe link are not known".to_owned())),
-    );
+    if agent.is_none() && node.kind == NodeKind::Adapter {
+        facts.push(("Agent", "none, so its firmware and PCIe link are not known".to_owned()));
+    }
     facts
 }
 

@@ -13,7 +13,9 @@ pub fn describe(problems: &[Problem], now: Option<Timestamp>) -> String {
             lines.push(format!("Affected: {}{more}", names(problem.affected.iter().take(AFFECTED_SHOWN), ", ")));
         }
         lines.extend(problem.silenced.as_ref().map(|reason| format!("Silenced: {reason}")));
-        lines.extend(problem.resolved.is_none().then(|| format!("Next: {}", problem.action)));
+        if problem.resolved.is_none() {
+            lines.push(format!("Next: {}", problem.action));
+        }
         let body: String = lines.iter().map(|line| format!("  {}.\n", line.trim_end_matches('.'))).collect();
         format!("{}\n{body}", heading(problem, now))
     };

@@ -33,9 +33,9 @@ pub fn draw(plot: &Plot, history: &History, events: &[Event]) -> Markup {
     let x = |time: Timestamp| (LEFT + (RIGHT - LEFT) * time.duration_since(history.since).as_secs_f64() / span).round();
     // Events that would overlap share a mark.
     let mut marks: BTreeMap<i64, (f64, Vec<&Event>)> = BTreeMap::new();
-    events
-        .iter()
-        .for_each(|event| marks.entry(x(event.time) as i64 / 10).or_insert((x(event.time), Vec::new())).1.push(event));
+    for event in events.iter() {
+        marks.entry(x(event.time) as i64 / 10).or_insert((x(event.time), Vec::new())).1.push(event);
+    }
     html! {
         h2 { (plot.title) }
         svg viewBox="0 0 1200 162" role="img" aria-label=(format!("{}: {}", plot.title, plot.legends.join("; "))) {

@@ -82,7 +82,9 @@ pub fn earliest(path: &Path) -> Option<i64> {
 
 impl Batch {
     pub fn put(&mut self, key: &[u8], value: &[u8]) {
-        pages(key, value).for_each(|(key, page)| self.changes.insert(key, page));
+        for (key, page) in pages(key, value) {
+            self.changes.insert(key, page);
+        }
         self.bytes += key.len() + value.len();
     }
 

@@ -68,12 +68,16 @@ impl Running {
         if head != self.head {
             self.sums.clear();
             self.commits = 0;
-            (self.head, self.count, self.earliest, self.latest) = (head, 0, i64::MAX, i64::MIN);
+            self.head = head;
+            self.count = 0;
+            self.earliest = i64::MAX;
+            self.latest = i64::MIN;
         }
         self.commits += 1;
         self.count += samples.len();
         for sample in samples {
-            (self.earliest, self.latest) = (self.earliest.min(sample.end), self.latest.max(sample.end));
+            self.earliest = self.earliest.min(sample.end);
+            self.latest = self.latest.max(sample.end);
             self.sums.entry(sample.port).or_insert_with(|| Sample::empty(sample.port)).add(sample);
         }
     }

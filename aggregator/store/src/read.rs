@@ -159,7 +159,9 @@ impl<F: FnMut(&Sample)> Reader<'_, F> {
         for &shard in &self.shards {
             let last =
                 read_summary(db, &day.key(kind, &[shard]), |port| ports.contains(&port), |sum| (self.take)(&sum))?;
-            self.summed.extend((last >= self.first_head).then_some(((day, shard), last)));
+            if last >= self.first_head {
+                self.summed.insert((day, shard), last);
+            }
         }
         Ok(())
     }

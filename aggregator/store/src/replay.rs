@@ -34,7 +34,7 @@ impl CommitRange {
 }
 
 impl Archive {
-    /// The empty stretch after all that is stored.
+    /// The empty range after all that is stored.
     pub fn present(&self) -> Result<CommitRange, StoreError> {
         let _only_what_is_synced = lock(&self.committing);
         let Some((head, db)) = self.heads()?.pop_last() else { return Ok(CommitRange::default()) };

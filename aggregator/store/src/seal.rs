@@ -28,7 +28,9 @@ impl Archive {
                 let sealed = seal.run(go_on);
                 let paths: Vec<PathBuf> = seal.written.into_keys().collect();
                 let close = if sealed.is_ok() { DbCache::close } else { DbCache::discard };
-                paths.iter().for_each(|path| close(&self.db_cache, path));
+                for path in paths.iter() {
+                    close(&self.db_cache, path);
+                }
                 if !sealed? {
                     break;
                 }
@@ -69,7 +71,9 @@ impl Seal<'_> {
             };
             head::each_sample(&source, shard, |_| true, sort)?;
             for (day, mut ports) in days {
-                ports.values_mut().for_each(|samples| samples.sort_by_key(|sample| sample.end));
+                for samples in ports.values_mut() {
+                    samples.sort_by_key(|sample| sample.end);
+                }
                 self.copy_samples(day, shard, &ports)?;
             }
         }
@@ -97,7 +101,9 @@ impl Seal<'_> {
             self.written.insert(path.clone(), Written { db, marks: BTreeMap::new(), earliest: time });
         }
         let mut written = self.written.get_mut(&path);
-        written.iter_mut().for_each(|written| written.earliest = written.earliest.min(time));
+        if let Some(written) = &mut written {
+            written.earliest = written.earliest.min(time);
+        }
         Ok(written)
     }
 
@@ -114,7 +120,9 @@ impl Seal<'_> {
                 whole.errors().into_iter().flat_map(|_| samples).filter_map(Sample::errors).collect();
             let key = day.key(TABLES, &[&self.number.to_be_bytes()[..], &tier::port_key(port)].concat());
             for ((_, tables), rows) in tables.iter_mut().zip([samples, &rollups, &errors]) {
-                tables.extend((!rows.is_empty()).then(|| (key.clone(), table::pack(rows))));
+                if !rows.is_empty() {
+                    tables.push((key.clone(), table::pack(rows)));
+                }
             }
             sums.push(whole);
         }
@@ -159,7 +167,9 @@ impl Seal<'_> {
 
 fn sum(port: PortId, samples: &[Sample]) -> Sample {
     let mut sum = Sample::empty(port);
-    samples.iter().for_each(|sample| sum.add(sample));
+    for sample in samples.iter() {
+        sum.add(sample);
+    }
     sum
 }
 

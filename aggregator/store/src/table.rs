@@ -73,7 +73,9 @@ pub fn pack<'a>(samples: impl IntoIterator<Item = &'a Sample>) -> Vec<u8> {
         samples.map(|sample| to_row(sample, std::mem::replace(&mut last_end, sample.end as u64))).collect();
     let (first, mut changes) = (rows.first().unwrap_or(&[0; COLUMNS]), [0; COLUMNS]);
     for row in &rows {
-        changes.iter_mut().zip(row.iter().zip(first)).for_each(|(change, (cell, first))| *change |= cell ^ first);
+        for (change, (cell, first)) in changes.iter_mut().zip(row.iter().zip(first)) {
+            *change |= cell ^ first;
+        }
     }
     let mask = |cells: &Row| (0..).zip(cells).map(|(bit, &cell)| u64::from(cell != 0) << bit).sum::<u64>();
     let (varying, used) = (mask(&changes), mask(&changes) | mask(first));
@@ -114,7 +116,9 @@ fn unpack_block(numbers: &mut [u64], bytes: &mut &[u8]) -> Option<()> {
         let stored = bytes.split_off(..(numbers.len() * usize::from(width)).div_ceil(8))?;
         packed[..stored.len()].copy_from_slice(stored);
         BitPacker1x::new().decompress(&packed, &mut half, width);
-        numbers.iter_mut().zip(half).for_each(|(number, part)| *number = number.wrapping_add(u64::from(part) << shift));
+        for (number, part) in numbers.iter_mut().zip(half) {
+            *number = number.wrapping_add(u64::from(part) << shift);
+        }
     }
     Some(())
 }
@@ -146,7 +150,9 @@ fn try_unpack(mut bytes: &[u8], wanted: impl Fn(PortId) -> bool, mut take: impl 
         // Most tables of a head do not hold the one port that a query wants.
         if column == 1 {
             let port = |at: usize| {
-                columns.iter().for_each(|(column, numbers)| row[*column] = numbers[at]);
+                for (column, numbers) in columns.iter() {
+                    row[*column] = numbers[at];
+                }
                 Some(PortId::new(Guid(row[0]), row[1] as u8)).filter(|&port| wanted(port))
             };
             ports.extend((0..count).map(port));
@@ -159,7 +165,9 @@ fn try_unpack(mut bytes: &[u8], wanted: impl Fn(PortId) -> bool, mut take: impl 
     let of_time = columns.partition_point(|(column, _)| *column < 4);
     for (at, port) in ports.into_iter().enumerate() {
         let needed = if port.is_some() { &columns[..] } else { &columns[..of_time] };
-        needed.iter().for_each(|(column, numbers)| row[*column] = numbers[at]);
+        for (column, numbers) in needed.iter() {
+            row[*column] = numbers[at];
+        }
         end = undo_difference(row[3], end.wrapping_add(row[2]));
         if let Some(port) = port {
             take(from_row(&row, port, end)?);

@@ -103,11 +103,14 @@ impl Outbox {
 
     /// A notifier that keeps its name keeps what was waiting for it, and tries again at once.
     pub fn configure(&mut self, notifiers: &[Arc<NotifierPolicy>]) {
-        self.queues.values_mut().for_each(|queue| queue.notifier = None);
+        for queue in self.queues.values_mut() {
+            queue.notifier = None;
+        }
         for notifier in notifiers {
             let queue = self.queues.entry(notifier.name.clone()).or_default();
-            (queue.notifier, queue.not_before, queue.next_refresh) =
-                (Some(notifier.clone()), MonotonicTime::default(), MonotonicTime::default());
+            queue.notifier = Some(notifier.clone());
+            queue.not_before = MonotonicTime::default();
+            queue.next_refresh = MonotonicTime::default();
         }
         for (name, queue) in self.queues.iter_mut().filter(|(_, queue)| queue.notifier.is_none()) {
             if !queue.waiting.is_empty() {
@@ -183,7 +186,8 @@ impl Outbox {
         queue.status.error = error;
         if result.as_ref().is_err_and(|failure| !failure.is_final) {
             queue.not_before = now.monotonic + (FIRST_RETRY * (1 << queue.failures.min(8))).min(SLOWEST_RETRY);
-            (queue.failures, queue.next_refresh) = (queue.failures.saturating_add(1), MonotonicTime::default());
+            queue.failures = queue.failures.saturating_add(1);
+            queue.next_refresh = MonotonicTime::default();
             return;
         }
         let done: Vec<_> =

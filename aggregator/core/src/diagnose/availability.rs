@@ -16,10 +16,10 @@ use crate::topology::hostlist;
 const LONGEST_HOST_LIST: usize = 400;
 /// An agent is asked to read as soon as its link is found down.
 const TIME_TO_ANSWER: Duration = Duration::from_secs(5);
-/// A host's other links are looked at as soon as one is found down.
-const TIME_TO_LOOK: Duration = Duration::from_secs(2);
+/// A host's other links are rescanned as soon as one is found down.
+const TIME_TO_RESCAN: Duration = Duration::from_secs(2);
 /// A switch that is shutting down may take its ports down one by one.
-const ONE_BLOW: Duration = Duration::from_secs(10);
+const SHUTDOWN_TIME: Duration = Duration::from_secs(10);
 const CHECK_CABLE: &str =
     "Check that the cable is seated at both ends; then reset the port, clean it, or replace the cable";
 
@@ -48,7 +48,7 @@ pub fn examine(findings: &mut Findings) {
         }
         let [mut near, mut far] = findings.fabric.switch_first(ends);
         if !subnet.is_reachable(near) {
-            (near, far) = (far, near);
+            std::mem::swap(&mut near, &mut far);
         }
         let down = Down { near, far, since: link.changed };
         match (subnet.is_reachable(near), subnet.is_reachable(far), subnet.is_switch(far.guid)) {
@@ -60,14 +60,18 @@ pub fn examine(findings: &mut Findings) {
                 let patience = if says_down(findings, near) && says_down(findings, far) {
                     Duration::ZERO
                 } else {
-                    findings.confirmation() + ONE_BLOW
+                    findings.confirmation() + SHUTDOWN_TIME
                 };
                 link_down(findings, down, patience, None, &[]);
             }
         }
     }
-    at_switches.into_iter().for_each(|(switch, links)| examine_switch(findings, switch, links));
-    at_hosts.into_iter().for_each(|(first, links)| examine_host(findings, first, &links));
+    for (switch, links) in at_switches {
+        examine_switch(findings, switch, links);
+    }
+    for (first, links) in at_hosts {
+        examine_host(findings, first, &links);
+    }
 }
 
 fn says_down(findings: &Findings, end: PortId) -> bool {
@@ -112,8 +116,10 @@ fn absorb(findings: &mut Findings, links: &[Down]) {
 fn examine_switch(findings: &mut Findings, switch: Guid, links: Vec<Down>) {
     let (fabric, last) = (findings.fabric, links.iter().map(|down| down.since).max().unwrap_or_default());
     let (earlier, together): (Vec<Down>, Vec<Down>) =
-        links.into_iter().partition(|down| says_down(findings, down.far) && last.since(down.since) > ONE_BLOW);
-    earlier.into_iter().for_each(|down| link_down(findings, down, Duration::ZERO, None, &[]));
+        links.into_iter().partition(|down| says_down(findings, down.far) && last.since(down.since) > SHUTDOWN_TIME);
+    for down in earlier {
+        link_down(findings, down, Duration::ZERO, None, &[]);
+    }
     let cut_off = behind(findings, switch);
     let has_lost_its_link = |port: PortId| {
         let reported =
@@ -121,13 +127,13 @@ fn examine_switch(findings: &mut Findings, switch: Guid, links: Vec<Down>) {
         reported.and_then(|own| own.state).is_some_and(|state| !state.has_link())
     };
     let was_up = |near| findings.subnet.link_at(near).is_some_and(|link| link.up);
-    let witnesses =
+    let agents_without_link =
         findings.subnet.cabled_ports(switch).filter(|&(near, far)| was_up(near) && has_lost_its_link(far)).count();
     let hosts =
         shorten(&hostlist::compress(cut_off.iter().map(|port| fabric.names.host(port.guid))), LONGEST_HOST_LIST);
     let of_hosts = if cut_off.is_empty() { hosts } else { format!(", of {hosts}") };
     let loss = format!("{} cut off{of_hosts}", counted(cut_off.len(), "adapter port"));
-    if let ([only], 0) = (&together[..], witnesses) {
+    if let ([only], 0) = (&together[..], agents_without_link) {
         let note = format!(
             "It was the only way to {}, so that may be down instead; {loss}",
             findings.name(PortId::new(switch, 0))
@@ -137,7 +143,8 @@ fn examine_switch(findings: &mut Findings, switch: Guid, links: Vec<Down>) {
     absorb(findings, &together);
     findings.pass.down_nodes.push(switch);
     let (port, since) = (PortId::new(switch, 0), together.iter().map(|down| down.since).min().unwrap_or(last));
-    let agents = (witnesses > 0).then(|| format!("{} on it lost their link too", counted(witnesses, "agent")));
+    let agents = (agents_without_link > 0)
+        .then(|| format!("{} on it lost their link too", counted(agents_without_link, "agent")));
     let evidence =
         [format!("{} to it went down together", counted(together.len(), "link")), loss].into_iter().chain(agents);
     let summary = format!("The switch {} is down", findings.name(port));
@@ -198,7 +205,7 @@ fn examine_host(findings: &mut Findings, first_adapter: Guid, links: &[Down]) {
             format!("It was shut down {} ago, and has not come back", ago(left)),
         ),
         _ if ports.len() > 1 => {
-            (is_cut_off, Severity::Critical, TIME_TO_LOOK, format!("{host} has no agent to say more"))
+            (is_cut_off, Severity::Critical, TIME_TO_RESCAN, format!("{host} has no agent to say more"))
         }
         _ => {
             (false, Severity::Info, Duration::ZERO, format!("{host} has no agent, so it may only be off or rebooting"))
@@ -206,7 +213,10 @@ fn examine_host(findings: &mut Findings, first_adapter: Guid, links: &[Down]) {
     };
     if !is_host {
         findings.pass.superseded.insert(id(ProblemKind::HostDown, PortId::new(first_adapter, 0)));
-        return links.iter().for_each(|&down| link_down(findings, down, patience, Some(note.clone()), &[]));
+        for &down in links {
+            link_down(findings, down, patience, Some(note.clone()), &[]);
+        }
+        return;
     }
     if links.iter().all(|down| findings.explained.contains(&down.id())) {
         return;

@@ -20,7 +20,10 @@ const REPAIR: &str = "Reset the port. If errors go on, clean both ends, then swa
 pub fn examine(findings: &mut Findings) {
     let fabric = findings.fabric;
     if fabric.one_pass {
-        return fabric.ledger.all_totals().for_each(|(port, _)| examine_totals(findings, port));
+        for (port, _) in fabric.ledger.all_totals() {
+            examine_totals(findings, port);
+        }
+        return;
     }
     let mut spread: BTreeMap<PortId, Vec<PortId>> = BTreeMap::new();
     for &port in findings.prior.evidence.all().keys() {

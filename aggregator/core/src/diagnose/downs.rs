@@ -41,7 +41,7 @@ struct FlapCount {
     /// Of the first that has not been judged, and of the last.
     first: MonotonicTime,
     last: MonotonicTime,
-    /// When any witness last spoke, or the link was last seen down.
+    /// When any source last spoke, or the link was last seen down.
     active: MonotonicTime,
 }
 
@@ -58,31 +58,35 @@ pub struct Downs(BTreeMap<LinkId, FlapCount>);
 pub struct Involuntary {
     pub link: LinkId,
     pub downs: Counted,
-    /// Those that no event has told of, because it was up again before it was looked at.
+    /// Those that no event has told of, because it was up again before it was rescanned.
     pub untold: u64,
 }
 
 impl Downs {
-    pub fn note(&mut self, link: LinkId, witness: DownSource, count: u64, now: MonotonicTime) {
+    pub fn note(&mut self, link: LinkId, source: DownSource, count: u64, now: MonotonicTime) {
         let flaps = self.0.entry(link).or_default();
         let before = flaps.total();
-        let seen = match witness {
+        let seen = match source {
             DownSource::Counter { end, .. } => &mut flaps.at_each_end[usize::from(end != link[0])],
             DownSource::Rescan => &mut flaps.rescanned,
             DownSource::Retraining => &mut flaps.retrained,
         };
-        (*seen, flaps.active) = (seen.saturating_add(count), now);
-        flaps.told += u64::from(matches!(witness, DownSource::Rescan));
+        *seen = seen.saturating_add(count);
+        flaps.active = now;
+        flaps.told += u64::from(matches!(source, DownSource::Rescan));
         if flaps.total() > before {
-            let is_short = matches!(witness, DownSource::Counter { is_lower_bound: true, .. });
+            let is_short = matches!(source, DownSource::Counter { is_lower_bound: true, .. });
             flaps.is_lower_bound = is_short || (flaps.is_lower_bound && before > flaps.judged);
-            (flaps.first, flaps.last) = (if before == flaps.judged { now } else { flaps.first }, now);
+            flaps.first = if before == flaps.judged { now } else { flaps.first };
+            flaps.last = now;
         }
     }
 
-    /// The downs so far count for nothing, even when another witness tells of them later.
-    pub fn excuse(&mut self, is_meant: impl Fn(&LinkId) -> bool) {
-        self.0.iter_mut().filter(|(link, _)| is_meant(link)).for_each(|(_, flaps)| flaps.judged = flaps.total());
+    /// The downs so far count for nothing, even when another source tells of them later.
+    pub fn disregard(&mut self, is_meant: impl Fn(&LinkId) -> bool) {
+        for (_, flaps) in self.0.iter_mut().filter(|(link, _)| is_meant(link)) {
+            flaps.judged = flaps.total();
+        }
     }
 
     pub fn is_unjudged(&self, link: LinkId) -> bool {
@@ -110,8 +114,11 @@ pub fn judge(
                 is_lower_bound: flaps.is_lower_bound,
                 ..Counted::in_one_reading((flaps.first, flaps.last), count)
             };
-            involuntary.extend(is_own.then_some(Involuntary { link, downs, untold }));
-            (flaps.judged, flaps.told) = (total, total);
+            if is_own {
+                involuntary.push(Involuntary { link, downs, untold });
+            }
+            flaps.judged = total;
+            flaps.told = total;
         }
         // An end that was cut off tells its count only when the link is back.
         if !is_up {

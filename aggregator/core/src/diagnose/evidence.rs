@@ -125,7 +125,9 @@ impl Evidence {
         self.retrained.retain(|_, &mut time| now.since(time) < REMEMBER_RETRAINING);
         self.ports.retain(|&port, evidence| {
             evidence.retain(|signal, series| signal.window(rules).is_some_and(|window| series.expire(now - window)));
-            self.changed.extend(evidence.is_empty().then_some(port));
+            if evidence.is_empty() {
+                self.changed.insert(port);
+            }
             !evidence.is_empty()
         });
     }

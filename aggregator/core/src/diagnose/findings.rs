@@ -84,7 +84,9 @@ impl<'a> Findings<'a> {
     }
 
     pub fn account_for(&mut self, ports: &[PortId], counters: &[Counter]) {
-        ports.iter().for_each(|&port| *self.erring.entry(port).or_default() |= counters.iter().copied().collect());
+        for &port in ports.iter() {
+            *self.erring.entry(port).or_default() |= counters.iter().copied().collect();
+        }
     }
 
     pub fn is_accounted_for(&self, port: PortId, counter: Counter) -> bool {

@@ -26,7 +26,7 @@ pub fn examine(findings: &mut Findings) {
         let id = link_id(ends[0].id()?, ends[1].id()?);
         subnet.links().get(&id).filter(|link| !link.retired).map(|link| (id, link))
     };
-    // A link that is down, out of reach or degraded has a problem of its own, or else an excuse.
+    // A link that is down, out of reach or degraded has a problem of its own, or else is expected.
     // A sheet cannot say which node it means once that is gone, so the other end must tell.
     let is_told = |one: &Difference| {
         let is_unseen = |port: PortId| subnet.link_at(port).is_some_and(|link| !link.up || !subnet.is_reachable(port));
@@ -70,7 +70,9 @@ pub fn examine(findings: &mut Findings) {
         let summary = format!("The fabric differs from its plan in {}", counted(all.len(), "link"));
         return report(findings, &[], summary, "`ibscope diff PLAN` lists them");
     }
-    all.into_iter().for_each(|(ends, summary, action)| report(findings, ends, summary, action));
+    for (ends, summary, action) in all {
+        report(findings, ends, summary, action);
+    }
 }
 
 fn report(findings: &mut Findings, plugs: &[Plug], summary: String, action: &str) {

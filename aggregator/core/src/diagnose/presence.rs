@@ -1,4 +1,4 @@
-//! Whether a node is there, and whether it has an excuse for what its links do.
+//! Whether a node is there, and whether a reboot accounts for what its links do.
 
 use std::collections::HashMap;
 use std::time::Duration;

@@ -78,7 +78,9 @@ mod tests {
     fn a_count_is_exact_for_the_span_that_it_names_and_the_buckets_are_few() {
         let (hour, at) = (Duration::from_secs(3_600), |second: i64| MonotonicTime(second * 1_000_000));
         let mut series = Series::default();
-        (1..=100_000).for_each(|second| series.add(Counted::in_one_reading((at(second - 1), at(second)), 2), hour));
+        for second in 1..=100_000 {
+            series.add(Counted::in_one_reading((at(second - 1), at(second)), 2), hour);
+        }
         let counted = series.after(at(100_000) - hour).unwrap();
         assert_eq!((counted.count, counted.within(hour).round()), (2 * counted.span().as_secs(), 7_200.0));
         assert!(series.0.len() <= BUCKETS as usize + 1);

@@ -55,7 +55,9 @@ pub fn examine(findings: &mut Findings) {
             }
         }
     }
-    findings.prior.evidence.saturated.iter().for_each(|&port| examine_saturation(findings, port));
+    for &port in &findings.prior.evidence.saturated {
+        examine_saturation(findings, port);
+    }
 }
 
 fn key(port: PortId, counter: Counter) -> String {

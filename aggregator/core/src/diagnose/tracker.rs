@@ -59,7 +59,9 @@ impl Tracker {
 
     /// Keeps every problem open at least until `time`, and then for as long as any is held.
     pub fn hold_until(&mut self, time: MonotonicTime) {
-        self.open.values_mut().for_each(|open| open.last_found = open.last_found.max(time));
+        for open in self.open.values_mut() {
+            open.last_found = open.last_found.max(time);
+        }
     }
 
     /// Worst first.
@@ -91,7 +93,8 @@ impl Tracker {
                 let severity = problem.severity.max(open.problem.severity);
                 open.problem =
                     Problem { severity, since: open.problem.since, silenced: open.problem.silenced.take(), ..problem };
-                (open.weight, open.last_found) = (weight, open.last_found.max(now.monotonic));
+                open.weight = weight;
+                open.last_found = open.last_found.max(now.monotonic);
                 continue;
             }
             let (first, since) = self.waiting.get(&id).copied().unwrap_or((now.monotonic, problem.since));

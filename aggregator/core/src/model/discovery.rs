@@ -37,11 +37,11 @@ impl fmt::Display for Source {
 pub struct Hints {
     /// Who was last at the other end of each port.
     pub peers: HashMap<PortId, PortId>,
-    /// The switches that are in touch, which a look at one switch does not go on through.
+    /// The switches that are in touch, which a rescan of one switch does not go on through.
     pub switches: HashSet<Guid>,
 }
 
-/// Some ports of one switch to look at again.
+/// Some ports of one switch to rescan.
 #[derive(Clone, Debug)]
 pub struct RescanTarget {
     pub switch: Guid,
@@ -51,13 +51,13 @@ pub struct RescanTarget {
     pub ports: BTreeMap<u8, bool>,
 }
 
-/// Evidence only: what a survey does not mention, it did not see.
+/// Evidence only: what it does not mention was not seen.
 #[derive(Debug, Default)]
 pub struct DiscoveryResult {
     pub started: Duration,
     /// Our own port, in a whole discovery.
     pub origin: Option<PortId>,
-    /// The switch that was looked at, if it is no whole discovery.
+    /// The switch that was rescanned, if it is no whole discovery.
     pub target: Option<Guid>,
     /// With the ports that were read. Their `peer` is not set: `links` has that.
     pub topology: Topology,
@@ -68,7 +68,7 @@ pub struct DiscoveryResult {
     pub incomplete: Vec<Guid>,
     pub duplicates: Vec<Duplicate>,
     pub source: Source,
-    /// Though it comes from the SA, the ports that it looked at were read by SMP.
+    /// Though it comes from the SA, the ports that it rescanned were read by SMP.
     pub is_live: bool,
     /// Active ports whose peer the SA does not show.
     pub hidden: usize,

@@ -16,7 +16,7 @@ pub enum Report {
     Discovered(Result<DiscoveryResult, DiscoveryError>),
     Rescanned(RescanTarget, Option<DiscoveryResult>),
     Read(NodeReadings),
-    /// After the readouts of a sweep.
+    /// After the readings of a sweep.
     Swept(SweepSummary),
     CounterOpsDone,
     FecRead(FecReadings),
@@ -50,7 +50,7 @@ pub struct SweepSummary {
 pub struct NodeReadings {
     pub lid_port: PortId,
     pub snapshots: Vec<(u8, Snapshot)>,
-    /// The LID was seen to belong to the holder just before.
+    /// The LID was seen to belong to that port just before.
     pub confirmed: bool,
     /// Why a port was not read, if one was not.
     pub error: Option<ReadError>,

@@ -6,7 +6,8 @@ use std::time::Duration;
 pub fn scaled(mut value: f64, unit: &str) -> String {
     let mut prefixes = ["", "k", "M", "G", "T", "P", "E"].as_slice();
     while let (true, [_, rest @ ..]) = (value >= 999.5 && prefixes.len() > 1, prefixes) {
-        (value, prefixes) = (value / 1e3, rest);
+        value /= 1e3;
+        prefixes = rest;
     }
     let decimals = if prefixes[0].is_empty() || value >= 99.95 { 0 } else { 1 + usize::from(value < 9.995) };
     format!("{value:.decimals$} {}{unit}", prefixes[0]).trim_end().to_owned()

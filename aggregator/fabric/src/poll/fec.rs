@@ -16,11 +16,11 @@ const DEVICES_AT_ONCE: usize = 3;
 pub async fn read_all(client: &Client, access: &Access, targets: Vec<FecTarget>, report: impl AsyncFn(FecReadings)) {
     let lids = Lids::of(client, access, targets.iter().map(|wanted| wanted.target.lid)).await;
     let each = async |wanted: FecTarget| {
-        let mut details = FecReadings { lid_port: wanted.target.lid_port, blocks: Vec::new(), tick: None };
+        let mut readings = FecReadings { lid_port: wanted.target.lid_port, blocks: Vec::new(), tick: None };
         // What was read before a failure is kept, and the rest waits for the next time.
-        let _ = read(client, access, &lids, &wanted, &mut details).await;
-        if !details.blocks.is_empty() || details.tick.is_some() {
-            report(details).await;
+        let _ = read(client, access, &lids, &wanted, &mut readings).await;
+        if !readings.blocks.is_empty() || readings.tick.is_some() {
+            report(readings).await;
         }
     };
     stream::iter(targets).for_each_concurrent(DEVICES_AT_ONCE, each).await;
@@ -31,7 +31,7 @@ async fn read(
     access: &Access,
     lids: &Lids,
     wanted: &FecTarget,
-    details: &mut FecReadings,
+    readings: &mut FecReadings,
 ) -> Result<(), MadError> {
     let target = &wanted.target;
     let mut pma = Pma::new(target.lid_port.guid, client.at_lid(target.lid));
@@ -44,7 +44,7 @@ async fn read(
     let Ok(port_guid) = lids.confirm(client, target).await else { return Ok(()) };
     if let (true, Some(&port)) = (wanted.wants_tick, target.ports.first()) {
         let request = PortSamplesControl { operation: 0, port, tick: 0 };
-        details.tick =
+        readings.tick =
             client.ask(method::GET, pma.device, &pma.address, 0, &request).await.ok().map(|answer| answer.value.tick);
     }
     // Only an SMP tells which layout the FEC counters have.
@@ -54,7 +54,9 @@ async fn read(
         let Some(fec) = mode.inspect_err(|error| access.doubt_key(port_guid, error))?.fec() else { continue };
         let answer =
             client.ask(method::GET, pma.device, &pma.address, 0, &PortExtendedSpeedsCounters::of(port)).await?;
-        details.blocks.extend((answer.value.port == port).then(|| (port, answer.value.blocks(fec))));
+        if answer.value.port == port {
+            readings.blocks.push((port, answer.value.blocks(fec)));
+        }
     }
     Ok(())
 }

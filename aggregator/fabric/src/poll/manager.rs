@@ -48,8 +48,8 @@ pub async fn subscription_terms(client: &Client, access: &Access) -> Result<Term
 }
 
 /// Those that answer. They are asked by directed route: rival masters fight over LIDs.
-pub async fn ask_others(client: &Client, access: &Access, places: Vec<NodeAddress>) -> Vec<OtherManager> {
-    let asked = places.into_iter().map(async |NodeAddress { lid_port, port_guid, path, .. }| {
+pub async fn ask_others(client: &Client, access: &Access, ports: Vec<NodeAddress>) -> Vec<OtherManager> {
+    let asked = ports.into_iter().map(async |NodeAddress { lid_port, port_guid, path, .. }| {
         let answer = client.get::<SmInfo>(lid_port.guid, &access.keyed(client.along(path), port_guid)?, 0).await;
         let info = answer.inspect_err(|error| access.doubt_key(port_guid, error)).ok()?;
         Some(OtherManager {

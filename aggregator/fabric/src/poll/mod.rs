@@ -151,7 +151,7 @@ impl Poller {
                 Report::CounterOpsDone
             }
             Job::ReadFec(targets) => {
-                fec::read_all(client, access, targets, async |details| report(Report::FecRead(details)).await).await;
+                fec::read_all(client, access, targets, async |readings| report(Report::FecRead(readings)).await).await;
                 Report::FecDone
             }
             Job::AskManagers(ports) => Report::Managers(manager::ask_others(client, access, ports).await),

@@ -60,7 +60,9 @@ impl Poller {
         let reads = (0..=top / UnicastBlock::LIDS).filter(is_wanted).map(async |number| {
             let mut block: UnicastBlock = self.client.get(switch.lid_port.guid, &to, number.into()).await?;
             let in_use = usize::from(top - number * UnicastBlock::LIDS) + 1;
-            block.0.iter_mut().skip(in_use).for_each(|port| *port = UnicastBlock::NO_ROUTE);
+            for port in block.0.iter_mut().skip(in_use) {
+                *port = UnicastBlock::NO_ROUTE;
+            }
             Ok::<_, MadError>((number, block))
         });
         Ok(try_join_all(reads).await?.into_iter().collect())

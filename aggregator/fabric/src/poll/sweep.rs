@@ -107,7 +107,9 @@ async fn visit(
     }
     if readings.error.is_none() {
         let pma = prepare(client, target, memory).await;
-        (readings.snapshots, readings.error) = read_ports(client, &pma, &target.ports, memory, interval).await;
+        let (snapshots, error) = read_ports(client, &pma, &target.ports, memory, interval).await;
+        readings.snapshots = snapshots;
+        readings.error = error;
         let orders =
             target.clears.iter().map(|order| (order, false)).chain(target.resets.iter().map(|order| (order, true)));
         for (&(port, counters), is_reset) in orders.filter(|_| confirm.is_some()) {

@@ -25,8 +25,8 @@ pub async fn crossing(poller: &Poller, map: &Map, exit: PortId) -> Result<Crossi
     let (mut found, hosts) = (Crossing::default(), map.hosts.values().copied().collect::<HashSet<_>>());
     if !map.switches.contains_key(&exit.guid) {
         if hosts.contains(&exit) {
-            (found.sources, found.destinations) =
-                ([exit].into(), hosts.into_iter().filter(|&host| host != exit).collect());
+            found.sources = [exit].into();
+            found.destinations = hosts.into_iter().filter(|&host| host != exit).collect();
         }
         return Ok(found);
     }
@@ -45,7 +45,9 @@ pub async fn crossing(poller: &Poller, map: &Map, exit: PortId) -> Result<Crossi
             around.filter(|far| map.switches.contains_key(far) && !tables.contains_key(far)).collect();
         let reads = stream::iter(new).map(async |switch| (switch, map.exits(poller, switch, &lids).await));
         for (switch, table) in reads.buffer_unordered(SWITCHES_AT_ONCE).collect::<Vec<_>>().await {
-            found.unread.extend(table.is_err().then_some(switch));
+            if table.is_err() {
+                found.unread.insert(switch);
+            }
             tables.insert(switch, table.unwrap_or_default());
         }
         for (switch, lids) in std::mem::take(&mut level) {

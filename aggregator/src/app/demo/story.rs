@@ -59,7 +59,9 @@ impl Story {
     async fn flap(&self) {
         for pause in [1, 1].into_iter().chain(std::iter::repeat(20)) {
             for (state, wait) in [(PortState::Down, 1), (PortState::Active, pause)] {
-                self.flapping.iter().for_each(|ends| self.fabric.set_link(ends[0], state));
+                if let Some(ends) = &self.flapping {
+                    self.fabric.set_link(ends[0], state);
+                }
                 seconds(wait).await;
             }
         }
@@ -72,10 +74,14 @@ impl Story {
         seconds(5).await;
         if let Some((ends, rate)) = self.narrow.and_then(|ends| Some((ends, rate(ends[0])?))) {
             self.fabric.set_rate(ends[0], Rate { width: Width::X1, ..rate });
-            ends.into_iter().for_each(|end| self.fabric.set_load(end, 0.6));
+            for end in ends {
+                self.fabric.set_load(end, 0.6);
+            }
         }
         seconds(2).await;
-        self.hot.0.iter().for_each(|ends| self.fabric.set_load(ends[0], 0.98));
+        if let Some(ends) = &self.hot.0 {
+            self.fabric.set_load(ends[0], 0.98);
+        }
         if let Some((feeder, rate)) = self.hot.1.and_then(|feeder| Some((feeder, rate(feeder)?))) {
             self.fabric.set_flow(feeder, Counter::XmitWait, 0.4 * rate.bits_per_second() as f64 / BITS_PER_TICK);
         }
@@ -89,7 +95,9 @@ impl Story {
         };
         seconds(3).await;
         hosts.stop_one(&name).await?;
-        adapters.iter().for_each(|&adapter| self.fabric.set_links_of(adapter, PortState::Down));
+        for &adapter in adapters.iter() {
+            self.fabric.set_links_of(adapter, PortState::Down);
+        }
         seconds(8).await;
         for &adapter in &adapters {
             self.fabric.reset(PortId::new(adapter, 1), CounterSet::ALL, CounterSet::ALL);

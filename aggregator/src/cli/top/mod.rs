@@ -68,7 +68,9 @@ fn as_tables(picture: &feed::Picture) -> String {
 
 fn follow(mut terminal: DefaultTerminal, feed: &Feed, mut view: View) -> std::io::Result<()> {
     loop {
-        feed.news().for_each(|(wish, news)| view.take(&wish, news));
+        for (wish, news) in feed.news() {
+            view.take(&wish, news);
+        }
         terminal.draw(|frame| view.draw(frame))?;
         if event::poll(Duration::from_millis(200))?
             && let Event::Key(key) = event::read()?

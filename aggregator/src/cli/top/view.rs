@@ -66,7 +66,8 @@ impl View {
             (None, KeyCode::Esc) => self.wish.selectors.clear(),
             (None, KeyCode::Char('/')) => self.typing = Some(String::new()),
             (None, KeyCode::Char(letter @ ('b' | 's' | 'e'))) => {
-                (self.order, self.target) = (Order::ALL["bse".find(letter).unwrap_or(0)], LINKS);
+                self.order = Order::ALL["bse".find(letter).unwrap_or(0)];
+                self.target = LINKS;
                 self.cursors[LINKS].select_first();
             }
             (None, KeyCode::Tab) => self.target = 1 - self.target,
@@ -86,7 +87,8 @@ impl View {
             PROBLEMS => self.picture.problems.get(at).and_then(|problem| problem.ends.iter().find(|end| end.port != 0)),
             _ => self.order.of(&self.picture.top).get(at).map(|one| &one.link.ends[0]),
         };
-        (self.wish.open, self.picture.history) = (end.map(|end| end.id()), None);
+        self.wish.open = end.map(|end| end.id());
+        self.picture.history = None;
     }
 
     pub fn draw(&mut self, frame: &mut Frame) {
@@ -137,7 +139,9 @@ impl View {
         let (links, name_width) = (self.order.of(&self.picture.top), area.width.saturating_sub(34) / 2);
         let rows = links.iter().map(|link| {
             let mut cells = lists::link_row(link);
-            cells.iter_mut().take(2).for_each(|name| *name = shorten(name, name_width.into()));
+            for name in cells.iter_mut().take(2) {
+                *name = shorten(name, name_width.into());
+            }
             row(&lists::LINK_HEADINGS, cells)
         });
         let headings =

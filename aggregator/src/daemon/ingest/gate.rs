@@ -35,7 +35,9 @@ fn server_config(credentials: &Credentials) -> anyhow::Result<(ServerConfig, Tru
         .transport_config(wire::transport_config(1))
         .max_incoming(MAX_WAITING_HANDSHAKES)
         .incoming_buffer_size(16 << 10);
-    credentials.exposure().into_iter().for_each(|warning| tracing::warn!("{warning}"));
+    if let Some(warning) = credentials.exposure() {
+        tracing::warn!("{warning}");
+    }
     Ok((config, trust))
 }
 

@@ -39,7 +39,9 @@ fn message(events: &[Event]) -> Result<Vec<u8>, DeliveryFailure> {
         .take(LINES)
         .map(|event| format!("[{}] {}", word(event.severity), escaped(&event.summary)))
         .collect();
-    lines.extend((ranked.len() > LINES).then(|| format!("and {} more", ranked.len() - LINES)));
+    if ranked.len() > LINES {
+        lines.push(format!("and {} more", ranked.len() - LINES));
+    }
     let worst = ranked.first().ok_or("there is nothing to send")?;
     Ok(serde_json::to_vec(&Message { worst, text: lines.join("\n"), group: events })?)
 }

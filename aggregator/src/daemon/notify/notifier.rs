@@ -180,8 +180,8 @@ impl TryFrom<Vec<Notifier>> for Notifiers {
             .enumerate()
             .find(|(at, one)| all[..*at].iter().any(|other| other.policy.name == one.policy.name))
         {
-            Some((_, twin)) => {
-                Err(format!("two notifiers are called {:?}; give each its own `name`", twin.policy.name))
+            Some((_, namesake)) => {
+                Err(format!("two notifiers are called {:?}; give each its own `name`", namesake.policy.name))
             }
             None => Ok(Self(all.into_iter().map(Arc::new).collect())),
         }

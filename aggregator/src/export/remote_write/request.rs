@@ -43,7 +43,9 @@ impl Request {
     pub fn add(&mut self, name: &str, labels: Labels, points: Vec<Point>) {
         let labels = [("__name__", name.to_owned())].into_iter().chain(labels);
         let labels = labels.map(|(name, value)| Label { name: name.to_owned(), value }).collect();
-        self.series.extend((!points.is_empty()).then_some(Series { labels, points }));
+        if !points.is_empty() {
+            self.series.push(Series { labels, points });
+        }
     }
 
     pub fn point_count(&self) -> usize {

@@ -61,7 +61,9 @@ impl<'a> Writer<'a> {
             }
             self.unless_stopped(tokio::time::sleep(self.shared.interval.clamp(SHORTEST_ROUND, LONGEST_WAIT)));
         }
-        progress.iter().for_each(|progress| self.save(progress));
+        if let Some(progress) = &progress {
+            self.save(progress);
+        }
     }
 
     /// Sends one stretch. Returns whether another is to follow at once.
@@ -75,7 +77,8 @@ impl<'a> Writer<'a> {
             }
         };
         if !progress.is_unsent {
-            (progress.range, progress.is_unsent) = (archive.range_after(progress.range)?, true);
+            progress.range = archive.range_after(progress.range)?;
+            progress.is_unsent = true;
             self.save(progress);
         }
         let (mut request, mut advanced, mut count) = (Request::default(), BTreeMap::<PortId, Sent>::new(), 0);
@@ -122,8 +125,9 @@ impl<'a> Writer<'a> {
             }
         }
         gone.retain(|series| !self.own_series.contains(series));
-        gone.into_iter()
-            .for_each(|(name, labels)| request.add(name, labels, vec![Point { value: STALE, milliseconds }]));
+        for (name, labels) in gone {
+            request.add(name, labels, vec![Point { value: STALE, milliseconds }]);
+        }
         self.deliver(request, false);
     }
 

@@ -33,7 +33,8 @@ impl Gap {
                 .then_some((counter, increment))
         });
         let (increments, span) = (increments.collect(), stamp.span_since(&self.filled));
-        (self.filled, self.traffic) = (stamp, traffic);
+        self.filled = stamp;
+        self.traffic = traffic;
         Some(Interval { end: stamp.latest, span, increments, inexact: CounterSet::NONE })
     }
 }

@@ -34,7 +34,9 @@ impl Clearing {
         if wanted.is_empty() || !self.pending.is_empty() || now < self.until {
             return CounterSet::NONE;
         }
-        (self.pending, self.sent, self.until) = (wanted, false, now + ORDER_LIFE);
+        self.pending = wanted;
+        self.sent = false;
+        self.until = now + ORDER_LIFE;
         wanted
     }
 
@@ -50,7 +52,9 @@ impl Clearing {
     /// Moves on after a reading. Returns the counters whose Set may have happened unseen.
     pub fn note_reading(&mut self, purpose: Purpose, cleared: CounterSet, taken: MonotonicTime) -> CounterSet {
         if let Purpose::BeforeClear(counters) = purpose {
-            (self.pending, self.sent, self.until) = (counters, !counters.is_empty(), MonotonicTime::default());
+            self.pending = counters;
+            self.sent = !counters.is_empty();
+            self.until = MonotonicTime::default();
             return CounterSet::NONE;
         }
         let unseen = self.pending - cleared;

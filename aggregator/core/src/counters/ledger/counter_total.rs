@@ -1,4 +1,4 @@
-//! The total of one counter, from its narrow and its wide twin.
+//! The total of one counter, from its narrow and its wide hardware counter.
 
 use ibscope_common::counter::Counter;
 
@@ -16,7 +16,7 @@ struct HardwareCounter {
     missed: bool,
     /// The baseline came from an impossible jump, so a fall from it means nothing.
     doubtful: bool,
-    /// It has been seen to count. On real ports a wide twin may stay 0 for ever.
+    /// It has been seen to count. On real ports a wide counter may stay 0 for ever.
     proven: bool,
 }
 
@@ -37,7 +37,7 @@ impl HardwareCounter {
     }
 }
 
-/// For `#[serde(with)]`. Every account is written at every reading and most of its tallies are
+/// For `#[serde(with)]`. A port's totals are written at every reading and most of them are
 /// alike, so each run of them is stored once.
 pub mod in_runs {
     use serde::de::Error;
@@ -76,7 +76,7 @@ pub mod in_runs {
 /// What is known about a counter besides its values.
 #[derive(Clone, Copy, Default)]
 pub struct Circumstances {
-    /// The largest believable increment: since the last reading, and for a twin that it missed.
+    /// The largest believable increment: since the last reading, and for a hardware counter that it missed.
     pub limit: u64,
     pub limit_if_missed: u64,
     /// The values may not continue the baselines.
@@ -131,13 +131,14 @@ impl HardwareCounter {
             self.missed |= self.seen;
             // Its next value cannot continue this baseline either.
             if given.new_baseline {
-                (self.seen, self.lossy) = (false, true);
+                self.seen = false;
+                self.lossy = true;
             }
             return false;
         };
         match change {
             Change::Rose => self.sum = self.sum.saturating_add(value - self.baseline),
-            // What it has counted since falling is new, so it need not first catch up with its twin.
+            // What it has counted since falling is new, so it need not first catch up with the other.
             Change::Cleared | Change::Reset if !self.missed => self.sum = counted.saturating_add(value),
             Change::Cleared | Change::Reset => self.sum = self.sum.saturating_add(value),
             _ => {}
@@ -147,7 +148,9 @@ impl HardwareCounter {
         self.proven |= change == Change::Rose && value > self.baseline;
         self.lossy |= !whole && change != Change::First;
         self.doubtful = change == Change::SetAside || (self.doubtful && change == Change::Rose);
-        (self.baseline, self.seen, self.missed) = (value, true, false);
+        self.baseline = value;
+        self.seen = true;
+        self.missed = false;
         whole
     }
 }
@@ -155,7 +158,7 @@ impl HardwareCounter {
 #[derive(Debug, Default)]
 pub struct Step {
     pub increment: u64,
-    /// No twin followed the counter through this step without loss.
+    /// No hardware counter followed the counter through this step without loss.
     pub lost: bool,
     pub cleared: bool,
     pub reset: bool,
@@ -185,7 +188,8 @@ impl CounterTotal {
         // A Set that shows no fall either failed or was overtaken by new counts.
         let overtaken = given.clear == ClearState::Sent && changes[0] != Change::Cleared;
         if overtaken || (narrow.is_some() && narrow == counter.narrow_max()) {
-            (narrow_whole, self.narrow.lossy) = (false, true);
+            narrow_whole = false;
+            self.narrow.lossy = true;
         }
         if let (Change::First, Some(value)) = (changes[0], narrow) {
             self.narrow.sum = counted;
@@ -197,7 +201,7 @@ impl CounterTotal {
 
         let wide_whole = self.wide.advance(wide, changes[1], counted, given);
         if let (Change::First, Some(value)) = (changes[1], wide) {
-            // A twin that turns up late joins at the total so far, unless it knows a larger one.
+            // A hardware counter that turns up late joins at the total so far, unless it knows a larger one.
             let total = self.start.saturating_add(self.counted());
             self.wide.sum = self.counted();
             self.wide.proven = value > 0 && value >= total;
@@ -224,7 +228,7 @@ impl CounterTotal {
         self.narrow.lossy = true;
     }
 
-    /// Notes that the port's present reader cannot see the wide twin.
+    /// Notes that the port's present reader cannot see the wide counter.
     pub fn lose_sight_of_wide(&mut self) {
         self.wide.proven &= !self.wide.missed;
     }
@@ -234,10 +238,10 @@ impl CounterTotal {
     }
 
     fn is_known(&self) -> bool {
-        [self.narrow, self.wide].iter().any(|twin| twin.seen || twin.missed)
+        [self.narrow, self.wide].iter().any(|register| register.seen || register.missed)
     }
 
-    /// The wide twin is read second, so while it works it is never behind.
+    /// The wide counter is read second, so while it works it is never behind.
     fn wide_works(&self, counter: Counter) -> bool {
         counter.narrow_max().is_none() || (self.wide.proven && (self.wide.missed || self.wide.sum >= self.narrow.sum))
     }
@@ -247,13 +251,13 @@ impl CounterTotal {
     }
 
     pub fn is_exact(&self, counter: Counter) -> bool {
-        let whole = |twin: HardwareCounter| twin.seen && !twin.lossy && !twin.missed;
+        let whole = |register: HardwareCounter| register.seen && !register.lossy && !register.missed;
         whole(self.narrow) || (whole(self.wide) && self.wide_works(counter))
     }
 
     /// Whether the latest reading showed all that had been counted by then.
     pub fn is_current(&self, counter: Counter) -> bool {
-        let fresh = |twin: HardwareCounter| twin.seen && !twin.missed;
+        let fresh = |register: HardwareCounter| register.seen && !register.missed;
         (fresh(self.narrow) && Some(self.narrow.baseline) != counter.narrow_max())
             || (fresh(self.wide) && self.wide_works(counter))
     }

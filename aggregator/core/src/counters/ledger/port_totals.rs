@@ -21,7 +21,7 @@ pub struct PortTotals {
     last: Stamp,
     /// Of the last regular reading, where the next interval starts.
     sampled: Stamp,
-    /// No twin's baseline is older than this.
+    /// No hardware counter's baseline is older than this.
     oldest_baseline: MonotonicTime,
     rate: Option<Rate>,
     lacks_extended: bool,
@@ -136,7 +136,7 @@ impl PortTotals {
                 self.increments.get_or_insert_default().add(counter, step.increment);
             }
             for (happened, set) in [
-                // The wide twin is left out just before a clear, and makes up for it just after.
+                // The wide counter is left out just before a clear, and makes up for it just after.
                 (step.lost && !(is_before_clear && total.has_missed_a_register()), &mut self.inexact),
                 (step.cleared, &mut applied.cleared),
                 (step.reset, &mut applied.outside_reset),

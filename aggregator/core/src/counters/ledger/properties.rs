@@ -101,7 +101,7 @@ struct World {
     /// How fast the agent's clock runs, in parts per million off true.
     drift: f64,
     spool: VecDeque<Taken>,
-    /// For each twin, the value and number of resets when it was last applied.
+    /// For each register, the value and number of resets when it was last applied.
     applied: [Option<(u64, u32)>; 2],
     last_applied: Option<Duration>,
     /// What was lost before the first reading is no part of the total.
@@ -132,7 +132,7 @@ impl World {
         let (started, at, first_truth) = (clock(self), self.now, self.truth);
         let mut reading = Reading { lacks_extended: self.wide_twin == WideTwin::Absent, ..Reading::default() };
         reading.narrow.set(self.counter, self.registers[0]);
-        // Counts between the two starting values cannot be told from an older reset of one twin.
+        // Counts between the two starting values cannot be told from an older reset of one register.
         let both_started = self.applied.iter().all(Option::is_some);
         self.count(if both_started || self.wide_twin != WideTwin::Working { between } else { 0 });
         if with_wide && self.wide_twin != WideTwin::Absent {
@@ -191,13 +191,14 @@ impl World {
             self.unknowable = taken.truth[0].saturating_sub(total);
         }
         let reading = &taken.snapshot.reading;
-        for (twin, value) in [reading.narrow.get(self.counter), reading.wide.get(self.counter)].into_iter().enumerate()
+        for (register, value) in
+            [reading.narrow.get(self.counter), reading.wide.get(self.counter)].into_iter().enumerate()
         {
             let Some(value) = value else { continue };
-            let last = self.applied[twin].replace((value, taken.resets[twin]));
+            let last = self.applied[register].replace((value, taken.resets[register]));
             // Our own clear in the same interval hides a reset just as new counts do.
             let hidden = |old| value >= old || applied.cleared.contains(self.counter);
-            self.reset_overtaken |= last.is_some_and(|(old, resets)| resets != taken.resets[twin] && hidden(old));
+            self.reset_overtaken |= last.is_some_and(|(old, resets)| resets != taken.resets[register] && hidden(old));
         }
         self.summed +=
             applied.interval.as_ref().and_then(|interval| interval.increments.get(self.counter)).unwrap_or(0);
@@ -224,11 +225,11 @@ impl World {
                 }
             }
             Step::OutsideReset { narrow, wide } => {
-                for twin in
+                for register in
                     [narrow, wide && self.wide_twin == WideTwin::Working].iter().enumerate().filter(|(_, hit)| **hit)
                 {
-                    self.registers[twin.0] = 0;
-                    self.resets[twin.0] += 1;
+                    self.registers[register.0] = 0;
+                    self.resets[register.0] += 1;
                 }
             }
             Step::Clear { by_agent, before_lost, set_lost, after_lost, in_the_gap } => {

@@ -60,7 +60,9 @@ impl From<Stamp> for StoredStamp {
 
 impl From<StoredStamp> for Stamp {
     fn from((reader, mut times): StoredStamp) -> Self {
-        (1..times.len()).for_each(|at| times[at] = times[at].wrapping_add(times[at - 1]));
+        for at in 1..times.len() {
+            times[at] = times[at].wrapping_add(times[at - 1]);
+        }
         let [latest, earliest, started, finished] = times.map(MonotonicTime);
         Self { reader, earliest, latest, started, finished }
     }

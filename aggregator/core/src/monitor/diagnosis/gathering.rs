@@ -89,6 +89,6 @@ impl Diagnosis {
 
     /// The downs so far of the selected links count for nothing.
     pub fn forget_downs(&mut self, selection: &Selection) {
-        self.downs.excuse(|link| link.iter().any(|&end| selection.contains(end)));
+        self.downs.disregard(|link| link.iter().any(|&end| selection.contains(end)));
     }
 }

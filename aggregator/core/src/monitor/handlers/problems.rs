@@ -76,7 +76,7 @@ impl Monitor {
             if sees_fabric { diagnosis.pass(&fabric, now) } else { diagnosis.pass_without_fabric(&fabric, now) };
         for down in downs.iter().filter(|down| down.untold > 0) {
             let what =
-                format!("went down {}{} between two looks at it", down.downs.at_least(), counted(down.untold, "time"));
+                format!("went down {}{} between two readings", down.downs.at_least(), counted(down.untold, "time"));
             self.record_link_event(EventKind::LinkBounced, down.link, &what, now);
         }
         self.record_changes(changes, now);

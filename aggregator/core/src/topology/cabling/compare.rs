@@ -91,11 +91,15 @@ fn identify(Cabling { devices: loose, detail, .. }: &Cabling, firm: &[Device]) -
     let taken: HashSet<usize> = places.iter().flatten().copied().collect();
     let mut by_name: HashMap<String, Vec<usize>> = HashMap::new();
     for (place, device) in firm.iter().enumerate() {
-        device.aliases.iter().for_each(|name| by_name.entry(name.to_lowercase()).or_default().push(place));
+        for name in &device.aliases {
+            by_name.entry(name.to_lowercase()).or_default().push(place);
+        }
     }
     by_name.values_mut().for_each(Vec::dedup);
     let mut uses: HashMap<String, u32> = HashMap::new();
-    loose.iter().for_each(|device| *uses.entry(device.name.to_lowercase()).or_default() += 1);
+    for device in loose.iter() {
+        *uses.entry(device.name.to_lowercase()).or_default() += 1;
+    }
     for (device, place) in loose.iter().zip(&mut places).filter(|(_, place)| place.is_none()) {
         let name = device.name.to_lowercase();
         match (by_name.get(&name).map_or(&[][..], Vec::as_slice), device.line) {
@@ -161,7 +165,9 @@ pub fn compare(plan: &Cabling, found: &Cabling) -> Result<Differences, Mistake> 
             differences.replaced.push(Replacement { name: device.name.clone(), planned, found });
         }
         places.push(known.unwrap_or(common.devices.len()));
-        common.devices.extend(known.is_none().then_some(device));
+        if known.is_none() {
+            common.devices.push(device);
+        }
     }
     let ends = |side: usize, cable: &Cable| {
         cable.ends.map(|(place, port)| (if side == loose { places[place] } else { place }, port))

@@ -1,5 +1,5 @@
-//! Taking in what a survey saw. A link goes down only on the word of one of its ends: a survey
-//! that lost MADs says nothing of what it did not reach.
+//! Taking in what a discovery or a rescan saw. A link goes down only on the word of one of its ends:
+//! one that lost MADs says nothing of what it did not reach.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -34,7 +34,7 @@ impl Subnet {
     /// After a rescan, the paths and all that follows from them are as before until `update_reach`.
     pub fn merge(&mut self, mut discovery: DiscoveryResult, now: Now) -> Changes {
         let started = now.monotonic_at(discovery.started);
-        let contradicted = self.drop_possible_twins(&mut discovery) || discovery.found_a_switch;
+        let contradicted = self.drop_possible_duplicates(&mut discovery) || discovery.found_a_switch;
         let mut changes = Changes { contradicted, ..Changes::default() };
         let mut read = Vec::new();
         for (guid, node) in discovery.topology.nodes {
@@ -62,10 +62,12 @@ impl Subnet {
 
         // Ports are read before they are probed, so a probe that got through is the later word.
         let answered: HashSet<LinkId> = found.iter().copied().collect();
-        lost.into_iter()
-            .filter(|link| !answered.contains(link))
-            .for_each(|link| self.take_down(link, now, &mut changes));
-        found.into_iter().for_each(|link| self.bring_up(link, now, &mut changes));
+        for link in lost.into_iter().filter(|link| !answered.contains(link)) {
+            self.take_down(link, now, &mut changes);
+        }
+        for link in found {
+            self.bring_up(link, now, &mut changes);
+        }
         for &port in &read {
             self.read_in.insert(port, started);
             self.update_rate(port, now, &mut changes);
@@ -102,7 +104,7 @@ impl Subnet {
     /// A port that turns up while its known link is still thought to be up has either moved, or is
     /// another with the same GUID, whose LID must not be taken for the known one's. Only a whole
     /// discovery can tell. Returns whether there was one.
-    fn drop_possible_twins(&mut self, discovery: &mut DiscoveryResult) -> bool {
+    fn drop_possible_duplicates(&mut self, discovery: &mut DiscoveryResult) -> bool {
         let ends = discovery.links.iter().flat_map(|&[one, other]| [(one, other), (other, one)]);
         let is_elsewhere = |&(end, peer): &(PortId, PortId)| {
             let is_doubtful = match discovery.target {
@@ -115,13 +117,16 @@ impl Subnet {
             };
             is_doubtful && self.peer(end).is_some_and(|known| known != peer)
         };
-        let twins: HashSet<Guid> = ends.filter(is_elsewhere).map(|(end, _)| end.guid).collect();
-        discovery.topology.nodes.retain(|guid, _| !twins.contains(guid));
-        let dropped = discovery.links.extract_if(.., |ends| ends.iter().any(|end| twins.contains(&end.guid))).flatten();
+        let possible_duplicates: HashSet<Guid> = ends.filter(is_elsewhere).map(|(end, _)| end.guid).collect();
+        discovery.topology.nodes.retain(|guid, _| !possible_duplicates.contains(guid));
+        let dropped = discovery
+            .links
+            .extract_if(.., |ends| ends.iter().any(|end| possible_duplicates.contains(&end.guid)))
+            .flatten();
         for answered in dropped.chain(discovery.duplicates.iter().map(|duplicate| duplicate.behind)) {
             self.silent_peers.remove(&answered);
         }
-        !twins.is_empty()
+        !possible_duplicates.is_empty()
     }
 
     fn update_node(&mut self, guid: Guid, mut node: Node, changes: &mut Changes) {

@@ -54,7 +54,9 @@ impl Link {
     fn set_up(&mut self, up: bool, now: Now) -> bool {
         let is_change = self.up != up;
         if is_change {
-            (self.up, self.since, self.changed) = (up, now.time(), now.monotonic);
+            self.up = up;
+            self.since = now.time();
+            self.changed = now.monotonic;
         }
         is_change
     }
@@ -80,7 +82,7 @@ pub struct Subnet {
     silent_peers: BTreeSet<PortId>,
     /// Nodes that did not answer about all their ports when last asked.
     incomplete: BTreeSet<Guid>,
-    /// The start of the survey that last read each port, so that a slower one cannot undo it.
+    /// The start of the discovery or rescan that last read each port, so that a slower one cannot undo it.
     read_in: CopyOnWrite<HashMap<PortId, MonotonicTime>>,
     reach: Arc<Reach>,
     /// A rescan has changed something since `reach` was made.
@@ -140,7 +142,7 @@ impl Subnet {
         &self.incomplete
     }
 
-    /// The start of the survey that last read the port.
+    /// The start of the discovery or rescan that last read the port.
     pub fn read_at(&self, port: PortId) -> Option<MonotonicTime> {
         self.read_in.get(&port).copied()
     }

@@ -47,7 +47,9 @@ impl Subnet {
         let nodes: HashSet<Guid> = reached.iter().map(|lid_port| lid_port.guid).collect();
         let mut topology =
             Topology { nodes: nodes.into_iter().filter_map(|guid| Some((guid, self.node(guid)?.clone()))).collect() };
-        topology.nodes.values_mut().flat_map(|node| node.ports.values_mut()).for_each(|port| port.rate = None);
+        for port in topology.nodes.values_mut().flat_map(|node| node.ports.values_mut()) {
+            port.rate = None;
+        }
         for (ends, rate) in links.into_iter().filter(|(ends, _)| reached.contains(&self.lid_port(ends[0]))) {
             topology.connect(ends, rate);
         }

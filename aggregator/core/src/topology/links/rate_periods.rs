@@ -8,10 +8,10 @@ use ibscope_common::{PortId, Rate};
 use super::{Link, Subnet};
 use crate::model::{LinkId, Now};
 
-/// For a link whose rate changes without end. The rate of its oldest spells is then not known.
+/// For a link whose rate changes without end. The rate of its oldest periods is then not known.
 const MAX_RATE_PERIODS: usize = 256;
 
-/// A time in which a link had one rate. It began when its ports' spell before it ended.
+/// A time in which a link had one rate. It began when its ports' period before it ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RatePeriod {
     /// Milliseconds since 1970.
@@ -29,7 +29,7 @@ impl Link {
     }
 }
 
-/// Each port's spells, oldest first.
+/// Each port's periods, oldest first.
 pub struct RatePeriods(HashMap<PortId, Vec<(RatePeriod, LinkId)>>);
 
 impl RatePeriods {
@@ -42,7 +42,9 @@ impl RatePeriods {
                 periods.extend(link.earlier.iter().copied().chain(present).map(|period| (period, id)));
             }
         }
-        ports.values_mut().for_each(|periods| periods.sort_by_key(|(period, _)| period.until));
+        for periods in ports.values_mut() {
+            periods.sort_by_key(|(period, _)| period.until);
+        }
         Self(ports)
     }
 

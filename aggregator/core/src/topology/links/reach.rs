@@ -87,7 +87,9 @@ pub(super) fn shortest_paths(subnet: &Subnet, avoided: &[PortId]) -> BTreeMap<Po
                 && let Some(path) = path.then(near.port)
             {
                 paths.insert(next, path);
-                pending.extend((next.port == 0).then_some(next));
+                if next.port == 0 {
+                    pending.push_back(next);
+                }
             }
         }
     }

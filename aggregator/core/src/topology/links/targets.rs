@@ -13,7 +13,7 @@ impl Subnet {
         self.reach.hints.clone()
     }
 
-    /// How to address `ports`, which share a holder. `None` if no PMA query can be trusted to arrive.
+    /// How to address `ports`, which answer at one LID. `None` if no PMA query can be trusted to arrive.
     pub fn target(&self, lid_port: PortId, ports: Vec<u8>) -> Option<Target> {
         let port = self.port(lid_port).filter(|port| lid_port.port == 0 || port.state == PortState::Active)?;
         let usable = port.lid.is_unicast() && self.is_reachable(lid_port) && !self.is_ambiguous(lid_port);
@@ -26,7 +26,7 @@ impl Subnet {
         Some(NodeAddress { lid_port, port_guid: own.guid, lid: own.lid, path: self.path_to(lid_port)?.clone() })
     }
 
-    /// The ports worth reading at a holder. A link that is down still counts its retries.
+    /// The ports worth reading at one LID. A link that is down still counts its retries.
     pub fn counted_ports(&self, lid_port: PortId) -> Vec<u8> {
         let Some(switch) = self.node(lid_port.guid).filter(|node| node.is_switch()) else { return vec![lid_port.port] };
         let in_use = |&port: &u8| {

@@ -74,7 +74,9 @@ fn spread(all: &mut SwitchTiers, leaves: Vec<Guid>) {
             });
         }
     }
-    all.iter_mut().for_each(|(guid, own)| own.tier = tiers.get(guid).copied().unwrap_or(1));
+    for (guid, own) in all.iter_mut() {
+        own.tier = tiers.get(guid).copied().unwrap_or(1);
+    }
 }
 
 /// A family is what hangs together through the tier below, or for leaves through the one above.
@@ -89,7 +91,9 @@ fn assign_families(all: &mut SwitchTiers) {
             }
         }
     }
-    all.iter_mut().for_each(|(&guid, own)| own.family = families[&(own.tier.max(2), guid)]);
+    for (&guid, own) in all.iter_mut() {
+        own.family = families[&(own.tier.max(2), guid)];
+    }
 }
 
 #[cfg(test)]
@@ -105,7 +109,8 @@ mod tests {
             for (near, far) in [(one, other), (other, one)] {
                 let hosts = [(11, 20), (12, 1), (13, 20), (14, 20), (31, 1)].into_iter().find(|own| own.0 == near);
                 let own = all.entry(Guid(near)).or_default();
-                (own.hosts, own.trunks) = (hosts.map_or(0, |own| own.1), 20);
+                own.hosts = hosts.map_or(0, |own| own.1);
+                own.trunks = 20;
                 own.neighbours.insert(Guid(far));
             }
         }

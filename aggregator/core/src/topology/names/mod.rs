@@ -39,7 +39,9 @@ impl Names {
         let mut names: HashMap<Guid, Naming> =
             subnet.nodes().iter().map(|(&guid, node)| (guid, name_node(guid, node, agents, map))).collect();
         let mut uses: HashMap<String, u32> = HashMap::new();
-        names.values().for_each(|naming| *uses.entry(naming.shown.clone()).or_default() += 1);
+        for naming in names.values() {
+            *uses.entry(naming.shown.clone()).or_default() += 1;
+        }
         for (guid, naming) in names.iter_mut().filter(|(_, naming)| uses[&naming.shown] > 1) {
             naming.shown = format!("{} ({guid})", naming.shown);
         }

@@ -32,19 +32,22 @@ pub async fn describe(client: &Client, to: &Address, info: &NodeInfo, ports: imp
 /// Without its ports.
 pub fn node_of(info: &NodeInfo, description: &[u8]) -> Node {
     let mut node = Node::new(info.kind().unwrap_or(NodeKind::Adapter), description, info.port_count);
-    (node.system_guid, node.vendor_id, node.device_id) =
-        (Guid(info.system_guid.get()), info.vendor(), info.device_id.get());
+    node.system_guid = Guid(info.system_guid.get());
+    node.vendor_id = info.vendor();
+    node.device_id = info.device_id.get();
     node.recognise_aggregation();
     node
 }
 
-/// `holder` is port 0 on a switch, and the port itself elsewhere.
+/// `lid_port` is port 0 on a switch, and the port itself elsewhere.
 pub fn port_of(node: &NodeInfo, number: u8, info: &PortInfo, lid_port: &PortInfo) -> Port {
     let mut port = Port::new(Guid(node.port_guid.get()), info.state());
     port.rate = info.rate(lid_port).filter(|_| number != 0 && info.state().has_link());
     port.ability = info.ability(lid_port);
     if number == 0 || node.kind() != Some(NodeKind::Switch) {
-        (port.lid, port.lmc, port.runs_a_manager) = (info.lid(), info.lmc(), info.runs_a_manager());
+        port.lid = info.lid();
+        port.lmc = info.lmc();
+        port.runs_a_manager = info.runs_a_manager();
     }
     port
 }

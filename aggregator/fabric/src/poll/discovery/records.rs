@@ -1,4 +1,4 @@
-//! Making a survey of the SA's records, which name each other by LID.
+//! Making a topology of the SA's records, which name each other by LID.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -30,7 +30,9 @@ impl Records {
     pub fn drop_unsteady(&mut self, later: &[NodeRecord]) {
         let mut owners: HashMap<u16, [Vec<PortId>; 2]> = HashMap::new();
         for (time, records) in [&self.nodes[..], later].into_iter().enumerate() {
-            records.iter().for_each(|record| owners.entry(record.lid.get()).or_default()[time].push(lid_port(record)));
+            for record in records.iter() {
+                owners.entry(record.lid.get()).or_default()[time].push(lid_port(record));
+            }
         }
         let is_unsteady = |lid: u16| {
             !Lid(lid).is_unicast()
@@ -105,7 +107,9 @@ impl Records {
             for number in own.port..=if node.is_switch() { node.port_count } else { own.port } {
                 if let Some(info) = ports.get(&(lid, number)) {
                     node.ports.insert(number, port_of(&record.info, number, info, own_info));
-                    ids.extend((number != 0).then_some(((Lid(lid), number), PortId::new(own.guid, number))));
+                    if number != 0 {
+                        ids.insert((Lid(lid), number), PortId::new(own.guid, number));
+                    }
                 }
             }
         }

@@ -1,4 +1,4 @@
-//! Surveys through the subnet administrator. Its tables show what the manager saw in its last sweep.
+//! Discoveries and rescans through the subnet administrator. Its tables show what the manager saw in its last sweep.
 
 use std::collections::BTreeSet;
 
