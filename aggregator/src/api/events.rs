@@ -19,8 +19,9 @@ const LONGEST_WAIT: Duration = Duration::from_secs(300);
 pub fn events(shared: &Shared, parameters: &Parameters) -> Result<Vec<Event>, Failure> {
     let (window, after) = (parameters.window()?.unwrap_or(Window::ALL), parameters.one("after", str::parse::<u64>)?);
     let kinds = parameters.each("kind", |typed| EventKind::from_str(typed, true))?;
-    let before = parameters.one("before", str::parse)?.unwrap_or(u64::MAX);
     let monitor = shared.monitor();
+    // Of a commit that lands during the search, a later event could be found without an earlier one.
+    let before = parameters.one("before", str::parse)?.unwrap_or(u64::MAX).min(monitor.event_log().last_id() + 1);
     let selection = monitor.select(&parameters.all("select"))?;
     let wanted = |event: &Event| {
         event.id < before

@@ -38,13 +38,14 @@ impl Engine {
         while !self.writer.has_ended() && messages.blocking_recv_many(&mut received, MESSAGES_AT_ONCE) > 0 {
             heartbeat.beat();
             let is_stopping = received.iter().any(|message| matches!(message, Message::Stop));
-            let actions = self.step(&mut received);
-            // A notification that the exit cuts off would be sent twice, and a job would not be heard of.
+            for action in self.step(&mut received) {
+                // A notification that the exit cuts off would be sent twice, and a job would not be heard of.
+                if !is_stopping || matches!(action, Action::Reply(..)) {
+                    self.perform(action);
+                }
+            }
             if is_stopping {
                 break;
-            }
-            for action in actions {
-                self.perform(action);
             }
         }
         drop((messages, self.jobs));

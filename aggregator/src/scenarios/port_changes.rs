@@ -186,8 +186,11 @@ fn a_port_that_something_else_enables_is_watched_again_though_its_link_stays_dow
 
 #[test]
 fn a_change_that_cuts_off_its_own_answer_is_confirmed_at_the_near_end() {
-    for obeys in [false, true] {
+    for (before, obeys) in
+        [PortState::Active, PortState::Init].into_iter().flat_map(|state| [(state, false), (state, true)])
+    {
         let mut rig = silent_at_set(FatTree::leaf(1), obeys);
+        rig.fabric.set_link(leaf(1, 1), before);
         rig.change_port(leaf(1, 1), PortChange::Disable);
         rig.run(seconds(5));
         assert_eq!(rig.outcome() == &ChangeOutcome::Applied, obeys, "{:?}", rig.outcome());

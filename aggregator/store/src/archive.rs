@@ -43,6 +43,8 @@ pub struct Archive {
     pub(super) committing: Mutex<()>,
     /// Held while sealing and deleting, and by whoever needs neither to happen.
     pub(super) maintaining: Mutex<()>,
+    /// Held while the tagged data of a head is copied out of it.
+    pub(super) copying_tagged: Mutex<()>,
 }
 
 pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -51,8 +53,8 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Archive {
     pub(super) fn new(path: &Path, retention: Retention) -> Self {
-        let (db_cache, running, committing, maintaining) = Default::default();
-        Self { path: path.to_owned(), retention, db_cache, running, committing, maintaining }
+        let (db_cache, running, committing, maintaining, copying_tagged) = Default::default();
+        Self { path: path.to_owned(), retention, db_cache, running, committing, maintaining, copying_tagged }
     }
 
     pub fn path(&self) -> &Path {

@@ -80,10 +80,12 @@ impl Archive {
 
     pub fn back_up(&self, mut out: impl Write) -> Result<(), StoreError> {
         let failed = at(Path::new("the backup"));
+        let no_sealing = lock(&self.maintaining);
         // A full disk is no reason to refuse a backup: the heads in it have all that is tagged too.
         if let Err(error) = self.copy_tagged_of_all() {
             tracing::warn!("if 0.1.0 is run on this backup, it loses the newest of what it cannot read: {error}");
         }
+        drop(no_sealing);
         out.write_all(&[MAGIC, &VERSION.to_be_bytes()].concat()).map_err(&failed)?;
         // One sum runs through all entries, so that a missing one shows too.
         let mut sum = crc32fast::Hasher::new();

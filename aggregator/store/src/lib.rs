@@ -110,7 +110,8 @@ impl Store {
         }
     }
 
-    /// Call it after the last commit, so that a rollback to 0.1.0 would lose nothing.
+    /// Call it after the last commit and the last seal, so that a rollback to 0.1.0 would lose nothing.
+    /// It waits for no backup.
     pub fn prepare_for_rollback(&self) -> Result<(), StoreError> {
         self.archive.copy_tagged_of_all()
     }

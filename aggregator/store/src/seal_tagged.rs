@@ -16,13 +16,13 @@ use crate::head::Head;
 use crate::tier::{Day, GAUGE_TABLES, Mark, TAGGED_EVENTS, TAGGED_MARKS, Tier};
 
 impl Archive {
-    /// Of every head.
+    /// Of every head. None may be sealed meanwhile.
     pub(super) fn copy_tagged_of_all(&self) -> Result<(), StoreError> {
-        let _alone = lock(&self.maintaining);
         self.with_quarantine(|| self.heads()?.iter().try_for_each(|(&number, db)| self.copy_tagged(number, db)))
     }
 
     pub(super) fn copy_tagged(&self, number: u64, source: &Db) -> Result<(), StoreError> {
+        let _alone = lock(&self.copying_tagged);
         let Some(records) = head::tagged_records(source)? else { return Ok(()) };
         self.copy_tagged_events(number, source)?;
         self.copy_gauges(number, source)?;

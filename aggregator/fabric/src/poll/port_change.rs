@@ -47,7 +47,9 @@ impl Poller {
             (Ok(_), Some(false)) => ChangeOutcome::Failed("the switch agreed, but the port is as before".to_owned()),
             (Err(MadError::Timeout), Some(false)) => ChangeOutcome::Failed(NEEDS_KEY.to_owned()),
             (Err(error), Some(false)) => ChangeOutcome::Failed(error.to_string()),
-            (Err(MadError::Timeout), None) if self.has_cut_its_own_path(order).await => ChangeOutcome::Applied,
+            (Err(MadError::Timeout), None) if self.has_cut_its_own_path(order, before.state()).await => {
+                ChangeOutcome::Applied
+            }
             (Err(MadError::Timeout), None) if after.is_ok() => ChangeOutcome::Unknown(NEEDS_KEY.to_owned()),
             (Err(error), None) => {
                 ChangeOutcome::Unknown(format!("the switch answered neither the change nor a read after it: {error}"))
@@ -56,10 +58,13 @@ impl Poller {
     }
 
     /// Whether the way to the switch led over the port's own link, and the near end shows that the link was lost.
-    async fn has_cut_its_own_path(&self, order: &PortOrder) -> bool {
+    async fn has_cut_its_own_path(&self, order: &PortOrder, before: PortState) -> bool {
         let Some((node, port)) = &order.upstream else { return false };
         let Ok(Some((to, _))) = self.reach(node).await else { return false };
         let near = self.client.get::<PortInfo>(node.lid_port.guid, &to, u32::from(*port)).await;
-        near.is_ok_and(|near| near.state() != PortState::Active)
+        // A link that has trained again waits for the subnet manager, but so may one that was never active.
+        near.is_ok_and(|near| {
+            !near.state().has_link() || (before == PortState::Active && near.state() != PortState::Active)
+        })
     }
 }

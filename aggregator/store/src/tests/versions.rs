@@ -99,3 +99,17 @@ fn a_tagged_event_that_is_gone_from_its_month_is_damage() {
     store.archive.db_cache.open(&folder.path().join("events/2026-03")).unwrap().apply(removal).unwrap();
     assert_eq!(store.archive.verify().unwrap().damaged, [folder.path().join("damaged/events-2026-03")]);
 }
+
+#[test]
+fn a_stop_waits_for_no_backup() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = filled(folder.path(), &[0]);
+    let held_by_a_backup = lock(&store.archive.maintaining);
+    let (done, is_done) = std::sync::mpsc::channel();
+    std::thread::scope(|scope| {
+        scope.spawn(|| done.send(store.prepare_for_rollback().is_ok()));
+        let result = is_done.recv_timeout(Duration::from_secs(120));
+        drop(held_by_a_backup);
+        assert_eq!(result, Ok(true));
+    });
+}

@@ -72,9 +72,14 @@ impl Monitor {
     }
 
     pub(super) fn refresh_names(&mut self) {
-        let agents = self.connections.agents();
-        if self.inventory.refresh_names(agents, &self.policy.name_map) {
-            self.event_log.resolve_selectors(self.inventory.subnet(), self.inventory.names(), agents);
+        if self.inventory.refresh_names(self.connections.agents(), &self.policy.name_map) {
+            // A selector may be a LID, which goes by the paths.
+            self.update_reach();
+            self.event_log.resolve_selectors(
+                self.inventory.subnet(),
+                self.inventory.names(),
+                self.connections.agents(),
+            );
         }
     }
 

@@ -129,13 +129,17 @@ impl Monitor {
 #[cfg(test)]
 mod tests {
     use std::sync::Arc;
+    use std::time::Duration;
 
+    use ibscope_common::Lid;
     use ibscope_common::topology::PortState;
     use ibscope_common::wire::BootId;
 
     use super::*;
+    use crate::alerts::NotifierPolicy;
     use crate::fixtures::{at, discovery, host, leaf, policy, port_down};
-    use crate::model::Hints;
+    use crate::model::{Hints, RateLimit, Severity};
+    use crate::monitor::policy::Policy;
 
     /// The hints are made with the paths, so new ones show that the paths are new.
     fn discovered() -> (Monitor, Arc<Hints>) {
@@ -166,5 +170,29 @@ mod tests {
         monitor.act(at(1));
         assert_eq!(monitor.names().end(host(3)).name, "gpu3 mlx5_0");
         assert!(Arc::ptr_eq(&before, &monitor.subnet().hints()));
+    }
+
+    #[test]
+    fn a_notifiers_selector_finds_the_lid_of_a_node_that_a_rescan_has_renamed() {
+        let (mut monitor, _) = discovered();
+        let notifier = NotifierPolicy {
+            name: "pager".to_owned(),
+            problems: None,
+            events: Vec::new(),
+            traps: Vec::new(),
+            severity: Severity::Info,
+            select: vec!["lid:999".to_owned()],
+            group_wait: Duration::ZERO,
+            limit: RateLimit { burst: 1, period: Duration::ZERO },
+            refresh_every: None,
+        };
+        monitor.reload(Policy { notifiers: vec![Arc::new(notifier)], ..policy() }, at(1));
+        let unmatched = |monitor: &Monitor| monitor.event_log().outbox().status()[0].unmatched.len();
+        assert_eq!(unmatched(&monitor), 1);
+        let mut found = DiscoveryResult { origin: None, target: Some(leaf(2, 0).guid), ..discovery() };
+        found.topology.nodes.get_mut(&host(3).guid).unwrap().description = b"gpu3 mlx5_0".to_vec();
+        found.topology.port_mut(host(3)).unwrap().lid = Lid(999);
+        monitor.merge(found, at(1));
+        assert_eq!(unmatched(&monitor), 0);
     }
 }

@@ -55,8 +55,15 @@ impl PortControl {
         intents: BTreeMap<PortId, PortIntent>,
         last_resets: BTreeMap<PortId, LastReset>,
     ) -> Self {
-        let unconfirmed =
-            intents.into_iter().map(|(port, intent)| (port, Unconfirmed { intent, ended: None })).collect();
+        // 0.1.0 does not see an intent, and may have disabled its port since.
+        let is_latest = |(port, intent): &(PortId, PortIntent)| {
+            disabled.get(port).is_none_or(|disable| disable.since <= intent.since)
+        };
+        let unconfirmed = intents
+            .into_iter()
+            .filter(is_latest)
+            .map(|(port, intent)| (port, Unconfirmed { intent, ended: None }))
+            .collect();
         Self { disabled, unconfirmed, last_resets, ..Self::default() }
     }
 
@@ -94,7 +101,11 @@ impl PortControl {
         let mut settled = Vec::new();
         for (&port, Unconfirmed { intent, ended }) in &mut self.unconfirmed {
             let ended = *ended.get_or_insert(started);
-            if let Some(found) = read_now(port).filter(|_| started >= ended + lag) {
+            // An outdated record may show a port as it was, but not as disabled when it was not.
+            let is_certain = |found: &&Port| {
+                started >= ended + lag || (intent.change == PortChange::Disable && found.state == PortState::Disabled)
+            };
+            if let Some(found) = read_now(port).filter(is_certain) {
                 settled.push((port, intent.clone(), outcome_shown(intent.change, found)));
             }
         }
@@ -241,6 +252,34 @@ mod tests {
             let settled = control.settle(&subnet, Source::Smp, at(second).monotonic, at(9));
             assert_eq!((settled.len(), control.disabled().len()), expected, "{second}");
         }
+    }
+
+    fn intent_to_disable(second: u64) -> BTreeMap<PortId, PortIntent> {
+        let intent =
+            PortIntent { change: PortChange::Disable, user: "root".to_owned(), reason: None, since: at(second).wall };
+        [(leaf(2, 1), intent)].into()
+    }
+
+    #[test]
+    fn the_sa_is_believed_at_once_about_a_disabled_port_and_only_later_about_an_active_one() {
+        for (state, expected) in [(PortState::Disabled, [1, 0]), (PortState::Active, [0, 1])] {
+            let (mut control, mut subnet) =
+                (PortControl::new(BTreeMap::new(), intent_to_disable(1), BTreeMap::new()), subnet());
+            let settled = [5, 65].map(|second| {
+                subnet.merge(port_down(leaf(2, 1), state, at(second)), at(second));
+                control.settle(&subnet, Source::SaAndSmp, at(second).monotonic, at(second)).len()
+            });
+            assert_eq!(settled, expected);
+        }
+    }
+
+    #[test]
+    fn an_intent_from_before_a_rollback_does_not_replace_a_later_disable() {
+        let disabled = [(leaf(2, 1), AdminDisable { user: "other".to_owned(), since: at(5).wall, reason: None })];
+        let unconfirmed = |second| {
+            PortControl::new(disabled.clone().into(), intent_to_disable(second), BTreeMap::new()).unconfirmed().count()
+        };
+        assert_eq!([1, 9].map(unconfirmed), [0, 1]);
     }
 
     #[test]
