@@ -8,7 +8,7 @@ use ibscope_common::{Guid, PortId};
 
 use super::rules::Rules;
 use crate::counters::{Interval, RATED};
-use crate::model::{CopyOnWrite, MonotonicTime, PortMap};
+use crate::model::{CopyOnWrite, MonotonicTime, PortHashMap};
 use crate::topology::Subnet;
 
 /// Once a problem is open, it stays while this share of its limit is reached.
@@ -60,7 +60,7 @@ struct PortRates {
 /// A rate that was measured before `oldest` is not given.
 #[derive(Clone, Default)]
 pub struct Throughput {
-    ports: PortMap<PortRates>,
+    ports: PortHashMap<PortRates>,
     near_a_limit: CopyOnWrite<BTreeMap<PortId, (PortLoad, MonotonicTime)>>,
     /// Symbol times in a tick of `xmit_wait`, on the switches whose model does not tell.
     tick_lengths: HashMap<Guid, u32>,

@@ -10,7 +10,7 @@ use ibscope_common::mad::perf::FecBlocks;
 use super::rules::Rules;
 use super::throughput::Throughput;
 use crate::counters::Ledger;
-use crate::model::{AdminDisable, LinkId, MonotonicTime, PortMap, SweepSummary, UnreadNode};
+use crate::model::{AdminDisable, LinkId, MonotonicTime, PortHashMap, SweepSummary, UnreadNode};
 use crate::topology::cabling::Differences;
 use crate::topology::{Agents, Names, Subnet};
 
@@ -29,7 +29,7 @@ pub struct FabricView<'a> {
     pub ledger: &'a Ledger,
     pub throughput: &'a Throughput,
     /// As last read, with when that was.
-    pub fec_blocks: &'a PortMap<(FecBlocks, MonotonicTime)>,
+    pub fec_blocks: &'a PortHashMap<(FecBlocks, MonotonicTime)>,
     /// By the port that has the LID.
     pub read_errors: &'a BTreeMap<PortId, UnreadNode>,
     pub last_sweep: Option<&'a SweepSummary>,

@@ -8,6 +8,7 @@ mod end;
 mod event;
 mod job;
 mod kind;
+mod port_map;
 mod problem;
 mod report;
 pub mod time;
@@ -15,17 +16,18 @@ mod token_bucket;
 mod units;
 
 pub use clock::{Clock, MonotonicTime, Now};
+pub use copy_on_write::CopyOnWrite;
 pub use discovery::{DiscoveryError, DiscoveryResult, Duplicate, Hints, RescanTarget, Source};
 pub use end::{End, LinkId, link_id, natural_order};
 pub use event::{Event, EventKind};
 pub use job::{FecTarget, Job, NodeAddress, Target};
 pub use kind::KindName;
+pub use port_map::{PortHashMap, PortMap};
 pub use problem::{Problem, ProblemKind, Severity};
 pub use report::{FecReadings, NodeReadings, OtherManager, ReadError, Report, SubnetManager, SweepSummary};
 pub use token_bucket::{RateLimit, TokenBucket};
 pub use units::{at_least, counted, rough_duration, scaled, shorten, word};
 
 pub use self::admin::{AdminDisable, ChangeOutcome, LastReset, PortIntent};
-pub use self::copy_on_write::{CopyOnWrite, PortMap};
 pub use self::job::PortOrder;
 pub use self::report::UnreadNode;

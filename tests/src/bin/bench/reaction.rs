@@ -26,6 +26,8 @@ pub fn run_on_a_slow_disk() {
     let mut command = aggregator(&site);
     let disk = SlowDisk::under(&mut command);
     let _aggregator = site.subscribed(Process::start(&mut command));
+    // Until then a backup would be empty.
+    wait_until("the first commit", || site.status()["sweep"]["stored_seconds"].as_f64() > Some(0.0));
     disk.delay_syncs(SYNC_DELAY);
     std::thread::scope(|scope| {
         let pulling = scope.spawn(|| pull_cables(&site));

@@ -10,7 +10,7 @@ use ibscope_common::{Guid, PortId, Speed};
 
 use super::Counters;
 use crate::diagnose::PHYSICAL;
-use crate::model::{FecReadings, FecTarget, Job, MonotonicTime, PortMap, ProblemKind};
+use crate::model::{FecReadings, FecTarget, Job, MonotonicTime, PortHashMap, ProblemKind};
 use crate::monitor::policy::Policy;
 use crate::topology::Subnet;
 
@@ -22,7 +22,7 @@ const MAX_SUSPECTS: usize = 256;
 pub struct Fec {
     is_reading: bool,
     next_of_all: MonotonicTime,
-    blocks: PortMap<(FecBlocks, MonotonicTime)>,
+    blocks: PortHashMap<(FecBlocks, MonotonicTime)>,
 }
 
 impl Fec {
@@ -41,7 +41,7 @@ pub struct FecIncrement {
 
 impl Counters {
     /// As last read, with when that was.
-    pub fn fec_blocks(&self) -> &PortMap<(FecBlocks, MonotonicTime)> {
+    pub fn fec_blocks(&self) -> &PortHashMap<(FecBlocks, MonotonicTime)> {
         &self.fec.blocks
     }
 
