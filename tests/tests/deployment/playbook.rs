@@ -48,7 +48,7 @@ fn ansible(program: &str, folder: &Path) -> Command {
 
 #[test]
 fn ansible_lint_finds_nothing_and_the_example_inventory_is_valid() {
-    let (_turn, folder) = (crate::turn_as_root(), tempfile::tempdir().unwrap());
+    let (_turn, folder) = (crate::turn(), tempfile::tempdir().unwrap());
     let copy = folder.path().join("copy");
     run(Command::new("cp").arg("-r").arg(checkout().join("ansible")).arg(&copy)).success();
     run(ansible("ansible-lint", folder.path()).current_dir(copy).args(["--offline", "--strict"])).success();
