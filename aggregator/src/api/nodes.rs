@@ -1,6 +1,8 @@
+use std::borrow::Cow;
+
 use ibscope_common::topology::NodeKind;
 use ibscope_common::{Guid, PortId};
-use ibscope_core::model::{End, link_id};
+use ibscope_core::model::{End, link_id, natural_order};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -32,20 +34,27 @@ pub struct NodeSummary {
 pub fn nodes(shared: &Shared, parameters: &Parameters) -> Result<Nodes, Failure> {
     let (limit, monitor) = (parameters.limit(USUAL_NODES, MAX_NODES)?, shared.monitor());
     let (subnet, selection) = (monitor.subnet(), monitor.select(&parameters.all("select"))?);
-    let wholes = subnet.nodes().keys().map(|&guid| PortId::new(guid, 0));
-    let mut selected: Vec<End> =
-        wholes.filter(|&whole| selection.contains(whole)).map(|whole| monitor.names().end(whole)).collect();
+    let guids = subnet.nodes().keys().copied().filter(|&guid| selection.contains(PortId::new(guid, 0)));
+    let mut selected: Vec<(Cow<str>, Guid)> = guids.map(|guid| (monitor.names().shown(guid), guid)).collect();
+    let by_name =
+        |one: &(Cow<str>, Guid), other: &(Cow<str>, Guid)| natural_order(&one.0, &other.0).then(one.1.cmp(&other.1));
     let count = selected.len();
     if limit < count {
-        selected.select_nth_unstable_by(limit, End::order);
+        selected.select_nth_unstable_by(limit, by_name);
         selected.truncate(limit);
     }
-    selected.sort_by(End::order);
-    let summary = |End { guid, name, .. }| {
+    selected.sort_by(by_name);
+    let summary = |(name, guid): (Cow<str>, Guid)| {
         let ids = subnet.cabled_ports(guid).map(|(own, peer)| link_id(own, peer));
         let (up, down): (Vec<_>, Vec<_>) =
             ids.partition(|id| links::state(&monitor, *id, &subnet.links()[id]) == LinkState::Up);
-        Some(NodeSummary { guid, name, kind: subnet.kind(guid)?, links_up: up.len(), links_down: down.len() })
+        Some(NodeSummary {
+            guid,
+            name: name.into_owned(),
+            kind: subnet.kind(guid)?,
+            links_up: up.len(),
+            links_down: down.len(),
+        })
     };
     let only_port = match selection.named().take(2).collect::<Vec<_>>()[..] {
         [(guid, Some(port @ 1..))] => Some(monitor.names().end(PortId::new(guid, port))),

@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 
 use axum::http::StatusCode;
 use ibscope_common::mad::port_change::PortChange;
-use ibscope_common::text::printable;
 use ibscope_common::{PortId, Speed};
-use ibscope_core::model::{ChangeOutcome, counted};
+use ibscope_core::model::{ChangeOutcome, counted, read_reason};
 use ibscope_core::monitor::{Impact, Monitor, PortRequest, PortsChanged, Refusal, Reply, Request, Requester};
 
 use super::affected::Hosts;
@@ -15,7 +14,6 @@ use super::parameters::{Failure, Parameters, bad_request};
 use crate::daemon::Shared;
 
 const MAX_PORTS_CHANGED: usize = 256;
-const MAX_REASON_CHARACTERS: usize = 500;
 
 pub fn port(shared: &Shared, parameters: &Parameters) -> Result<Intervention, Failure> {
     let change = read_change(&parameters.all("action").concat(), parameters.all("speed").first())?;
@@ -67,11 +65,6 @@ fn read_change(action: &str, speed: Option<&String>) -> Result<PortChange, Failu
         }
         _ => return Err(bad_request("`action` must be disable, enable, reset, or speed with `speed`")),
     })
-}
-
-fn read_reason(typed: &str) -> Result<String, String> {
-    let is_fit = (1..=MAX_REASON_CHARACTERS).contains(&typed.trim().chars().count());
-    if is_fit { Ok(printable(typed.trim())) } else { Err(format!("give from 1 to {MAX_REASON_CHARACTERS} characters")) }
 }
 
 /// An adapter stands for the switch port that it hangs on. A whole switch is too easily typed.

@@ -3,7 +3,7 @@
 use ibscope_common::codec;
 use ibscope_common::codec::DecodeError;
 use ibscope_common::envelope::Envelope;
-use ibscope_core::format::{Gauge, decode};
+use ibscope_core::format::{DECODE_LIMIT, Gauge, decode};
 
 const TAG: &str = "gauges";
 
@@ -15,6 +15,6 @@ pub fn pack<'a>(gauges: impl IntoIterator<Item = &'a Gauge>) -> Vec<u8> {
 /// A table that only a later version can read has none.
 pub fn unpack(bytes: &[u8]) -> Result<Vec<Gauge>, DecodeError> {
     let envelope: Envelope = decode(bytes)?;
-    let rows: Vec<_> = if envelope.tag() == TAG { envelope.fields::<{ 1 << 30 }>().read()? } else { Vec::new() };
+    let rows: Vec<_> = if envelope.tag() == TAG { envelope.fields::<DECODE_LIMIT>().read()? } else { Vec::new() };
     Ok(rows.into_iter().map(|(port, time, reading)| Gauge { port, time, reading }).collect())
 }

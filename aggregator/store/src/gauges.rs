@@ -2,12 +2,13 @@
 
 use ibscope_common::PortId;
 use ibscope_core::format::Gauge;
+use ibscope_core::model::shard_of;
 
 use super::{damaged, gauge_table, head, tier};
 use crate::StoreError;
 use crate::archive::Archive;
 use crate::read::Window;
-use crate::tier::{Day, GAUGE_TABLES, Tier, shard_of};
+use crate::tier::{Day, GAUGE_TABLES, Tier};
 
 impl Archive {
     /// Those after `window.since` and up to `window.until`, oldest first.

@@ -7,11 +7,12 @@ use foldhash::HashMap;
 use ibscope_common::{PortId, codec};
 use ibscope_core::counters::Sample;
 use ibscope_core::format::{Commit, Format, Gauge, Record, decode, encode_event};
+use ibscope_core::model::shard_of;
 use jiff::Timestamp;
 
 use super::db::{Batch, Db, WITNESS};
 use super::folder::list;
-use super::tier::{EVENTS, shard_of};
+use super::tier::EVENTS;
 use super::{StoreError, at, damaged, gauge_table, table};
 use crate::tier::{Day, TAGGED_EVENTS, events_in};
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use ibscope_common::PortId;
 use ibscope_common::counter::{CounterSet, Values};
 use ibscope_core::counters::Sample;
+use ibscope_core::model::shard_of;
 use jiff::Timestamp;
 
 use super::archive::lock;
@@ -88,7 +89,7 @@ impl Archive {
             return Ok(());
         }
         let heads = self.heads()?;
-        let shards = query.ports.iter().map(|port| tier::shard_of(port.guid)).collect();
+        let shards = query.ports.iter().map(|port| shard_of(port.guid)).collect();
         let first_head = heads.keys().next().copied().unwrap_or(u64::MAX);
         let mut reader = Reader { archive: self, query, shards, first_head, summed: HashMap::new(), take };
         let mut days = BTreeSet::new();
@@ -215,7 +216,7 @@ impl<F: FnMut(&Sample)> Reader<'_, F> {
                     (self.take)(&sample);
                 }
             };
-            let own: Vec<PortId> = ports.iter().copied().filter(|port| tier::shard_of(port.guid) == shard).collect();
+            let own: Vec<PortId> = ports.iter().copied().filter(|port| shard_of(port.guid) == shard).collect();
             head::each_sample(db, shard, |port| own.binary_search(&port).is_ok(), take)?;
         }
         Ok(())

@@ -1,7 +1,7 @@
 //! Copying what is tagged out of a head. 0.1.0 would delete it with the head, so this is done not
 //! only when sealing, but also at each stop and before each backup. It can be done again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -44,8 +44,13 @@ impl Archive {
     }
 
     fn copy_gauges(&self, number: u64, source: &Db) -> Result<(), StoreError> {
+        let shards: BTreeSet<u8> = source
+            .scan(head::GAUGES, &[])
+            .filter_map(|entry| entry.map(|(key, _)| key.first().copied()).transpose())
+            .collect::<Result<_, _>>()?;
+
         let mut days: BTreeMap<Day, Destination> = BTreeMap::new();
-        for shard in 0..=u8::MAX {
+        for shard in shards {
             let mut tables: BTreeMap<(Day, PortId), Vec<Gauge>> = BTreeMap::new();
             for entry in source.scan(&[head::GAUGES, &[shard]].concat(), &[]) {
                 for gauge in gauge_table::unpack(&entry?.1).map_err(damaged(source.path()))? {

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use ibscope_common::{Guid, PortId};
+use ibscope_common::PortId;
 use ibscope_core::format::Format;
+use ibscope_core::model::shard_of;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -70,11 +71,6 @@ impl Day {
     pub fn key(self, kind: &[u8], rest: &[u8]) -> Vec<u8> {
         [kind, &self.0.to_be_bytes(), rest].concat()
     }
-}
-
-/// Nodes are spread over 256 shards, so that sealing and queries hold one at a time.
-pub fn shard_of(node: Guid) -> u8 {
-    (node.0.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 56) as u8
 }
 
 pub fn port_key(port: PortId) -> Vec<u8> {

@@ -8,11 +8,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::model::{Event, EventKind, Problem, ProblemKind, word};
+use crate::model::{Event, EventKind, MAX_REASON_CHARACTERS, Problem, ProblemKind, read_reason, word};
 use crate::topology::Selection;
 
 const MAX_SILENCES: usize = 1_000;
-const MAX_REASON_CHARACTERS: usize = 500;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SilenceError {
@@ -67,9 +66,9 @@ impl Silences {
         if let Some(unknown) = asked.kinds.iter().find(|kind| !known.contains(kind)) {
             let nearest = ibscope_common::text::nearest(unknown, known.iter().map(String::as_str));
             return Err(SilenceError::Kind(unknown.clone(), nearest.unwrap_or_default().to_owned()));
-        } else if !(1..=MAX_REASON_CHARACTERS).contains(&asked.reason.trim().chars().count()) {
-            return Err(SilenceError::Reason);
-        } else if asked.select.is_empty() && asked.kinds.is_empty() {
+        }
+        let reason = read_reason(&asked.reason).map_err(|_| SilenceError::Reason)?;
+        if asked.select.is_empty() && asked.kinds.is_empty() {
             return Err(SilenceError::Everything);
         } else if asked.until <= now {
             return Err(SilenceError::Past);
@@ -77,7 +76,7 @@ impl Silences {
             return Err(SilenceError::TooMany);
         }
         self.last_id += 1;
-        let (select, reason) = (asked.select.iter().map(printable).collect(), printable(asked.reason.trim()));
+        let select = asked.select.iter().map(printable).collect();
         let silence = Silence { id: self.last_id, select, reason, since: now, ..asked };
         self.all.insert(silence.id, (silence.clone(), selection));
         Ok(silence)

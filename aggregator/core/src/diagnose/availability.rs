@@ -126,9 +126,12 @@ fn examine_switch(findings: &mut Findings, switch: Guid, links: Vec<Down>) {
             fabric.agents.owner(port.guid).and_then(|(_, agent)| agent.inventory.iter().find(|own| own.id == port));
         reported.and_then(|own| own.state).is_some_and(|state| !state.has_link())
     };
-    let was_up = |near| findings.subnet.link_at(near).is_some_and(|link| link.up);
-    let agents_without_link =
-        findings.subnet.cabled_ports(switch).filter(|&(near, far)| was_up(near) && has_lost_its_link(far)).count();
+
+    let agents_without_link = findings
+        .subnet
+        .cabled_ports(switch)
+        .filter(|&(near, far)| findings.subnet.is_up(near) && has_lost_its_link(far))
+        .count();
     let hosts =
         shorten(&hostlist::compress(cut_off.iter().map(|port| fabric.names.host(port.guid))), LONGEST_HOST_LIST);
     let of_hosts = if cut_off.is_empty() { hosts } else { format!(", of {hosts}") };
@@ -163,7 +166,7 @@ fn behind(findings: &Findings, switch: Guid) -> Vec<PortId> {
     let (mut seen, mut pending, mut ports) = (BTreeSet::from([switch]), vec![switch], Vec::new());
     while let Some(node) = pending.pop() {
         for (near, far) in subnet.cabled_ports(node).filter(|&(_, far)| !subnet.is_reachable(far)) {
-            if subnet.link_at(near).is_none_or(|link| !link.up) || subnet.is_internal([near, far]) {
+            if !subnet.is_up(near) || subnet.is_internal([near, far]) {
                 continue;
             } else if !subnet.is_switch(far.guid) {
                 ports.push(far);

@@ -28,22 +28,19 @@ mod tracker;
 mod view;
 
 pub use bit_errors::allowed_errors;
-pub use downs::{DownSource, Downs, judge as judge_downs};
-pub use evidence::{Evidence, PHYSICAL, Signal};
+pub use downs::{DownSource, Downs, Involuntary, judge as judge_downs};
+pub use evidence::{Evidence, PHYSICAL, PortEvidence, Signal};
 use findings::Findings;
 pub use findings::PriorState;
 pub use own_health::{OwnCertificates, StoreErrors};
 pub use pass::Pass;
 pub use presence::{RebootGrace, is_rebooting};
 pub use rules::{Rules, Threshold, Thresholds};
-pub use series::Counted;
+pub use series::{Counted, Series};
 pub use throughput::Throughput;
 pub use tracker::{Change, Open, Tracker};
 pub use view::{FabricView, PortChanges, RETRAINING};
 
-pub use self::downs::Involuntary;
-pub use self::evidence::PortEvidence;
-pub use self::series::Series;
 use crate::model::Now;
 
 /// Causes come before what they explain.

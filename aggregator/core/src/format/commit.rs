@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use crate::counters::Sample;
 use crate::model::Event;
 
-pub(super) const DECODE_LIMIT: usize = 1 << 30;
+pub const DECODE_LIMIT: usize = 1 << 30;
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError> {
     codec::decode::<T, DECODE_LIMIT>(bytes)

@@ -10,7 +10,7 @@ mod tagged;
 mod v1;
 mod writer;
 
-pub use commit::{Commit, Format, Gauge, Record, decode};
+pub use commit::{Commit, DECODE_LIMIT, Format, Gauge, Record, decode};
 pub use event::{decode_event, encode_event};
 pub use state::{Progress, State};
 pub use v1::{has_event_kind as v1_has_event_kind, has_problem_kind as v1_has_problem_kind};

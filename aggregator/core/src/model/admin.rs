@@ -1,9 +1,12 @@
 //! What operators have done to a port.
 
 use ibscope_common::mad::port_change::PortChange;
+use ibscope_common::text::printable;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
+
+pub const MAX_REASON_CHARACTERS: usize = 500;
 
 /// A port that was disabled through us.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -41,4 +44,10 @@ pub enum ChangeOutcome {
     Failed(String),
     /// The change was sent, and nothing has shown whether it was made.
     Unknown(String),
+}
+
+/// An operator's reason, as it is kept.
+pub fn read_reason(typed: &str) -> Result<String, String> {
+    let is_fit = (1..=MAX_REASON_CHARACTERS).contains(&typed.trim().chars().count());
+    if is_fit { Ok(printable(typed.trim())) } else { Err(format!("give from 1 to {MAX_REASON_CHARACTERS} characters")) }
 }

@@ -22,6 +22,13 @@ pub enum Source {
     SaAndSmp,
 }
 
+impl Source {
+    /// How long it may go on showing a port as it was. The SA shows a change only once the subnet manager has swept.
+    pub fn lag(self) -> Duration {
+        if self == Self::Smp { Duration::ZERO } else { Duration::from_secs(60) }
+    }
+}
+
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {

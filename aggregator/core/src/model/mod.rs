@@ -15,19 +15,16 @@ pub mod time;
 mod token_bucket;
 mod units;
 
+pub use admin::{AdminDisable, ChangeOutcome, LastReset, MAX_REASON_CHARACTERS, PortIntent, read_reason};
 pub use clock::{Clock, MonotonicTime, Now};
 pub use copy_on_write::CopyOnWrite;
 pub use discovery::{DiscoveryError, DiscoveryResult, Duplicate, Hints, RescanTarget, Source};
 pub use end::{End, LinkId, link_id, natural_order};
 pub use event::{Event, EventKind};
-pub use job::{FecTarget, Job, NodeAddress, Target};
+pub use job::{FecTarget, Job, NodeAddress, PortOrder, Target};
 pub use kind::KindName;
-pub use port_map::{PortHashMap, PortMap};
+pub use port_map::{PortHashMap, PortMap, shard_of};
 pub use problem::{Problem, ProblemKind, Severity};
-pub use report::{FecReadings, NodeReadings, OtherManager, ReadError, Report, SubnetManager, SweepSummary};
+pub use report::{FecReadings, NodeReadings, OtherManager, ReadError, Report, SubnetManager, SweepSummary, UnreadNode};
 pub use token_bucket::{RateLimit, TokenBucket};
 pub use units::{at_least, counted, rough_duration, scaled, shorten, word};
-
-pub use self::admin::{AdminDisable, ChangeOutcome, LastReset, PortIntent};
-pub use self::job::PortOrder;
-pub use self::report::UnreadNode;

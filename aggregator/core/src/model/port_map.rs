@@ -64,7 +64,7 @@ impl<V: Clone> PortMap<V> {
 
 const SHARDS: usize = 256;
 
-/// The same without an order. A lookup is several times as quick, and a change copies at most one shard.
+/// The same without an order. A lookup takes constant time, and a change copies at most one shard.
 #[derive(Clone, Debug)]
 pub struct PortHashMap<V>(CopyOnWrite<[CopyOnWrite<HashMap<PortId, V>>; SHARDS]>);
 
@@ -74,22 +74,23 @@ impl<V> Default for PortHashMap<V> {
     }
 }
 
-/// The GUIDs of one vendor differ only in a few bits, which the product spreads over the top byte.
-fn shard_of(node: Guid) -> usize {
-    (node.0.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 56) as usize
+/// Nodes are spread over 256 shards, here and in the store, whose format this is part of. The GUIDs of
+/// one vendor differ only in a few bits, which the product spreads over the top byte.
+pub fn shard_of(node: Guid) -> u8 {
+    (node.0.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 56) as u8
 }
 
 impl<V: Clone> PortHashMap<V> {
     pub fn get(&self, port: PortId) -> Option<&V> {
-        self.0[shard_of(port.guid)].get(&port)
+        self.0[usize::from(shard_of(port.guid))].get(&port)
     }
 
     pub fn get_or_insert_with(&mut self, port: PortId, new: impl FnOnce() -> V) -> &mut V {
-        self.0[shard_of(port.guid)].entry(port).or_insert_with(new)
+        self.0[usize::from(shard_of(port.guid))].entry(port).or_insert_with(new)
     }
 
     pub fn remove_node(&mut self, node: Guid) {
-        self.0[shard_of(node)].retain(|port, _| port.guid != node);
+        self.0[usize::from(shard_of(node))].retain(|port, _| port.guid != node);
     }
 }
 

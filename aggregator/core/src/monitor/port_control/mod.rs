@@ -8,7 +8,6 @@ mod resets;
 mod safety;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use foldhash::HashMap;
 use ibscope_common::mad::port_change::PortChange;
@@ -23,9 +22,6 @@ use crate::diagnose::{PortChanges, RETRAINING};
 use crate::format::RecordWriter;
 use crate::model::{AdminDisable, ChangeOutcome, LastReset, MonotonicTime, Now, PortIntent, Source};
 use crate::topology::Subnet;
-
-/// The SA shows a change only once the subnet manager has swept, which may take this long.
-const SA_LAG: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 struct Unconfirmed {
@@ -94,7 +90,7 @@ impl PortControl {
         started: MonotonicTime,
         now: Now,
     ) -> Vec<(PortId, PortIntent, ChangeOutcome)> {
-        let lag = if source == Source::Smp { Duration::ZERO } else { SA_LAG };
+        let lag = source.lag();
         let being_changed = self.being_changed();
         let read_now =
             |port| subnet.port(port).filter(|_| subnet.read_at(port) == Some(started) && being_changed != Some(port));

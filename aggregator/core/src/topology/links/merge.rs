@@ -3,7 +3,6 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
-use std::time::Duration;
 
 use ibscope_common::topology::{Node, PortState};
 use ibscope_common::{Guid, PortId};
@@ -11,9 +10,6 @@ use ibscope_common::{Guid, PortId};
 use super::reach::Reach;
 use super::{Link, Subnet, SubnetInfo};
 use crate::model::{DiscoveryResult, LinkId, Now, Source, link_id};
-
-/// The SA may still show a link that an SMP has found down this lately.
-const LONGEST_MANAGER_SWEEP: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Default)]
 pub struct Changes {
@@ -49,7 +45,7 @@ impl Subnet {
         let is_outdated =
             |link: &LinkId| link.iter().any(|end| self.read_in.get(end).is_some_and(|&later| later > started));
         let is_a_memory = |id: &LinkId| {
-            let has_just_gone = |link: &Link| !link.up && started.since(link.changed) < LONGEST_MANAGER_SWEEP;
+            let has_just_gone = |link: &Link| !link.up && started.since(link.changed) < discovery.source.lag();
             discovery.source == Source::SaAndSmp && !discovery.is_live && self.links.get(id).is_some_and(has_just_gone)
         };
         let found: Vec<LinkId> =
@@ -108,9 +104,7 @@ impl Subnet {
         let ends = discovery.links.iter().flat_map(|&[one, other]| [(one, other), (other, one)]);
         let is_elsewhere = |&(end, peer): &(PortId, PortId)| {
             let is_doubtful = match discovery.target {
-                Some(target) => {
-                    end.guid != target && self.link_at(end).is_some_and(|link| link.up) && self.is_reachable(end)
-                }
+                Some(target) => end.guid != target && self.is_up(end) && self.is_reachable(end),
                 None => {
                     !self.is_switch(end.guid) && discovery.duplicates.iter().any(|duplicate| duplicate.guid == end.guid)
                 }

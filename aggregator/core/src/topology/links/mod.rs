@@ -20,10 +20,9 @@ use ibscope_common::topology::{Node, NodeKind, Port, PortState, Topology};
 use ibscope_common::{Guid, Lid, PortId, Rate};
 use jiff::Timestamp;
 pub use merge::Changes;
-pub use rate_periods::RatePeriods;
+pub use rate_periods::{RatePeriod, RatePeriods};
 use reach::Reach;
 
-pub use self::rate_periods::RatePeriod;
 use crate::model::{CopyOnWrite, Duplicate, LinkId, MonotonicTime, Now, link_id};
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -83,7 +83,7 @@ pub(super) fn shortest_paths(subnet: &Subnet, avoided: &[PortId]) -> BTreeMap<Po
             if !paths.contains_key(&next)
                 && !avoided.contains(&near)
                 && !avoided.contains(&far)
-                && subnet.link_at(near).is_some_and(|link| link.up)
+                && subnet.is_up(near)
                 && let Some(path) = path.then(near.port)
             {
                 paths.insert(next, path);

@@ -2,6 +2,7 @@
 
 mod map;
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::OnceLock;
 
@@ -12,7 +13,7 @@ pub use map::NameMap;
 
 use super::agents::Agents;
 use super::links::Subnet;
-use crate::model::{End, LinkId};
+use crate::model::{End, LinkId, natural_order};
 
 const MAX_ADAPTERS_OF_A_HOST: usize = 32;
 
@@ -99,7 +100,8 @@ impl Names {
     /// A link's ends in the order in which they are shown.
     pub fn switch_first(&self, subnet: &Subnet, [one, other]: LinkId) -> [PortId; 2] {
         let kinds = subnet.kind(one.guid).cmp(&subnet.kind(other.guid));
-        if kinds.then_with(|| self.end(one).order(&self.end(other))).is_le() { [one, other] } else { [other, one] }
+        let names = || natural_order(&self.shown(one.guid), &self.shown(other.guid));
+        if kinds.then_with(names).then(one.cmp(&other)).is_le() { [one, other] } else { [other, one] }
     }
 
     pub fn ends(&self, ports: &[PortId]) -> Vec<End> {
@@ -107,8 +109,11 @@ impl Names {
     }
 
     pub fn end(&self, port: PortId) -> End {
-        let name = self.nodes.get(&port.guid).map_or_else(|| port.guid.to_string(), |naming| naming.shown.clone());
-        End { guid: port.guid, port: port.port, name }
+        End { guid: port.guid, port: port.port, name: self.shown(port.guid).into_owned() }
+    }
+
+    pub fn shown(&self, node: Guid) -> Cow<'_, str> {
+        self.nodes.get(&node).map_or_else(|| node.to_string().into(), |naming| naming.shown.as_str().into())
     }
 }
 
