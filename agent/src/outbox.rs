@@ -153,8 +153,8 @@ impl SharedOutbox {
         }
         if unreadable > 0 {
             tracing::warn!("{unreadable} of the batches in the spool cannot be read, and are dropped");
-            outbox.dropped += unreadable;
         }
+        outbox.dropped += unreadable + spool.lost_records();
         if !outbox.entries.is_empty() {
             tracing::info!("{} batches from an earlier run are waiting", outbox.entries.len());
         }

@@ -1,6 +1,6 @@
 //! The files of a certificate folder.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::{fs, io};
@@ -30,8 +30,14 @@ pub fn read(path: &Path) -> Result<String, Error> {
 }
 
 pub fn read_if_there(path: &Path) -> Result<Option<String>, Error> {
-    match fs::read(path) {
-        Ok(bytes) => Ok(Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned())),
+    // Far above a revocation list of a whole cluster.
+    const MAX_BYTES: u64 = 32 << 20;
+    let mut bytes = Vec::new();
+    match fs::File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)) {
+        Ok(length) if length as u64 > MAX_BYTES => {
+            Err(about(path)(format!("it is larger than the limit of {} MiB", MAX_BYTES >> 20)))
+        }
+        Ok(_) => Ok(Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned())),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         Err(error) => Err(about(path)(error)),
     }

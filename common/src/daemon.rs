@@ -8,6 +8,7 @@ use std::process::ExitCode;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
+use crate::log_queue::QueuedStderr;
 pub use crate::logging::{LevelFilter, start_logging};
 use crate::text::printable;
 use crate::wire::BootId;
@@ -62,6 +63,6 @@ pub fn report_failure(program: &str, error: &(dyn std::error::Error + 'static)) 
         return ExitCode::SUCCESS;
     }
     let message = causes.iter().map(ToString::to_string).collect::<Vec<_>>().join(": ");
-    let _ = writeln!(io::stderr(), "{program}: {}", printable(message));
+    let _ = QueuedStderr.write_all(format!("{program}: {}\n", printable(message)).as_bytes());
     ExitCode::from(2)
 }

@@ -5,6 +5,7 @@ pub mod counter;
 pub mod daemon;
 pub mod envelope;
 mod ids;
+mod log_queue;
 mod logging;
 pub mod mad;
 pub mod manual;

@@ -11,15 +11,18 @@ use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 
+use crate::log_queue::{self, QueuedStderr};
+
 /// Libraries stay quiet unless they have an error of their own.
 pub fn start_logging(level: LevelFilter) {
     let filter = Targets::new().with_default(LevelFilter::ERROR.min(level)).with_target("ibscope", level);
     let format = tracing_subscriber::fmt::layer()
-        .with_writer(io::stderr)
+        .with_writer(|| QueuedStderr)
         .with_ansi(io::stderr().is_terminal())
         .with_target(false)
         // Reporting a failed write would panic when standard error is a full disk.
         .log_internal_errors(false);
+    log_queue::start();
     let format = if is_journal() { format.event_format(ForJournal).boxed() } else { format.boxed() };
     tracing_subscriber::registry().with(format).with(filter).init();
 }

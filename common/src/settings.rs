@@ -8,12 +8,12 @@ use std::time::Duration;
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 
-use crate::text::{self, FileError, Mistake};
+use crate::text::{self, FileError, FileKind, Mistake};
 
 /// Reads the file that was `given`, else `standard` if it exists, else takes the defaults.
 pub fn load<T: DeserializeOwned + Default>(given: Option<&Path>, standard: &Path) -> Result<T, FileError> {
     match given.or(standard.exists().then_some(standard)) {
-        Some(path) => text::parse_file(path, parse),
+        Some(path) => FileKind::Settings.parse(path, parse),
         None => Ok(T::default()),
     }
 }

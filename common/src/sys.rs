@@ -21,6 +21,11 @@ pub fn uptime() -> Duration {
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
+pub fn at_exit(callback: extern "C" fn()) {
+    // SAFETY: the callback is a plain function, which lives as long as the program.
+    unsafe { libc::atexit(callback) };
+}
+
 pub fn user_id() -> u32 {
     // SAFETY: geteuid has no arguments and cannot fail.
     unsafe { libc::geteuid() }

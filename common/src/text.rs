@@ -4,8 +4,78 @@ use std::fmt::Write;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-/// The largest settings file, name map or topology: about 50 times a fabric of 25,000 ports.
+/// For a file of no stated kind.
 const MAX_FILE_BYTES: u64 = 256 << 20;
+/// A spreadsheet's widest row has 16,384 cells.
+const MAX_LINE_BYTES: usize = 256 << 10;
+const MAX_LINES: usize = 2_000_000;
+
+/// Each has a limit of size that fits it, since parsing may take a hundred times as much memory.
+#[derive(Clone, Copy)]
+pub enum FileKind {
+    /// One key, token or password.
+    Secret,
+    /// Or thresholds.
+    Settings,
+
+    Certificates,
+    /// A line for each node, as in a name map.
+    NodeList,
+    /// Output of ibnetdiscover, or a cabling sheet.
+    Topology,
+}
+
+impl FileKind {
+    fn max_bytes(self) -> u64 {
+        match self {
+            Self::Secret => 64 << 10,
+            Self::Settings => 2 << 20,
+            Self::Certificates | Self::NodeList => 32 << 20,
+            Self::Topology => 80 << 20,
+        }
+    }
+
+    fn words(self) -> &'static str {
+        match self {
+            Self::Secret => "a key or a token",
+            Self::Settings => "settings",
+            Self::Certificates => "certificates",
+            Self::NodeList => "a list of nodes",
+            Self::Topology => "a topology or a plan",
+        }
+    }
+
+    /// As `parse_file`, within the limits of this kind.
+    pub fn parse<T>(self, path: &Path, parse: impl FnOnce(&str) -> Result<T, Mistake>) -> Result<T, FileError> {
+        let limit = match self.max_bytes() {
+            bytes @ ..0x10_0000 => format!("{} KiB", bytes >> 10),
+            bytes => format!("{} MiB", bytes >> 20),
+        };
+        let too_large = || {
+            let cause = format!("it is larger than the limit of {limit} for {}", self.words());
+            FileError::Mistake { path: path.to_owned(), mistake: Mistake { line: None, cause } }
+        };
+        let bytes = read_within(path, self.max_bytes())?.ok_or_else(too_large)?;
+        parse_bytes(path, &bytes, |text| {
+            if let Self::Topology = self {
+                check_lines(text)?;
+            }
+            parse(text)
+        })
+    }
+}
+
+/// A sheet's reader keeps each cell of a row.
+fn check_lines(text: &str) -> Result<(), Mistake> {
+    for (number, line) in numbered_lines(text) {
+        if line.len() > MAX_LINE_BYTES {
+            return Err(Mistake::at(number, format!("it is longer than the limit of {} KiB", MAX_LINE_BYTES >> 10)));
+        } else if number > MAX_LINES {
+            return Err(Mistake { line: None, cause: format!("it has more than the limit of {MAX_LINES} lines") });
+        }
+    }
+    Ok(())
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum FileError {
@@ -32,14 +102,21 @@ impl Mistake {
 
 /// Reads a user's file and parses it, so that every error names the file.
 pub fn parse_file<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T, Mistake>) -> Result<T, FileError> {
+    let bytes = read_within(path, MAX_FILE_BYTES)?.ok_or_else(|| FileError::TooLarge(path.to_owned()))?;
+    parse_bytes(path, &bytes, parse)
+}
+
+/// `None` if the file is larger.
+fn read_within(path: &Path, max_bytes: u64) -> Result<Option<Vec<u8>>, FileError> {
     let mut bytes = Vec::new();
     std::fs::File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+        .and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes))
         .map_err(|cause| FileError::Unreadable { path: path.to_owned(), cause })?;
-    if bytes.len() as u64 > MAX_FILE_BYTES {
-        return Err(FileError::TooLarge(path.to_owned()));
-    }
-    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    Ok((bytes.len() as u64 <= max_bytes).then_some(bytes))
+}
+
+fn parse_bytes<T>(path: &Path, bytes: &[u8], parse: impl FnOnce(&str) -> Result<T, Mistake>) -> Result<T, FileError> {
+    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
     parse(&text).map_err(|mistake| FileError::Mistake { path: path.to_owned(), mistake })
 }
 

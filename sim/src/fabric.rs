@@ -256,6 +256,11 @@ impl Fabric {
         self.change(node, |behaviour| behaviour.silent = silent);
     }
 
+    /// Only directed routes reach the node, as when the subnet manager has not routed around a lost link.
+    pub fn set_unrouted(&self, node: Guid, unrouted: bool) {
+        self.change(node, |behaviour| behaviour.unrouted = unrouted);
+    }
+
     pub fn set_vl15_loss(&self, node: Guid, share: f64) {
         self.change(node, |behaviour| behaviour.vl15_loss = share);
     }

@@ -34,6 +34,8 @@ pub struct Statistics {
 pub struct Behaviour {
     pub pma: PmaModel,
     pub silent: bool,
+    /// The switches' tables do not lead to it.
+    pub unrouted: bool,
     /// The host's driver has let go of the device.
     pub removed: bool,
     pub reported_guid: Option<Guid>,
@@ -128,7 +130,12 @@ impl Subnet {
                         || self.peer(origin) == Some(target)
                         || (island(origin).is_some() && island(origin) == island(target))
                 };
-                let target = routes.owners.get(&lid).copied().filter(reachable);
+                let target = routes
+                    .owners
+                    .get(&lid)
+                    .copied()
+                    .filter(reachable)
+                    .filter(|target| !self.behaviour(target.guid).unrouted);
                 self.routes = Some(routes);
                 target
             }
@@ -167,7 +174,12 @@ impl Subnet {
     /// The answer to a MAD that reached `at`, unless it or its answer is lost.
     pub fn answer(&mut self, from: PortId, at: PortId, to: &Address, mad: &Mad) -> Option<Received> {
         let (behaviour, class) = (self.behaviour(at.guid), mad.class()?);
-        if behaviour.silent || self.random.f64() < self.loss / 2.0 || !self.lets_in(from, at, to, mad) {
+        // An adapter that has hung passes on nothing that its host sends, either.
+        if behaviour.silent
+            || self.behaviour(from.guid).silent
+            || self.random.f64() < self.loss / 2.0
+            || !self.lets_in(from, at, to, mad)
+        {
             return None;
         }
         if class.is_smp() && self.random.f64() < behaviour.vl15_loss {

@@ -159,6 +159,17 @@ impl Site {
         serde_json::from_value(self.ask(&["problems", "--json"]).json()).unwrap()
     }
 
+    /// A file that a notifier writes to, or nothing while it is not there.
+    pub fn written(&self, name: &str) -> String {
+        std::fs::read_to_string(self.ibsim.path(name)).unwrap_or_default()
+    }
+
+    pub fn await_sweeps(&self, count: u64) {
+        let done = || self.status()["sweep"]["count"].as_u64().unwrap();
+        let wanted = done() + count;
+        wait_until("more sweeps", || done() >= wanted);
+    }
+
     pub fn problem_kinds(&self) -> Vec<Value> {
         self.problems().into_iter().map(|mut problem| problem["kind"].take()).collect()
     }

@@ -55,9 +55,8 @@ impl Hosts {
 }
 
 pub fn affected(shared: &Shared, parameters: &Parameters) -> Result<Affected, Failure> {
-    let selectors = parameters.selectors("select")?;
     let monitor = shared.monitor();
-    let selection = monitor.select(&selectors)?;
+    let selection = parameters.selection(&monitor)?;
     let mut present = links::selected(&monitor, &selection);
     present.retain(|id| !monitor.subnet().links()[id].retired);
     let [id] = present[..] else {

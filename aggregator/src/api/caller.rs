@@ -1,20 +1,16 @@
-use axum::extract::connect_info::Connected;
-use axum::serve::IncomingStream;
 use ibscope_common::user_name;
 use ibscope_core::topology::sanitize;
-use tokio::net::UnixListener;
+use tokio::net::UnixStream;
 
 /// The user at the other end of the socket, as the kernel tells it.
 #[derive(Clone, Copy, Default)]
 pub struct Caller(Option<u32>);
 
-impl Connected<IncomingStream<'_, UnixListener>> for Caller {
-    fn connect_info(stream: IncomingStream<'_, UnixListener>) -> Self {
-        Self(stream.io().peer_cred().ok().map(|peer| peer.uid()))
-    }
-}
-
 impl Caller {
+    pub(super) fn of(stream: &UnixStream) -> Self {
+        Self(stream.peer_cred().ok().map(|peer| peer.uid()))
+    }
+
     /// Only root is believed about who ran sudo.
     pub(super) fn name(self, sudo_user: Option<&String>) -> String {
         let named = |id| user_name(id).unwrap_or_else(|| format!("User {id}"));

@@ -57,9 +57,11 @@ pub fn all() -> Vec<Operation> {
         query("/affected", affected::affected, "The hosts that are routed over a link").needs(&["select"]),
         query("/forwarding", forwarding::forwarding, "The tables of some switches").needs(&["select"]),
         query("/topology", topology::topology, "The fabric at one time").takes(&["select", "at"]),
-        query("/certify", certify::certify, "Whether links have proved themselves")
-            .needs(&["since"])
-            .takes(&["select", "observe"]),
+        query("/certify", certify::certify, "Whether links have proved themselves").needs(&["since"]).takes(&[
+            "select",
+            "observe",
+            "min_traffic",
+        ]),
         query("/silences", operating::silences, "The silences in force"),
         Operation { body: Some(Shape::of::<Silence>()), ..query("/silences", operating::add_silence, "Add a silence") }
             .changes(Method::POST),
@@ -108,8 +110,13 @@ fn query<T: Serialize + ToSchema + 'static>(
     find: fn(&Shared, &Parameters) -> Result<T, Failure>,
     summary: &'static str,
 ) -> Operation {
-    let handler = move |shared: Arc<Shared>, parameters, budget: Budget| async move {
-        budget.spend(move || Ok(Json(find(&shared, &parameters)?).into_response())).await
+    let handler = move |shared: Arc<Shared>, parameters: Parameters, budget: Budget| async move {
+        budget
+            .spend(move || {
+                parameters.note_staleness(&shared);
+                Ok(Json(find(&shared, &parameters)?).into_response())
+            })
+            .await
     };
     Operation { answer: Some(Shape::of::<T>()), ..raw(path, handler, summary) }
 }

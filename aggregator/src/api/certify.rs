@@ -1,13 +1,17 @@
 //! Whether each link has proved itself since some time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use bytesize::ByteSize;
 use ibscope_common::counter::{Counter, CounterSet};
 use ibscope_common::settings::duration_in;
 use ibscope_common::{PortId, Speed, Width};
-use ibscope_core::diagnose::{PHYSICAL, allowed_errors};
-use ibscope_core::model::{End, LinkId, ProblemKind, Severity, counted, link_id, rough_duration, time};
+use ibscope_core::diagnose::{PHYSICAL, allowed_errors, fatal_errors};
+use ibscope_core::model::{
+    Caveat, End, Event, EventKind, LinkId, Now, ProblemKind, Severity, at_least, counted, rough_duration, scaled,
+    some_of, time,
+};
 use ibscope_core::monitor::Monitor;
 use ibscope_core::topology::Selection;
 use ibscope_store::Window;
@@ -18,8 +22,11 @@ use utoipa::ToSchema;
 use super::links::LinkState;
 use super::parameters::{Failure, Parameters, bad_request};
 use super::usage::{EndUsage, Rated, Subjects, Usage, Viewpoint};
-use super::{events, links};
+use super::{caveats, events, links};
 use crate::daemon::Shared;
+
+/// Management packets alone stay far below this share of a link's rate.
+const IDLE_BELOW: f64 = 0.001;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -37,6 +44,9 @@ pub struct Certification {
     /// Worst first.
     pub links: Vec<GradedLink>,
     pub firmware: Vec<OddFirmware>,
+    /// What was asked about and is not among the links, in words. Nothing passes as a whole while there is any.
+    #[serde(default)]
+    pub unseen: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -51,6 +61,9 @@ pub struct GradedLink {
     /// What each end sent.
     pub bytes: [Option<f64>; 2],
     pub peak_utilisation: [Option<f64>; 2],
+    /// It carried next to nothing either way, and so has not been tried under load.
+    #[serde(default)]
+    pub idle: bool,
 }
 
 /// An adapter whose firmware is not what most of its model have.
@@ -70,7 +83,15 @@ struct Judge<'a> {
     /// Problems that opened in this time, of kinds that the samples cannot show.
     opened: BTreeMap<PortId, &'a str>,
     /// As we saw them. Not every port counts them, and a reset of its counters may hide some.
-    downs: BTreeMap<LinkId, u64>,
+    downs: BTreeMap<LinkId, SeenDowns>,
+    min_traffic: Option<u64>,
+    now: Now,
+}
+
+#[derive(Default)]
+struct SeenDowns {
+    times: BTreeSet<Timestamp>,
+    is_lower_bound: bool,
 }
 
 impl Judge<'_> {
@@ -81,10 +102,22 @@ impl Judge<'_> {
         let count = |end: &EndUsage, counter| end.counts.as_ref().and_then(|counts| counts.get(counter)).unwrap_or(0);
         let most = |counter| count(used[0], counter).max(count(used[1], counter));
         let mut faults = Vec::new();
-        if links::state(monitor, id, link) == LinkState::Down {
+        let (seen, is_seen_short) =
+            self.downs.get(&id).map_or((0, false), |seen| (seen.times.len() as u64, seen.is_lower_bound));
+        let is_counter_short = used.iter().any(|end| end.inexact.contains(Counter::LinkDowned));
+        let (downs, is_short) = if seen > most(Counter::LinkDowned) {
+            (seen, is_seen_short)
+        } else {
+            (most(Counter::LinkDowned), is_counter_short)
+        };
+        // While our own link is down, every other seems to be.
+        let is_down =
+            if monitor.blindness().is_some() { !link.up } else { links::state(monitor, id, link) == LinkState::Down };
+        if is_down {
             faults.push("it is down".to_owned());
-        } else if let downs @ 1.. = most(Counter::LinkDowned).max(self.downs.get(&id).copied().unwrap_or(0)) {
-            faults.push(format!("it went down {}", counted(downs, "time")));
+        }
+        if downs > u64::from(is_down) {
+            faults.push(format!("it went down {}{}", at_least(is_short), counted(downs, "time")));
         }
         faults.extend(
             Some(most(Counter::LinkErrorRecovery))
@@ -138,10 +171,25 @@ impl Judge<'_> {
                 .filter(is_blind)
                 .map(|end| format!("{} has a saturated counter", monitor.names().end(end))),
         );
+        let unread = ends.into_iter().filter(|&end| !monitor.is_read_in_full(end, self.now));
+        let unread: Vec<String> =
+            unread.map(|end| format!("{} has not been read in full lately", monitor.names().end(end))).collect();
+        if doubts.is_empty() {
+            doubts = unread;
+        }
+        let (bytes, peak_utilisation) =
+            (viewpoint.sent(usage).map(Rated::bytes), viewpoint.sent(usage).map(Rated::peak_share));
+        let least = bytes.map(|bytes| bytes.unwrap_or(0.0)).into_iter().fold(f64::INFINITY, f64::min);
+        let too_little = self.min_traffic.filter(|&needed| least < needed as f64);
+        doubts.extend(too_little.map(|needed| {
+            format!("one direction carried {} of the {} needed", scaled(least, "B"), scaled(needed as f64, "B"))
+        }));
+        let idle = peak_utilisation.iter().any(Option::is_some)
+            && peak_utilisation.iter().flatten().all(|&peak| peak < IDLE_BELOW);
         let (result, reasons) = match (faults.is_empty(), doubts.is_empty()) {
             (false, _) => (Grade::Fail, faults),
             (true, false) => (Grade::NotObservedLongEnough, doubts),
-            (true, true) => (Grade::Pass, Vec::new()),
+            (true, true) => (Grade::Pass, Vec::from_iter(idle.then(|| "it was idle all along".to_owned()))),
         };
         GradedLink {
             ends: ends.map(|end| monitor.names().end(end)),
@@ -150,8 +198,9 @@ impl Judge<'_> {
             width: link.rate.map(|rate| rate.width),
             speed: link.rate.map(|rate| rate.speed),
             observed_seconds: observed.as_secs_f64(),
-            bytes: viewpoint.sent(usage).map(Rated::bytes),
-            peak_utilisation: viewpoint.sent(usage).map(Rated::peak_share),
+            bytes,
+            peak_utilisation,
+            idle,
         }
     }
 }
@@ -182,30 +231,85 @@ fn odd_firmware(monitor: &Monitor, selection: &Selection) -> Vec<OddFirmware> {
     odd
 }
 
-fn downs_since(shared: &Shared, since: Timestamp) -> Result<BTreeMap<LinkId, u64>, Failure> {
-    let asked = Parameters::default().with("since", since).with("kind", "link_down").with("limit", events::MAX_EVENTS);
-    let mut downs = BTreeMap::new();
-    for event in events::events(shared, &asked)? {
-        if let [one, other] = &event.ends[..] {
-            *downs.entry(link_id(one.id(), other.id())).or_default() += 1;
-        }
+/// Each has an event, or else its time is kept beside the throttle. One that has both has one time.
+fn downs_since(
+    shared: &Shared,
+    monitor: &Monitor,
+    since: Timestamp,
+    until: Timestamp,
+) -> Result<BTreeMap<LinkId, SeenDowns>, Failure> {
+    let mut downs = BTreeMap::<LinkId, SeenDowns>::new();
+    for (link, times, may_lack_older) in monitor.event_log().folded_downs().all() {
+        let seen = downs.entry(link).or_default();
+        seen.times.extend(times.iter().filter(|&&time| since <= time && time <= until));
+        seen.is_lower_bound = may_lack_older && times.first() >= Some(&since);
+    }
+    let kept: BTreeSet<LinkId> = downs.keys().copied().collect();
+    let is_wanted = |event: &Event| event.kind.is_a_down() || (event.kind == EventKind::LinkUp && event.count > 1);
+    for event in events::in_window(shared, monitor, Window::new(Some(since), None), is_wanted)? {
+        let Some(link) = event.link() else { continue };
+        // 0.1.0 kept no times, so its summed event stands for at least one down.
+        let hides_downs = event.count > 1 && !kept.contains(&link);
+        let seen = downs.entry(link).or_default();
+        seen.times.extend((event.kind.is_a_down() || hides_downs).then_some(event.time));
+        seen.is_lower_bound |= hides_downs || event.kind == EventKind::LinkBounced;
     }
     Ok(downs)
 }
 
+/// What was selected and has no link to grade.
+fn without_links(monitor: &Monitor, selection: &Selection) -> Option<Caveat> {
+    let subnet = monitor.subnet();
+    let has_died = |&port: &PortId| {
+        selection.contains(port) && monitor.ledger().port_totals(port).and_then(fatal_errors).is_some()
+    };
+    let dead = monitor
+        .counters()
+        .unlinked_ports()
+        .iter()
+        .filter(|(_, known)| !known.is_dismissed)
+        .map(|(&port, _)| port)
+        .filter(has_died);
+    let named = selection.named().map(|(guid, number)| PortId::new(guid, number.unwrap_or(0)));
+    let ports: BTreeSet<PortId> = named
+        .filter(|&port| if port.port == 0 { !monitor.has_any_link(port.guid) } else { subnet.peer(port).is_none() })
+        .chain(dead)
+        .collect();
+    (!ports.is_empty()).then(|| {
+        Caveat::unseen(format!("No known link: {}", some_of(ports.iter().map(|&port| monitor.names().end(port)))))
+    })
+}
+
+fn read_traffic(typed: &str) -> Result<u64, String> {
+    // A bare number, meant as gigabytes, would let any link pass.
+    let size = typed.parse::<ByteSize>().ok().filter(|_| typed.ends_with(char::is_alphabetic));
+    size.map(|size| size.as_u64()).ok_or_else(|| format!("{typed:?} is not an amount with its unit, as in 500GB"))
+}
+
 pub fn certify(shared: &Shared, parameters: &Parameters) -> Result<Certification, Failure> {
-    let (selectors, since) = (parameters.all("select"), parameters.one("since", time::parse_local)?);
+    let (since, now) = (parameters.time("since")?, shared.clock.now());
+    let min_traffic = parameters.one("min_traffic", read_traffic)?;
     let needed = parameters
         .one("observe", |typed| duration_in(typed, Duration::from_secs(1)..=Duration::from_secs(86_400 * 365)))?;
-    let until = shared.clock.now().time();
+    let until = now.time();
     let since =
         since.filter(|&since| since < until).ok_or_else(|| bad_request("`since` must be a time in the past"))?;
     let monitor = shared.monitor();
-    let (selection, subnet) = (monitor.select(&selectors)?, monitor.subnet());
+    let (selection, subnet) = (parameters.selection(&monitor)?, monitor.subnet());
+    parameters.caveats.add(
+        [without_links(&monitor, &selection), monitor.unread_unlinked_ports(&selection), caveats::of_damage(&monitor)]
+            .into_iter()
+            .flatten(),
+    );
+    let window = parameters.window()?.unwrap_or(Window::ALL);
+    // Counters go on counting through a gap, and `observe` says how long is enough.
+    parameters
+        .caveats
+        .add(caveats::of_window(shared, &monitor, window).into_iter().map(|caveat| Caveat::note(caveat.text)));
     let mut cables = links::selected(&monitor, &selection);
     cables.retain(|&id| !subnet.links()[&id].retired && !subnet.is_internal(id));
-    let subjects = Subjects::new(&monitor, cables.clone(), Window::new(Some(since), None));
-    let (mut usage, downs) = (subjects.usage(&shared.archive, false)?, downs_since(shared, since)?);
+    let subjects = Subjects::new(&monitor, cables.clone(), window);
+    let (mut usage, downs) = (subjects.usage(&shared.archive, false)?, downs_since(shared, &monitor, since, until)?);
 
     let problems = monitor.problems().ranked().into_iter();
     let opened = problems.filter(|problem| {
@@ -215,6 +319,8 @@ pub fn certify(shared: &Shared, parameters: &Parameters) -> Result<Certification
         monitor: &monitor,
         since,
         downs,
+        min_traffic,
+        now,
         span: until.duration_since(since).unsigned_abs(),
         needed: needed.unwrap_or(monitor.policy().rules.bit_error_window),
         opened: opened
@@ -232,5 +338,6 @@ pub fn certify(shared: &Shared, parameters: &Parameters) -> Result<Certification
         needed_seconds: judge.needed.as_secs_f64(),
         links,
         firmware: odd_firmware(&monitor, &selection),
+        unseen: parameters.caveats.unseen(),
     })
 }

@@ -5,16 +5,22 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
-use ibscope_common::text::printable;
+use ibscope_common::text::{FileKind, printable};
+use ibscope_core::model::Caveat;
 use reqwest::{Certificate, Method, Url};
 use serde::de::DeserializeOwned;
 
+use super::caveats::Caveats;
 use super::status::Status;
 use super::{ErrorBody, PREFIX, SIMULATED_HEADER};
 use crate::net::{outbound, secret};
 
 const MAX_ADDRESS_BYTES: usize = 65_000;
 const CONNECT_WITHIN: Duration = Duration::from_secs(10);
+/// An answer may take minutes, so the aggregator is asked this often whether it is still there.
+const ASK_IF_ALIVE_AFTER: Duration = Duration::from_secs(3);
+/// Above the time that `/healthz` allows itself.
+const ALIVE_WITHIN: Duration = Duration::from_secs(15);
 
 pub type Query = Vec<(&'static str, String)>;
 
@@ -40,6 +46,7 @@ pub struct Client {
     token: Option<String>,
     runtime: tokio::runtime::Runtime,
     simulated: Cell<bool>,
+    caveats: Caveats,
 }
 
 impl Client {
@@ -52,8 +59,8 @@ impl Client {
     pub fn at(url: &Url, remote: &Remote) -> anyhow::Result<Self> {
         let mut builder = outbound::client_for(url).connect_timeout(CONNECT_WITHIN);
         if let Some(path) = &remote.tls_ca_file {
-            let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-            let trusted = Certificate::from_pem_bundle(&bytes).unwrap_or_default();
+            let trusted = FileKind::Certificates
+                .parse(path, |text| Ok(Certificate::from_pem_bundle(text.as_bytes()).unwrap_or_default()))?;
             ensure!(!trusted.is_empty(), "{} holds no certificate in PEM form", path.display());
             builder = builder.tls_certs_only(trusted);
         }
@@ -67,12 +74,25 @@ impl Client {
         // Between requests nothing runs, so nothing would see a kept connection close.
         let http = outbound::build(builder.pool_max_idle_per_host(0))?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        Ok(Self { http, base, socket: None, token: None, runtime, simulated: false.into() })
+        Ok(Self {
+            http,
+            base,
+            socket: None,
+            token: None,
+            runtime,
+            simulated: false.into(),
+            caveats: Caveats::default(),
+        })
     }
 
     /// Whether the last answer came from a demo.
     pub fn is_simulated(&self) -> bool {
         self.simulated.get()
+    }
+
+    /// Those of the answers since they were last taken.
+    pub fn take_caveats(&self) -> Vec<Caveat> {
+        self.caveats.take()
     }
 
     pub fn get<T: DeserializeOwned>(&self, route: &str, query: &Query) -> anyhow::Result<T> {
@@ -128,26 +148,55 @@ impl Client {
             .token
             .iter()
             .fold(self.http.request(method, url).body(body), |request, token| request.bearer_auth(token));
-        let mut answer = request.send().await.map_err(|error| self.explain(error))?;
+        let mut answer = self.while_alive(request.send()).await?;
+        self.caveats.read_from(answer.headers());
         self.simulated.set(answer.headers().contains_key(SIMULATED_HEADER));
         if !answer.status().is_success() {
-            let (status, body) = (answer.status(), answer.bytes().await.map_err(|error| self.explain(error))?);
-            bail!(
-                serde_json::from_slice(&body)
-                    .map_or_else(|_| status.to_string(), |body: ErrorBody| printable(body.error))
-            );
+            let (status, body) = (answer.status(), self.while_alive(answer.bytes()).await?);
+            let cause = serde_json::from_slice(&body)
+                .map_or_else(|_| status.to_string(), |body: ErrorBody| printable(body.error));
+            bail!([vec![cause], self.caveats.unseen()].concat().join(". "));
         }
-        while let Some(chunk) = answer.chunk().await.map_err(|error| self.explain(error))? {
+        while let Some(chunk) = self.while_alive(answer.chunk()).await? {
             out.write_all(&chunk)?;
         }
         Ok(out.flush()?)
     }
 
+    async fn while_alive<T>(&self, step: impl Future<Output = reqwest::Result<T>>) -> anyhow::Result<T> {
+        tokio::select! { biased;
+        done = step => done.map_err(|error| self.explain(error)),
+        () = self.until_silent() => bail!("the aggregator on {} has answered nothing for {} s: it is stopped, or hangs. It may still do what it was asked. Look at it with: systemctl status ibscope", self.place(), (ASK_IF_ALIVE_AFTER + ALIVE_WITHIN).as_secs()),
+        }
+    }
+
+    /// Any answer is a sign of life, a refusal too.
+    async fn until_silent(&self) {
+        let mut url = self.base.clone();
+        url.set_path(&format!("{}/healthz", self.base.path().trim_end_matches('/')));
+        loop {
+            tokio::time::sleep(ASK_IF_ALIVE_AFTER).await;
+            let request =
+                self.token.iter().fold(self.http.get(url.clone()), |request, token| request.bearer_auth(token));
+            if tokio::time::timeout(ALIVE_WITHIN, async {
+                if request.send().await.is_err() {
+                    std::future::pending().await
+                }
+            })
+            .await
+            .is_err()
+            {
+                return;
+            }
+        }
+    }
+
+    fn place(&self) -> String {
+        self.socket.as_ref().map_or_else(|| self.base.origin().ascii_serialization(), |path| path.display().to_string())
+    }
+
     fn explain(&self, error: reqwest::Error) -> anyhow::Error {
-        let place = self
-            .socket
-            .as_ref()
-            .map_or_else(|| self.base.origin().ascii_serialization(), |path| path.display().to_string());
+        let place = self.place();
         let (is_connected, error) = (!error.is_connect(), anyhow::Error::new(error.without_url()));
         let kind = error.chain().find_map(|cause| cause.downcast_ref::<io::Error>()).map(io::Error::kind);
         match kind.filter(|_| self.socket.is_some()) {
@@ -157,6 +206,9 @@ impl Client {
             Some(ErrorKind::NotFound | ErrorKind::ConnectionRefused) => anyhow!(
                 "no aggregator is running on {place}. Start `ibscope serve` or `ibscope demo`, or name its socket with --socket; \
                  `ibscope scan` needs none"
+            ),
+            Some(ErrorKind::WouldBlock) => anyhow!(
+                "the aggregator on {place} takes no connections: it is stopped, or hangs. Look at it with: systemctl status ibscope"
             ),
             Some(ErrorKind::PermissionDenied) => {
                 anyhow!("no permission to use {place}: run as its owner, or join its group")

@@ -73,9 +73,10 @@ pub struct AgentView {
 
 pub fn counters(shared: &Shared, parameters: &Parameters) -> Result<Vec<PortView>, Failure> {
     let monitor = shared.monitor();
-    let mut ports = of(&monitor, &monitor.select(&parameters.all("select"))?, shared.clock.now());
+    let mut ports = of(&monitor, &parameters.selection(&monitor)?, shared.clock.now());
+    let window = parameters.observed_window(shared, &monitor)?;
     drop(monitor);
-    if let Some(window) = parameters.window()? {
+    if let Some(window) = window {
         add_increases(&mut ports, &shared.archive, window)?;
     }
     Ok(ports)

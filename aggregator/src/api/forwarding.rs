@@ -35,9 +35,8 @@ pub struct MulticastRoute {
 }
 
 pub fn forwarding(shared: &Shared, parameters: &Parameters) -> Result<Vec<Forwarding>, Failure> {
-    let selectors = parameters.selectors("select")?;
     let monitor = shared.monitor();
-    let selection = monitor.select(&selectors)?;
+    let selection = parameters.selection(&monitor)?;
     let switches: BTreeSet<Guid> =
         selection.named().map(|(guid, _)| guid).filter(|&guid| monitor.subnet().is_switch(guid)).collect();
     if !(1..=MAX_SWITCH_TABLES).contains(&switches.len()) {

@@ -21,7 +21,7 @@ pub(super) fn faults(monitor: &Monitor, now: Now) -> Vec<String> {
     let idle =
         monitor.counters().sweeps().last.as_ref().map(|last| now.uptime.saturating_sub(last.started + last.duration));
     let faults = [
-        monitor.discovery().status().fabric_error.as_ref().map(|error| format!("cannot reach the fabric: {error}")),
+        monitor.blindness().map(|error| format!("cannot reach the fabric: {error}")),
         monitor
             .diagnosis()
             .store_errors()

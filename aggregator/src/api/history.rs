@@ -137,7 +137,7 @@ pub fn history(shared: &Shared, parameters: &Parameters) -> Result<History, Fail
     let grid = Grid::new(asked, step.map(|step| step.as_millis() as i64), shortest);
 
     let monitor = shared.monitor();
-    let selection = monitor.select(&parameters.all("select"))?;
+    let selection = parameters.selection(&monitor)?;
     let mut selected = super::links::selected(&monitor, &selection);
     selected.retain(|&id| !monitor.subnet().is_internal(id) || id.iter().all(|&end| selection.contains(end)));
     let subjects = Subjects::new(&monitor, selected, grid.window);
@@ -149,7 +149,13 @@ pub fn history(shared: &Shared, parameters: &Parameters) -> Result<History, Fail
     }
     let describe = |&id: &LinkId| {
         let (ends, link) = (super::links::shown_ends(&monitor, id, &selection), &monitor.subnet().links()[&id]);
-        (id, ends.map(|end| monitor.names().end(end)), link.rate, link.retired, Viewpoint::of(&monitor, ends))
+        (
+            id,
+            ends.map(|end| monitor.names().end(end)),
+            subjects.rate_at(id, asked.until).or(link.rate),
+            link.retired,
+            Viewpoint::of(&monitor, ends),
+        )
     };
     let described: Vec<_> = subjects.links.iter().map(describe).collect();
     let (unsaved, longest) = (monitor.event_log().unsaved().cloned().collect(), monitor.freshness().as_millis() as u64);

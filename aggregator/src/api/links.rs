@@ -2,12 +2,16 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::collections::HashMap;
+use std::collections::HashSet;
 
 use ibscope_common::counter::{Counter, CounterSet, Values};
 use ibscope_common::{PortId, Rate, Speed, Width};
 use ibscope_core::diagnose::PHYSICAL;
+use ibscope_core::model::Event;
 use ibscope_core::model::{End, LinkId, Now, link_id};
 use ibscope_core::monitor::Monitor;
+use ibscope_core::topology::RatePeriods;
 use ibscope_core::topology::{Link, Selection};
 use ibscope_store::{StoreError, Window};
 use jiff::Timestamp;
@@ -15,6 +19,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::parameters::{Failure, Parameters};
+use super::past;
 use super::usage::{Rated, Subjects, Viewpoint, rounded_share};
 use crate::daemon::Shared;
 
@@ -95,13 +100,17 @@ pub(super) fn badness(errors: impl Iterator<Item = (Counter, u64)>) -> Reverse<[
 
 /// As they are now, or over a window. With `worst`, only so many of those with errors.
 pub fn links(shared: &Shared, parameters: &Parameters) -> Result<Vec<LinkView>, Failure> {
-    let (window, worst) = (parameters.window()?, parameters.one("worst", str::parse::<usize>)?);
-    let monitor = shared.monitor();
-    let selection = monitor.select(&parameters.all("select"))?;
+    let (monitor, worst) = (shared.monitor(), parameters.one("worst", str::parse::<usize>)?);
+    let window = parameters.observed_window(shared, &monitor)?;
+    let selection = parameters.selection(&monitor)?;
     let mut views = match window {
         Some(window) => over(shared, &monitor, &selection, window, worst)?,
         None => of(&monitor, &selection, shared.clock.now()),
     };
+    if let Some(until) = parameters.past_end() {
+        rewind_links(shared, &monitor, &mut views, parameters.time("since")?, until)?;
+        parameters.caveats.add(past::uncertain_states(&monitor, &selection, until));
+    }
     if let Some(count) = worst {
         views.retain(LinkView::has_errors);
         views.sort_by_cached_key(|view| {
@@ -186,4 +195,44 @@ pub(super) fn view(monitor: &Monitor, ends: [PortId; 2], link: &Link, now: Now) 
         lower_bounds: [0, 1].map(|index| bounded(index).unwrap_or_default().iter().collect()),
         errors: errors.map(|errors| Some(errors?.iter().collect())),
     }
+}
+
+/// Gives each view the state and the rate that its link had at `until`.
+fn rewind_links(
+    shared: &Shared,
+    monitor: &Monitor,
+    views: &mut Vec<LinkView>,
+    since: Option<Timestamp>,
+    until: Timestamp,
+) -> Result<(), Failure> {
+    let Some(began) = monitor.discovery().status().began.filter(|&began| began <= until) else {
+        views.clear();
+        return Ok(());
+    };
+    let start = since.unwrap_or(began).max(began);
+    let changes = past::link_changes(shared, monitor, start)?;
+    let (earlier, later): (Vec<Event>, Vec<Event>) = changes.into_iter().partition(|event| event.time <= until);
+    let changed: HashMap<LinkId, Timestamp> =
+        earlier.iter().filter_map(|event| Some((event.link()?, event.time))).collect();
+    let subnet = monitor.subnet();
+    let up: HashSet<LinkId> = subnet.links_up_at(until, &later).into_iter().map(|(id, _)| id).collect();
+    let reached: HashSet<LinkId> =
+        subnet.topology_at(until, &later).links().map(|[one, other]| link_id(one, other)).collect();
+    let id_of = |view: &LinkView| link_id(view.ends[0].id(), view.ends[1].id());
+    let periods = RatePeriods::of(subnet, &views.iter().map(id_of).collect::<Vec<_>>());
+    for view in views {
+        let id = id_of(view);
+        let period = periods.at(id, until.as_millisecond());
+        view.state = if reached.contains(&id) { LinkState::Up } else { LinkState::Down };
+        view.unreachable = up.contains(&id) && !reached.contains(&id);
+        view.retired &= period.is_none();
+        if let Some(period) = period {
+            view.width = period.rate.map(|rate| rate.width);
+            view.speed = period.rate.map(|rate| rate.speed);
+        }
+        if view.since > until {
+            view.since = changed.get(&id).copied().unwrap_or(start);
+        }
+    }
+    Ok(())
 }

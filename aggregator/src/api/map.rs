@@ -72,7 +72,7 @@ impl Condition {
 /// With `select`, only those switches, or those of the selected hosts, and the switches next to them.
 pub fn map(shared: &Shared, parameters: &Parameters) -> Result<FabricMap, Failure> {
     let (monitor, now) = (shared.monitor(), shared.clock.now());
-    let (subnet, selection) = (monitor.subnet(), monitor.select(&parameters.all("select"))?);
+    let (subnet, selection) = (monitor.subnet(), parameters.selection(&monitor)?);
     let switch_tiers = subnet.switch_tiers();
     let behind =
         selection.named().filter(|&(guid, _)| !subnet.is_switch(guid)).flat_map(|(guid, _)| subnet.cabled_ports(guid));

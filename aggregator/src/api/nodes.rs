@@ -33,7 +33,7 @@ pub struct NodeSummary {
 
 pub fn nodes(shared: &Shared, parameters: &Parameters) -> Result<Nodes, Failure> {
     let (limit, monitor) = (parameters.limit(USUAL_NODES, MAX_NODES)?, shared.monitor());
-    let (subnet, selection) = (monitor.subnet(), monitor.select(&parameters.all("select"))?);
+    let (subnet, selection) = (monitor.subnet(), parameters.selection(&monitor)?);
     let guids = subnet.nodes().keys().copied().filter(|&guid| selection.contains(PortId::new(guid, 0)));
     let mut selected: Vec<(Cow<str>, Guid)> = guids.map(|guid| (monitor.names().shown(guid), guid)).collect();
     let by_name =

@@ -7,7 +7,7 @@ use super::shape::Shape;
 use super::{ErrorBody, PREFIX};
 
 /// Each parameter's name, type and meaning. A name means the same on every route.
-const PARAMETERS: [(&str, &str, &str); 24] = [
+const PARAMETERS: [(&str, &str, &str); 25] = [
     ("select", "array", "A name, glob, host list, GUID, lid:N or IPoIB address, with /PORT for one port"),
     ("since", "string", "2h, 02:47, a date or RFC 3339"),
     ("until", "string", "A time, as for `since`"),
@@ -24,6 +24,7 @@ const PARAMETERS: [(&str, &str, &str); 24] = [
     ("from", "string", "A selector of one host, switch or port"),
     ("to", "string", "A selector of one host, switch or port"),
     ("observe", "string", "How long a link must have been read to pass"),
+    ("min_traffic", "string", "How much each direction must have carried to pass, as in 1TB"),
     ("id", "integer", "The silence's number"),
     ("action", "string", "disable, enable, reset or speed"),
     ("speed", "string", "The fastest speed to enable, or auto"),

@@ -9,10 +9,11 @@ use ibscope_core::alerts::Silence;
 use ibscope_core::monitor::{Forgotten, Reply, Request};
 use serde_json::{Value, json};
 
-use super::{Answer, Budget, Failure, Parameters, bad_request};
+use super::{Answer, Budget, Failure, Parameters, bad_request, caveats};
 use crate::daemon::{Shared, notify};
 
 pub fn forget(shared: &Shared, parameters: &Parameters) -> Result<Forgotten, Failure> {
+    parameters.selection(&shared.monitor())?;
     match shared.request(Request::Forget(parameters.selectors("select")?))?? {
         Reply::Forgotten(forgotten) => Ok(forgotten),
         other => Err(other.into()),
@@ -32,7 +33,9 @@ pub fn add_silence(shared: &Shared, parameters: &Parameters) -> Result<Silence, 
     {
         return Err(bad_request(format!("unknown field {name:?}; a silence has select, kinds, reason and until")));
     }
-    change_silences(shared, Request::AddSilence(serde_json::from_value(asked).map_err(bad_request)?))
+    let silence: Silence = serde_json::from_value(asked).map_err(bad_request)?;
+    parameters.caveats.add(caveats::of_unmatched(shared.monitor().select_with_unmatched(&silence.select)?.1));
+    change_silences(shared, Request::AddSilence(silence))
 }
 
 pub fn end_silence(shared: &Shared, parameters: &Parameters) -> Result<Silence, Failure> {

@@ -8,15 +8,18 @@ use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use ibscope_common::settings::number_in;
 use ibscope_core::alerts::SilenceError;
-use ibscope_core::model::time;
-use ibscope_core::monitor::{Refusal, Reply};
-use ibscope_core::topology::SelectorError;
-use ibscope_store::{StoreError, Window};
+use ibscope_core::model::{Caveat, time};
+use ibscope_core::monitor::{Monitor, Refusal, Reply};
+use ibscope_core::topology::{Selection, SelectorError};
+use ibscope_store::{DAY_MILLISECONDS, StoreError, Window};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 
 use super::ErrorBody;
 use super::caller::Caller;
+use super::caveats::{self, Caveats};
 use super::released_client::KnownKinds;
-use crate::daemon::Stopping;
+use crate::daemon::{Shared, Stopping};
 
 pub type Answer = Result<Response, Failure>;
 
@@ -78,12 +81,15 @@ pub struct Parameters {
     pub caller: Caller,
     pub known_kinds: KnownKinds,
     pub body: Bytes,
+    /// On the aggregator's clock, for times such as "2h".
+    pub now: Option<Timestamp>,
+    pub caveats: Caveats,
 }
 
 impl Parameters {
-    pub fn of(uri: &Uri) -> Result<Self, Failure> {
+    pub fn of(uri: &Uri, now: Timestamp) -> Result<Self, Failure> {
         let pairs = serde_urlencoded::from_str(uri.query().unwrap_or_default()).map_err(bad_request)?;
-        Ok(Self { pairs, ..Self::default() })
+        Ok(Self { pairs, now: Some(now), ..Self::default() })
     }
 
     /// With `value` in place of any that `name` had.
@@ -124,13 +130,55 @@ impl Parameters {
         Some(self.all(name)).filter(|all| !all.is_empty()).ok_or_else(|| bad_request(format!("`{name}` is missing")))
     }
 
-    /// `None` if neither `since` nor `until` is given.
+    /// What `select` matches. What of it matches nothing becomes a caveat.
+    pub fn selection(&self, monitor: &Monitor) -> Result<Selection, Failure> {
+        let (selection, unmatched) = monitor.select_with_unmatched(&self.all("select"))?;
+        self.caveats.add(caveats::of_unmatched(unmatched));
+        Ok(selection)
+    }
+
+    /// Says how old the answer is, if it is not current. That bars no verdict on the past.
+    pub fn note_staleness(&self, shared: &Shared) {
+        let stale = shared.monitor().staleness(shared.clock.now());
+        let is_of_the_past = self.past_end().is_some() || !self.all("at").is_empty();
+        self.caveats.add(stale.map(|stale| Caveat { bars_all_clear: !is_of_the_past, ..stale }));
+    }
+
+    fn now(&self) -> Timestamp {
+        self.now.unwrap_or_else(Timestamp::now)
+    }
+
+    pub fn time(&self, name: &str) -> Result<Option<Timestamp>, Failure> {
+        self.one(name, |typed| time::parse(typed, &self.now().to_zoned_datetime(TimeZone::system())))
+    }
+
+    /// `until`, if it has passed.
+    pub fn past_end(&self) -> Option<Timestamp> {
+        self.time("until").ok()?.filter(|&until| until < self.now())
+    }
+
+    /// The same as `window`, with a caveat for each part of it that was not observed.
+    pub fn observed_window(&self, shared: &Shared, monitor: &Monitor) -> Result<Option<Window>, Failure> {
+        let window = self.window()?;
+        if let Some(window) = window {
+            self.caveats
+                .add(caveats::of_window(shared, monitor, window).into_iter().chain(caveats::of_damage(monitor)));
+        }
+        Ok(window)
+    }
+
+    /// `None` if neither `since` nor `until` is given. With no `until` it ends a few whole days from now: what
+    /// a wrong clock has dated later than that belongs to no such window.
     pub fn window(&self) -> Result<Option<Window>, Failure> {
-        let (since, until) = (self.one("since", time::parse_local)?, self.one("until", time::parse_local)?);
+        let (since, until) = (self.time("since")?, self.time("until")?);
+        let horizon = Timestamp::from_millisecond(
+            (self.now().as_millisecond().div_euclid(DAY_MILLISECONDS) + 3) * DAY_MILLISECONDS,
+        )
+        .ok();
         if let Some((since, until)) = since.zip(until).filter(|(since, until)| since >= until) {
             let cause = format!("since ({}) is not before until ({})", time::show(since), time::show(until));
             return Err(Failure(StatusCode::BAD_REQUEST, cause));
         }
-        Ok(since.or(until).map(|_| Window::new(since, until)))
+        Ok(since.or(until).map(|_| Window::new(since, until.or(horizon))))
     }
 }

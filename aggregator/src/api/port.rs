@@ -7,6 +7,7 @@ use ibscope_common::mad::port_change::PortChange;
 use ibscope_common::{PortId, Speed};
 use ibscope_core::model::{ChangeOutcome, counted, read_reason};
 use ibscope_core::monitor::{Impact, Monitor, PortRequest, PortsChanged, Refusal, Reply, Request, Requester};
+use ibscope_core::topology::Selection;
 
 use super::affected::Hosts;
 use super::intervention::{Intervention, PortOutcome};
@@ -20,7 +21,7 @@ pub fn port(shared: &Shared, parameters: &Parameters) -> Result<Intervention, Fa
     let dry_run = parameters.flag("dry_run")?;
     let monitor = shared.monitor();
     let request = PortRequest {
-        ports: switch_ports(&monitor, &parameters.selectors("select")?)?,
+        ports: switch_ports(&monitor, &parameters.selection(&monitor)?)?,
         change,
         requester: Requester::Operator { user: parameters.user(), force: parameters.flag("force")? },
         reason: parameters.one("reason", read_reason)?,
@@ -68,9 +69,9 @@ fn read_change(action: &str, speed: Option<&String>) -> Result<PortChange, Failu
 }
 
 /// An adapter stands for the switch port that it hangs on. A whole switch is too easily typed.
-fn switch_ports(monitor: &Monitor, selectors: &[String]) -> Result<Vec<PortId>, Failure> {
+fn switch_ports(monitor: &Monitor, selection: &Selection) -> Result<Vec<PortId>, Failure> {
     let (subnet, mut ports) = (monitor.subnet(), BTreeSet::new());
-    for (guid, number) in monitor.select(selectors)?.named() {
+    for (guid, number) in selection.named() {
         let name = monitor.names().end(PortId::new(guid, 0));
         match (subnet.is_switch(guid), number) {
             (true, Some(number @ 1..)) => drop(ports.insert(PortId::new(guid, number))),

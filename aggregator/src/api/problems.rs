@@ -3,14 +3,14 @@ use std::collections::BTreeSet;
 use clap::ValueEnum;
 use ibscope_common::PortId;
 use ibscope_core::model::{Event, EventKind, Problem, ProblemKind};
+use ibscope_core::monitor::Monitor;
 use ibscope_core::topology::Selection;
 use ibscope_fabric::query::OnDemandQuery;
 use ibscope_fabric::routing::Map;
-use ibscope_store::{EventQuery, Window};
+use ibscope_store::Window;
 
 use super::affected::Hosts;
-use super::events::MAX_EVENTS;
-use super::{Failure, Parameters, bad_request};
+use super::{Failure, Parameters, bad_request, events, past_problems};
 use crate::daemon::Shared;
 
 /// Each costs a read of the tables upstream of it.
@@ -18,13 +18,25 @@ const MAX_TRUNK_ENDS: usize = 200;
 
 /// The open ones, worst first, and then those that were open in the window and are resolved, latest first.
 pub fn problems(shared: &Shared, parameters: &Parameters) -> Result<Vec<Problem>, Failure> {
-    let selection = shared.monitor().select(&parameters.all("select"))?;
-    if parameters.flag("routes")? {
-        parameters.selectors("select")?;
-        on_routes(shared, &selection, find(shared, parameters, &Selection::default())?)
-    } else {
-        find(shared, parameters, &selection)
+    let monitor = shared.monitor();
+    let selection = parameters.selection(&monitor)?;
+    match parameters.past_end() {
+        Some(until) => parameters.caveats.add(past_problems::unread_ports(
+            shared,
+            &monitor,
+            &selection,
+            parameters.time("since")?,
+            until,
+        )?),
+        None => parameters.caveats.add(monitor.unseen(&selection, shared.clock.now())),
     }
+    if !parameters.flag("routes")? {
+        return find(shared, &monitor, parameters, &selection);
+    }
+    parameters.selectors("select")?;
+    let everywhere = find(shared, &monitor, parameters, &Selection::default())?;
+    drop(monitor);
+    on_routes(shared, &selection, everywhere)
 }
 
 /// Those of the selected hosts, and of the links between switches by which they now reach each other.
@@ -62,9 +74,16 @@ fn on_routes(shared: &Shared, selection: &Selection, mut problems: Vec<Problem>)
     Ok(problems)
 }
 
-fn find(shared: &Shared, parameters: &Parameters, selection: &Selection) -> Result<Vec<Problem>, Failure> {
-    let (window, kinds) = (parameters.window()?, parameters.each("kind", |typed| ProblemKind::from_str(typed, true))?);
-    let monitor = shared.monitor();
+fn find(
+    shared: &Shared,
+    monitor: &Monitor,
+    parameters: &Parameters,
+    selection: &Selection,
+) -> Result<Vec<Problem>, Failure> {
+    let (window, kinds) = (
+        parameters.observed_window(shared, monitor)?,
+        parameters.each("kind", |typed| ProblemKind::from_str(typed, true))?,
+    );
     let is_wanted = |problem: &Problem| {
         window.is_none_or(|window| problem.since.as_millisecond() <= window.until)
             && (kinds.is_empty() || kinds.contains(&parameters.known_kinds.shown_kind(problem)))
@@ -72,17 +91,14 @@ fn find(shared: &Shared, parameters: &Parameters, selection: &Selection) -> Resu
     };
     let mut problems: Vec<Problem> =
         monitor.problems().ranked().into_iter().filter(|problem| is_wanted(problem)).cloned().collect();
-    if let Some(since) = window.map(Window::start) {
-        let (unsaved, last) = (monitor.event_log().unsaved().cloned().collect(), monitor.event_log().last_id());
-        drop(monitor);
-        let wanted = |event: &Event| {
-            event.kind == EventKind::ProblemResolved
-                && event.id <= last
-                && event.problem.as_deref().is_some_and(is_wanted)
-        };
-        let query = EventQuery { after: 0, since, limit: MAX_EVENTS as usize, oldest: false, wanted: &wanted };
-        let resolved = shared.archive.events(&query, unsaved)?;
+    if let Some(window) = window {
+        let wanted =
+            |event: &Event| event.kind == EventKind::ProblemResolved && event.problem.as_deref().is_some_and(is_wanted);
+        let resolved = events::in_window(shared, monitor, Window::new(window.start(), None), wanted)?;
         problems.extend(resolved.into_iter().rev().filter_map(|event| Some(*event.problem?)));
+    }
+    if let Some(until) = parameters.past_end() {
+        past_problems::rewind_problems(shared, monitor, &mut problems, until)?;
     }
     Ok(problems.into_iter().map(|problem| parameters.known_kinds.show_problem(problem)).collect())
 }

@@ -11,7 +11,7 @@ use super::parameters::{Failure, Parameters, bad_request};
 use crate::daemon::Shared;
 
 pub fn reset(shared: &Shared, parameters: &Parameters) -> Result<Intervention, Failure> {
-    let (selectors, dry_run) = (parameters.selectors("select")?, parameters.flag("dry_run")?);
+    let dry_run = parameters.flag("dry_run")?;
     let (monitor, now) = (shared.monitor(), shared.clock.now());
     if !monitor.policy().clears {
         return Err(Failure(
@@ -19,7 +19,7 @@ pub fn reset(shared: &Shared, parameters: &Parameters) -> Result<Intervention, F
             "the aggregator has clear = \"never\", and writes no counter".to_owned(),
         ));
     }
-    let selection = monitor.select(&selectors)?;
+    let selection = parameters.selection(&monitor)?;
     let selected = monitor.ledger().all_totals().map(|(port, _)| port).filter(|&port| selection.contains(port));
     let (lost, ports): (Vec<PortId>, Vec<PortId>) =
         selected.partition(|&port| monitor.resettable(port, now).is_empty());

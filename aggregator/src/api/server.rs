@@ -3,25 +3,23 @@
 use std::sync::Arc;
 
 use axum::body::Bytes;
-use axum::extract::{ConnectInfo, RawPathParams, State};
+use axum::extract::{RawPathParams, State};
 use axum::http::{Extensions, HeaderMap, HeaderValue, StatusCode, Uri};
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodFilter, get, on};
 use axum::{Json, Router, middleware};
 use tokio::net::UnixListener;
 
-use super::caller::Caller;
 use super::catalogue::Operation;
 use super::released_client::KnownKinds;
-use super::{Budget, Failure, PREFIX, Parameters, SIMULATED_HEADER, bad_request, catalogue, health, openapi};
+use super::{
+    Budget, Failure, PREFIX, Parameters, SIMULATED_HEADER, bad_request, catalogue, connections, health, openapi,
+};
 use crate::daemon::Shared;
 
 /// `more` has the routes that are served beside the API's own.
 pub async fn serve(listener: UnixListener, shared: Arc<Shared>, more: Router<Arc<Shared>>) {
-    let service = router(shared, &Budget::unlimited(), more, true).into_make_service_with_connect_info::<Caller>();
-    if let Err(error) = axum::serve(listener, service).await {
-        tracing::error!("the API has stopped: {error}");
-    }
+    connections::accept(listener, router(shared, &Budget::unlimited(), more, true)).await;
 }
 
 /// For TCP, where nobody is known well enough to change anything.
@@ -33,7 +31,7 @@ fn router(shared: Arc<Shared>, budget: &Budget, mut router: Router<Arc<Shared>>,
     for operation in catalogue::all() {
         let Ok(method) = MethodFilter::try_from(operation.method.clone()) else { continue };
         let (path, operation, budget) = (format!("{PREFIX}{}", operation.path), Arc::new(operation), budget.clone());
-        let handle = async move |State(shared),
+        let handle = async move |State(shared): State<Arc<Shared>>,
                                  uri: Uri,
                                  path: RawPathParams,
                                  extensions: Extensions,
@@ -43,12 +41,19 @@ fn router(shared: Arc<Shared>, budget: &Budget, mut router: Router<Arc<Shared>>,
                 let cause = "that works only on the aggregator's Unix socket: HTTP is read-only";
                 return Err(Failure(StatusCode::FORBIDDEN, cause.to_owned()));
             }
-            let caller = extensions.get().map(|&ConnectInfo(caller)| caller).unwrap_or_default();
-            let parameters =
-                Parameters { caller, known_kinds: KnownKinds::of(&headers), body, ..Parameters::of(&uri)? };
+            let caller = extensions.get().copied().unwrap_or_default();
+            let parameters = Parameters {
+                caller,
+                known_kinds: KnownKinds::of(&headers),
+                body,
+                ..Parameters::of(&uri, shared.clock.now().wall)?
+            };
             let parameters = path.iter().fold(parameters, |all, (name, value)| all.with(name, value));
             check(&operation, &parameters)?;
-            (operation.handler)(shared, parameters, budget).await
+            let caveats = parameters.caveats.clone();
+            let mut response = (operation.handler)(shared, parameters, budget).await.into_response();
+            caveats.write_to(response.headers_mut());
+            Ok(response)
         };
         router = router.route(&path, on(method, handle));
     }

@@ -142,9 +142,10 @@ fn nodes(monitor: &Monitor, named: impl Iterator<Item = (Guid, Option<u8>)>, now
 }
 
 pub fn show(shared: &Shared, parameters: &Parameters) -> Result<Shown, Failure> {
-    let (selectors, is_brief) = (parameters.selectors("select")?, parameters.flag("brief")?);
+    let is_brief = parameters.flag("brief")?;
     let monitor = shared.monitor();
-    let selection = monitor.select(&selectors)?;
+    let selection = parameters.selection(&monitor)?;
+    parameters.caveats.add(monitor.unseen(&selection, shared.clock.now()));
     let problems = monitor.problems().ranked().into_iter().filter(|problem| selection.concerns(problem.involved()));
     let mut shown = Shown {
         problems: problems.map(|problem| parameters.known_kinds.show_problem(problem.clone())).collect(),

@@ -3,11 +3,11 @@
 use std::fs::{self, DirBuilder, Permissions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt, PermissionsExt};
-use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use ibscope_common::{daemon, user_id};
+use socket2::{Domain, SockAddr, Socket, Type};
 use tokio::net::UnixListener;
 
 const SYSTEM_FOLDER: &str = "/run/ibscope";
@@ -51,8 +51,17 @@ pub fn find() -> PathBuf {
     [SYSTEM.into()].into_iter().chain(own).find(|path| is_alive(path)).unwrap_or_else(|| SYSTEM.into())
 }
 
+/// It does not wait: the queue of an aggregator that has been stopped fills up.
 pub fn is_alive(path: &Path) -> bool {
-    UnixStream::connect(path).map_or_else(|error| error.kind() == io::ErrorKind::PermissionDenied, |_| true)
+    let connect = || {
+        let socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
+        socket.set_nonblocking(true)?;
+        socket.connect(&SockAddr::unix(path)?)
+    };
+    connect().map_or_else(
+        |error| matches!(error.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::WouldBlock),
+        |()| true,
+    )
 }
 
 /// Removes the socket when it is dropped.

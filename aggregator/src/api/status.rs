@@ -14,7 +14,7 @@ use utoipa::ToSchema;
 
 use super::links::LinkState;
 use super::{Failure, Parameters, links};
-use crate::daemon::{Shared, WriterStatus};
+use crate::daemon::{HeartbeatStatus, Shared, WriterStatus};
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Status {
@@ -39,6 +39,12 @@ pub struct Status {
     pub faults: Vec<String>,
     /// The id of the newest event, or 0.
     pub last_event: u64,
+    /// `None` if none is set.
+    #[serde(default)]
+    pub heartbeat: Option<HeartbeatStatus>,
+    /// How far the system's clock has jumped ahead, while ibscope keeps its own time.
+    #[serde(default)]
+    pub clock_ahead_seconds: Option<u64>,
 }
 
 /// Nodes are counted while they can be reached.
@@ -69,6 +75,9 @@ pub struct FabricStatus {
     /// The ports of which it is not known yet whether a change was made.
     #[serde(default)]
     pub unconfirmed: Vec<End>,
+    /// When a sweep last saw the fabric. While `error` is set, every answer is of that time.
+    #[serde(default)]
+    pub last_seen: Option<Timestamp>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -234,6 +243,8 @@ pub fn in_memory(shared: &Shared) -> Status {
         http: shared.http.clone(),
         faults: super::health::faults(&monitor, now),
         last_event: monitor.event_log().last_id(),
+        heartbeat: health.heartbeat,
+        clock_ahead_seconds: shared.clock.doubted_step().map(|step| step.as_secs()),
     }
 }
 
@@ -263,7 +274,7 @@ pub fn fabric(monitor: &Monitor) -> FabricStatus {
                 lid: manager.lid,
                 port_guid: manager.port_guid,
                 priority: manager.priority,
-                end: subnet.lid_port_of(manager.lid).map(|lid_port| monitor.names().end(lid_port)),
+                end: subnet.port_with_guid(manager.port_guid).map(|lid_port| monitor.names().end(lid_port)),
             }
         });
     let ours = manager.as_ref().and_then(|manager| manager.end.as_ref()).map(End::id);
@@ -283,7 +294,8 @@ pub fn fabric(monitor: &Monitor) -> FabricStatus {
         first_discovered: monitor.discovery().status().began,
         unconfirmed: monitor.port_control().unconfirmed().map(|port| monitor.names().end(port)).collect(),
         disabled: monitor.port_control().disabled().keys().map(|&port| monitor.names().end(port)).collect(),
-        error: monitor.discovery().status().fabric_error.clone(),
+        error: monitor.blindness(),
+        last_seen: monitor.observed().last(),
         discovered: monitor.discovery().status().discovered,
         discovery_error: monitor.discovery().status().discovery_error.clone(),
         source: monitor.discovery().status().source,

@@ -50,7 +50,7 @@ impl TopLink {
 
 pub fn top(shared: &Shared, parameters: &Parameters) -> Result<Top, Failure> {
     let (limit, monitor, now) = (parameters.limit(USUAL_LINKS, MAX_LINKS)?, shared.monitor(), shared.clock.now());
-    let selection = monitor.select(&parameters.all("select"))?;
+    let selection = parameters.selection(&monitor)?;
     let recent = |end| monitor.diagnosis().evidence().errors_after(end, now.monotonic - RECENT);
     // The bits of a positive number sort as it does.
     let falling = |share: f64| std::cmp::Reverse(share.to_bits());

@@ -6,19 +6,17 @@ use axum::http::StatusCode;
 use ibscope_common::text::printable;
 use ibscope_common::topology::{Node, NodeKind, Port, PortState, Topology};
 use ibscope_common::{Guid, Lid, PortId, Rate, Speed, Width};
-use ibscope_core::model::{End, Event, EventKind, time};
+use ibscope_core::model::{Caveat, End, Event, time};
 use ibscope_core::monitor::Monitor;
 use ibscope_core::topology::Selection;
 use ibscope_core::topology::cabling::Cabling;
-use ibscope_store::EventQuery;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::parameters::{Failure, Parameters, bad_request};
+use super::past;
 use crate::daemon::Shared;
-
-const MAX_CHANGES: usize = 1_000_000;
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Snapshot {
@@ -129,30 +127,35 @@ impl Snapshot {
 }
 
 /// The links that have gone down or come up since `time`.
-fn changes_since(shared: &Shared, time: Timestamp) -> Result<Vec<Event>, Failure> {
-    let monitor = shared.monitor();
-    let (unsaved, began) = (monitor.event_log().unsaved().cloned().collect(), monitor.discovery().status().began);
-    drop(monitor);
+fn changes_since(shared: &Shared, monitor: &Monitor, time: Timestamp) -> Result<Vec<Event>, Failure> {
     let kept = shared.clock.now().wall.checked_sub(shared.keep_events).ok();
-    if let Some(earliest) = began.max(kept).filter(|&earliest| time < earliest) {
+    if let Some(earliest) = monitor.discovery().status().began.max(kept).filter(|&earliest| time < earliest) {
         return Err(bad_request(format!("the topology is known only from {} on", time::show(earliest))));
     }
-    let wanted = |event: &Event| event.time > time && matches!(event.kind, EventKind::LinkDown | EventKind::LinkUp);
-    let query = EventQuery { after: 0, since: Some(time), limit: MAX_CHANGES, oldest: true, wanted: &wanted };
-    let too_many = || bad_request(format!("links have changed more often since then than the limit of {MAX_CHANGES}"));
-    Some(shared.archive.events(&query, unsaved)?).filter(|changes| changes.len() < MAX_CHANGES).ok_or_else(too_many)
+    past::link_changes(shared, monitor, time)
 }
 
 pub fn topology(shared: &Shared, parameters: &Parameters) -> Result<Snapshot, Failure> {
-    let (selectors, at) = (parameters.all("select"), parameters.one("at", time::parse_local)?);
-    let changes = at.map(|time| changes_since(shared, time)).transpose()?;
-    let monitor = shared.monitor();
+    let (monitor, at) = (shared.monitor(), parameters.time("at")?);
+    let changes = at.map(|time| changes_since(shared, &monitor, time)).transpose()?;
+    if let Some(time) = at {
+        let gaps = monitor.gaps(Timestamp::UNIX_EPOCH, shared.clock.now().wall, None, shared.clock.now());
+        let gap = gaps.into_iter().find(|gap| gap.since < time && time < gap.until);
+        parameters.caveats.add(gap.map(|gap| {
+            Caveat::unseen(format!(
+                "The fabric was not observed at that time. This is how it was at {}",
+                time::show(gap.since)
+            ))
+        }));
+    }
     if monitor.discovery().status().discovered.is_none() {
         return Err(Failure(StatusCode::SERVICE_UNAVAILABLE, "the fabric has not been discovered yet".to_owned()));
     }
+    let failure = monitor.discovery().status().discovery_error.as_ref().filter(|_| at.is_none());
+    parameters.caveats.add(failure.map(|error| Caveat::unseen(format!("The last discovery failed: {error}"))));
     let topology = match at.zip(changes) {
         Some((time, changes)) => monitor.subnet().topology_at(time, &changes),
         None => monitor.subnet().topology_now(),
     };
-    Ok(Snapshot::of(&monitor, &topology, &monitor.select(&selectors)?, at.unwrap_or(shared.clock.now().time())))
+    Ok(Snapshot::of(&monitor, &topology, &parameters.selection(&monitor)?, at.unwrap_or(shared.clock.now().time())))
 }

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use ibscope_common::PortId;
 use ibscope_common::counter::{Counter, CounterSet, Values};
+use ibscope_common::{PortId, Rate};
 use ibscope_core::counters::{RATED, Sample};
 use ibscope_core::model::{LinkId, link_id};
 use ibscope_core::monitor::Monitor;
@@ -21,8 +21,9 @@ pub struct Rated {
     peak_share: f64,
 }
 
+/// A PMA that answers from a cache may put more into one interval than the link can carry in it.
 pub fn rounded_share(share: f64) -> Option<f64> {
-    share.is_finite().then(|| (share * 1e4).round() / 1e4)
+    share.is_finite().then(|| (share.min(1.0) * 1e4).round() / 1e4)
 }
 
 impl Rated {
@@ -150,6 +151,10 @@ impl Subjects {
             |end, id: &LinkId| periods.during(end, window.since, window.until).iter().any(|(_, link)| link == id);
         links.retain(|id| id.iter().all(|&end| was_at(end, id)));
         Self { links, periods, window }
+    }
+
+    pub fn rate_at(&self, link: LinkId, time: i64) -> Option<Rate> {
+        self.periods.at(link, time)?.rate
     }
 
     /// Passes each sample on with its link, its end, and the bytes a second that the link could carry.

@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use ibscope_common::text;
-use ibscope_common::text::FileError;
+use ibscope_common::text::{FileError, FileKind};
 use ibscope_core::diagnose::Thresholds;
 use ibscope_core::topology::NameMap;
 use ibscope_core::topology::cabling::Cabling;
@@ -15,14 +14,14 @@ const THRESHOLDS: &str = "/etc/infiniband-diags/error_thresholds";
 
 pub fn read_name_map(given: Option<&Path>) -> Result<NameMap, FileError> {
     let path = given.or_else(|| NAME_MAPS.iter().map(Path::new).find(|path| path.exists()));
-    path.map_or_else(|| Ok(NameMap::default()), |path| text::parse_file(path, NameMap::parse))
+    path.map_or_else(|| Ok(NameMap::default()), |path| FileKind::NodeList.parse(path, NameMap::parse))
 }
 
 pub fn read_thresholds(given: Option<&Path>) -> Result<Thresholds, FileError> {
     let path = given.or(Some(Path::new(THRESHOLDS)).filter(|path| path.exists()));
-    path.map_or_else(|| Ok(Thresholds::default()), |path| text::parse_file(path, Thresholds::parse))
+    path.map_or_else(|| Ok(Thresholds::default()), |path| FileKind::Settings.parse(path, Thresholds::parse))
 }
 
 pub fn read_cabling(path: &Path, map: &NameMap) -> Result<Cabling, FileError> {
-    text::parse_file(path, |source| Cabling::parse(source, map))
+    FileKind::Topology.parse(path, |source| Cabling::parse(source, map))
 }

@@ -2,6 +2,7 @@
 
 pub mod demo;
 mod files;
+mod local_port;
 pub mod scan;
 pub mod serve;
 pub mod settings;

@@ -13,6 +13,7 @@ use ibscope_fabric::poll::Progress;
 use indicatif::ProgressBar;
 use jiff::Timestamp;
 
+use super::local_port;
 use super::settings::Settings;
 
 /// For one slow device. No next sweep is waiting.
@@ -20,7 +21,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 pub fn scan(settings: &Settings) -> anyhow::Result<(Monitor, Now)> {
     let policy = settings.policy()?;
-    let poller = settings.poller(settings.open_port()?.transport, PATIENCE);
+    let poller = settings.poller(local_port::open(settings)?.transport, PATIENCE);
     let clock = Clock::resume(None, BootId(0), poller.client.now(), Timestamp::now());
     let now = || clock.at(poller.client.now(), Timestamp::now());
     let mut monitor =
@@ -42,11 +43,13 @@ pub fn scan(settings: &Settings) -> anyhow::Result<(Monitor, Now)> {
     while monitor.counters().sweeps().count == 0 && monitor.discovery().status().fabric_error.is_none() {
         perform(&mut monitor, |_| true);
     }
-    perform(&mut monitor, |job| matches!(job, Job::AskManagers(_) | Job::ReadFec(_)));
+    perform(&mut monitor, |job| {
+        matches!(job, Job::AskManagers(_) | Job::ReadFec(_) | Job::ReadUnlinked(_) | Job::Probe(_))
+    });
 
     drop(working);
     let _ = drawing.join();
-    if let Some(error) = &monitor.discovery().status().fabric_error {
+    if let Some(error) = monitor.blindness() {
         bail!("cannot reach the fabric: {error}");
     }
     Ok((monitor, now()))

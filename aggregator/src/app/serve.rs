@@ -6,14 +6,14 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use axum::Router;
 use ibscope_certs::Credentials;
-use ibscope_common::mad::Transport;
+use ibscope_common::mad::{OpenError, Transport};
 use ibscope_common::supervisor::Heartbeat;
 use ibscope_common::text::{FileError, printable};
 use ibscope_common::wire::Close;
-use ibscope_common::{daemon, supervisor, uptime};
+use ibscope_common::{PortId, daemon, supervisor, uptime};
 use ibscope_core::format::State;
-use ibscope_core::model::Clock;
-use ibscope_core::monitor::{Input, Monitor};
+use ibscope_core::model::{Clock, SteadyClock};
+use ibscope_core::monitor::{Input, Monitor, Policy};
 use ibscope_fabric::poll::LocalPort;
 use ibscope_fabric::query;
 use ibscope_fabric::query::OnDemandQuery;
@@ -24,10 +24,11 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
+use super::local_port;
 use super::settings::Settings;
 use crate::api::{Budget, socket};
 use crate::daemon::ingest::Gate;
-use crate::daemon::{Engine, Message, Shared, ingest, neighbours};
+use crate::daemon::{Engine, Message, Shared, heartbeat, ingest, neighbours};
 use crate::export::{metrics, remote_write};
 use crate::web::http;
 use crate::{api, web};
@@ -55,17 +56,26 @@ pub struct Aggregator {
 }
 
 impl Aggregator {
-    /// Blocks while the store opens. Call it inside the runtime.
-    pub fn open(settings: Settings, port: LocalPort) -> anyhow::Result<Self> {
+    /// Blocks while the store opens. Call it inside the runtime. `open_port` is given the port that the
+    /// fabric was last seen from.
+    pub fn open(
+        settings: Settings,
+        open_port: impl FnOnce(&Settings, Option<PortId>) -> Result<LocalPort, OpenError>,
+    ) -> anyhow::Result<Self> {
         let (policy, boot) = (settings.policy()?, daemon::boot_id()?);
         let credentials = settings.certs.as_deref().map(Credentials::load).transpose()?;
         let http = settings.http_options().map(http::Listener::bind).transpose()?;
         let (store, records) = Store::open(&settings.state_dir, settings.retention())?;
-        let state = State::decode(records)
+        let mut state = State::decode(records)
             .with_context(|| format!("the store in {} is damaged", settings.state_dir.display()))?;
         let written = state.progress.map(|progress| (progress.boot, progress.now));
-        let clock = Clock::resume(written, boot, uptime(), Timestamp::now());
-        let mut monitor = Monitor::resume(policy, boot, state);
+        let clock = SteadyClock::new(Clock::resume(written, boot, uptime(), Timestamp::now()));
+        let port = open_port(&settings, state.info.origin)?;
+        let has_all_events = store.take_clean_stop() && store.archive().damaged().is_empty();
+        if let Some(progress) = state.progress.as_mut().filter(|_| !has_all_events) {
+            progress.skip_unstored_events(clock.now().monotonic);
+        }
+        let mut monitor = Monitor::resume(Policy { local_port: port.name.clone(), ..policy }, boot, state);
         let agents = credentials.map(|credentials| ingest::listen(settings.listen, credentials)).transpose()?;
         if agents.is_some() {
             monitor.wait_for_replay(clock.now());
@@ -88,14 +98,15 @@ impl Aggregator {
             queries: to_poller,
             notifiers: watch::Sender::new(settings.notify.clone()),
             last_event: watch::Sender::new(monitor.event_log().last_id()),
-            takes_batches: watch::Sender::new(true),
+            heartbeat: watch::Sender::new(settings.heartbeat.clone()),
+            takes_batches: watch::Sender::new(false),
+            started: clock.now().time(),
             monitor: monitor.into(),
             archive: store.archive(),
             clock,
             interval: settings.interval,
             keep_events: settings.keep_events,
             wants_traps: settings.traps,
-            started: clock.now().time(),
             simulated: port.simulated,
             local_port: port.name,
             listen,
@@ -148,6 +159,7 @@ impl Aggregator {
         let sealing = tokio::spawn(seal(shared.clone(), stop.clone()));
         let serving = tokio::spawn(api::serve(listener, shared.clone(), metrics::router()));
         let serving_http = http.map(|http| tokio::spawn(http.serve(http_router(&shared))));
+        let beating = tokio::spawn(heartbeat::keep_up(shared.clone()));
         if !shared.simulated {
             tokio::spawn(neighbours::follow(shared.clone()));
         }
@@ -162,6 +174,7 @@ impl Aggregator {
             let _ = to_engine.try_send(Message::Tick);
         }
 
+        beating.abort();
         serving.abort();
         if let Some(serving) = &serving_http {
             serving.abort();
@@ -201,6 +214,7 @@ async fn reload_on(
         match loaded {
             Ok((policy, settings)) => {
                 shared.notifiers.send_replace(settings.notify.clone());
+                shared.heartbeat.send_replace(settings.heartbeat.clone());
                 let _unless_stopping = shared.engine.blocking_send(Message::Input(Input::Reload(Box::new(policy))));
                 tracing::info!("reloaded the rules, names and notifiers");
                 if running.needs_restart_for(&settings) {
@@ -220,8 +234,8 @@ async fn reload_on(
 async fn seal(shared: Arc<Shared>, stop: CancellationToken) {
     let mut failure: Option<String> = None;
     loop {
-        let (archive, stopping) = (shared.archive.clone(), stop.clone());
-        let sealed = spawn_blocking(move || archive.maintain(Timestamp::now(), &|| !stopping.is_cancelled())).await;
+        let (archive, stopping, now) = (shared.archive.clone(), stop.clone(), shared.clock.now().wall);
+        let sealed = spawn_blocking(move || archive.maintain(now, &|| !stopping.is_cancelled())).await;
         let error =
             sealed.map_or_else(|error| Some(error.to_string()), |sealed| sealed.err().map(|error| error.to_string()));
         if let (Some(error), None) = (&error, &failure) {
@@ -257,7 +271,7 @@ pub fn serve(load: impl Fn() -> Result<Settings, FileError> + Send + Sync + 'sta
     daemon::start_logging(settings.log_level);
     on_runtime(async {
         let (stop, hangups) = (daemon::stop_on_signal()?, signal(SignalKind::hangup())?);
-        let aggregator = Aggregator::open(settings.clone(), settings.open_port()?)?;
+        let aggregator = Aggregator::open(settings.clone(), local_port::open_or_await)?;
         tokio::spawn(reload_on(hangups, aggregator.shared.clone(), settings, load));
         aggregator.run(stop).await
     })

@@ -19,6 +19,9 @@ pub struct Arguments {
     /// How long a link must have been read to pass [default: bit_error_window, which is 125m]
     #[arg(long, value_name = "DURATION")]
     observe: Option<String>,
+    /// How much each direction of a link must have carried to pass, as in 500GB [default: nothing]
+    #[arg(long, value_name = "SIZE")]
+    min_traffic: Option<String>,
     #[command(flatten)]
     format: Format,
 }
@@ -30,22 +33,20 @@ pub(super) fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<Verd
             .into_iter()
             .chain(arguments.observe.clone().map(|span| ("observe", span))),
     );
+    query.extend(arguments.min_traffic.clone().map(|size| ("min_traffic", size)));
     let certification: Received<Certification> = client.get("certify", &query)?;
-    output::note_if_simulated(client);
+    let has_unseen = output::before_verdict(&output::caveats_of(client), arguments.format.is_text())?;
     anyhow::ensure!(!certification.links.is_empty(), "there is no such link");
     output::print(&match arguments.format {
         Format { json: true, .. } => output::json(&certification)?,
         Format { csv: true, .. } => csv(&certification.links)?,
-        _ => describe(&certification),
+        _ => describe(&certification, has_unseen),
     })?;
-    Ok(if certification.links.iter().all(|link| link.result == Grade::Pass) {
-        Verdict::Fine
-    } else {
-        Verdict::ProblemsFound
-    })
+    let has = |grade| certification.links.iter().any(|link| link.result == grade);
+    Ok(Verdict::of(has(Grade::Fail) || (has(Grade::NotObservedLongEnough) && !has_unseen), has_unseen))
 }
 
-fn describe(certification: &Certification) -> String {
+fn describe(certification: &Certification, has_unseen: bool) -> String {
     let rows = certification.links.iter().map(|link| {
         let [sent, received] = link.bytes.map(|bytes| bytes.map_or("-".to_owned(), |bytes| scaled(bytes, "B")));
         let result =
@@ -65,7 +66,14 @@ fn describe(certification: &Certification) -> String {
     let [passed, failed, short] = [Grade::Pass, Grade::Fail, Grade::NotObservedLongEnough]
         .map(|grade| certification.links.iter().filter(|link| link.result == grade).count());
     let (all, since) = (counted(certification.links.len(), "link"), time::show(certification.since));
-    format!("{text}\nOf {all} since {since}: {passed} passed, {failed} failed, {short} not observed long enough.\n")
+    text += &format!("\nOf {all} since {since}: {passed} passed, {failed} failed, {short} not observed long enough.\n");
+    if let idle @ 1.. = certification.links.iter().filter(|link| link.result == Grade::Pass && link.idle).count() {
+        text += &format!("{idle} passed while idle, and so untried under load. --min-traffic requires some.\n");
+    }
+    if has_unseen {
+        text += "That is no pass of all that was asked about: some of it was not seen.\n";
+    }
+    text
 }
 
 fn csv(links: &[GradedLink]) -> anyhow::Result<String> {

@@ -33,7 +33,7 @@ pub fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
     let mut query = arguments.selectors.query();
     query.extend(arguments.span.query());
     let ports: Received<Vec<PortView>> = client.get("counters", &query)?;
-    output::note_if_simulated(client);
+    output::note_caveats(client);
     if arguments.format.json && arguments.counters.is_empty() && arguments.layout.is_none() {
         return Ok(output::print(&output::json(&ports)?)?);
     }

@@ -3,14 +3,17 @@ use std::path::PathBuf;
 
 use anyhow::{anyhow, bail};
 use ibscope_common::text::FileError;
-use ibscope_core::model::counted;
+use ibscope_core::model::{Caveat, counted, time};
 use ibscope_core::topology::cabling;
 use ibscope_core::topology::cabling::{Difference, Differences, Plug};
 use jiff::Timestamp;
+use serde::de::IgnoredAny;
 
 use super::{Span, Verdict, selecting};
+use crate::api::caveats::Caveats;
 use crate::api::client::Client;
 use crate::api::show::Shown;
+use crate::api::status::Status;
 use crate::api::topology::Snapshot;
 use crate::app::settings::Settings;
 use crate::app::{read_cabling, read_name_map};
@@ -43,18 +46,23 @@ pub(super) fn run(
     settings: &Settings,
 ) -> anyhow::Result<Verdict> {
     let map = read_name_map(arguments.node_name_map.as_deref().or(settings.node_name_map.as_deref()))?;
+    let caveats = Caveats::default();
     let fabric = |at: Option<Timestamp>| {
         let (client, query) = (client()?, at.map(|time| ("at", time.to_string())).into_iter().collect());
         let snapshot: Snapshot = client.get("topology", &query)?;
-        if at.is_none() {
-            output::note_if_simulated(&client);
-        }
+        caveats.add(if at.is_none() { output::caveats_of(&client) } else { client.take_caveats() });
         anyhow::Ok(snapshot.cabling())
     };
     let plan_file = arguments.plan.as_ref().or(settings.plan.as_ref()).filter(|_| arguments.span.since.is_none());
     let plan = match (plan_file, arguments.span.since) {
         (Some(path), _) => read_cabling(path, &map)?,
-        (None, Some(_)) => fabric(arguments.span.clamped_since(&client()?)?)?,
+        (None, Some(since)) => {
+            let began =
+                client()?.get::<Status>("status", &Vec::new())?.fabric.first_discovered.filter(|&began| began > since);
+            caveats
+                .add(began.map(|began| Caveat::unseen(format!("Nothing is known from before {}", time::show(began)))));
+            fabric(Some(began.unwrap_or(since)))?
+        }
         (None, None) => bail!("there is nothing to compare with: give a file, or --since"),
     };
     let found =
@@ -67,18 +75,23 @@ pub(super) fn run(
     })?;
     if !arguments.select.is_empty() {
         narrow(&mut differences, &client()?, &arguments.select)?;
+        // Unlike `show`, this says only what matches nothing. A port that is not read is cabled all the same.
+        let client = client()?;
+        client.get::<IgnoredAny>("nodes", &[selecting(&arguments.select), vec![("limit", "0".to_owned())]].concat())?;
+        caveats.add(client.take_caveats());
     }
+    let has_unseen = output::before_verdict(&caveats.take(), arguments.format.is_text())?;
     let words =
         if arguments.span.since.is_some() { ["Gone", "New", "was"] } else { ["Missing", "Unexpected", "planned as"] };
     output::print(&match arguments.format {
         Format { json: true, .. } => output::json(&differences)?,
         Format { csv: true, .. } => csv(&differences)?,
-        _ => describe(&differences, words, plan.cable_count()),
+        _ => describe(&differences, words, plan.cable_count(), has_unseen),
     })?;
     if differences.unexpected.len() > plan.cable_count() && arguments.found.is_none() {
         output::note("If the plan is of a part of the fabric, name that part with --select.");
     }
-    Ok(if differences.is_empty() { Verdict::Fine } else { Verdict::ProblemsFound })
+    Ok(Verdict::of(!differences.is_empty(), has_unseen))
 }
 
 /// A missing link may be at a selected switch's port that has never had one.
@@ -96,7 +109,12 @@ fn narrow(differences: &mut Differences, client: &Client, selectors: &[String]) 
     Ok(())
 }
 
-fn describe(differences: &Differences, [missing, unexpected, planned]: [&str; 3], cables: usize) -> String {
+fn describe(
+    differences: &Differences,
+    [missing, unexpected, planned]: [&str; 3],
+    cables: usize,
+    has_unseen: bool,
+) -> String {
     let between = |one: &Difference| match &one.ends {
         [known @ Plug { guid: Some(_), .. }, unknown @ Plug { guid: None, .. }]
         | [unknown @ Plug { guid: None, .. }, known @ Plug { guid: Some(_), .. }] => {
@@ -122,7 +140,12 @@ fn describe(differences: &Differences, [missing, unexpected, planned]: [&str; 3]
         .chain(alone(unexpected, &differences.unexpected))
         .chain(changed)
         .collect();
-    let total = if lines.is_empty() { "No differences".to_owned() } else { counted(lines.len(), "difference") };
+    let total = if lines.is_empty() {
+        if has_unseen { "Cannot tell: not everything was seen, and nothing differs" } else { "No differences" }
+            .to_owned()
+    } else {
+        counted(lines.len(), "difference")
+    };
     let replaced = differences
         .replaced
         .iter()

@@ -32,12 +32,12 @@ pub(super) fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> 
     filter.extend(arguments.kinds.iter().map(|kind| ("kind", word(kind))));
     let with = |more: Query| [filter.clone(), more].concat();
     let mut newest = client.get::<Status>("status", &Query::new())?.last_event;
-    output::note_if_simulated(client);
-
+    client.take_caveats();
     let limit = arguments.limit.unwrap_or(if arguments.follow && arguments.span.since.is_none() { 10 } else { 1_000 });
     let mut past = with(vec![("limit", limit.to_string())]);
     past.extend(arguments.span.query());
     let mut events: Vec<Received<Event>> = client.get("events", &past)?;
+    output::note_caveats(client);
     match arguments.format {
         Format { csv: true, .. } => {
             output::print(&output::csv(&format!("id time kind severity count summary {END_HEADINGS}"), [])?)?
@@ -55,6 +55,7 @@ pub(super) fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> 
         }
         newest = newest.max(events.last().map_or(0, |event| event.id));
         events = client.get("events", &with(vec![("after", newest.to_string()), ("wait", "60s".to_owned())]))?;
+        output::before_verdict(&client.take_caveats(), false)?;
     }
 }
 

@@ -19,7 +19,7 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
     let query = super::selecting(&arguments.selectors);
     let forgotten: Received<Forgotten> = client.send(Method::POST, "forget", &query, String::new())?;
-    output::note_if_simulated(client);
+    let has_unseen = output::note_caveats(client);
     if arguments.json {
         return Ok(output::print(&output::json(&forgotten)?)?);
     }
@@ -35,7 +35,9 @@ pub fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
             format!("Closed {}; what is still wrong will open again.\n", counted(closed_problems, "problem"))
         }));
     let text: String = lines.collect();
-    Ok(output::print(if text.is_empty() {
+    Ok(output::print(if text.is_empty() && has_unseen {
+        "Nothing to forget in what was seen.\n"
+    } else if text.is_empty() {
         "Nothing to forget: it is all there, and has no problem.\n"
     } else {
         &text

@@ -101,7 +101,7 @@ fn carry_out(order: &Order, client: &Client, route: &str, mut query: Query, word
         )
     };
     let mut outcome = send(order.dry_run || !order.yes)?;
-    output::note_if_simulated(client);
+    output::note_caveats(client);
     if outcome.dry_run && !order.dry_run && outcome.ports.iter().any(|port| port.changed) {
         write!(io::stderr(), "{}Go on? [y/N] ", describe(&outcome, words))?;
         let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();

@@ -43,7 +43,7 @@ pub(super) fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> 
     query.extend(arguments.span.query());
     query.extend(arguments.step.map(|step| ("step", humantime::format_duration(step).to_string())));
     let history: Received<History> = client.get("history", &query)?;
-    output::note_if_simulated(client);
+    output::note_caveats(client);
     if arguments.step.is_some_and(|asked| asked.as_secs_f64() + 0.001 < history.step_seconds) {
         output::note("The step was lengthened to what the readings of that time allow.");
     }

@@ -36,7 +36,7 @@ pub(super) fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> 
         query.push(("worst", arguments.limit.to_string()));
     }
     let mut links: Vec<Received<LinkView>> = client.get("links", &query)?;
-    output::note_if_simulated(client);
+    output::note_caveats(client);
     links.retain(|link| !arguments.errors || is_notable(link));
     if arguments.format.json {
         return Ok(output::print(&output::json(&links)?)?);

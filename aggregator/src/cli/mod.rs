@@ -36,7 +36,6 @@ use jiff::Timestamp;
 
 use crate::api::client::{Client, Query, Remote};
 use crate::api::socket;
-use crate::api::status::Status;
 use crate::app::demo;
 use crate::app::serve::{on_runtime, serve};
 use crate::app::settings::{ServeFlags, Settings};
@@ -45,7 +44,7 @@ use crate::text::output;
 /// Tells which InfiniBand cable is bad, in which direction, and since when.
 ///
 /// Settings come from flags, then IBSCOPE_* variables, then the settings file.
-/// Exit status: 0 fine, 1 problems or differences found, 2 failure.
+/// Exit status: 0 fine, 1 problems or differences found, 2 failure or cannot tell.
 #[derive(Parser)]
 #[command(name = "ibscope", version)]
 struct Arguments {
@@ -124,6 +123,20 @@ enum Command {
 enum Verdict {
     Fine,
     ProblemsFound,
+    /// Nothing was found, but not all was seen.
+    CannotTell,
+}
+
+impl Verdict {
+    fn of(has_found: bool, has_unseen: bool) -> Self {
+        if has_found {
+            Self::ProblemsFound
+        } else if has_unseen {
+            Self::CannotTell
+        } else {
+            Self::Fine
+        }
+    }
 }
 
 #[derive(clap::Args)]
@@ -154,17 +167,6 @@ struct Span {
 }
 
 impl Span {
-    /// `since`, or else the first discovery, with a note that nothing is known before that.
-    fn clamped_since(&self, client: &Client) -> anyhow::Result<Option<Timestamp>> {
-        let Some(since) = self.since else { return Ok(None) };
-        let began =
-            client.get::<Status>("status", &Query::new())?.fabric.first_discovered.filter(|&began| began > since);
-        if let Some(began) = began {
-            output::note(&format!("Nothing is known from before {}.", time::show(began)));
-        }
-        Ok(began.or(self.since))
-    }
-
     fn query(&self) -> Query {
         let given = [("since", self.since), ("until", self.until)].into_iter();
         given.filter_map(|(name, time)| Some((name, time?.to_string()))).collect()
@@ -175,6 +177,7 @@ pub fn main() -> ExitCode {
     match run(Arguments::parse()) {
         Ok(Verdict::Fine) => ExitCode::SUCCESS,
         Ok(Verdict::ProblemsFound) => ExitCode::from(1),
+        Ok(Verdict::CannotTell) => ExitCode::from(2),
         Err(error) => daemon::report_failure("ibscope", error.as_ref()),
     }
 }

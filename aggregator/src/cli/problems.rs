@@ -32,26 +32,27 @@ pub(super) fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<Verd
         query.push(("routes", "true".to_owned()));
     }
     let problems: Received<Vec<Problem>> = client.get("problems", &query)?;
-    output::note_if_simulated(client);
+    let has_unseen = output::before_verdict(&output::caveats_of(client), arguments.format.is_text())?;
     output::print(&match arguments.format {
         Format { json: true, .. } => output::json(&problems)?,
         Format { csv: true, .. } => csv(&problems)?,
-        _ => describe(&problems, Some(Timestamp::now())),
+        _ => describe(&problems, Some(Timestamp::now()), has_unseen),
     })?;
-    if !arguments.format.json && !arguments.format.csv {
-        if !arguments.routes && !arguments.selectors.selectors.is_empty() {
-            let elsewhere = client.get::<Vec<Problem>>("problems", &filter)?.len().saturating_sub(problems.len());
-            if elsewhere > 0 {
-                let problems = counted(elsewhere, "problem");
-                output::note(&format!(
-                    "Not shown: {problems} elsewhere. --routes adds those on the way between these hosts."
-                ));
-            }
+    if arguments.format.is_text() && !arguments.routes && !arguments.selectors.selectors.is_empty() {
+        let elsewhere = client.get::<Vec<Problem>>("problems", &filter)?.len().saturating_sub(problems.len());
+        if elsewhere > 0 {
+            let problems = counted(elsewhere, "problem");
+            output::note(&format!(
+                "Not shown: {problems} elsewhere. --routes adds those on the way between these hosts."
+            ));
         }
-        arguments.span.clamped_since(client)?;
     }
-    let wants_attention = problems.iter().any(|problem| problem.resolved.is_none() && problem.silenced.is_none());
-    Ok(if wants_attention { Verdict::ProblemsFound } else { Verdict::Fine })
+
+    let was_open_at_the_end = |problem: &Problem| {
+        problem.resolved.is_none_or(|resolved| arguments.span.until.is_some_and(|until| resolved > until))
+    };
+    let wants_attention = problems.iter().any(|problem| was_open_at_the_end(problem) && problem.silenced.is_none());
+    Ok(Verdict::of(wants_attention, has_unseen))
 }
 
 fn csv(problems: &[Problem]) -> anyhow::Result<String> {

@@ -34,9 +34,10 @@ pub struct AffectedArguments {
 pub(super) fn route(arguments: &RouteArguments, client: &Client) -> anyhow::Result<Verdict> {
     let route: Received<Route> =
         client.get("route", &vec![("from", arguments.from.clone()), ("to", arguments.to.clone())])?;
-    output::note_if_simulated(client);
+    let has_unseen = output::note_caveats(client);
     output::print(&if arguments.json { output::json(&route)? } else { describe_route(&route) })?;
-    Ok(if route.fault.is_some() { Verdict::ProblemsFound } else { Verdict::Fine })
+    let is_unread = route.fault.as_ref().is_some_and(|fault| fault.kind == "unread");
+    Ok(Verdict::of(route.fault.is_some() && !(has_unseen && is_unread), has_unseen))
 }
 
 fn hop_row(hop: &Hop) -> Vec<String> {
@@ -82,7 +83,7 @@ fn describe_route(route: &Route) -> String {
 
 pub fn affected(arguments: &AffectedArguments, client: &Client) -> anyhow::Result<()> {
     let affected: Received<Affected> = client.get("affected", &vec![("select", arguments.port.clone())])?;
-    output::note_if_simulated(client);
+    output::note_caveats(client);
     Ok(output::print(&if arguments.json { output::json(&affected)? } else { describe_affected(&affected) })?)
 }
 

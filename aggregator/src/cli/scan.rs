@@ -1,15 +1,16 @@
-use ibscope_core::model::{Problem, counted};
+use ibscope_core::model::{Caveat, Problem, counted};
 use serde::Serialize;
 
 use super::{Selectors, Verdict};
 use crate::api;
+use crate::api::caveats;
 use crate::api::counters::PortView;
 use crate::api::links::LinkView;
 use crate::api::status::{FabricStatus, SweepStatus};
 use crate::app::scan;
 use crate::app::settings::{FabricFlags, Settings};
-use crate::text::output;
 use crate::text::output::Format;
+use crate::text::{counters, output};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -28,12 +29,17 @@ struct Scan {
     links: Vec<LinkView>,
     counters: Vec<PortView>,
     problems: Vec<Problem>,
+    /// What was asked about and not seen, in words.
+    unseen: Vec<String>,
 }
 
 pub fn run(arguments: &Arguments, mut settings: Settings) -> anyhow::Result<Verdict> {
     arguments.fabric.apply(&mut settings);
     let (mut monitor, now) = scan::scan(&settings)?;
-    let selection = monitor.select(&arguments.selectors.selectors)?;
+    let (selection, unmatched) = monitor.select_with_unmatched(&arguments.selectors.selectors)?;
+    let caveats: Vec<Caveat> =
+        caveats::of_unmatched(unmatched).into_iter().chain(monitor.unseen(&selection, now)).collect();
+    let has_unseen = output::before_verdict(&caveats, arguments.format.is_text())?;
     let mut problems = monitor.examine_once(now);
     problems.retain(|problem| selection.concerns(problem.involved()));
     let scan = Scan {
@@ -42,22 +48,27 @@ pub fn run(arguments: &Arguments, mut settings: Settings) -> anyhow::Result<Verd
         links: api::links::of(&monitor, &selection, now),
         counters: api::counters::of(&monitor, &selection, now),
         problems,
+        unseen: caveats.into_iter().filter(|caveat| caveat.bars_all_clear).map(|caveat| caveat.text).collect(),
     };
+    let unlinked: Vec<&PortView> =
+        scan.counters.iter().filter(|port| monitor.counters().unlinked_ports().contains_key(&port.end.id())).collect();
     output::print(&match arguments.format {
         Format { json: true, .. } => output::json(&scan)?,
         Format { csv: true, .. } => super::links::csv(&scan.links)?,
-        _ => describe(&scan),
+        _ => describe(&scan, &unlinked),
     })?;
-    Ok(if scan.problems.is_empty() { Verdict::Fine } else { Verdict::ProblemsFound })
+    Ok(Verdict::of(!scan.problems.is_empty(), has_unseen))
 }
 
-fn describe(scan: &Scan) -> String {
+fn describe(scan: &Scan, unlinked: &[&PortView]) -> String {
     let missed = match scan.sweep.ports_missed {
         0 => String::new(),
         missed => format!("; {missed} could not be read"),
     };
     let erring: Vec<&LinkView> = scan.links.iter().filter(|link| link.has_errors()).collect();
-    let errors = match erring.len() {
+    let mut errors = match erring.len() {
+        0 if !unlinked.is_empty() => String::new(),
+        0 if scan.sweep.ports_missed > 0 => "No port that was read has counted an error.\n".to_owned(),
         0 => "No link has counted an error.\n".to_owned(),
         count => format!(
             "{} with errors, counted since the last reset:\n{}",
@@ -65,9 +76,22 @@ fn describe(scan: &Scan) -> String {
             crate::text::links::table(&erring, false)
         ),
     };
+    if !unlinked.is_empty() {
+        let row = |port: &&PortView| {
+            vec![
+                port.end.to_string(),
+                counters::errors(port.totals.iter().filter(|(_, total)| **total > 0), &port.lower_bounds),
+            ]
+        };
+        errors += &format!(
+            "{} with no link, and with errors:\n{}",
+            counted(unlinked.len(), "port"),
+            crate::text::table(&["PORT", "ERRORS"], unlinked.iter().map(row))
+        );
+    }
     let (fabric, read) = (crate::text::status::describe_fabric(&scan.fabric), counted(scan.sweep.ports_read, "port"));
     format!(
         "Found {fabric}.\nRead {read}{missed}.\n\n{errors}\n{}",
-        crate::text::problems::describe(&scan.problems, None)
+        crate::text::problems::describe(&scan.problems, None, !scan.unseen.is_empty())
     )
 }

@@ -27,10 +27,10 @@ pub fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
         return watch::run(client, &arguments.selectors, arguments.count, arguments.json);
     }
     let shown: Received<Shown> = client.get("show", &selecting(&arguments.selectors))?;
-    output::note_if_simulated(client);
+    let has_unseen = output::note_caveats(client);
     if arguments.json {
         return Ok(output::print(&output::json(&shown)?)?);
     }
     let described: String = shown.nodes.iter().map(nodes::describe).collect();
-    Ok(output::print(&(described + &problems::describe(&shown.problems, Some(Timestamp::now()))))?)
+    Ok(output::print(&(described + &problems::describe(&shown.problems, Some(Timestamp::now()), has_unseen)))?)
 }

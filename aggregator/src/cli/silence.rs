@@ -51,7 +51,7 @@ pub fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
         }
         (None, None) => (client.get("silences", &Query::new())?, ""),
     };
-    output::note_if_simulated(client);
+    output::note_caveats(client);
     let rows = |show: fn(Timestamp) -> String| {
         silences
             .iter()

@@ -129,7 +129,10 @@ fn report(verdict: &Received<Verdict>, json: bool) -> anyhow::Result<()> {
     output::print(&if json {
         output::json(verdict)?
     } else {
-        format!("Sound: {samples} and {events} in {databases}.\n")
+        format!(
+            "{}: {samples} and {events} in {databases}.\n",
+            if damaged.is_empty() { "Sound" } else { "Damaged, and left whole" }
+        )
     })?;
     let names: Vec<String> = damaged.iter().map(|path| path.display().to_string()).collect();
     ensure!(names.is_empty(), "damaged, and set aside: {}", names.join(", "));

@@ -52,7 +52,7 @@ pub fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
             Layout::Dot => graphviz(&snapshot),
         }
     };
-    output::note_if_simulated(client);
+    output::note_caveats(client);
     Ok(output::print(&text)?)
 }
 

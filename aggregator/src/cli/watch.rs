@@ -38,7 +38,7 @@ fn rates(before: &PortView, after: &PortView, seconds: f64) -> Rates {
 
 pub fn run(client: &Client, selectors: &[String], count: Option<usize>, is_json: bool) -> anyhow::Result<()> {
     let interval = client.get::<Status>("status", &Vec::new())?.sweep.interval_seconds;
-    output::note_if_simulated(client);
+    let mut had_unseen = output::note_caveats(client);
     let (mut last, mut latest, mut updates) = (BTreeMap::<PortId, PortView>::new(), BTreeMap::new(), 0);
     while count.is_none_or(|count| updates < count) {
         let (is_first, mut has_news) = (last.is_empty(), false);
@@ -54,6 +54,11 @@ pub fn run(client: &Client, selectors: &[String], count: Option<usize>, is_json:
             }
             last.insert(port.end.id(), port);
         }
+        let caveats = client.take_caveats();
+        if !had_unseen {
+            output::before_verdict(&caveats, false)?;
+        }
+        had_unseen = !caveats.is_empty();
         anyhow::ensure!(!last.is_empty(), "no such port has been read");
         if is_first && !is_json {
             output::note(&format!("Waiting for the next reading; there is one every {interval} s."));

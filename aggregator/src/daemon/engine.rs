@@ -56,7 +56,7 @@ impl Engine {
     fn step(&mut self, messages: &mut Vec<Message>) -> Vec<Action> {
         let mut monitor = self.shared.change();
         let now = self.shared.clock.now();
-        let saw_fabric = monitor.discovery().status().fabric_error.is_none();
+        let saw_fabric = monitor.blindness().is_none();
         for message in messages.drain(..) {
             if let Some(input) = self.peers.input_of(message) {
                 monitor.handle(input, now);
@@ -65,7 +65,7 @@ impl Engine {
         self.writer.take_result(&mut monitor, now);
         let actions = monitor.act(now);
         self.writer.commit_if_due(&mut monitor, now);
-        match &monitor.discovery().status().fabric_error {
+        match monitor.blindness() {
             Some(error) if saw_fabric => tracing::error!("cannot reach the fabric: {error}"),
             None if !saw_fabric => tracing::info!("the fabric can be reached again"),
             _ => {}

@@ -1,6 +1,7 @@
 //! The threads and tasks around the monitor: they feed it, store it and carry out its actions.
 
 mod engine;
+pub mod heartbeat;
 pub mod ingest;
 mod message;
 pub mod neighbours;
@@ -11,4 +12,4 @@ mod writer;
 
 pub use engine::Engine;
 pub use message::Message;
-pub use shared::{Shared, Stopping, WriterStatus};
+pub use shared::{HeartbeatStatus, Shared, Stopping, WriterStatus};

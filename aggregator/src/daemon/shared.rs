@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockWriteGuard};
 use std::time::Duration;
 
-use ibscope_core::model::{Clock, CopyOnWrite, MonotonicTime};
+use ibscope_core::model::{CopyOnWrite, MonotonicTime, SteadyClock};
 use ibscope_core::monitor::{Input, Inventory, Monitor, Refusal, Reply, Request};
 use ibscope_fabric::query::OnDemandQuery;
 use ibscope_store::Archive;
@@ -14,7 +14,7 @@ use tokio::sync::{Notify, mpsc, oneshot, watch};
 use utoipa::ToSchema;
 
 use super::message::Message;
-use super::notify::Notifiers;
+use super::notify::{HeartbeatSettings, Notifiers};
 
 const LOG_REFUSALS_EVERY: Duration = Duration::from_secs(10);
 
@@ -23,8 +23,9 @@ pub struct Shared {
     pub engine: mpsc::Sender<Message>,
     pub queries: mpsc::Sender<OnDemandQuery>,
     pub notifiers: watch::Sender<Notifiers>,
+    pub heartbeat: watch::Sender<Option<HeartbeatSettings>>,
     pub archive: Arc<Archive>,
-    pub clock: Clock,
+    pub clock: SteadyClock,
     pub interval: Duration,
     pub keep_events: Duration,
     pub wants_traps: bool,
@@ -38,7 +39,7 @@ pub struct Shared {
 
     /// The id of the newest event.
     pub last_event: watch::Sender<u64>,
-    /// False while agents are to wait for the store to catch up.
+    /// False while agents are to wait for the first discovery, or for the store to catch up.
     pub takes_batches: watch::Sender<bool>,
     /// A head is ready to be sealed.
     pub head_finished: Notify,
@@ -60,6 +61,7 @@ pub struct Health {
     pub store_bytes: u64,
     /// In the order of the settings.
     pub remote_write: Vec<WriterStatus>,
+    pub heartbeat: Option<HeartbeatStatus>,
     /// Each cause of refusal that was logged lately.
     logged_refusals: Vec<(MonotonicTime, String)>,
 }
@@ -73,6 +75,13 @@ pub struct WriterStatus {
     /// The newest reading that it has had.
     pub sent_until: Option<Timestamp>,
     /// Why the last request failed, if it did.
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct HeartbeatStatus {
+    pub last_sent: Option<Timestamp>,
+    /// Why the last one failed, if it did.
     pub error: Option<String>,
 }
 

@@ -91,7 +91,13 @@ impl Writer {
         self.commit(&mut shared.change(), shared.clock.now());
         self.wait(shared);
         drop(self.commits);
-        self.thread.join()
+        let store = self.thread.join()?;
+        if !self.is_failing
+            && let Err(error) = store.note_clean_stop()
+        {
+            tracing::warn!("the next start will pass over some event ids: {error}");
+        }
+        Ok(store)
     }
 
     fn commit(&mut self, monitor: &mut Monitor, now: Now) {

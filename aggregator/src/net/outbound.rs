@@ -2,10 +2,13 @@
 
 use std::path::Path;
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use anyhow::Context;
+use jiff::Timestamp;
+use jiff::fmt::rfc2822::DateTimeParser;
 use reqwest::header::HeaderMap;
-use reqwest::{Client, ClientBuilder, Response, Url, redirect};
+use reqwest::{Client, ClientBuilder, Response, Url, header, redirect};
 
 use super::secret;
 
@@ -46,4 +49,13 @@ pub async fn post(url: Url, headers: HeaderMap, token_file: Option<&Path>, body:
         request = request.bearer_auth(tokio::task::spawn_blocking(move || secret::read(&path)).await??);
     }
     request.send().await.map_err(reqwest::Error::without_url).context("cannot post")
+}
+
+/// How long the server has asked us to wait, in seconds or as a date, up to an hour.
+pub fn retry_after(answer: &Response) -> Option<Duration> {
+    const LONGEST: Duration = Duration::from_secs(3_600);
+    let asked = answer.headers().get(header::RETRY_AFTER)?.to_str().ok()?.trim();
+    let until_date =
+        || Timestamp::now().duration_until(DateTimeParser::new().parse_timestamp(asked).ok()?).try_into().ok();
+    Some(asked.parse().ok().map(Duration::from_secs).or_else(until_date)?.min(LONGEST))
 }

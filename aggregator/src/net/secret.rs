@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use ibscope_common::text;
-use ibscope_common::text::{FileError, Mistake};
+use ibscope_common::text::{FileError, FileKind, Mistake};
 
 /// No mistake repeats what the file holds.
 pub fn read(path: &Path) -> Result<String, FileError> {
-    text::parse_file(path, parse)
+    FileKind::Secret.parse(path, parse)
 }
 
 pub fn parse(source: &str) -> Result<String, Mistake> {

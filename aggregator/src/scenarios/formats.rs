@@ -109,7 +109,8 @@ fn a_problem_of_a_kind_that_version_1_lacks_is_tagged_and_so_are_its_event_and_n
     let mut rig = rig.restarted();
     let tagged = |rig: &Rig| -> Vec<String> {
         let values = rig.records.iter().filter(|((format, _), _)| *format == Format::Tagged);
-        values.map(|(_, value)| decode::<Envelope>(value).unwrap().tag().to_owned()).collect()
+        let tags = values.map(|(_, value)| decode::<Envelope>(value).unwrap().tag().to_owned());
+        tags.filter(|tag| tag != "observed").collect()
     };
     assert_eq!(
         (tagged(&rig), &rig.monitor.problems().get("door_open:A7").unwrap().problem),

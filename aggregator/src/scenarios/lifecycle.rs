@@ -74,7 +74,7 @@ fn nothing_is_resolved_while_the_fabric_cannot_be_seen() {
     rig.run(seconds(300));
     rig.fabric.set_removed(host(1).guid, false);
     rig.run(seconds(100));
-    assert_eq!((rig.opened(), rig.problems().len()), (vec![HotLink], 1));
+    assert_eq!((rig.opened(), rig.problems().len()), (vec![HotLink, FabricUnreachable], 1));
 }
 
 #[test]

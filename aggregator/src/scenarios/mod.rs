@@ -1,13 +1,17 @@
 //! The monitor and the poller together, on a simulated fabric in virtual time.
 
 mod agents;
+mod all_clears;
+mod blindness;
 mod campaign;
 mod counting;
 mod discovery;
 mod faults;
 mod formats;
 mod lifecycle;
+mod load;
 mod locked_down;
+mod mixes;
 mod naming;
 mod notifying;
 mod on_demand;
@@ -18,3 +22,4 @@ mod rig;
 mod storing;
 mod symptoms;
 mod traps;
+mod wrong_blame;

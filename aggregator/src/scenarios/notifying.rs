@@ -98,7 +98,9 @@ fn a_failing_receiver_is_retried_across_a_restart_and_a_stuck_one_holds_up_no_ot
 fn what_a_receiver_will_never_take_is_dropped_and_counted_and_so_is_a_removed_notifiers_queue() {
     let mut rig = Rig::listening_with(&(notifier("picky", "") + &notifier("removed", "")));
     rig.fabric.set_link(host(5), Down);
-    deliveries(&mut rig, 30, |name| Some(Err(DeliveryFailure { cause: "no".to_owned(), is_final: name == "picky" })));
+    deliveries(&mut rig, 30, |name| {
+        Some(Err(DeliveryFailure { refused: usize::from(name == "picky"), .."no".into() }))
+    });
     let queues = |rig: &Rig| {
         rig.monitor
             .event_log()

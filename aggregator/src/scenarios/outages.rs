@@ -153,14 +153,21 @@ fn two_uplinks_that_fail_one_after_the_other_are_two_links_and_not_a_switch() {
 }
 
 #[test]
-fn our_own_link_is_one_problem_and_hides_but_does_not_resolve_the_others() {
+fn our_own_link_hides_but_does_not_resolve_the_other_problems() {
     let mut rig = Rig::listening();
     rig.fabric.set_link(leaf(3, 1), Disabled);
     rig.run(seconds(5));
     assert!(rig.worst().summary.ends_with("leaf03/1 is disabled"));
     rig.fabric.set_link(host(1), Down);
     rig.run(seconds(300));
-    assert_eq!(rig.problems(), [(LinkDown, vec![leaf(1, 1), host(1)]), (LinkDown, vec![leaf(3, 1), host(9)])]);
+    assert_eq!(
+        rig.problems(),
+        [
+            (FabricUnreachable, vec![host(1)]),
+            (LinkDown, vec![leaf(1, 1), host(1)]),
+            (LinkDown, vec![leaf(3, 1), host(9)])
+        ]
+    );
 }
 
 #[test]

@@ -17,14 +17,14 @@ use ibscope_common::topology::{PortState, Topology};
 use ibscope_common::wire::{Access, Batch, BatchId, BootId, ClockOffset, HostPort, PortReading};
 use ibscope_core::counters::Sample;
 use ibscope_core::format::{Format, Record, State};
-use ibscope_core::model::{ChangeOutcome, Clock, Event, EventKind, Now, Problem, ProblemKind};
+use ibscope_core::model::{ChangeOutcome, Clock, Event, EventKind, Now, Problem, ProblemKind, SteadyClock};
 use ibscope_core::monitor::{
     Action, Connection, Delivery, Greeting, Input, Monitor, Order, Policy, PortRequest, Refusal, Reply, Request,
     RequestId, Requester,
 };
 use ibscope_fabric::poll::Poller;
 use ibscope_sim::{Fabric, FatTree, Time};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use crate::app::settings::Settings;
 
@@ -86,8 +86,10 @@ pub struct Rig {
     pub agents: BTreeMap<String, Agent>,
     pub store_works: bool,
     pub traps: bool,
+    /// How far the system's clock is ahead.
+    pub clock_error: SignedDuration,
     poller: Rc<Poller>,
-    clock: Clock,
+    clock: SteadyClock,
     connections: u64,
     next_watch: Duration,
 }
@@ -122,7 +124,7 @@ impl Rig {
     pub fn through(port: Box<dyn Transport>, settings: &Settings, fabric: Fabric, policy: Policy) -> Self {
         Self {
             poller: Rc::new(settings.poller(port, policy.interval)),
-            clock: Clock::resume(None, BootId(1), fabric.now(), wall(fabric.now())),
+            clock: SteadyClock::new(Clock::resume(None, BootId(1), fabric.now(), wall(fabric.now()))),
             monitor: Monitor::new(policy, BootId(1)),
             fabric,
             events: Vec::new(),
@@ -132,6 +134,7 @@ impl Rig {
             agents: BTreeMap::new(),
             store_works: true,
             traps: false,
+            clock_error: SignedDuration::ZERO,
             connections: 0,
             next_watch: Duration::ZERO,
         }
@@ -142,7 +145,11 @@ impl Rig {
         self.monitor.wind_up(self.now());
         self.save();
         drop(self.poller);
-        let mut rig = Self { traps: self.traps, ..Self::on(self.fabric, self.monitor.policy().clone()) };
+        let mut rig = Self {
+            traps: self.traps,
+            clock_error: self.clock_error,
+            ..Self::on(self.fabric, self.monitor.policy().clone())
+        };
         let records = self.records.iter().map(|((format, key), value)| Record {
             format: *format,
             key: key.clone(),
@@ -151,13 +158,13 @@ impl Rig {
         let state = State::decode(records.collect()).unwrap();
         let written = state.progress.map(|progress| (progress.boot, progress.now));
         rig.monitor = Monitor::resume(self.monitor.policy().clone(), BootId(1), state);
-        rig.clock = Clock::resume(written, BootId(1), rig.fabric.now(), wall(rig.fabric.now()));
+        rig.clock = SteadyClock::new(Clock::resume(written, BootId(1), rig.fabric.now(), wall(rig.fabric.now())));
         rig.monitor.wait_for_replay(rig.now());
         Self { events: self.events, samples: self.samples, records: self.records, ..rig }
     }
 
     pub fn now(&self) -> Now {
-        self.clock.at(self.fabric.now(), wall(self.fabric.now()))
+        self.clock.at(self.fabric.now(), wall(self.fabric.now()).checked_add(self.clock_error).unwrap())
     }
 
     pub fn handle(&mut self, input: Input) {
@@ -377,6 +384,13 @@ impl Rig {
     pub fn problems(&self) -> Vec<(ProblemKind, Vec<PortId>)> {
         let ranked = self.monitor.problems().ranked().into_iter();
         ranked.map(|problem| (problem.kind, problem.ends.iter().map(|end| end.id()).collect())).collect()
+    }
+
+    /// What bars an all-clear for the selectors.
+    pub fn unseen(&self, selectors: &[&str]) -> Vec<String> {
+        let selection = self.monitor.select(&selectors.iter().map(ToString::to_string).collect::<Vec<_>>()).unwrap();
+        let caveats = self.monitor.staleness(self.now()).into_iter().chain(self.monitor.unseen(&selection, self.now()));
+        caveats.filter(|caveat| caveat.bars_all_clear).map(|caveat| caveat.text).collect()
     }
 
     pub fn worst(&self) -> &Problem {

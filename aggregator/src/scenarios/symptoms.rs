@@ -244,7 +244,7 @@ fn what_the_subnet_manager_has_not_seen_to_is_its_absence_if_it_is_absent() {
     assert_eq!(rig.problems(), [(ZeroLid, vec![host(5), leaf(2, 1)]), (StuckInInit, vec![leaf(2, 2), host(6)])]);
     rig.fabric.set_masters(&[]);
     rig.run(seconds(70));
-    assert_eq!((rig.problems(), rig.worst().affected.len()), (vec![(NoMasterSm, vec![])], 2));
+    assert_eq!((rig.problems(), rig.worst().affected.len()), (vec![(NoMasterSm, vec![])], 4));
     rig.fabric.set_masters(&[host(2), host(9)]);
     rig.run(seconds(70));
     assert_eq!(rig.problems()[0], (MultipleMasterSms, vec![host(2), host(9)]));

@@ -172,14 +172,15 @@ fn chunk(bytes: &[u8]) -> bool {
 
 fn stored(input: &[u8]) -> bool {
     match input {
-        [0, length, rest @ ..] => rest.split_at_checked(usize::from(*length)).is_some_and(|(key, value)| {
-            let records = [
-                specimens::records(),
-                &[Record { format: Format::V1, key: key.to_vec(), value: Some(value.to_vec()) }],
-            ]
-            .concat();
-            State::decode(records).map(|state| Monitor::resume(Policy::default(), BootId(1), state)).is_ok()
-        }),
+        [kind @ (0 | 7), length, rest @ ..] => {
+            rest.split_at_checked(usize::from(*length)).is_some_and(|(key, value)| {
+                let format = if *kind == 0 { Format::V1 } else { Format::Tagged };
+                let records =
+                    [specimens::records(), &[Record { format, key: key.to_vec(), value: Some(value.to_vec()) }]]
+                        .concat();
+                State::decode(records).map(|state| Monitor::resume(Policy::default(), BootId(1), state)).is_ok()
+            })
+        }
         [1, bytes @ ..] => decode_event(Format::V1, bytes).is_ok(),
         [2, bytes @ ..] => decode::<backup::Entry>(bytes).is_ok(),
         [3, bytes @ ..] => backup::read(bytes, Path::new("backup"), |_| Ok(())).is_ok(),

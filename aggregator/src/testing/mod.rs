@@ -26,7 +26,7 @@ pub fn serve(transport: Box<dyn Transport + Send>, settings: &std::path::Path) -
     daemon::start_logging(settings.log_level);
     serve::on_runtime(async {
         let port = LocalPort { transport, name: "a simulated adapter".to_owned(), simulated: true };
-        Aggregator::open(settings, port)?.run(daemon::stop_on_signal()?).await
+        Aggregator::open(settings, |_, _| Ok(port))?.run(daemon::stop_on_signal()?).await
     })
 }
 
@@ -73,7 +73,7 @@ impl Past {
         counted: impl Iterator<Item = (PortId, Timestamp, Duration, Values)>,
     ) -> anyhow::Result<()> {
         let sample = |(port, wall, span, increments)| {
-            let interval = Interval { end: MonotonicTime(0), span, increments, inexact: CounterSet::NONE };
+            let interval = Interval { end: MonotonicTime(0), span, skew: 0, increments, inexact: CounterSet::NONE };
             Sample::new(
                 port,
                 interval,

@@ -14,6 +14,7 @@ use ibscope_common::topology::PortState;
 use ibscope_common::wire::{Access, AgentMessage, Batch, BatchId, BootId, ClockOffset, HostPort, Message, PortReading};
 use ibscope_common::{Lid, codec, settings, wire};
 use ibscope_core::counters::Sample;
+use ibscope_core::format::Format;
 use ibscope_core::format::{Record, State, encode_event};
 use ibscope_core::model::{DiscoveryResult, Event, EventKind, MonotonicTime, Now, Report};
 use ibscope_core::monitor::{Action, Input, Monitor, Policy};
@@ -148,8 +149,9 @@ pub fn chunks() -> Vec<Vec<u8>> {
 pub const PROGRESS_1: &[u8] = &[3, 1, 2, 1, 14, 1, 0xa0, 3, 12, 1, 1, 9];
 
 pub fn stored() -> Vec<Vec<u8>> {
-    let record = |Record { key, value, .. }: &Record| {
-        [&[0, key.len() as u8], &key[..], value.as_deref().unwrap_or_default()].concat()
+    let record = |Record { format, key, value }: &Record| {
+        let kind = if *format == Format::V1 { 0 } else { 7 };
+        [&[kind, key.len() as u8], &key[..], value.as_deref().unwrap_or_default()].concat()
     };
     let event =
         Event::new(EventKind::LinkDown, NOW.wall, vec![monitor().names().end(FatTree::host(1))], "down".to_owned());

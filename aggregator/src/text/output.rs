@@ -3,9 +3,10 @@
 use std::io;
 use std::io::Write;
 
-use ibscope_core::model::End;
+use ibscope_core::model::{Caveat, End};
 use serde::Serialize;
 
+use crate::api::caveats::bar_all_clear;
 use crate::api::client::Client;
 use crate::text::cells;
 
@@ -19,6 +20,12 @@ pub struct Format {
     pub csv: bool,
 }
 
+impl Format {
+    pub fn is_text(&self) -> bool {
+        !self.json && !self.csv
+    }
+}
+
 /// Unlike `print!`, this does not panic when the reader has gone away.
 pub fn print(text: &str) -> io::Result<()> {
     let mut out = io::stdout().lock();
@@ -30,10 +37,30 @@ pub fn note(text: &str) {
     let _ = writeln!(io::stderr(), "{text}");
 }
 
-pub fn note_if_simulated(client: &Client) {
+/// Says whether the answers are simulated, and what they do not cover. Returns whether that bars an all-clear.
+pub fn note_caveats(client: &Client) -> bool {
+    let caveats = caveats_of(client);
+    caveats.iter().for_each(|caveat| note(&format!("{}.", caveat.text)));
+    bar_all_clear(&caveats)
+}
+
+pub fn caveats_of(client: &Client) -> Vec<Caveat> {
     if client.is_simulated() {
         note("This is the demo: its fabric is simulated.");
     }
+    client.take_caveats()
+}
+
+/// For a command that gives a verdict: what bars an all-clear is part of a text answer, and stands before it.
+pub fn before_verdict(caveats: &[Caveat], is_text: bool) -> io::Result<bool> {
+    for caveat in caveats {
+        if is_text && caveat.bars_all_clear {
+            print(&format!("{}.\n", caveat.text))?;
+        } else {
+            note(&format!("{}.", caveat.text));
+        }
+    }
+    Ok(bar_all_clear(caveats))
 }
 
 pub fn json(value: &impl Serialize) -> anyhow::Result<String> {

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 const AFFECTED_SHOWN: usize = 6;
 
 /// Without `now` no times are shown, since a scan does not know them.
-pub fn describe(problems: &[Problem], now: Option<Timestamp>) -> String {
+pub fn describe(problems: &[Problem], now: Option<Timestamp>, has_unseen: bool) -> String {
     let one = |problem: &Problem| {
         let mut lines = vec![problem.summary.clone()];
         lines.extend(problem.evidence.iter().cloned());
@@ -20,7 +20,7 @@ pub fn describe(problems: &[Problem], now: Option<Timestamp>) -> String {
         format!("{}\n{body}", heading(problem, now))
     };
     if problems.is_empty() {
-        "No problems.\n".to_owned()
+        format!("{}.\n", none_found(has_unseen))
     } else {
         problems.iter().map(one).collect::<Vec<_>>().join("\n")
     }
@@ -44,4 +44,8 @@ fn heading(problem: &Problem, now: Option<Timestamp>) -> String {
 
 fn names<'a>(ends: impl Iterator<Item = &'a End>, between: &str) -> String {
     ends.map(End::to_string).collect::<Vec<_>>().join(between)
+}
+
+pub fn none_found(has_unseen: bool) -> &'static str {
+    if has_unseen { "Cannot tell: nothing was found, but not everything was seen" } else { "No problems" }
 }

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use ibscope_common::text::printable;
-use ibscope_core::model::{Source, counted, scaled, time, word};
+use ibscope_core::model::{Source, counted, rough_duration, scaled, some_of, time, word};
 use ibscope_store::TierUse;
 
 use super::or_empty;
@@ -22,7 +22,7 @@ pub fn describe(status: &Status) -> String {
         ("Sweep", describe_sweep(&status.sweep)),
         ("Agents", describe_agents(&status.agents)),
         ("Traps", describe_traps(&status.traps)),
-        ("Problems", describe_problems(&status.problems)),
+        ("Problems", describe_problems(&status.problems, status.fabric.error.is_none() && status.sweep.count > 0)),
         ("Store", describe_store(&status.store)),
         ("History", describe_reach(&status.store)),
     ];
@@ -34,6 +34,12 @@ pub fn describe(status: &Status) -> String {
         let sent =
             writer.sent_until.map_or("nothing yet".to_owned(), |until| format!("all up to {}", time::show(until)));
         ("Remote", format!("{} has {sent}", writer.name))
+    }));
+    lines.extend(status.heartbeat.as_ref().map(|heartbeat| {
+        (
+            "Heartbeat",
+            heartbeat.last_sent.map_or("none sent yet".to_owned(), |time| format!("last sent at {}", time::show(time))),
+        )
     }));
     lines.extend(status.http.clone().map(|url| ("Web page", url)));
     if let Some(manager) = &status.fabric.manager {
@@ -110,7 +116,7 @@ fn describe_traps(traps: &TrapsStatus) -> String {
     }
 }
 
-fn describe_problems(counts: &ProblemCounts) -> String {
+fn describe_problems(counts: &ProblemCounts, sees_fabric: bool) -> String {
     let counts = [
         (counts.critical, "critical"),
         (counts.warning, "warning"),
@@ -119,7 +125,7 @@ fn describe_problems(counts: &ProblemCounts) -> String {
     ];
     let open: Vec<String> =
         counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")).collect();
-    if open.is_empty() { "none".to_owned() } else { open.join(", ") }
+    if open.is_empty() { if sees_fabric { "none" } else { "not known" }.to_owned() } else { open.join(", ") }
 }
 
 fn describe_store(store: &StoreStatus) -> String {
@@ -140,19 +146,29 @@ fn describe_reach(store: &StoreStatus) -> String {
     store.tiers.chunk_by(|one, other| minute(one) == minute(other)).map(describe).collect::<Vec<_>>().join("; ")
 }
 
-fn some_of(names: impl Iterator<Item = String>) -> String {
-    let names: Vec<String> = names.take(NAMES_SHOWN + 1).collect();
-    let shown = names[..names.len().min(NAMES_SHOWN)].join(", ");
-    if names.len() > NAMES_SHOWN { shown + ", ..." } else { shown }
-}
-
 pub fn warnings(status: &Status) -> Vec<String> {
     let Status { fabric, sweep, agents, counting, store, traps, .. } = status;
     let if_any = |count: u64, noun: &str, what: &str| (count > 0).then(|| format!("{} {what}", counted(count, noun)));
     let (missing, watched) =
         (some_of(agents.missing.iter().cloned()), some_of(traps.watched.iter().map(ToString::to_string)));
     let warnings = [
-        fabric.error.as_ref().map(|error| format!("cannot reach the fabric: {error}")),
+        fabric.error.as_ref().map(|error| {
+            format!(
+                "cannot reach the fabric: {error}{}",
+                or_empty(fabric.last_seen.map(|time| format!("; all else is from {}", time::show(time))))
+            )
+        }),
+        status
+            .heartbeat
+            .as_ref()
+            .and_then(|heartbeat| heartbeat.error.as_ref())
+            .map(|error| format!("the heartbeat is failing: {error}")),
+        status.clock_ahead_seconds.map(|ahead| {
+            format!(
+                "the system's clock has jumped {} ahead; ibscope follows it if that lasts ten minutes",
+                rough_duration(Duration::from_secs(ahead))
+            )
+        }),
         fabric.discovery_error.as_ref().map(|error| format!("the last discovery failed: {error}")),
         store.error.as_ref().map(|error| format!("cannot write the store: {error}")),
         (sweep.count > 0 && fabric.error.is_none() && fabric.manager.is_none())
@@ -168,7 +184,7 @@ pub fn warnings(status: &Status) -> Vec<String> {
             "connection",
             &format!("refused; the last was {}", agents.last_refusal.as_deref().unwrap_or_default()),
         ),
-        if_any(agents.dropped_batches, "batch", "dropped by agents for want of spool"),
+        if_any(agents.dropped_batches, "batch", "dropped by agents, whose spool was full or damaged"),
         if_any(agents.dropped_orders, "order", "dropped because an agent was not listening"),
         if_any(counting.implausible_increments, "increment", "set aside as more than the link could carry"),
         if_any(

@@ -1,11 +1,13 @@
 //! What stands around every page.
 
-use jiff::ZonedDateTime;
+use ibscope_core::model::Caveat;
+use jiff::tz::TimeZone;
 use maud::{DOCTYPE, Markup, html};
 
+use crate::api::caveats::bar_all_clear;
 use crate::daemon::Shared;
 
-pub fn around(shared: &Shared, path: &str, title: &str, body: &Markup) -> Markup {
+pub fn around(shared: &Shared, path: &str, title: &str, caveats: &[Caveat], body: &Markup) -> Markup {
     let refresh = shared.interval.as_secs().clamp(2, 60);
     html! {
         (DOCTYPE)
@@ -34,10 +36,13 @@ pub fn around(shared: &Shared, path: &str, title: &str, body: &Markup) -> Markup
                         button { "Search" }
                     }
                 }
-                p #stale role="alert" hidden { "The aggregator does not answer. What is shown is out of date." }
-                main {
+                p #stale role="alert" hidden {}
+                main.unseen[bar_all_clear(caveats)] {
+                    @for caveat in caveats {
+                        p.caveat.warning[caveat.bars_all_clear] { (caveat.text) "." }
+                    }
                     (body)
-                    footer { "As of " (ZonedDateTime::now().strftime("%Y-%m-%d %H:%M:%S %Z")) ". All times are in that zone." }
+                    footer { "As of " (shared.clock.now().wall.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S %Z")) ". All times are in that zone." }
                 }
             }
         }

@@ -47,9 +47,15 @@ pub fn router(shared: Arc<Shared>, budget: &Budget) -> Router {
     pages.into_iter().fold(router, |router, (path, make)| {
         let (shared, budget) = (shared.clone(), budget.clone());
         let serve = async move |uri: Uri| {
-            let (own, asked) = (shared.clone(), Parameters::of(&uri));
-            let page = budget.spend(move || make(&own, &filled_in(asked?))).await;
-            let framed = |title: &str, body| Html(frame::around(&shared, path, title, &body).into_string());
+            let (own, asked) = (shared.clone(), Parameters::of(&uri, shared.clock.now().wall));
+            let caveats = asked.as_ref().map(|asked| asked.caveats.clone()).unwrap_or_default();
+            let page = budget.spend(move || {
+                let asked = filled_in(asked?);
+                asked.note_staleness(&own);
+                make(&own, &asked)
+            });
+            let (page, caveats) = (page.await, caveats.take());
+            let framed = |title: &str, body| Html(frame::around(&shared, path, title, &caveats, &body).into_string());
             match page {
                 Ok(Page::Shown { title, body }) => framed(&title, body).into_response(),
                 Ok(Page::Elsewhere(address)) => Redirect::to(&address).into_response(),

@@ -7,9 +7,10 @@ use super::{Page, parts};
 use crate::api::status::Status;
 use crate::api::{Failure, Parameters, problems, status, top};
 use crate::daemon::Shared;
+use crate::text::problems::none_found;
 
 /// An aggregator that cannot see the fabric never calls it healthy.
-fn verdict(status: &Status) -> (Option<Severity>, String) {
+fn verdict(status: &Status, has_unseen: bool) -> (Option<Severity>, String) {
     let counts = [
         (Severity::Critical, status.problems.critical, "critical problem"),
         (Severity::Warning, status.problems.warning, "warning"),
@@ -19,6 +20,7 @@ fn verdict(status: &Status) -> (Option<Severity>, String) {
     match (status.faults.first(), open.first()) {
         (Some(fault), _) => (Some(Severity::Critical), format!("ibscope is not working in full: {fault}")),
         (None, Some(&(severity, ..))) => (Some(severity), listed),
+        (None, None) if has_unseen => (Some(Severity::Warning), none_found(true).to_owned()),
         (None, None) if status.problems.silenced > 0 => {
             (Some(Severity::Info), "All open problems are silenced".to_owned())
         }
@@ -26,10 +28,14 @@ fn verdict(status: &Status) -> (Option<Severity>, String) {
     }
 }
 
-pub fn page(shared: &Shared, _: &Parameters) -> Result<Page, Failure> {
-    let (status, all) = (status::in_memory(shared), Parameters::default().with("limit", 5));
-    let (problems, top, (severity, title)) =
-        (problems::problems(shared, &all)?, top::top(shared, &all)?, verdict(&status));
+pub fn page(shared: &Shared, parameters: &Parameters) -> Result<Page, Failure> {
+    let (status, all) =
+        (status::in_memory(shared), Parameters { pairs: Vec::new(), ..parameters.clone() }.with("limit", 5));
+    let (problems, top, (severity, title)) = (
+        problems::problems(shared, &all)?,
+        top::top(shared, &all)?,
+        verdict(&status, !all.caveats.unseen().is_empty()),
+    );
     let Status { fabric, sweep, agents, .. } = &status;
     let (class, sign) = parts::health(severity);
     let body = html! {

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::fs::File;
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::ops::{Bound, Deref};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ use std::time::Duration;
 use ibscope_common::codec;
 use ibscope_core::format::decode;
 
-use super::folder::{list, sync_folder, write_durably};
+use super::folder::{is_same_file, list, sync_folder, write_durably};
 use super::{StoreError, at, damaged};
 
 /// Above about 7 KB sled makes blob files, which it never syncs and which hang on a full disk.
@@ -22,6 +22,9 @@ const CACHE_BYTES: u64 = 8 << 20;
 /// A file with a key that the Db must have, and the time of its earliest value. sled takes damage
 /// for a torn write, and would open with less or nothing in it.
 pub const WITNESS: &str = "witness";
+/// The same for a head's last commit: a CRC-32 and a key. It is written after that is durable, and is
+/// itself never synced, so it may lag but cannot be ahead.
+pub const LATEST: &str = "latest";
 /// sled's threads hold the lock of a Db for a moment after it is dropped.
 const LOCK_TRIES: u32 = 200;
 const LOCK_PAUSE: Duration = Duration::from_millis(10);
@@ -120,10 +123,32 @@ impl Db {
         let file = File::open(path.join("db")).map_err(at(path))?;
         let db = Self { sled, unsynced_bytes: 0.into(), file, path: path.to_owned() };
         let witness = db.witness()?;
-        if !witness.is_empty() && db.get(&decode::<(Vec<u8>, i64)>(&witness).map_err(damaged(path))?.0)?.is_none() {
-            return Err(damaged(path)("what was last written to it is gone"));
+        let witnessed =
+            (!witness.is_empty()).then(|| decode::<(Vec<u8>, i64)>(&witness)).transpose().map_err(damaged(path))?;
+        for key in witnessed.map(|(key, _)| key).into_iter().chain(db.latest()) {
+            if db.get(&key)?.is_none() {
+                return Err(damaged(path)("what was last written to it is gone"));
+            }
         }
         Ok(db)
+    }
+
+    fn latest(&self) -> Option<Vec<u8>> {
+        let bytes = fs::read(self.path.join(LATEST)).ok()?;
+        let (sum, key) = bytes.split_first_chunk()?;
+        (!key.is_empty() && crc32fast::hash(key).to_be_bytes() == *sum).then(|| key.to_vec())
+    }
+
+    /// `key` must have been synced, and be as long as the one before.
+    pub fn write_latest(&self, key: &[u8]) -> Result<(), StoreError> {
+        let file = File::options().write(true).create(true).truncate(false).open(self.path.join(LATEST));
+        file.and_then(|mut file| file.write_all(&[&crc32fast::hash(key).to_be_bytes(), key].concat()))
+            .map_err(at(&self.path))
+    }
+
+    /// Writes to a file that has been deleted succeed, and are lost.
+    pub fn is_at_its_path(&self) -> bool {
+        is_same_file(&self.file, &self.path.join("db"))
     }
 
     /// Empty if there is none.
@@ -217,4 +242,13 @@ fn explain(path: &Path, error: sled::Error) -> StoreError {
         }
         other => damaged(path)(other),
     }
+}
+
+/// Copies a Db's files as they are on disk. Nothing may write to it meanwhile.
+pub fn copy_files(from: &Path, to: &Path) -> Result<(), StoreError> {
+    fs::create_dir_all(to).map_err(at(to))?;
+    for name in list(from)?.iter().filter(|name| from.join(name).is_file()) {
+        fs::copy(from.join(name), to.join(name)).map_err(at(to))?;
+    }
+    Ok(())
 }

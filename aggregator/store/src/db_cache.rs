@@ -56,6 +56,10 @@ impl DbCache {
         self.dbs().retain(|db| db.path() != path);
     }
 
+    pub fn discard_deleted(&self) {
+        self.dbs().retain(|db| db.is_at_its_path());
+    }
+
     pub fn move_away(&self, path: &Path, to: &Path) -> Result<(), StoreError> {
         let mut dbs = self.dbs();
         dbs.retain(|db| db.path() != path);

@@ -1,12 +1,14 @@
 //! Searching the events.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use ibscope_core::format::{Format, decode, decode_event};
 use ibscope_core::model::Event;
 use jiff::Timestamp;
 
 use super::db::Db;
+use super::head::Head;
 use super::tier::{Day, MARKS, Mark, Tier};
 use super::{Archive, StoreError, damaged};
 use crate::tier::{TAGGED_MARKS, events_in};
@@ -68,31 +70,49 @@ impl Archive {
     }
 
     fn search(&self, query: &EventQuery, found: &mut BTreeMap<u64, Event>) -> Result<(), StoreError> {
-        for db in self.heads()?.values() {
+        let heads = self.heads()?;
+        for db in heads.values() {
             query.search(db, Format::V1, 0, found)?;
             query.search(db, Format::Tagged, 0, found)?;
         }
         let first_day = Day::of(query.since.map_or(0, Timestamp::as_millisecond));
         let first_month = Tier::Events.path(&self.path, first_day);
-        for path in Tier::Events.paths(&self.path)?.iter().rev().take_while(|path| **path >= first_month) {
+        let present = heads.last_key_value().map(|(&number, db)| Head::resume(number, db)).transpose()?;
+        let present = present.map(|head| Tier::Events.path(&self.path, head.day()));
+        let paths = Tier::Events.paths(&self.path)?;
+        // A month that a wrong clock has begun ahead of its time has ids from among those of earlier ones.
+        let (ahead, past): (Vec<_>, Vec<_>) =
+            paths.iter().partition(|&path| present.as_ref().is_some_and(|present| path > present));
+        for path in past.into_iter().rev().take_while(|path| **path >= first_month) {
             if found.len() >= query.limit && !query.oldest {
                 break;
             }
-            let Some(db) = self.db_cache.open_existing(path)? else { continue };
-            let mut lowest_id = u64::MAX;
-            for (format, marks) in [(Format::V1, MARKS), (Format::Tagged, TAGGED_MARKS)] {
-                let mut first_id = u64::MAX;
-                for mark in db.scan(marks, &first_day.0.to_be_bytes()) {
-                    first_id = first_id.min(decode::<Mark>(&mark?.1).map_err(damaged(path))?.first_event);
-                }
-                query.search(&db, format, first_id, found)?;
-                lowest_id = lowest_id.min(first_id);
-            }
             // Older months hold only lower ids.
-            if lowest_id <= query.after {
+            if self.search_month(path, first_day, query, found)? <= query.after {
                 break;
             }
         }
-        Ok(())
+        ahead.into_iter().try_for_each(|path| self.search_month(path, first_day, query, found).map(drop))
+    }
+
+    /// Returns the month's lowest id from `first_day` on.
+    fn search_month(
+        &self,
+        path: &Path,
+        first_day: Day,
+        query: &EventQuery,
+        found: &mut BTreeMap<u64, Event>,
+    ) -> Result<u64, StoreError> {
+        let Some(db) = self.db_cache.open_existing(path)? else { return Ok(u64::MAX) };
+        let mut lowest_id = u64::MAX;
+        for (format, marks) in [(Format::V1, MARKS), (Format::Tagged, TAGGED_MARKS)] {
+            let mut first_id = u64::MAX;
+            for mark in db.scan(marks, &first_day.0.to_be_bytes()) {
+                first_id = first_id.min(decode::<Mark>(&mark?.1).map_err(damaged(path))?.first_event);
+            }
+            query.search(&db, format, first_id, found)?;
+            lowest_id = lowest_id.min(first_id);
+        }
+        Ok(lowest_id)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fs::{File, TryLockError};
 use std::io::{Read, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -10,12 +11,13 @@ use super::{StoreError, at, damaged};
 pub const VERSION: u32 = 1;
 const VERSION_PREFIX: &str = "ibscope store ";
 const BALLAST_BYTES: u64 = 8 << 20;
+const STOPPED: &str = "stopped";
 
 pub struct Folder {
     path: PathBuf,
     has_ballast: bool,
     /// Held for as long as the store is open.
-    _lock: File,
+    lock: File,
 }
 
 impl Folder {
@@ -44,7 +46,7 @@ impl Folder {
         if is_older {
             write_durably(&version_file, format!("{VERSION_PREFIX}{own}\n").as_bytes())?;
         }
-        Ok(Self { path: path.to_owned(), has_ballast: false, _lock: lock })
+        Ok(Self { path: path.to_owned(), has_ballast: false, lock })
     }
 
     pub fn exists(path: &Path) -> bool {
@@ -53,6 +55,27 @@ impl Folder {
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Makes again what has been deleted.
+    pub fn reopen(&mut self) -> Result<(), StoreError> {
+        let _ = self.lock.unlock();
+        *self = Self::open(&self.path)?;
+        Ok(())
+    }
+
+    /// Whether the folder at its path is still the one that was opened.
+    pub fn is_in_place(&self) -> bool {
+        is_same_file(&self.lock, &self.path.join("lock"))
+    }
+
+    /// Whether the last aggregator stored all that it had. It says so only once.
+    pub fn take_clean_stop(&self) -> bool {
+        fs::remove_file(self.path.join(STOPPED)).is_ok() && sync_folder(&self.path).is_ok()
+    }
+
+    pub fn note_clean_stop(&self) -> Result<(), StoreError> {
+        fs::write(self.path.join(STOPPED), b"").map_err(at(&self.path))
     }
 
     /// Succeeds only if as much again is free beside the ballast, so that writing can go on.
@@ -99,4 +122,9 @@ pub fn list(path: &Path) -> Result<Vec<String>, StoreError> {
     let mut names: Vec<String> = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok()).collect();
     names.sort_unstable();
     Ok(names)
+}
+
+pub fn is_same_file(open: &File, path: &Path) -> bool {
+    let identity = |facts: io::Result<fs::Metadata>| facts.ok().map(|facts| (facts.dev(), facts.ino()));
+    identity(open.metadata()) == identity(fs::metadata(path))
 }

@@ -10,7 +10,7 @@ use ibscope_core::format::{Commit, Format, Gauge, Record, decode, encode_event};
 use ibscope_core::model::shard_of;
 use jiff::Timestamp;
 
-use super::db::{Batch, Db, WITNESS};
+use super::db::{Batch, Db, LATEST, WITNESS, copy_files};
 use super::folder::list;
 use super::tier::EVENTS;
 use super::{StoreError, at, damaged, gauge_table, table};
@@ -27,6 +27,8 @@ const HAS_TAGGED: &[u8] = b"P";
 pub const TAGGED_RECORDS: &[u8] = b"R";
 /// Before a shard and a commit, as the samples are.
 pub const GAUGES: &[u8] = b"S";
+/// Before a commit's number, with no value: the key that shows that this commit is there.
+const COMMITS: &[u8] = b"C";
 
 fn records_in(format: Format) -> &'static [u8] {
     if format == Format::V1 { RECORDS } else { TAGGED_RECORDS }
@@ -36,17 +38,21 @@ pub fn path(store: &Path, number: u64) -> PathBuf {
     store.join(HEADS).join(format!("{number:010}"))
 }
 
+fn was_committed_to(head: &Path) -> bool {
+    head.join(WITNESS).exists() || head.join(LATEST).exists()
+}
+
 /// The heads that hold a whole state, oldest first.
 pub fn ready(store: &Path) -> Result<Vec<u64>, StoreError> {
     let numbers = list(&store.join(HEADS))?.into_iter().filter_map(|name| name.parse().ok());
-    Ok(numbers.filter(|&number| path(store, number).join(WITNESS).exists()).collect())
+    Ok(numbers.filter(|&number| was_committed_to(&path(store, number))).collect())
 }
 
 /// Deletes heads that a crash left half made or half deleted.
 pub fn tidy(store: &Path) -> Result<(), StoreError> {
     for name in list(&store.join(HEADS))? {
         let folder = store.join(HEADS).join(&name);
-        if name.ends_with(".deleted") || (name.parse::<u64>().is_ok() && !folder.join(WITNESS).exists()) {
+        if name.ends_with(".deleted") || (name.parse::<u64>().is_ok() && !was_committed_to(&folder)) {
             std::fs::remove_dir_all(&folder).map_err(at(&folder))?;
         }
     }
@@ -127,6 +133,8 @@ impl Head {
     pub fn write(&mut self, db: &Db, commit: &Commit, now: Timestamp) -> Result<(), StoreError> {
         let mut batch = Batch::default();
         batch.put(POSITION, &codec::encode(&(self.hour, self.commits + 1)));
+        let latest = [COMMITS, &self.commits.to_be_bytes()].concat();
+        batch.put(&latest, &[]);
         if self.is_empty() {
             batch.put(HAS_TAGGED, &[]);
         }
@@ -160,6 +168,7 @@ impl Head {
         if self.is_empty() {
             db.write_witness(POSITION.to_vec(), now.as_millisecond())?;
         }
+        db.write_latest(&latest)?;
         self.commits += 1;
         Ok(())
     }
@@ -191,4 +200,20 @@ pub fn each_sample(
 ) -> Result<(), StoreError> {
     let mut tables = db.scan(&[SAMPLES, &[shard]].concat(), &[]);
     tables.try_for_each(|entry| table::unpack(&entry?.1, &wanted, &mut take).map_err(damaged(db.path())))
+}
+
+/// The records of version 1, and the tagged ones if it has them.
+pub type HeadState = (Vec<Record>, Option<Vec<Record>>);
+
+pub fn state(db: &Db) -> Result<HeadState, StoreError> {
+    Ok((records(db, Format::V1)?, tagged_records(db)?))
+}
+
+/// sled writes even to open a Db, so on a full disk the state is read from a copy in memory.
+pub fn state_of_a_copy(head: &Path) -> Result<HeadState, StoreError> {
+    let memory = Path::new("/dev/shm");
+    let scratch = tempfile::tempdir_in(memory).map_err(at(memory))?;
+    let copy = scratch.path().join("head");
+    copy_files(head, &copy)?;
+    state(&Db::open(&copy)?)
 }

@@ -29,9 +29,10 @@ mod verify;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
-use archive::lock;
 pub use archive::{Archive, Retention};
+use archive::{has_room, lock};
 pub use backup::restore;
 pub use events::EventQuery;
 use folder::Folder;
@@ -58,6 +59,10 @@ pub enum StoreError {
     NoBackup(PathBuf),
     #[error("{} is damaged: {cause}", path.display())]
     Damaged { path: PathBuf, cause: String },
+    #[error("{} was deleted while it was in use", .0.display())]
+    Deleted(PathBuf),
+    #[error("{} was replaced while it was in use; restart ibscope to use what is there now", .0.display())]
+    Replaced(PathBuf),
     #[error("cannot use {}: {cause}", path.display())]
     Io { path: PathBuf, cause: io::Error },
 }
@@ -77,6 +82,8 @@ pub struct Store {
     position: Position,
     /// Kept open between commits, and dropped after a failure, which poisons it.
     db: Option<Arc<db::Db>>,
+    /// The last commit found its files gone.
+    was_deleted: bool,
 }
 
 impl Store {
@@ -90,8 +97,14 @@ impl Store {
         head::tidy(path)?;
         let newest = archive.with_quarantine(|| {
             let Some(&number) = head::ready(path)?.last() else { return Ok(None) };
-            let db = archive.db_cache.open(&head::path(path, number))?;
-            Ok(Some(((number, head::records(&db, Format::V1)?), head::tagged_records(&db)?)))
+            let head = head::path(path, number);
+            let (v1, tagged) = match archive.db_cache.open(&head).and_then(|db| head::state(&db)) {
+                Err(error) if !has_room(path) || matches!(error, StoreError::Io { .. }) => {
+                    head::state_of_a_copy(&head).map_err(|_| error)?
+                }
+                state => state?,
+            };
+            Ok(Some(((number, v1), tagged)))
         })?;
         let (v1, tagged) = newest.unzip();
         let (last_number, mut records) = v1.map_or_else(|| checkpoint::read(path, Format::V1), Ok)?;
@@ -99,7 +112,7 @@ impl Store {
             Some(tagged) => tagged,
             None => checkpoint::read(path, Format::Tagged)?.1,
         });
-        Ok((Self { folder, archive, position: Position::after(last_number), db: None }, records))
+        Ok((Self { folder, archive, position: Position::after(last_number), db: None, was_deleted: false }, records))
     }
 
     pub fn open_existing(path: &Path, retention: Retention) -> Result<Self, StoreError> {
@@ -116,6 +129,36 @@ impl Store {
         self.archive.copy_tagged_of_all()
     }
 
+    /// Whether the last aggregator stored all that it had. Call it once, before anything is published.
+    pub fn take_clean_stop(&self) -> bool {
+        self.folder.take_clean_stop()
+    }
+
+    /// Call it when all has been stored.
+    pub fn note_clean_stop(&self) -> Result<(), StoreError> {
+        self.folder.note_clean_stop()
+    }
+
+    /// Fails while the files are gone. The second time it makes them afresh, and the commit after that must be whole.
+    fn check_in_place(&mut self) -> Result<(), StoreError> {
+        let path = self.folder.path().to_owned();
+        let is_deleted = !Folder::exists(&path) || self.db.as_ref().is_some_and(|db| !db.is_at_its_path());
+        if Folder::exists(&path) && !self.folder.is_in_place() && path.join("lock").exists() {
+            return Err(StoreError::Replaced(path));
+        } else if !is_deleted {
+            return Ok(());
+        }
+        // Not at once, or it would make a deletion that is still under way fail.
+        if std::mem::replace(&mut self.was_deleted, true) {
+            self.folder.reopen()?;
+            self.archive.note_deletion()?;
+            self.db = None;
+            self.position.end_head();
+            self.was_deleted = false;
+        }
+        Err(StoreError::Deleted(path))
+    }
+
     pub fn archive(&self) -> Arc<Archive> {
         self.archive.clone()
     }
@@ -129,6 +172,7 @@ impl Store {
     /// After a failure the next commit must hold all that this one did. Returns whether a head
     /// was finished, and wants sealing.
     pub fn commit(&mut self, now: Timestamp, commit: &Commit) -> Result<bool, StoreError> {
+        self.check_in_place()?;
         self.folder.reserve_ballast()?;
         let _between_backups = lock(&self.archive.committing);
         let mut head = self.position.head_at(now);
@@ -143,6 +187,9 @@ impl Store {
         match written {
             Ok(db) => {
                 self.db = Some(db);
+                if self.archive.is_running_head_damaged.swap(false, Ordering::Relaxed) {
+                    self.position.end_head();
+                }
                 Ok(head.is_new())
             }
             Err(error) => {

@@ -35,6 +35,11 @@ impl Position {
         self.head.filter(goes_on).unwrap_or_else(|| Head::after(self.last_number, now))
     }
 
+    /// The next commit begins a head.
+    pub(super) fn end_head(&mut self) {
+        *self = Self::after(self.last_number);
+    }
+
     /// `stored_samples` is `None` if the commit to `head` has failed.
     pub(super) fn advance(&mut self, head: Head, stored_samples: Option<usize>) {
         let earlier = if head.number == self.last_number { self.samples } else { 0 };

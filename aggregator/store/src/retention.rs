@@ -63,6 +63,7 @@ impl Archive {
     }
 
     pub(super) fn trim(&self, now: Timestamp) -> Result<(), StoreError> {
+        let now = self.time_of_retention(now)?;
         Tier::ALL.into_iter().try_for_each(|tier| self.delete_old(tier, now))?;
         let mut used = self.bytes();
         let half = ibscope_common::free_bytes(&self.path).map_err(at(&self.path))?.saturating_add(used) / 2;
@@ -79,6 +80,18 @@ impl Archive {
             }
         }
         Ok(())
+    }
+
+    /// A clock that has jumped ahead must cost no history. So the time counts only once the store has the day
+    /// before it, and until then ages are as they were on the last day before that.
+    fn time_of_retention(&self, now: Timestamp) -> Result<Timestamp, StoreError> {
+        let today = Day::of(now.as_millisecond());
+        let names = list(&self.path.join(Tier::Rollups.folder()))?;
+        let days = names.iter().filter_map(|name| tier::first_day(&Path::new(name).with_extension("")));
+        Ok(match days.filter(|&day| day < today).max() {
+            Some(last) if last.0 + 1 == today.0 => now,
+            last => last.and_then(|day| Timestamp::from_millisecond(day.start() + 1).ok()).unwrap_or_default(),
+        })
     }
 
     fn delete_old(&self, tier: Tier, now: Timestamp) -> Result<(), StoreError> {
@@ -98,10 +111,12 @@ impl Archive {
                 _ => {}
             }
         }
-        // As many Dbs stay as the time to keep would fill, so that a clock that jumps ahead costs nothing.
+        // As many Dbs stay as the time to keep would fill, so that a long outage does not empty the store.
         let fewest = keep.as_secs().div_ceil(86_400 * if tier.is_daily() { 1 } else { 31 }) as usize;
-        let (paths, first_kept) = (tier.paths(&self.path)?, tier.path(&self.path, first_kept));
-        for path in paths.iter().rev().skip(fewest).filter(|path| **path < first_kept) {
+        let [first_kept, present] = [first_kept, Day::of(now.as_millisecond())].map(|day| tier.path(&self.path, day));
+        let paths = tier.paths(&self.path)?;
+        for path in paths.iter().rev().filter(|path| **path <= present).skip(fewest).filter(|path| **path < first_kept)
+        {
             self.leave_tombstone(path)?;
             self.db_cache.delete(path)?;
         }

@@ -96,6 +96,7 @@ impl Check {
 impl Archive {
     /// Sets aside what is damaged.
     pub fn verify(&self) -> Result<Verdict, StoreError> {
+        self.check_running_head()?;
         self.with_quarantine(|| {
             let mut check = Check::default();
             self.each_entry(|path, entry| check.take(path, entry))?;

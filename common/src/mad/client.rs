@@ -117,6 +117,12 @@ impl Client {
         self.scheduler.borrow().sent
     }
 
+    /// How many MADs have been sent since any was answered.
+    pub fn sent_unanswered(&self) -> u64 {
+        let scheduler = self.scheduler.borrow();
+        scheduler.sent - scheduler.sent_at_last_answer
+    }
+
     /// The loss since it was last taken.
     pub fn take_loss(&self) -> Loss {
         self.scheduler.borrow_mut().losses.take()

@@ -7,7 +7,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use crate::Guid;
-use crate::text::{self, FileError, Mistake};
+use crate::text::{self, FileError, FileKind, Mistake};
 
 /// It has no printable form, so that it cannot reach a log.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -47,11 +47,11 @@ pub struct KeyFiles {
 impl KeyFiles {
     pub fn read(&self) -> Result<Keys, FileError> {
         let mut keys = match &self.m_key {
-            Some(path) => text::parse_file(path, Keys::parse)?,
+            Some(path) => FileKind::NodeList.parse(path, Keys::parse)?,
             None => Keys::default(),
         };
         if let Some(path) = &self.sa_key {
-            keys.administrator = text::parse_file(path, |source| one_key(source, "sa_key"))?;
+            keys.administrator = FileKind::Secret.parse(path, |source| one_key(source, "sa_key"))?;
         }
         Ok(keys)
     }

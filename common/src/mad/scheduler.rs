@@ -121,6 +121,8 @@ pub(super) struct Scheduler {
     pub transport: Box<dyn Transport>,
     pub limits: Limits,
     pub sent: u64,
+    /// `sent` as it was when the last answer came.
+    pub sent_at_last_answer: u64,
     pub inbox: Inbox,
     pub losses: Losses,
     /// PMA and SA queries, then SMPs.
@@ -143,6 +145,7 @@ impl Scheduler {
             transport,
             limits,
             sent: 0,
+            sent_at_last_answer: 0,
             inbox: Inbox::default(),
             losses: Losses::default(),
             lanes: Default::default(),
@@ -315,6 +318,7 @@ impl Scheduler {
     }
 
     fn judge(&mut self, request: Box<Request>, answer: Mad, records: Vec<u8>) {
+        self.sent_at_last_answer = self.sent;
         if answer.status() == 0 {
             let round_trip =
                 if request.is_counter_query() { self.transport.now() - request.sent } else { Duration::ZERO };

@@ -6,13 +6,25 @@ use super::{PortFiles, read};
 use crate::counter::{Counter, CounterSet, Reading, Values};
 
 /// A read of a restricted function writes to the kernel log each time that it fails.
-const RETRY_FAILED_AFTER: Duration = Duration::from_secs(600);
+const SLOWEST_RETRY: Duration = Duration::from_secs(600);
 
 /// Reads a port's counter files, and remembers which of them not to touch for a while.
 #[derive(Debug, Default)]
 pub struct CounterFiles {
-    /// When each file that is failing last failed.
-    failed: BTreeMap<String, Duration>,
+    failed: BTreeMap<String, Failing>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Failing {
+    since: Duration,
+    last_try: Duration,
+}
+
+impl Failing {
+    /// A file is left alone for half as long as it has been failing, so one failure costs one reading.
+    fn is_due(self, now: Duration) -> bool {
+        now >= self.last_try + (self.last_try.saturating_sub(self.since) / 2).min(SLOWEST_RETRY)
+    }
 }
 
 impl CounterFiles {
@@ -47,7 +59,7 @@ impl CounterFiles {
 
     fn value(&mut self, port: &PortFiles, folder: &str, name: &str, now: Duration) -> Option<u64> {
         let file = format!("{folder}/{name}");
-        if self.failed.get(&file).is_some_and(|&failed| now < failed + RETRY_FAILED_AFTER) {
+        if self.failed.get(&file).is_some_and(|failing| !failing.is_due(now)) {
             return None;
         }
         let number = |text: String| text.parse().map_err(|_| io::Error::other(format!("it holds \"{text}\"")));
@@ -58,7 +70,8 @@ impl CounterFiles {
             }
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             Err(error) => {
-                if self.failed.insert(file.clone(), now).is_none() {
+                let since = self.failed.get(&file).map_or(now, |failing| failing.since);
+                if self.failed.insert(file.clone(), Failing { since, last_try: now }).is_none() {
                     tracing::warn!("{port}: leaving out {file}: {error}");
                 }
                 None
@@ -101,7 +114,7 @@ mod tests {
     use crate::sysfs::Sysfs;
 
     #[test]
-    fn a_failing_file_is_left_alone_for_ten_minutes() {
+    fn one_failure_costs_one_reading_and_a_file_that_keeps_failing_is_left_alone_for_ten_minutes() {
         let root = tempfile::tempdir().unwrap();
         let folder = root.path().join("class/infiniband/hca/ports/1/counters");
         std::fs::create_dir_all(&folder).unwrap();
@@ -111,7 +124,10 @@ mod tests {
         let mut read_at = |seconds| files.read(&port, Duration::from_secs(seconds)).best(Counter::SymbolErrors);
         assert_eq!(read_at(0), None);
         std::fs::write(folder.join("symbol_error"), "7\n").unwrap();
-        assert_eq!(read_at(599), None);
-        assert_eq!(read_at(600), Some(7));
+        assert_eq!(read_at(1), Some(7));
+        std::fs::write(folder.join("symbol_error"), "N/A (no PMA)\n").unwrap();
+        assert_eq!([2, 4_000].map(&mut read_at), [None, None]);
+        std::fs::write(folder.join("symbol_error"), "8\n").unwrap();
+        assert_eq!([4_599, 4_600].map(read_at), [None, Some(8)]);
     }
 }

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use regex_lite::{Captures, Regex};
 
 use super::{Node, NodeKind, Port, PortState, Topology};
-use crate::text::{self, FileError, Mistake};
+use crate::text::{self, FileError, FileKind, Mistake};
 use crate::{Guid, Lid, PortId, Rate, Speed, Width};
 
 fn pattern(source: &str) -> Regex {
@@ -27,7 +27,7 @@ static PORT_ROW: LazyLock<Regex> = LazyLock::new(|| {
 
 impl Topology {
     pub fn read(path: &Path) -> Result<Self, FileError> {
-        text::parse_file(path, Self::parse)
+        FileKind::Topology.parse(path, Self::parse)
     }
 
     pub fn parse(source: &str) -> Result<Self, Mistake> {

@@ -91,7 +91,8 @@ fn the_past_is_exported_and_compared() {
     let gone = site.ask(&["diff", "--since", &before, "--until", &between]).out;
     assert!(gone.starts_with("Gone        leaf2/3 to node7 HCA-1/1\n1 difference"), "{gone}");
     assert_eq!(site.ask(&["diff", "--since", &between, "--select", "leaf1"]).code, Some(0));
-    assert!(site.ask(&["diff", "--since", "1d"]).success().starts_with("No differences in 14 links"));
+    let too_early = site.ask(&["diff", "--since", "1d"]);
+    assert!(too_early.code == Some(2) && too_early.out.contains("nothing differs in 14 links"), "{too_early:?}");
     let certified = site.ask(&["certify", "--since", &before, "--observe", "1s", "leaf2/3"]).out;
     assert!(certified.contains("it went down 1 time"), "ibsim does not count that: {certified}");
     assert!(site.ask(&["topology", "--at", "2001-01-01"]).err.contains("known only from"));

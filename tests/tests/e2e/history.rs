@@ -70,7 +70,8 @@ fn a_moved_cable_keeps_its_own_past_and_an_outage_is_a_gap() {
     );
     assert_eq!(errors_of(&["leaf1/4", "--since", &moved]), json!([["node8 HCA-1", 2]]));
     assert_eq!(site.ask(&["counters", "leaf1/4", "--until", &moved, "--json"]).json()[0]["increase"]["rcv_errors"], 30);
-    assert_eq!(site.ask(&["problems", "--until", &began]).success(), "No problems.\n");
+    let too_early = site.ask(&["problems", "--until", &began]);
+    assert!(too_early.code == Some(2) && too_early.out.starts_with("None of that time was observed"), "{too_early:?}");
     assert!(site.ask(&["problems", "node4", "--since", &began, "--until", &moved]).out.contains("link_down"));
     let backwards = site.ask(&["links", "--since", &moved, "--until", &began]);
     assert!(backwards.code == Some(2) && backwards.err.contains("is not before until"), "{backwards:?}");

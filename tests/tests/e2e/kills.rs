@@ -1,4 +1,4 @@
-//! SIGKILL at random moments. IBSCOPE_KILLS sets how many.
+//! SIGKILL and power cuts at random moments. IBSCOPE_KILLS sets how many.
 
 use std::cell::Cell;
 use std::time::{Duration, Instant};
@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use ibscope_common::counter::{Counter, Reading};
 use ibscope_tests::fake_agent::Failure;
 use ibscope_tests::topology::host_port;
-use ibscope_tests::{Process, Site, fake_agent};
+use ibscope_tests::{LoopDisk, Process, Site, fake_agent};
 
 const KILLS: u64 = 12;
 const BATCHES_FOR_EACH_KILL: u64 = 20;
@@ -51,9 +51,24 @@ impl Agent<'_> {
 
 #[tokio::test]
 async fn every_acknowledged_batch_is_there_exactly_once() {
+    kill_again_and_again(None).await;
+}
+
+#[tokio::test]
+async fn a_power_cut_loses_and_doubles_no_acknowledged_batch() {
+    let mut disk = LoopDisk::mounted();
+    std::fs::write(disk.path().join("unsynced"), "lost").unwrap();
+    disk.cut_power();
+    disk.restore_power();
+    assert!(!disk.path().join("unsynced").exists(), "the disk must lose what was not synced");
+    kill_again_and_again(Some(disk)).await;
+}
+
+async fn kill_again_and_again(mut disk: Option<LoopDisk>) {
     let kills = std::env::var("IBSCOPE_KILLS").map_or(KILLS, |kills| kills.parse().unwrap());
     let (site, mut random, last) = (Site::healthy(), fastrand::Rng::with_seed(1), (kills + 1) * BATCHES_FOR_EACH_KILL);
-    let arguments = ["--sweep", "switch", "--traps", "false"];
+    let state = disk.as_ref().map_or(site.ibsim.path("state"), |disk| disk.path().join("state"));
+    let arguments = ["--sweep", "switch", "--traps", "false", "--state-dir", state.to_str().unwrap()];
     site.serve(&arguments).stop();
     let head_start = APART * (last as u32 + 60);
     let agent = Agent { site: &site, booted: Instant::now(), head_start, acknowledged: Cell::new(0) };
@@ -67,11 +82,13 @@ async fn every_acknowledged_batch_is_there_exactly_once() {
             async { (agent.deliver_up_to(round * BATCHES_FOR_EACH_KILL).await, std::future::pending::<()>().await) };
         assert!(tokio::time::timeout(life, work).await.is_err());
         let log = aggregator.log();
+        disk.iter().for_each(LoopDisk::cut_power);
         site.ibsim.kill(aggregator);
+        disk.iter_mut().for_each(LoopDisk::restore_power);
         assert!(!log.contains("ERROR") && !log.contains("ibscope:"), "{log}");
         let is_open = log.contains("watching the fabric");
         while_opening += u64::from(!is_open);
-        while_sealing += u64::from(is_open && site.ibsim.path("state/heads").read_dir().unwrap().count() > 1);
+        while_sealing += u64::from(is_open && state.join("heads").read_dir().unwrap().count() > 1);
     }
     println!(
         "{kills} kills: {while_opening} while opening, {while_sealing} with a head to seal, after {} acknowledged batches",

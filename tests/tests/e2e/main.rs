@@ -2,6 +2,8 @@
 
 mod administrator;
 mod agents;
+mod all_clears;
+mod blindness;
 mod cabling;
 mod certificates;
 mod command_line;
@@ -16,6 +18,7 @@ mod hosts;
 mod http;
 mod kills;
 mod looking_up;
+mod neighbours;
 mod notifications;
 mod outages;
 mod problems;

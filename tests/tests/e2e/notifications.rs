@@ -1,6 +1,8 @@
+use std::cell::Cell;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream, UdpSocket};
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use ibscope_tests::topology::{LEAF_1, LEAF_2};
 use ibscope_tests::{Process, Site, ibscope, rig, rig_with_its_files, run, wait_for, wait_until};
@@ -67,6 +69,10 @@ fn a_command_gets_the_event_with_no_shell_and_one_that_hangs_is_killed_with_its_
 
 /// Takes one request, answers it with `status`, and returns its head and body.
 fn receive(listener: &TcpListener, status: &str) -> (String, Value) {
+    receive_by_size(listener, |_| status)
+}
+
+fn receive_by_size<'a>(listener: &TcpListener, status: impl Fn(usize) -> &'a str) -> (String, Value) {
     let (stream, _) = wait_for("a request", || listener.accept().ok());
     let (mut reader, mut head) = (BufReader::new(&stream), String::new());
     while !head.ends_with("\r\n\r\n") {
@@ -75,6 +81,7 @@ fn receive(listener: &TcpListener, status: &str) -> (String, Value) {
     let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")).unwrap().parse().unwrap();
     let mut body = vec![0; length];
     reader.read_exact(&mut body).unwrap();
+    let status = status(length);
     write!(&stream, "HTTP/1.1 {status}\r\ncontent-length: 0\r\nconnection: close\r\n\r\n").unwrap();
     (head, serde_json::from_slice(&body).unwrap())
 }
@@ -101,6 +108,45 @@ fn a_webhook_is_retried_from_a_queue_that_survives_a_restart_and_its_address_is_
     wait_until("the queue to empty", || site.status()["notifiers"][0]["waiting"] == 0);
 }
 
+#[test]
+fn a_message_that_is_too_large_is_split_and_no_part_is_sent_again_after_a_wait_that_was_asked_for() {
+    let (site, listener) = (Site::healthy(), TcpListener::bind("127.0.0.1:0").unwrap());
+    listener.set_nonblocking(true).unwrap();
+    let _aggregator = serve_with(
+        &site,
+        &format!("[[notify]]\nwebhook = 'http://{}/'\ngroup_wait = '4s'", listener.local_addr().unwrap()),
+    );
+    [(LEAF_1, 3), (LEAF_1, 4), (LEAF_2, 1), (LEAF_2, 2), (LEAF_2, 3), (LEAF_2, 4)]
+        .into_iter()
+        .for_each(|(leaf, port)| site.ibsim.unlink(leaf, port));
+    let (mut told, refusals) = (Vec::new(), Cell::new(0));
+    let mut take_part = || loop {
+        let before = refusals.get();
+        let (_, message) = receive_by_size(&listener, |bytes| {
+            if bytes > 3_000 {
+                refusals.set(before + 1);
+                "413 Too Large"
+            } else {
+                "200 OK"
+            }
+        });
+        if refusals.get() == before {
+            told.extend(message["group"].as_array().unwrap().iter().map(|event| event["id"].as_u64().unwrap()));
+            return told.clone();
+        }
+    };
+    take_part();
+    let asked = Instant::now();
+    receive(&listener, "429 Busy\r\nretry-after: 4");
+    let mut told = take_part();
+    assert!(asked.elapsed() >= Duration::from_secs(4));
+    while told.len() < 6 {
+        told = take_part();
+    }
+    assert!(told.len() == 6 && told.is_sorted_by(|one, other| one < other) && refusals.get() > 0, "{told:?}");
+    wait_until("the tally", || site.status()["notifiers"][0]["sent"] == 6);
+}
+
 fn active_alerts(address: &str) -> Vec<Value> {
     let (mut stream, mut answer) = (TcpStream::connect(address).unwrap(), String::new());
     write!(stream, "GET /api/v2/alerts HTTP/1.0\r\n\r\n").and_then(|()| stream.read_to_string(&mut answer)).unwrap();
@@ -117,7 +163,7 @@ fn a_real_alertmanager_gets_a_problem_its_worsening_and_its_end() {
     let alertmanager = Process::start(command.args(["--web.listen-address=127.0.0.1:0", "--cluster.listen-address="]));
     let log = alertmanager.wait_for_log("TLS is disabled");
     let address = log.split_once("address=").unwrap().1.split_whitespace().next().unwrap();
-    let _aggregator = serve_with(&site, &format!("[[notify]]\nalertmanager = 'http://{address}'\nper_minute = 600"));
+    let aggregator = serve_with(&site, &format!("[[notify]]\nalertmanager = 'http://{address}'\nper_minute = 600"));
 
     let only_alert = |severity: &str| {
         wait_for("the alert", || {
@@ -134,6 +180,16 @@ fn a_real_alertmanager_gets_a_problem_its_worsening_and_its_end() {
     wait_until("the alert to end", || active_alerts(address).is_empty());
     site.ask(&["notify", "test"]).success();
     assert_eq!(only_alert("info")["labels"]["alertname"], "ibscope_event_test");
+    std::fs::write(
+        site.ibsim.path("ibscope.toml"),
+        format!("[heartbeat]\nalertmanager = 'http://{address}'\nevery = '1s'"),
+    )
+    .unwrap();
+    aggregator.signal("HUP");
+    let has_watchdog = || active_alerts(address).iter().any(|alert| alert["labels"]["alertname"] == "ibscope_watchdog");
+    wait_until("the watchdog", has_watchdog);
+    site.ibsim.kill(aggregator);
+    wait_until("the watchdog to end", || !has_watchdog());
 }
 
 #[test]

@@ -110,7 +110,7 @@ fn packet_loss_and_a_partition_lose_no_reading() {
 }
 
 /// Makes a program take its wall clock's error from `file`, afresh each time that it looks.
-fn with_wrong_clock(mut command: Command, file: &std::path::Path) -> Command {
+pub fn with_wrong_clock(mut command: Command, file: &std::path::Path) -> Command {
     let mut preload = command.get_envs().find(|(name, _)| *name == "LD_PRELOAD").unwrap().1.unwrap().to_owned();
     preload.extend([" ".as_ref(), rig_libraries().join("faketime/libfaketimeMT.so.1").as_os_str()]);
     command.env("LD_PRELOAD", preload).env("FAKETIME_TIMESTAMP_FILE", file);
@@ -121,16 +121,16 @@ fn with_wrong_clock(mut command: Command, file: &std::path::Path) -> Command {
     command
 }
 
+pub fn set_clock(file: &std::path::Path, hours_ahead: i64) {
+    std::fs::write(file.with_extension("draft"), format!("{hours_ahead:+}h\n")).unwrap();
+    std::fs::rename(file.with_extension("draft"), file).unwrap();
+}
+
 #[test]
 fn clocks_that_are_stepped_by_hours_either_way_change_no_count() {
     let site = Site::healthy();
     let clocks = ["head-clock", "node-clock"].map(|name| site.ibsim.path(name));
-    let step = |hours: [i64; 2]| {
-        for (file, hours) in clocks.iter().zip(hours) {
-            std::fs::write(site.ibsim.path("draft"), format!("{hours:+}h\n")).unwrap();
-            std::fs::rename(site.ibsim.path("draft"), file).unwrap();
-        }
-    };
+    let step = |hours: [i64; 2]| clocks.iter().zip(hours).for_each(|(file, hours)| set_clock(file, hours));
     step([0, 0]);
     let serve = || site.await_first_sweep(Process::start(&mut with_wrong_clock(site.serve_command(), &clocks[0])));
     let mut aggregator = serve();

@@ -2,11 +2,14 @@ use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use ibscope_tests::topology::LEAF_1;
 use ibscope_tests::{Process, Site, http, rig, wait_until};
 use jiff::Timestamp;
 use serde_json::Value;
+
+use crate::outages::{set_clock, with_wrong_clock};
 
 fn writing(site: &Site, address: &str, fabric: &str) -> Process {
     let settings = format!(
@@ -117,7 +120,8 @@ fn answer(listener: &TcpListener, status: u16) -> (String, Vec<u8>) {
     let mut body =
         vec![0; head.lines().find_map(|line| line.strip_prefix("content-length: ")).unwrap().parse().unwrap()];
     stream.read_exact(&mut body).unwrap();
-    write!(stream.get_mut(), "HTTP/1.1 {status} X\r\nconnection: close\r\ncontent-length: 3\r\n\r\nwhy").unwrap();
+    let wait = if status == 429 { "retry-after: 3\r\n" } else { "" };
+    write!(stream.get_mut(), "HTTP/1.1 {status} X\r\n{wait}connection: close\r\ncontent-length: 3\r\n\r\nwhy").unwrap();
     (head, body)
 }
 
@@ -125,7 +129,9 @@ fn answer(listener: &TcpListener, status: u16) -> (String, Vec<u8>) {
 fn a_request_is_repeated_after_5xx_and_429_and_after_no_other_refusal() {
     let (site, listener) = (Site::healthy(), TcpListener::bind("127.0.0.1:0").unwrap());
     let _aggregator = writing(&site, &listener.local_addr().unwrap().to_string(), "compute");
-    let [first, second, third] = [503, 429, 400].map(|status| answer(&listener, status));
+    let (first, before_429) = (answer(&listener, 503), Instant::now());
+    let [second, third] = [429, 400].map(|status| answer(&listener, status));
+    assert!(before_429.elapsed() >= Duration::from_secs(3), "the wait that was asked for");
     assert!(first == second && second == third);
     for header in [
         "content-encoding: snappy",
@@ -142,4 +148,69 @@ fn a_request_is_repeated_after_5xx_and_429_and_after_no_other_refusal() {
         let writer = site.status()["remote_write"][0].take();
         writer["sent"].as_u64() > Some(0) && writer["refused"].as_u64() > Some(0) && writer["error"].is_null()
     });
+}
+
+#[test]
+fn a_request_that_is_too_large_is_sent_in_halves() {
+    let (site, listener) = (Site::healthy(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let _aggregator = writing(&site, &listener.local_addr().unwrap().to_string(), "compute");
+    let [whole, first, second] = [413, 204, 204].map(|status| answer(&listener, status).1.len());
+    assert!(first < whole && second < whole);
+    wait_until("the tally", || site.status()["remote_write"][0]["sent"].as_u64() > Some(0));
+    assert_eq!(site.status()["remote_write"][0]["refused"], 0);
+}
+
+#[test]
+fn a_clock_that_is_a_year_ahead_for_a_while_stops_no_sending_and_taints_no_later_window() {
+    let (folder, address, site) = (tempfile::tempdir().unwrap(), http::free_address(), Site::healthy());
+    let (_server, clock) = (victoria_metrics(folder.path(), &address), site.ibsim.path("clock"));
+    std::fs::write(
+        site.ibsim.path("ibscope.toml"),
+        format!("[[remote_write]]\nurl = 'http://{address}/api/v1/write'\nfabric = 'compute'"),
+    )
+    .unwrap();
+    let serve = || {
+        site.await_first_sweep(Process::start(
+            with_wrong_clock(site.serve_command(), &clock).args(["--config", "ibscope.toml"]),
+        ))
+    };
+    let sent_until =
+        || site.status()["remote_write"][0]["sent_until"].as_str().map(|time| time.parse::<Timestamp>().unwrap());
+    set_clock(&clock, 0);
+    let mut aggregator = serve();
+    // A running aggregator keeps its own time, and one that starts meanwhile cannot.
+    for restarts in [false, true] {
+        set_clock(&clock, 8_760);
+        if restarts {
+            aggregator.stop();
+            aggregator = serve();
+            wait_until("a wrong time to be sent", || {
+                sent_until() > Some(Timestamp::now() + Duration::from_secs(86_400))
+            });
+        } else {
+            wait_until("the warning", || site.ask(&["status"]).out.contains("has jumped 36"));
+        }
+        let downs = site.events("link_up").len();
+        site.ibsim.unlink(LEAF_1, 4);
+        wait_until("the problem", || site.problem_kinds() == ["link_down"]);
+        site.ibsim.relink(LEAF_1, 4);
+        wait_until("its end", || site.events("link_up").len() > downs && site.problems().is_empty());
+        set_clock(&clock, 0);
+        site.await_sweeps(2);
+        let put_right = Timestamp::now();
+        let since = put_right.to_string();
+        for _ in 0..2 {
+            let started = Timestamp::now();
+            wait_until("samples of the right time", || {
+                sent_until().is_some_and(|until| started < until && until < Timestamp::now())
+            });
+            assert_eq!(site.ask(&["events", "--since", &since, "--kind", "link_down"]).success(), "No events.\n");
+            wait_until("a pass", || {
+                site.ask(&["certify", "leaf1/4", "--since", &since, "--observe", "1s"]).code == Some(0)
+            });
+            aggregator.stop();
+            aggregator = serve();
+        }
+    }
+    assert_eq!(site.events("link_down").len(), 2);
 }

@@ -166,7 +166,7 @@ fn the_problems_of_a_job_include_the_links_between_switches_that_it_uses_and_no_
     assert_eq!((verdicts.len(), site.ask(&["problems", "--routes", "node[5-8]"]).code), (2, Some(0)));
     let plain = site.ask(&["problems", "node[1-8]", "--since", "1d"]);
     assert!(
-        plain.err.contains("1 problem elsewhere") && plain.err.contains("Nothing is known from before"),
+        plain.err.contains("1 problem elsewhere") && plain.out.contains("Nothing is known from before"),
         "{plain:?}"
     );
 }

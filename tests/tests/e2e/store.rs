@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
-use ibscope_tests::topology::{LEAF_1, host};
+use ibscope_tests::topology::{LEAF_1, LEAF_2, host};
 use ibscope_tests::{Process, Site, SlowDisk, ibscope, run, wait_until};
 
 const RCV_ERRORS: &str = "PortCounters.PortRcvErrors";
@@ -68,8 +68,21 @@ fn a_full_disk_stops_storing_but_not_monitoring_and_mends_by_itself() {
 
     aggregator.stop();
     disk.fill();
-    let _aggregator = serve();
+    let aggregator = serve();
     assert_eq!(stored("leaf1/7"), 25, "a store on a full disk still opens");
+
+    // The room that was held back for that is gone by now.
+    aggregator.stop();
+    disk.fill();
+    let _aggregator = serve();
+    site.ibsim.unlink(LEAF_2, 1);
+    wait_until("the notification", || was_told("node5 HCA-1/1 is down"));
+    assert!(!is_storing());
+    set(30);
+    assert_eq!(site.reread(LEAF_1, 7)["totals"]["rcv_errors"], 30);
+    std::fs::remove_file(disk.path.join("filler")).unwrap();
+    wait_until("each error to be stored once", || is_storing() && stored("leaf1/7") == 30);
+    site.ask(&["store", "verify"]).success();
 }
 
 #[test]
@@ -156,4 +169,42 @@ fn a_disk_that_hangs_delays_no_event_problem_or_notification_and_is_reported() {
     aggregator.stop();
     let _aggregator = site.serve(&[]);
     assert_eq!(site.events("link_down").len(), 1);
+}
+
+#[test]
+fn a_folder_that_is_deleted_in_use_is_a_problem_and_storing_goes_on() {
+    let site = Site::healthy();
+    let aggregator = with_sealed_errors(&site);
+    wait_until("the deletion", || std::fs::remove_dir_all(site.ibsim.path("state")).is_ok());
+    wait_until("the problem", || {
+        site.ask(&["problems"]).out.contains("The store was deleted while it was in use, and has been begun afresh")
+    });
+    assert_eq!(site.ask(&["store", "verify"]).code, Some(2));
+    site.ibsim.set(LEAF_1, 7, RCV_ERRORS, 23);
+    wait_until("the new errors", || site.stored("leaf1/7", "rcv_errors") == 3);
+    aggregator.stop();
+    let _aggregator = site.serve(&[]);
+    assert_eq!(site.stored("leaf1/7", "rcv_errors"), 3);
+}
+
+#[test]
+fn an_id_that_a_follower_has_seen_names_no_other_event_after_a_kill() {
+    let site = Site::healthy();
+    site.serve(&[]).stop();
+    let mut command = site.serve_command();
+    let disk = SlowDisk::under(&mut command);
+    let aggregator = site.await_first_sweep(Process::start(&mut command));
+    disk.delay_syncs(Duration::from_secs(3_600));
+    disk.wait_for_delayed_sync();
+    site.ibsim.unlink(LEAF_1, 4);
+    wait_until("the problem", || site.problem_kinds().contains(&"link_down".into()));
+    let seen = site.status()["last_event"].as_u64().unwrap();
+    site.ibsim.kill(aggregator);
+    let aggregator = site.serve(&[]);
+    wait_until("the problem again", || site.problem_kinds() == ["link_down"]);
+    assert!(site.events("problem_opened")[0]["id"].as_u64().unwrap() > seen);
+    let last = site.status()["last_event"].as_u64().unwrap();
+    aggregator.stop();
+    let _aggregator = site.serve(&[]);
+    assert!(site.status()["last_event"].as_u64().unwrap() < last + 10, "a clean stop passes over none");
 }

@@ -86,6 +86,10 @@ fn the_page_leads_from_the_overview_to_the_bad_cable_and_its_plot() {
     wait_until("a suggestion", || browser.text(".failure").contains("\"leaf01\""));
 
     browser.open(&demo.url);
+    browser.evaluate("document.getSelection().selectAllChildren(document.querySelector('h1'))");
+    wait_until("the page to say that it is paused", || browser.text("#stale:not([hidden])").contains("paused"));
+    browser.evaluate("document.getSelection().removeAllRanges()");
+    wait_until("the page to go on", || browser.count("#stale:not([hidden])") == 0);
     drop(demo);
     wait_until("the warning", || browser.count("#stale:not([hidden])") == 1);
 }

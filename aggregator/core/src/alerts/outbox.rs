@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::filter::NotifierPolicy;
-use crate::model::{CopyOnWrite, Event, MonotonicTime, Now, TokenBucket};
+use crate::model::{CopyOnWrite, Event, MonotonicTime, Now, ProblemKind, TokenBucket};
 use crate::topology::Selection;
 
 /// For one notifier. Past this the oldest are dropped.
@@ -43,13 +43,17 @@ pub struct Group {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DeliveryFailure {
     pub cause: String,
-    /// The receiver will never take these events, and they must not hold up later ones.
-    pub is_final: bool,
+    /// How many of the group's first events were delivered all the same.
+    pub sent: usize,
+    /// How many after those the receiver will never take. They must not hold up later ones.
+    pub refused: usize,
+    /// As the receiver has asked.
+    pub retry_after: Option<Duration>,
 }
 
 impl<E: std::fmt::Display> From<E> for DeliveryFailure {
     fn from(error: E) -> Self {
-        Self { cause: ibscope_common::text::printable(format!("{error:#}")), is_final: false }
+        Self { cause: ibscope_common::text::printable(format!("{error:#}")), sent: 0, refused: 0, retry_after: None }
     }
 }
 
@@ -60,8 +64,8 @@ struct Queue {
     selection: CopyOnWrite<Selection>,
     /// By a number that rises through all queues.
     waiting: CopyOnWrite<BTreeMap<u64, Event>>,
-    /// The number after the last event that is being delivered.
-    in_flight: Option<u64>,
+    /// The numbers of the events that are being delivered.
+    in_flight: Option<Vec<u64>>,
     not_before: MonotonicTime,
     next_refresh: MonotonicTime,
     failures: u32,
@@ -71,8 +75,9 @@ struct Queue {
 
 impl Queue {
     fn wants(&self, event: &Event) -> bool {
+        let concerns_all = event.problem.as_ref().is_some_and(|problem| problem.kind == ProblemKind::FabricUnreachable);
         self.notifier.as_ref().is_some_and(|notifier| notifier.wants(event))
-            && self.selection.concerns(event.involved())
+            && (concerns_all || self.selection.concerns(event.involved()))
     }
 }
 
@@ -158,13 +163,13 @@ impl Outbox {
                 continue;
             }
             let mut events: Vec<Event> = queue.waiting.values().take(MAX_GROUP).cloned().collect();
-            let after_last = queue.waiting.keys().nth(events.len()).copied().unwrap_or(self.next_number);
+            let numbers = queue.waiting.keys().take(events.len()).copied().collect();
             if let Some(every) = refresh {
                 queue.next_refresh = now + every;
                 events.extend(firing().into_iter().filter(|event| queue.wants(event)));
             }
             if !events.is_empty() {
-                queue.in_flight = Some(after_last);
+                queue.in_flight = Some(numbers);
                 groups.push(Group { notifier: notifier.name.clone(), events });
             }
         }
@@ -172,7 +177,7 @@ impl Outbox {
     }
 
     pub fn delivered(&mut self, name: &str, result: Result<(), DeliveryFailure>, now: Now) {
-        let Some((queue, after_last)) =
+        let Some((queue, numbers)) =
             self.queues.get_mut(name).and_then(|queue| queue.in_flight.take().map(|at| (queue, at)))
         else {
             return;
@@ -184,18 +189,26 @@ impl Outbox {
             _ => {}
         }
         queue.status.error = error;
-        if result.as_ref().is_err_and(|failure| !failure.is_final) {
-            queue.not_before = now.monotonic + (FIRST_RETRY * (1 << queue.failures.min(8))).min(SLOWEST_RETRY);
+        let (sent, refused) =
+            result.as_ref().map_or_else(|failure| (failure.sent, failure.refused), |()| (numbers.len(), 0));
+        for (place, &number) in numbers.iter().enumerate().take(sent.saturating_add(refused)) {
+            if queue.waiting.remove(&number).is_some() {
+                *if place < sent { &mut queue.status.sent } else { &mut queue.status.dropped } += 1;
+                self.changed.insert((name.to_owned(), number));
+            }
+        }
+        if result.is_ok() || sent > 0 {
+            queue.status.last_success = Some(now.time());
+        }
+        if result.is_ok() || sent + refused > 0 {
+            queue.failures = 0;
+        }
+        if let Err(DeliveryFailure { refused: 0, retry_after, .. }) = result {
+            let backoff = (FIRST_RETRY * (1 << queue.failures.min(8))).min(SLOWEST_RETRY);
+            queue.not_before = now.monotonic + retry_after.map_or(backoff, |asked| asked.max(FIRST_RETRY));
             queue.failures = queue.failures.saturating_add(1);
             queue.next_refresh = MonotonicTime::default();
-            return;
         }
-        let done: Vec<_> =
-            queue.waiting.extract_if(..after_last, |_, _| true).map(|(number, _)| (name.to_owned(), number)).collect();
-        *if result.is_ok() { &mut queue.status.sent } else { &mut queue.status.dropped } += done.len() as u64;
-        queue.status.last_success = result.ok().map(|()| now.time()).or(queue.status.last_success);
-        queue.failures = 0;
-        self.changed.extend(done);
     }
 
     pub fn status(&self) -> Vec<NotifierStatus> {

@@ -3,5 +3,5 @@
 mod ledger;
 mod sample;
 
-pub use ledger::{Applied, Interval, Ledger, Observation, Outcome, PortTotals, Reader, Stamp};
+pub use ledger::{Applied, Interval, Ledger, Observation, Outcome, PortTotals, Reader, Stamp, is_span_sure};
 pub use sample::{Flow, RATED, Sample, thin_samples};

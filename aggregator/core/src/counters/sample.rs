@@ -3,7 +3,7 @@ use std::time::Duration;
 use ibscope_common::PortId;
 use ibscope_common::counter::{Counter, CounterSet, Values};
 
-use super::ledger::Interval;
+use super::ledger::{Interval, is_span_sure};
 use crate::model::Now;
 
 /// The counters whose rate is followed.
@@ -49,8 +49,10 @@ impl Sample {
     pub fn new(port: PortId, interval: Interval, shortest: Duration, now: Now) -> Self {
         let milliseconds = (interval.span + Duration::from_micros(500)).as_millis() as u64;
         let flows = RATED.map(|counter| {
-            let flow =
-                interval.rated(counter).map_or_else(Flow::default, |count| Flow { count, milliseconds, peak: 0 });
+            let flow = interval
+                .rated(counter)
+                .filter(|_| is_span_sure(interval.span, interval.skew))
+                .map_or_else(Flow::default, |count| Flow { count, milliseconds, peak: 0 });
             Flow { peak: if interval.span >= shortest { flow.per_second() } else { 0 }, ..flow }
         });
         let Interval { end, increments, inexact, .. } = interval;

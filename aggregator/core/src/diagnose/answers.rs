@@ -4,18 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use ibscope_common::counter::Counter;
+use ibscope_common::mad::MadError;
 use ibscope_common::{Guid, PortId};
 
 use super::findings::Findings;
+use super::unrouted::REROUTING;
 use super::{Rules, Signal};
-use crate::model::{ProblemKind, ReadError, Severity, counted, link_id, rough_duration};
+use crate::model::{Probe, ProblemKind, ReadError, Severity, UnreadNode, counted, link_id, rough_duration};
 
 /// Fewer than this, in the window, do not account for a node's silence.
 const TELLING_VL15_DROPS: u64 = 10;
 /// Loss is taken for silence once in this many reads.
 const MISTAKE_ONCE_IN: f64 = 1e9;
-/// What was routed over a lost link is lost until the subnet manager has routed around it.
-const REROUTING: Duration = Duration::from_secs(30);
 
 /// A node, or the port that leads to an unknown one, and what it does not answer.
 struct Silence {
@@ -26,12 +26,46 @@ struct Silence {
     ignores_smps: bool,
 }
 
-pub fn examine(findings: &mut Findings) {
+/// Returns the nodes that the way there is to blame for, by the port that has the LID.
+pub fn examine(findings: &mut Findings) -> Vec<PortId> {
     let loss = examine_loss(findings);
     let mut silences = gather(findings, loss);
+    let unrouted = take_unrouted(findings, &mut silences);
+    examine_silences(findings, silences, loss);
+    unrouted
+}
+
+fn probe_of(findings: &Findings, lid_port: PortId) -> Option<Probe> {
+    Some(findings.fabric.read_errors.get(&lid_port)?.probe?.0)
+}
+
+/// Its counters time out, and it has not yet been asked by directed route.
+fn awaits_probe(findings: &Findings, lid_port: PortId, silence: &Silence) -> bool {
+    let is_unprobed = |unread: &UnreadNode| {
+        unread.probe.is_none() && unread.silent_sweeps > 0 && unread.error == ReadError::Failed(MadError::Timeout)
+    };
+    !silence.ignores_smps
+        && !findings.is_open(ProblemKind::Unresponsive, lid_port)
+        && findings.fabric.read_errors.get(&lid_port).is_some_and(is_unprobed)
+}
+
+fn take_unrouted(findings: &Findings, silences: &mut BTreeMap<PortId, Silence>) -> Vec<PortId> {
+    let is_unrouted = |lid_port: PortId| {
+        probe_of(findings, lid_port) == Some(Probe::Unrouted)
+            || findings.subnet.exits_to(lid_port).into_iter().any(|exit| findings.is_flapping_now(exit))
+    };
+    let unrouted: Vec<PortId> =
+        silences.extract_if(.., |&lid_port, _| is_unrouted(lid_port)).map(|(lid_port, _)| lid_port).collect();
+    if !unrouted.is_empty() {
+        silences.retain(|&lid_port, silence| !awaits_probe(findings, lid_port, silence));
+    }
+    unrouted
+}
+
+fn examine_silences(findings: &mut Findings, mut silences: BTreeMap<PortId, Silence>, loss: Option<f64>) {
     let swept = findings.fabric.last_sweep.map_or(0, |sweep| sweep.devices);
     examine_membership(findings, &mut silences);
-    let least_wait = if !silences.is_empty() && is_rerouting(findings) { REROUTING } else { Duration::ZERO };
+    let least_wait = if !silences.is_empty() && findings.is_rerouting() { REROUTING } else { Duration::ZERO };
     if silences.len() > 3.max(swept / 2) {
         let summary = format!("{} of {swept} devices do not answer", silences.len().min(swept));
         let patience = findings.confirmation().max(least_wait);
@@ -40,6 +74,7 @@ pub fn examine(findings: &mut Findings) {
         );
     }
     examine_vl15(findings, &mut silences);
+    silences.retain(|&lid_port, silence| findings.fabric.one_pass || !awaits_probe(findings, lid_port, silence));
     // Under loss a probe fails often, and only the count of unread sweeps is proof.
     for silence in silences.into_values() {
         if loss.is_some() && !silence.is_certain && !findings.is_open(ProblemKind::Unresponsive, silence.ends[0]) {
@@ -60,16 +95,6 @@ pub fn examine(findings: &mut Findings) {
             .after(patience)
             .action("Check the node, and its driver or firmware. A wrong M_Key or P_Key looks the same");
     }
-}
-
-fn is_rerouting(findings: &Findings) -> bool {
-    let (subnet, now) = (findings.subnet, findings.now.monotonic);
-    subnet.links().iter().any(|(ends, link)| {
-        // A link that we have changed may not have been seen down yet.
-        let is_ours = ends.iter().any(|&end| findings.fabric.port_changes.changed_within(end, REROUTING, now));
-        (is_ours || (!link.up && now.since(link.changed) < REROUTING))
-            && ends.iter().all(|end| subnet.is_switch(end.guid))
-    })
 }
 
 /// Two limited members of a partition cannot talk to each other.

@@ -178,6 +178,10 @@ fn behind(findings: &Findings, switch: Guid) -> Vec<PortId> {
     ports
 }
 
+fn has_come_up_since(findings: &Findings, ports: &[PortId], time: MonotonicTime) -> bool {
+    ports.iter().filter_map(|&port| findings.subnet.link_at(port)).any(|link| link.up && link.changed > time)
+}
+
 fn examine_host(findings: &mut Findings, first_adapter: Guid, links: &[Down]) {
     let (fabric, subnet, now) = (findings.fabric, findings.subnet, findings.now.monotonic);
     let adapters = fabric.names.adapters_of_host(first_adapter);
@@ -191,6 +195,9 @@ fn examine_host(findings: &mut Findings, first_adapter: Guid, links: &[Down]) {
         if ports.len() == 1 { "its link is down".to_owned() } else { format!("its {} links are down", ports.len()) };
 
     let (is_host, severity, patience, note) = match presence::of(fabric, links[0].far.guid, now) {
+        _ if presence::has_returned(fabric, first_adapter, now) && has_come_up_since(findings, &ports, last) => {
+            (false, Severity::Info, Duration::ZERO, format!("{host} is back, and so are its other links"))
+        }
         Presence::Rebooting => (false, Severity::Info, Duration::MAX, format!("{host} is rebooting")),
         Presence::Heard(heard) if heard > last => {
             (false, Severity::Info, Duration::ZERO, format!("{host} is up: its agent has answered since"))

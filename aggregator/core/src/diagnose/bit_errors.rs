@@ -20,7 +20,7 @@ const REPAIR: &str = "Reset the port. If errors go on, clean both ends, then swa
 pub fn examine(findings: &mut Findings) {
     let fabric = findings.fabric;
     if fabric.one_pass {
-        for (port, _) in fabric.ledger.all_totals() {
+        for (port, _) in fabric.ledger.all_totals().filter(|(port, _)| !fabric.unlinked_ports.contains_key(port)) {
             examine_totals(findings, port);
         }
         return;

@@ -9,14 +9,14 @@ use ibscope_common::counter::{Counter, CounterSet};
 use super::evidence::Evidence;
 use super::own_health::{OwnCertificates, StoreErrors};
 use super::pass::{Finding, Pass};
-use super::presence::RebootGrace;
+use super::presence::{RebootGrace, has_returned};
 use super::tracker::Tracker;
 use super::view::FabricView;
 use super::{Rules, Signal};
 use crate::model::{End, LinkId, MonotonicTime, Now, Problem, ProblemKind, Severity, link_id, word};
 use crate::topology::{Names, Subnet};
 
-const MAX_AFFECTED: usize = 128;
+pub const MAX_AFFECTED: usize = 128;
 
 /// What the diagnosis keeps from one pass to the next.
 #[derive(Clone, Copy)]
@@ -105,7 +105,10 @@ impl<'a> Findings<'a> {
 
     /// While one of the ends is starting, a finding keeps a problem open but opens none.
     pub fn unless_starting(&self, ends: &[PortId], patience: Duration) -> Duration {
-        let is_starting = |end: &PortId| self.prior.reboot_grace.is_starting(self.fabric, end.guid, self.now.monotonic);
+        let (fabric, now) = (self.fabric, self.now.monotonic);
+        let is_starting = |end: &PortId| {
+            self.prior.reboot_grace.is_starting(fabric, end.guid, now) && !has_returned(fabric, end.guid, now)
+        };
         if ends.iter().any(is_starting) { Duration::MAX } else { patience }
     }
 

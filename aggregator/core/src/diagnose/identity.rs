@@ -1,10 +1,15 @@
 //! What the subnet manager should have seen to: GUIDs and LIDs, active links, and being the only one.
 
+use std::time::Duration;
+
 use ibscope_common::PortId;
 use ibscope_common::topology::PortState;
 
 use super::findings::Findings;
 use crate::model::{ProblemKind, Severity, counted, link_id};
+
+/// A subnet manager answers nothing while it computes routes.
+const LONGEST_BUSY_SPELL: Duration = Duration::from_secs(10);
 
 pub fn examine(findings: &mut Findings) {
     examine_duplicates(findings);
@@ -91,8 +96,8 @@ fn examine_managers(findings: &mut Findings, waiting: &mut Vec<(ProblemKind, Vec
         findings
             .add(ProblemKind::NoMasterSm, Severity::Critical, &[], "No subnet manager answers as master".to_owned())
             .evidence(stranded)
-            .affected(waiting.drain(..).map(|(_, ends)| ends[0]))
-            .after(patience)
+            .affected(waiting.drain(..).flat_map(|(_, ends)| ends))
+            .after(patience.max(LONGEST_BUSY_SPELL))
             .action("Start a subnet manager. Until then no route is mended, and no port becomes active");
     } else if masters.len() > 1 {
         let summary = format!("{} subnet managers are master: {}", masters.len(), findings.names(&masters));

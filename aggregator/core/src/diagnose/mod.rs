@@ -13,6 +13,7 @@ mod evidence;
 mod findings;
 mod identity;
 mod load;
+mod local_port;
 mod own_health;
 mod pass;
 mod plan;
@@ -25,6 +26,8 @@ mod storage;
 mod thresholds;
 mod throughput;
 mod tracker;
+mod unlinked;
+mod unrouted;
 mod view;
 
 pub use bit_errors::allowed_errors;
@@ -39,17 +42,21 @@ pub use rules::{Rules, Threshold, Thresholds};
 pub use series::{Counted, Series};
 pub use throughput::Throughput;
 pub use tracker::{Change, Open, Tracker};
-pub use view::{FabricView, PortChanges, RETRAINING};
+pub use unlinked::fatal_errors;
+pub use view::{FabricView, PortChanges, RETRAINING, UnlinkedPort};
 
 use crate::model::Now;
 
 /// Causes come before what they explain.
 pub fn examine(fabric: &FabricView, prior: PriorState, now: Now) -> Pass {
     let mut findings = Findings::new(fabric, prior, now);
+    local_port::examine(&mut findings);
     downs::examine(&mut findings);
     availability::examine(&mut findings);
-    answers::examine(&mut findings);
+    unlinked::examine(&mut findings);
+    let unrouted = answers::examine(&mut findings);
     identity::examine(&mut findings);
+    unrouted::examine(&mut findings, &unrouted);
     bit_errors::examine(&mut findings);
     rates::examine(&mut findings);
     plan::examine(&mut findings);
@@ -63,6 +70,7 @@ pub fn examine(fabric: &FabricView, prior: PriorState, now: Now) -> Pass {
 /// What can be told while the fabric cannot be seen.
 pub fn examine_self(fabric: &FabricView, prior: PriorState, now: Now) -> Pass {
     let mut findings = Findings::new(fabric, prior, now);
+    local_port::examine(&mut findings);
     certificates::examine(&mut findings);
     storage::examine(&mut findings);
     findings.finish()

@@ -6,7 +6,8 @@ use std::time::Duration;
 use ibscope_common::Guid;
 
 use super::view::FabricView;
-use crate::model::MonotonicTime;
+use crate::model::{LinkId, MonotonicTime, link_id};
+use crate::topology::Agent;
 
 /// An agent may start before its port is active.
 const SETTLING_AFTER_BOOT: Duration = Duration::from_secs(60);
@@ -14,6 +15,8 @@ const SETTLING_AFTER_BOOT: Duration = Duration::from_secs(60);
 const SWITCH_RETURN: Duration = Duration::from_secs(60);
 /// A host's link comes and goes through its firmware and the loading of its driver.
 const HOST_RETURN: Duration = Duration::from_secs(300);
+/// After its siblings are back.
+const SWEEPS_FOR_THE_LAST_RAIL: u32 = 6;
 
 /// What a host's agent shows of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,8 +30,14 @@ pub enum Presence {
     Heard(MonotonicTime),
 }
 
+/// An agent speaks for its whole host, even if it reads only some of the adapters.
+fn agent_of_host<'a>(fabric: &FabricView<'a>, adapter: Guid) -> Option<&'a Agent> {
+    let of_sibling = || fabric.names.adapters_of_host(adapter).into_iter().find_map(|other| fabric.agents.owner(other));
+    fabric.agents.owner(adapter).or_else(of_sibling).map(|(_, agent)| agent)
+}
+
 pub fn of(fabric: &FabricView, adapter: Guid, now: MonotonicTime) -> Presence {
-    let Some((_, agent)) = fabric.agents.owner(adapter) else { return Presence::NoAgent };
+    let Some(agent) = agent_of_host(fabric, adapter) else { return Presence::NoAgent };
     match (agent.left, agent.booted) {
         (Some(left), _) if now.since(left) > fabric.rules.reboot_grace => Presence::Left(left),
         (Some(_), _) => Presence::Rebooting,
@@ -64,4 +73,32 @@ impl RebootGrace {
 
 pub fn is_rebooting(fabric: &FabricView, adapter: Guid, now: MonotonicTime) -> bool {
     of(fabric, adapter, now) == Presence::Rebooting
+}
+
+/// Whether a host has had half of its links back for long enough that the rest should be too. One alone
+/// may be its firmware's, booting over that rail, unless its agent is back as well.
+pub fn has_returned(fabric: &FabricView, adapter: Guid, now: MonotonicTime) -> bool {
+    let subnet = fabric.subnet;
+    if subnet.is_switch(adapter) {
+        return false;
+    }
+    let agent = agent_of_host(fabric, adapter);
+    let left = agent.and_then(|agent| agent.left);
+    let adapters = fabric.names.adapters_of_host(adapter);
+    let links: Vec<_> = adapters
+        .iter()
+        .flat_map(|&adapter| subnet.cabled_ports(adapter))
+        .map(|(own, peer)| link_id(own, peer))
+        .collect();
+    let is_back = |id: &&LinkId| {
+        subnet.links().get(*id).is_some_and(|link| {
+            subnet.is_settled(**id, link)
+                && Some(link.changed) > left
+                && now.since(link.changed) >= fabric.sweep_period * SWEEPS_FOR_THE_LAST_RAIL
+        })
+    };
+    let back = links.iter().filter(is_back).count();
+    let has_booted =
+        agent.is_some_and(|agent| left.is_none() && agent.booted.is_some_and(|booted| now.since(booted) < HOST_RETURN));
+    links.len() > 1 && 2 * back >= links.len() && (back > 1 || has_booted)
 }

@@ -20,7 +20,12 @@ pub fn examine(findings: &mut Findings) {
                 ProblemKind::Store,
                 Severity::Warning,
                 &[],
-                "Part of the history was damaged, and has been set aside".to_owned(),
+                if damaged.iter().any(|path| path.contains("deleted-while-in-use")) {
+                    "The store was deleted while it was in use, and has been begun afresh"
+                } else {
+                    "Part of the history was damaged, and has been set aside"
+                }
+                .to_owned(),
             )
             .keyed("damage")
             .evidence(damaged.iter().take(8).cloned())

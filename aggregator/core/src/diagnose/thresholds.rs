@@ -55,7 +55,7 @@ pub fn examine(findings: &mut Findings) {
             }
         }
     }
-    for &port in &findings.prior.evidence.saturated {
+    for &port in findings.prior.evidence.saturated.iter().filter(|port| !fabric.unlinked_ports.contains_key(port)) {
         examine_saturation(findings, port);
     }
 }

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use ibscope_common::{Guid, PortId};
+use ibscope_common::{Guid, PortId, Rate};
 
 use super::rules::Rules;
-use crate::counters::{Interval, RATED};
+use crate::counters::{Interval, RATED, is_span_sure};
 use crate::model::{CopyOnWrite, MonotonicTime, PortHashMap};
 use crate::topology::Subnet;
 
@@ -42,11 +42,12 @@ struct Gathered {
     /// In the order of `RATED`. `None` once an increment was not exact.
     counts: [Option<u64>; 3],
     span: Duration,
+    skew: i64,
 }
 
 impl Default for Gathered {
     fn default() -> Self {
-        Self { counts: [Some(0); 3], span: Duration::ZERO }
+        Self { counts: [Some(0); 3], span: Duration::ZERO, skew: 0 }
     }
 }
 
@@ -55,6 +56,8 @@ struct PortRates {
     /// In the order of `RATED`, with when it was measured. A reading that makes no rate leaves the last one standing.
     per_second: [Option<(f64, MonotonicTime)>; 3],
     gathered: Gathered,
+    /// The link's when they were measured. They say nothing of its load at another.
+    link_rate: Option<Rate>,
 }
 
 /// A rate that was measured before `oldest` is not given.
@@ -71,16 +74,19 @@ impl Throughput {
     /// because a host may count only a virtual port.
     pub fn traffic(&self, subnet: &Subnet, from: PortId, to: PortId, oldest: MonotonicTime) -> Option<f64> {
         let [sender, receiver] = [from, to].map(|end| subnet.is_switch(end.guid));
-        let rate = |port, which, trusted: bool| self.rate(port, which, oldest).filter(|_| trusted);
-        rate(from, SENT, sender || !receiver).or_else(|| rate(to, RECEIVED, receiver || !sender))
+        let link_rate = subnet.link_at(from).and_then(|link| link.rate);
+        let rate = |port, which, trusted: bool| trusted.then(|| self.rate(port, which, link_rate, oldest))?;
+        let bytes = rate(from, SENT, sender || !receiver).or_else(|| rate(to, RECEIVED, receiver || !sender))?;
+        // A PMA that answers from a cache may put some of one interval's bytes into the next.
+        Some(link_rate.map_or(bytes, |rate| bytes.min(rate.bits_per_second() as f64 / 8.0)))
     }
 
     /// The share of time in which a port could not send.
     pub fn stalled(&self, subnet: &Subnet, port: PortId, oldest: MonotonicTime) -> Option<f64> {
-        let ticks = self.rate(port, WAITED, oldest)?;
         let rate = subnet.link_at(port)?.rate?;
+        let ticks = self.rate(port, WAITED, Some(rate), oldest)?;
         let bytes = ticks * f64::from(self.bytes_per_tick(subnet, port.guid, rate.width.lanes())?);
-        Some(bytes * 8.0 / rate.bits_per_second() as f64)
+        Some((bytes * 8.0 / rate.bits_per_second() as f64).min(1.0))
     }
 
     /// The ports that are nearly full, or stalled.
@@ -111,17 +117,31 @@ impl Throughput {
     }
 
     /// Returns whether the intervals so far reach `shortest`, and have made new rates.
-    pub fn add(&mut self, port: PortId, interval: &Interval, shortest: Duration, oldest: MonotonicTime) -> bool {
-        let PortRates { per_second, gathered } = self.ports.get_or_insert_with(port, PortRates::default);
+    pub fn add(
+        &mut self,
+        port: PortId,
+        interval: &Interval,
+        rate: Option<Rate>,
+        shortest: Duration,
+        oldest: MonotonicTime,
+    ) -> bool {
+        let rates = self.ports.get_or_insert_with(port, || PortRates { link_rate: rate, ..PortRates::default() });
+        // Some of this interval was at the other rate.
+        if rates.link_rate != rate {
+            *rates = PortRates { link_rate: rate, ..PortRates::default() };
+            return false;
+        }
+        let PortRates { per_second, gathered, .. } = rates;
         for (sum, counter) in gathered.counts.iter_mut().zip(RATED) {
             *sum =
                 sum.zip(interval.rated(counter)).map(|(sum, count)| sum.saturating_add(counter.in_named_units(count)));
         }
         gathered.span += interval.span;
-        if gathered.span < shortest {
+        gathered.skew = gathered.skew.saturating_add(interval.skew);
+        if gathered.span < shortest || !is_span_sure(gathered.span, gathered.skew) {
             return false;
         }
-        let Gathered { counts, span } = std::mem::take(gathered);
+        let Gathered { counts, span, .. } = std::mem::take(gathered);
         for (rate, count) in per_second.iter_mut().zip(counts) {
             let new = count.map(|count| (count as f64 / span.as_secs_f64(), interval.end));
             *rate = new.or(rate.filter(|&(_, at)| at >= oldest));
@@ -145,8 +165,8 @@ impl Throughput {
         Some(PortLoad { busy: sent.max(received) / capacity, stalled: ticks * f64::from(tick.unwrap_or(0)) / capacity })
     }
 
-    fn rate(&self, port: PortId, which: usize, oldest: MonotonicTime) -> Option<f64> {
-        let (rate, at) = self.ports.get(port)?.per_second[which]?;
+    fn rate(&self, port: PortId, which: usize, link_rate: Option<Rate>, oldest: MonotonicTime) -> Option<f64> {
+        let (rate, at) = self.ports.get(port).filter(|rates| rates.link_rate == link_rate)?.per_second[which]?;
         (at >= oldest).then_some(rate)
     }
 }

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use ibscope_common::PortId;
-use jiff::Timestamp;
 
 use super::pass::Finding;
 use super::{Pass, Signal};
@@ -32,8 +31,8 @@ pub enum Change {
 #[derive(Clone, Default)]
 pub struct Tracker {
     open: BTreeMap<String, Open>,
-    /// When each finding that is not yet a problem was first made, on both clocks.
-    waiting: HashMap<String, (MonotonicTime, Timestamp)>,
+    /// Each finding that is not yet a problem, with when it was first made.
+    waiting: HashMap<String, (MonotonicTime, Problem)>,
 }
 
 impl Tracker {
@@ -57,9 +56,14 @@ impl Tracker {
         self.open.insert(open.problem.id.clone(), open);
     }
 
-    /// Keeps every problem open at least until `time`, and then for as long as any is held.
+    /// What has been found, and has not lasted long enough to be a problem.
+    pub fn unconfirmed(&self) -> impl Iterator<Item = &Problem> {
+        self.waiting.values().map(|(_, problem)| problem)
+    }
+
+    /// Keeps every problem of the fabric open at least until `time`, and then for as long as any is held.
     pub fn hold_until(&mut self, time: MonotonicTime) {
-        for open in self.open.values_mut() {
+        for open in self.open.values_mut().filter(|open| !open.problem.kind.is_of_the_aggregator()) {
             open.last_found = open.last_found.max(time);
         }
     }
@@ -91,17 +95,24 @@ impl Tracker {
                 }
                 // It keeps its worst severity, so that one near a limit does not notify again and again.
                 let severity = problem.severity.max(open.problem.severity);
-                open.problem =
-                    Problem { severity, since: open.problem.since, silenced: open.problem.silenced.take(), ..problem };
+                open.problem = Problem {
+                    severity,
+                    since: open.problem.since.min(now.wall),
+                    silenced: open.problem.silenced.take(),
+                    ..problem
+                };
                 open.weight = weight;
                 open.last_found = open.last_found.max(now.monotonic);
                 continue;
             }
-            let (first, since) = self.waiting.get(&id).copied().unwrap_or((now.monotonic, problem.since));
+            let (first, since) = self
+                .waiting
+                .get(&id)
+                .map_or((now.monotonic, problem.since), |(first, earlier)| (*first, earlier.since));
+            problem.since = since;
             if now.monotonic.since(first) < patience {
-                waiting.insert(id, (first, since));
+                waiting.insert(id, (first, problem));
             } else {
-                problem.since = since;
                 changes.push(Change::Opened(id.clone()));
                 self.open.insert(
                     id,

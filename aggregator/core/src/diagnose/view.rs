@@ -9,6 +9,7 @@ use ibscope_common::mad::perf::FecBlocks;
 
 use super::rules::Rules;
 use super::throughput::Throughput;
+
 use crate::counters::Ledger;
 use crate::model::{AdminDisable, LinkId, MonotonicTime, PortHashMap, SweepSummary, UnreadNode};
 use crate::topology::cabling::Differences;
@@ -23,6 +24,14 @@ pub struct FabricView<'a> {
     /// A scan has totals and no rates.
     pub one_pass: bool,
     pub mad_retries: u32,
+    pub interval: Duration,
+    /// As the host calls it.
+    pub local_port: &'a str,
+    /// Why the fabric cannot be seen through it, while it cannot.
+    pub blindness: Option<String>,
+    /// Since the aggregator started.
+    pub has_seen_fabric: bool,
+    pub unlinked_ports: &'a BTreeMap<PortId, UnlinkedPort>,
     pub subnet: &'a Subnet,
     pub names: &'a Names,
     pub agents: &'a Agents,
@@ -50,6 +59,13 @@ impl FabricView<'_> {
     pub fn switch_first(&self, link: LinkId) -> [PortId; 2] {
         self.names.switch_first(self.subnet, link)
     }
+}
+
+/// A switch's port that has counted errors, and has had no link since we first looked.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct UnlinkedPort {
+    /// An operator has said that no link is expected there.
+    pub is_dismissed: bool,
 }
 
 /// What was done to ports through ibscope, and is therefore no fault.

@@ -15,8 +15,8 @@ use super::v1::Key;
 use super::{tagged, v1};
 use crate::alerts::{Outbox, Silences};
 use crate::counters::{Ledger, PortTotals};
-use crate::diagnose::{Evidence, Tracker};
-use crate::model::{AdminDisable, LastReset, LinkId, Now, PortIntent};
+use crate::diagnose::{Evidence, Tracker, UnlinkedPort};
+use crate::model::{AdminDisable, LastReset, LinkId, MonotonicTime, Now, PortIntent};
 use crate::topology::{Agents, Link, SubnetInfo};
 
 /// Where the monitor stood at a commit.
@@ -26,6 +26,15 @@ pub struct Progress {
     pub boot: BootId,
     pub now: Now,
     pub next_event: u64,
+}
+
+impl Progress {
+    /// An aggregator that did not stop cleanly may have told of events that it never stored. Their ids are
+    /// passed over: more than it can have made at once, and a thousand for each second since.
+    pub fn skip_unstored_events(&mut self, now: MonotonicTime) {
+        const AT_ONCE: u64 = 100_000;
+        self.next_event = self.next_event.saturating_add(AT_ONCE + now.since(self.now.monotonic).as_millis() as u64);
+    }
 }
 
 /// All that the records of a store say.
@@ -46,6 +55,12 @@ pub struct State {
     pub disabled: BTreeMap<PortId, AdminDisable>,
     pub port_intents: BTreeMap<PortId, PortIntent>,
     pub resets: BTreeMap<PortId, LastReset>,
+    /// Since when gaps have been recorded, and when the fabric was last observed.
+    pub observed: Option<(Timestamp, Timestamp)>,
+    /// The end of each, by its start.
+    pub gaps: BTreeMap<Timestamp, Timestamp>,
+    pub unlinked_ports: BTreeMap<PortId, UnlinkedPort>,
+    pub folded_downs: BTreeMap<LinkId, Vec<Timestamp>>,
     /// What a later version has written. It is kept for when that runs again.
     pub unknown: Vec<Record>,
 }
@@ -126,6 +141,12 @@ impl State {
                     disable.reason = Some(reason);
                 }
             }
+            tagged::OBSERVED => self.observed = Some(fields.read()?),
+            tagged::GAP => drop(self.gaps.insert(after_tag(key)?, fields.read()?)),
+            tagged::UNLINKED_PORT => {
+                self.unlinked_ports.insert(after_tag(key)?, UnlinkedPort { is_dismissed: fields.read()? });
+            }
+            tagged::FOLDED_DOWNS => drop(self.folded_downs.insert(after_tag(key)?, fields.read()?)),
             _ => return Ok(false),
         }
         Ok(true)

@@ -17,6 +17,14 @@ pub const NOTIFICATION: &str = "notification";
 pub const PORT_INTENT: &str = "port_intent";
 /// Why a port was disabled, by the port. It has the time of its `Hold`, which 0.1.0 may have replaced.
 pub const DISABLE_REASON: &str = "disable_reason";
+/// Since when gaps have been recorded, and when the fabric was last observed.
+pub const OBSERVED: &str = "observed";
+/// The end of a time in which it was not, by its start.
+pub const GAP: &str = "gap";
+/// Whether an operator has dismissed the errors of a port that has had no link, by the port.
+pub const UNLINKED_PORT: &str = "unlinked_port";
+/// The times of the downs that had no event of their own, by the link.
+pub const FOLDED_DOWNS: &str = "folded_downs";
 
 #[derive(Serialize, Deserialize)]
 pub struct Intent {

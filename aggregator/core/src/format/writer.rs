@@ -15,7 +15,7 @@ use super::v1::Key;
 use super::{tagged, v1};
 use crate::alerts::Silences;
 use crate::counters::PortTotals;
-use crate::diagnose::{Open, PortEvidence};
+use crate::diagnose::{Open, PortEvidence, UnlinkedPort};
 use crate::model::{AdminDisable, Event, LastReset, LinkId, Now, PortIntent};
 use crate::topology::{Agent, Link, SubnetInfo};
 
@@ -122,6 +122,22 @@ impl RecordWriter {
 
     pub fn last_reset(&mut self, port: PortId, reset: Option<&LastReset>) {
         self.put(&Key::Reset(port), reset.map(|&LastReset { time, by_ibscope }| v1::Reset { time, by_ibscope }));
+    }
+
+    pub fn observed(&mut self, times: Option<(Timestamp, Timestamp)>) {
+        self.put_tagged(tagged::OBSERVED, &(), times);
+    }
+
+    pub fn gap(&mut self, since: Timestamp, until: Option<&Timestamp>) {
+        self.put_tagged(tagged::GAP, &since, until);
+    }
+
+    pub fn unlinked_port(&mut self, port: PortId, known: Option<&UnlinkedPort>) {
+        self.put_tagged(tagged::UNLINKED_PORT, &port, known.map(|known| known.is_dismissed));
+    }
+
+    pub fn folded_downs(&mut self, link: LinkId, times: Option<&Vec<Timestamp>>) {
+        self.put_tagged(tagged::FOLDED_DOWNS, &link, times);
     }
 
     fn put(&mut self, key: &Key, value: Option<impl Serialize>) {

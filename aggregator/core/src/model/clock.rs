@@ -87,10 +87,6 @@ impl Clock {
     pub fn at(self, uptime: Duration, wall: Timestamp) -> Now {
         Now { uptime, monotonic: self.at_boot + uptime, wall }
     }
-
-    pub fn now(self) -> Now {
-        self.at(ibscope_common::uptime(), Timestamp::now())
-    }
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::end::End;
+use super::end::{End, LinkId, link_id};
 use super::kind::kinds;
 use super::problem::{Problem, Severity};
 
@@ -43,6 +43,11 @@ impl Event {
         Self { id, time, kind, severity, summary, ends, count: 1, trap: None, problem: Some(Box::new(problem)) }
     }
 
+    /// The link that a link's event is of.
+    pub fn link(&self) -> Option<LinkId> {
+        if let [one, other] = &self.ends[..] { Some(link_id(one.id(), other.id())) } else { None }
+    }
+
     pub fn involved(&self) -> impl Iterator<Item = &End> {
         self.ends.iter().chain(self.problem.iter().flat_map(|problem| &problem.affected))
     }
@@ -76,6 +81,10 @@ kinds! {
 }
 
 impl EventKind {
+    pub fn is_a_down(self) -> bool {
+        matches!(self, Self::LinkDown | Self::LinkBounced)
+    }
+
     pub fn is_of_a_problem(self) -> bool {
         matches!(self, Self::ProblemOpened | Self::ProblemWorsened | Self::ProblemResolved)
     }

@@ -21,6 +21,10 @@ pub enum Job {
     /// Reads and clears between sweeps. Each LID is checked first.
     CounterOps(Vec<Target>),
     ReadFec(Vec<FecTarget>),
+    /// Ports of switches that have had no link since we first looked.
+    ReadUnlinked(Vec<Target>),
+    /// Finds out why these ports' nodes do not answer about their counters.
+    Probe(Vec<(NodeAddress, u8)>),
     /// Ports on which a subnet manager runs.
     AskManagers(Vec<NodeAddress>),
     AskSa,

@@ -1,6 +1,7 @@
 //! The plain data that every layer shares: time, events, problems, and the poller's jobs and reports.
 
 mod admin;
+mod caveat;
 mod clock;
 mod copy_on_write;
 mod discovery;
@@ -11,11 +12,13 @@ mod kind;
 mod port_map;
 mod problem;
 mod report;
+mod steady_clock;
 pub mod time;
 mod token_bucket;
 mod units;
 
 pub use admin::{AdminDisable, ChangeOutcome, LastReset, MAX_REASON_CHARACTERS, PortIntent, read_reason};
+pub use caveat::{Caveat, Gap};
 pub use clock::{Clock, MonotonicTime, Now};
 pub use copy_on_write::CopyOnWrite;
 pub use discovery::{DiscoveryError, DiscoveryResult, Duplicate, Hints, RescanTarget, Source};
@@ -25,6 +28,9 @@ pub use job::{FecTarget, Job, NodeAddress, PortOrder, Target};
 pub use kind::KindName;
 pub use port_map::{PortHashMap, PortMap, shard_of};
 pub use problem::{Problem, ProblemKind, Severity};
-pub use report::{FecReadings, NodeReadings, OtherManager, ReadError, Report, SubnetManager, SweepSummary, UnreadNode};
+pub use report::{
+    FecReadings, NodeReadings, OtherManager, Probe, ReadError, Report, SubnetManager, SweepSummary, UnreadNode,
+};
+pub use steady_clock::SteadyClock;
 pub use token_bucket::{RateLimit, TokenBucket};
-pub use units::{at_least, counted, rough_duration, scaled, shorten, word};
+pub use units::{at_least, counted, rough_duration, scaled, shorten, some_of, word};

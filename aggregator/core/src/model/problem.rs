@@ -8,6 +8,7 @@ use super::kind::kinds;
 kinds! {
     /// In the order of their rank among problems of one severity. A new kind goes wherever it ranks.
     ProblemKind {
+        FabricUnreachable = "fabric_unreachable",
         NoMasterSm = "no_master_sm",
         MultipleMasterSms = "multiple_master_sms",
         SwitchDown = "switch_down",
@@ -30,6 +31,13 @@ kinds! {
         Store = "store",
         Certificate = "certificate",
         Miscabled = "miscabled",
+    }
+}
+
+impl ProblemKind {
+    /// Whether it is of the aggregator itself, and can be told without seeing the fabric.
+    pub fn is_of_the_aggregator(self) -> bool {
+        matches!(self, Self::FabricUnreachable | Self::Store | Self::Certificate)
     }
 }
 

@@ -9,6 +9,7 @@ use ibscope_common::subscription::SubscribeError;
 use ibscope_common::{Guid, Lid, PortId};
 
 use super::admin::ChangeOutcome;
+use super::clock::MonotonicTime;
 use super::discovery::{DiscoveryError, DiscoveryResult, RescanTarget};
 
 #[derive(Debug)]
@@ -21,6 +22,9 @@ pub enum Report {
     CounterOpsDone,
     FecRead(FecReadings),
     FecDone,
+    UnlinkedRead(Vec<NodeReadings>),
+    /// By the port that has the LID.
+    Probed(Vec<(PortId, Probe)>),
     Managers(Vec<OtherManager>),
     SaCapabilities(Option<Vec<&'static str>>),
     Subscribed(Result<(), SubscribeError>),
@@ -42,6 +46,8 @@ pub struct SweepSummary {
     pub manager: Result<Option<SubnetManager>, MadError>,
     /// Another manager has taken over, or ours has restarted: any LID may have moved.
     pub manager_changed: bool,
+    /// It answers after a silence, in which it may have restarted unseen.
+    pub manager_returned: bool,
     /// The partition in which counters are read, if our port is only a limited member of it.
     pub limited_in: Option<u16>,
 }
@@ -109,4 +115,18 @@ pub struct UnreadNode {
     pub error: ReadError,
     /// How many sweeps in a row have read none of its ports, while no other port answered at its LID.
     pub silent_sweeps: u32,
+    pub since: MonotonicTime,
+    /// The latest, and when it ended.
+    pub probe: Option<(Probe, MonotonicTime)>,
+}
+
+/// Why a node did not answer about its counters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Probe {
+    /// It does by now.
+    Answers,
+    /// It answers by directed route, and not at its LID: the routes are at fault.
+    Unrouted,
+    /// Nothing shows that anything but the node is at fault.
+    NodeAtFault,
 }

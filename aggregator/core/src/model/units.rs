@@ -55,6 +55,17 @@ pub fn shorten(name: &str, width: usize) -> String {
     all[..width - tail - 1].iter().chain(&['…']).chain(&all[all.len() - tail..]).collect()
 }
 
+/// The first few, and how many more there are.
+pub fn some_of(items: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
+    const SHOWN: usize = 8;
+    let mut items = items.into_iter();
+    let shown = items.by_ref().take(SHOWN).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    match items.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

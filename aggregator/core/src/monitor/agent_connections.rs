@@ -1,6 +1,6 @@
 //! The agents: which are connected, which ports each reads, and what each is to be told.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -20,6 +20,8 @@ use crate::topology::{Agent, Agents, Claim, Subnet, sanitize};
 const READ_ORDER_GAP: Duration = Duration::from_millis(200);
 /// For an agent to notice that the aggregator has restarted, and to connect again.
 const RECONNECTION_TIME: Duration = Duration::from_secs(5);
+/// How long the first sweep waits for the first batch of each agent that is connected.
+const FIRST_BATCH_TIME: Duration = Duration::from_secs(2);
 
 /// An order to read out of turn, which is waiting or was given lately.
 #[derive(Clone, Default)]
@@ -53,6 +55,11 @@ pub struct AgentConnections {
     /// Until when each port is left to its agent.
     leases: CopyOnWrite<HashMap<PortId, MonotonicTime>>,
     read_orders: BTreeMap<String, ReadOrder>,
+    expects_replay: bool,
+    /// When batches were first taken.
+    opened: Option<MonotonicTime>,
+    /// The connections that were waiting then, and have delivered nothing yet.
+    waiting_to_deliver: CopyOnWrite<HashSet<Connection>>,
     repeated_batches: u64,
     refused_readings: u64,
     unsaved: BTreeSet<String>,
@@ -125,11 +132,12 @@ impl AgentConnections {
     pub fn note_batch(&mut self, name: &str, batch: &Batch, arrived: MonotonicTime) -> Option<NewBatch> {
         let agent = self.agent_to_change(name);
         agent.heard = arrived;
+        let is_new_run = agent.marks.iter().all(|mark| mark.run != batch.id.run);
         if !agent.mark(batch.id) {
             self.repeated_batches += 1;
             return None;
         }
-        let begins_drops = agent.dropped == 0 && batch.dropped > 0;
+        let begins_drops = batch.dropped > 0 && (agent.dropped == 0 || is_new_run);
         agent.dropped = batch.dropped;
         Some(NewBatch { is_of_this_boot: agent.boot == Some(batch.boot), begins_drops })
     }
@@ -162,8 +170,40 @@ impl AgentConnections {
     /// Leaves to the agents the ports that they were reading, so that what they have kept
     /// meanwhile is applied before the sweep could make it stale.
     pub fn wait_for_replay(&mut self, ledger: &Ledger, interval: Duration, now: MonotonicTime) {
+        self.expects_replay = true;
         for (port, _) in ledger.all_totals().filter(|(_, totals)| totals.reader() != Reader::Sweep) {
             self.renew_lease(port, interval, now + RECONNECTION_TIME);
+        }
+    }
+
+    pub fn is_open_to_batches(&self) -> bool {
+        self.opened.is_some()
+    }
+
+    /// The time for replays begins anew, however long the discovery has taken.
+    pub fn open_to_batches(&mut self, ledger: &Ledger, interval: Duration, now: MonotonicTime) {
+        self.opened = Some(now);
+        self.waiting_to_deliver = self.names.keys().copied().collect::<HashSet<_>>().into();
+        if self.expects_replay {
+            self.wait_for_replay(ledger, interval, now);
+        }
+    }
+
+    /// Whether ports may still be left to agents that have not come back, or have only just been taken from them.
+    pub fn may_await_replay(&self, interval: Duration, now: MonotonicTime) -> bool {
+        self.expects_replay
+            && self
+                .opened
+                .is_none_or(|opened| now.since(opened) < RECONNECTION_TIME + interval * (HANDOVER_INTERVALS + 1))
+    }
+
+    pub fn awaits_first_batches(&self, now: MonotonicTime) -> bool {
+        !self.waiting_to_deliver.is_empty() && self.opened.is_some_and(|opened| now.since(opened) < FIRST_BATCH_TIME)
+    }
+
+    pub fn note_delivery(&mut self, connection: Connection) {
+        if self.waiting_to_deliver.contains(&connection) {
+            self.waiting_to_deliver.remove(&connection);
         }
     }
 

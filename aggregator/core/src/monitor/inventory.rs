@@ -92,6 +92,11 @@ impl Inventory {
         self.naming.is_stale = true;
     }
 
+    pub fn redate_links(&mut self, now: Now) {
+        let redated = self.subnet.redate_links(now);
+        self.unsaved_links.extend(redated);
+    }
+
     pub fn forget_best_rate(&mut self, link: LinkId) {
         self.subnet.forget_best_rate(link);
         self.unsaved_links.insert(link);

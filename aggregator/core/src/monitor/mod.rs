@@ -5,6 +5,7 @@
 //! changes a part.
 
 mod agent_connections;
+mod caveats;
 mod commit_queue;
 mod counters;
 mod diagnosis;
@@ -13,6 +14,7 @@ mod event_log;
 mod handlers;
 mod inventory;
 mod messages;
+mod observation;
 mod policy;
 mod port_control;
 mod queries;
@@ -23,6 +25,7 @@ mod trap_text;
 use ibscope_common::wire::BootId;
 pub use inventory::Inventory;
 pub use messages::{Action, Connection, Delivery, Greeting, Input, Order};
+use observation::ObservedTimes;
 pub use policy::Policy;
 pub use request::{
     Forgotten, Impact, PortRequest, PortsChanged, Refusal, Reply, Request, RequestId, Requester, ResetState,
@@ -51,6 +54,7 @@ pub struct Monitor {
     diagnosis: CopyOnWrite<Diagnosis>,
     event_log: CopyOnWrite<EventLog>,
     port_control: CopyOnWrite<PortControl>,
+    observed: ObservedTimes,
     commits: CommitQueue,
     /// What a later version has stored.
     unknown_records: Vec<Record>,
@@ -66,18 +70,19 @@ impl Monitor {
     /// Carries on from what was stored.
     pub fn resume(policy: Policy, boot: BootId, state: State) -> Self {
         let last_event = state.progress.map_or(0, |progress| progress.next_event.saturating_sub(1));
-        let mut event_log = EventLog::new(last_event, state.silences, state.outbox);
+        let mut event_log = EventLog::new(last_event, state.silences, state.outbox, state.folded_downs);
         event_log.configure_notifiers(&policy.notifiers);
         let mut monitor = Self {
             policy: policy.into(),
             boot,
             inventory: Inventory::new(Subnet::restore(state.nodes, state.links, state.info)).into(),
             discovery: Discovery::new(state.began).into(),
-            counters: Counters::new(state.ledger).into(),
+            counters: Counters::new(state.ledger, state.unlinked_ports).into(),
             connections: AgentConnections::new(state.agents).into(),
             diagnosis: Diagnosis::new(state.problems, state.evidence).into(),
             event_log: event_log.into(),
             port_control: PortControl::new(state.disabled, state.port_intents, state.resets).into(),
+            observed: ObservedTimes::new(state.observed, state.gaps),
             commits: CommitQueue::default(),
             unknown_records: state.unknown,
             actions: Vec::new(),
@@ -98,6 +103,7 @@ impl Monitor {
             diagnosis: self.diagnosis.clone(),
             event_log: self.event_log.clone(),
             port_control: self.port_control.clone(),
+            observed: self.observed.clone(),
             commits: self.commits.stats_only(),
             unknown_records: Vec::new(),
             actions: Vec::new(),

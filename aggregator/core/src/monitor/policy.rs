@@ -16,6 +16,8 @@ pub const HANDOVER_INTERVALS: u32 = 3;
 
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
+    /// The aggregator's own port, as the host calls it.
+    pub local_port: String,
     pub interval: Duration,
     pub discover_every: Duration,
     pub swept_kinds: Vec<NodeKind>,

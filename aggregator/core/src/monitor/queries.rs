@@ -13,6 +13,7 @@ use super::diagnosis::Diagnosis;
 use super::discovery::Discovery;
 use super::event_log::EventLog;
 use super::inventory::Inventory;
+use super::observation::ObservedTimes;
 use super::policy::Policy;
 use super::port_control::PortControl;
 use super::stats::IngestStats;
@@ -83,6 +84,11 @@ impl Monitor {
         Selection::resolve(selectors, self.subnet(), self.names(), self.agents())
     }
 
+    /// With the hosts and ports of its lists that match nothing.
+    pub fn select_with_unmatched(&self, selectors: &[String]) -> Result<(Selection, Vec<String>), SelectorError> {
+        Selection::resolve_with_unmatched(selectors, self.subnet(), self.names(), self.agents())
+    }
+
     /// A link's ends in the order in which they are shown.
     pub fn switch_first(&self, link: LinkId) -> [PortId; 2] {
         self.names().switch_first(self.subnet(), link)
@@ -91,6 +97,15 @@ impl Monitor {
     /// How long a reading stays the latest word on its port.
     pub fn freshness(&self) -> Duration {
         self.counters.freshness(&self.policy)
+    }
+
+    pub fn observed(&self) -> &ObservedTimes {
+        &self.observed
+    }
+
+    /// Why the fabric cannot be seen, while it cannot.
+    pub fn blindness(&self) -> Option<String> {
+        self.discovery.blindness(self.subnet())
     }
 
     /// The subnet managers that answer as master, or `None` while that is not known.

@@ -7,11 +7,7 @@ mod links;
 mod names;
 mod selector;
 
-pub use agents::{Agents, Claim, sanitize};
-pub use links::{Link, RatePeriods, Subnet, SubnetInfo};
-pub use names::{NameMap, Names};
+pub use agents::{Agent, Agents, Claim, sanitize};
+pub use links::{Changes, Link, RatePeriod, RatePeriods, Subnet, SubnetInfo};
+pub use names::{NameMap, Names, bare_switch_name};
 pub use selector::{Selection, SelectorError, lid_in};
-
-pub use self::agents::Agent;
-pub use self::links::{Changes, RatePeriod};
-pub use self::names::bare_switch_name;

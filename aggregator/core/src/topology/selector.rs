@@ -51,10 +51,21 @@ impl Selection {
         names: &Names,
         agents: &Agents,
     ) -> Result<Self, SelectorError> {
+        Ok(Self::resolve_with_unmatched(selectors, subnet, names, agents)?.0)
+    }
+
+    /// With the hosts and ports of its lists that match nothing. A selector that matches nothing at all is an error.
+    pub fn resolve_with_unmatched(
+        selectors: &[String],
+        subnet: &Subnet,
+        names: &Names,
+        agents: &Agents,
+    ) -> Result<(Self, Vec<String>), SelectorError> {
         if selectors.is_empty() {
-            return Ok(Self(None));
+            return Ok((Self(None), Vec::new()));
         }
-        let mut resolver = Resolver { subnet, agents, index: names.index(), searches: 0, hosts: 0, matches: 0 };
+        let mut resolver =
+            Resolver { subnet, agents, index: names.index(), searches: 0, hosts: 0, matches: 0, unmatched: Vec::new() };
         let mut selected = BTreeSet::new();
         for typed in selectors {
             let found = resolver.selector(typed.trim())?;
@@ -70,7 +81,11 @@ impl Selection {
             }
             selected.extend(found);
         }
-        Ok(Self(Some(selected)))
+        Ok((Self(Some(selected)), resolver.unmatched))
+    }
+
+    pub fn is_everything(&self) -> bool {
+        self.0.is_none()
     }
 
     /// Each node that was named, with its port if that was. Nothing if all is selected.
@@ -97,12 +112,15 @@ impl Selection {
     /// What the selectors match, and those that match nothing: a node may be missing for a while.
     pub fn resolve_leniently(
         selectors: &[String],
-        resolve: impl Fn(&[String]) -> Result<Self, SelectorError>,
+        resolve: impl Fn(&[String]) -> Result<(Self, Vec<String>), SelectorError>,
     ) -> (Self, Vec<String>) {
         let (mut all, mut unmatched) = (BTreeSet::new(), Vec::new());
         for selector in selectors.chunks(1) {
             match resolve(selector) {
-                Ok(found) => all.extend(found.0.into_iter().flatten()),
+                Ok((found, missing)) => {
+                    all.extend(found.0.into_iter().flatten());
+                    unmatched.extend((!missing.is_empty()).then(|| hostlist::compress(missing)));
+                }
                 Err(_) => unmatched.extend_from_slice(selector),
             }
         }
@@ -124,6 +142,7 @@ struct Resolver<'a> {
     searches: usize,
     hosts: usize,
     matches: usize,
+    unmatched: Vec<String>,
 }
 
 impl Resolver<'_> {
@@ -136,16 +155,47 @@ impl Resolver<'_> {
         if let Some((node, port)) = split_port(typed).filter(|(node, _)| self.named(node).is_some()) {
             return Ok(self.narrow(self.named(node).unwrap_or_default(), port));
         }
-        let mut found = Found::new();
+        let (mut found, mut last_node) = (Found::new(), None);
         for item in hostlist::split(typed) {
-            found.extend(match (self.named(item), split_port(item)) {
-                (Some(named), _) => named,
-                (None, Some((node, port))) => {
-                    let nodes = self.nodes(node)?;
-                    self.narrow(nodes, port)
-                }
-                (None, None) => self.nodes(item)?,
-            });
+            if let Some(named) = self.named(item) {
+                found.extend(named);
+                last_node = None;
+                continue;
+            }
+            // As the 4 of leaf01/3,4.
+            let further_ports = last_node.zip(port_list(item));
+            let with_ports = item.rsplit_once('/').and_then(|(node, ports)| Some((node, port_list(ports)?)));
+            let (node, ports) = further_ports.or(with_ports).unwrap_or((item, Vec::new()));
+            last_node = (!ports.is_empty()).then_some(node);
+            found.extend(self.ports_of(node, &ports)?);
+        }
+        Ok(found)
+    }
+
+    /// The whole nodes, if there are no `ports`.
+    fn ports_of(&mut self, typed: &str, ports: &[u8]) -> Result<Found, SelectorError> {
+        let known_unmatched = self.unmatched.len();
+        let nodes = self.named(typed).map_or_else(|| self.nodes(typed), Ok)?;
+        if nodes.is_empty() && self.unmatched.len() == known_unmatched {
+            self.unmatched.push(typed.to_owned());
+        }
+        if ports.is_empty() || nodes.is_empty() {
+            return Ok(nodes);
+        }
+        self.matches += nodes.len() * ports.len();
+        if self.matches > MAX_MATCHES {
+            return Err(SelectorError::TooManyMatches);
+        }
+        let mut found = Found::new();
+        for &port in ports {
+            let narrowed = self.narrow(nodes.clone(), port);
+            // A glob is meant to match only what has the port.
+            if narrowed.is_empty()
+                || (typed.contains('[') && !typed.contains(['*', '?']) && narrowed.len() < nodes.len())
+            {
+                self.unmatched.push(format!("{typed}/{port}"));
+            }
+            found.extend(narrowed);
         }
         Ok(found)
     }
@@ -174,6 +224,7 @@ impl Resolver<'_> {
             return Ok(if found.is_empty() { neighbour.map(whole_or_port).into_iter().collect() } else { found });
         }
         let mut found = typed.parse().map_or(Ok(Found::new()), |guid| self.with_guid(guid))?;
+        let is_a_guid = !found.is_empty();
         let names = hostlist::expand(&lower)?;
         self.hosts += names.len();
         if self.hosts > hostlist::MAX_HOSTS {
@@ -181,14 +232,21 @@ impl Resolver<'_> {
         }
         for name in names {
             if !name.contains(['*', '?']) {
-                found.extend(self.named(&name).unwrap_or_default());
+                match self.named(&name) {
+                    Some(named) => found.extend(named),
+                    None if is_a_guid => {}
+                    None => self.unmatched.push(name),
+                }
                 continue;
             }
             self.count_search()?;
-            let glob = WildMatch::new(&name);
+            let (glob, earlier_matches) = (WildMatch::new(&name), self.matches);
             let matching = self.index.iter().filter(|(name, _)| glob.matches(name));
             found
                 .extend(matching.flat_map(|(_, guids)| guids).inspect(|_| self.matches += 1).map(|&guid| (guid, None)));
+            if self.matches == earlier_matches {
+                self.unmatched.push(name);
+            }
             if self.matches > MAX_MATCHES {
                 return Err(SelectorError::TooManyMatches);
             }
@@ -222,6 +280,18 @@ pub fn lid_in(typed: &str) -> Option<Lid> {
 fn split_port(typed: &str) -> Option<(&str, u8)> {
     let (node, port) = typed.rsplit_once('/')?;
     Some((node, port.parse().ok()?))
+}
+
+/// As in `3`, `3-5` and `[3,5-7]`.
+fn port_list(typed: &str) -> Option<Vec<u8>> {
+    let bare = typed.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(typed);
+    let mut ports = BTreeSet::new();
+    for range in bare.split(',') {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        let range = first.trim().parse::<u8>().ok()?..=last.trim().parse().ok()?;
+        ports.extend(Some(range).filter(|range| !range.is_empty())?);
+    }
+    Some(Vec::from_iter(ports))
 }
 
 fn whole_or_port(lid_port: PortId) -> (Guid, Option<u8>) {

@@ -10,6 +10,64 @@ use ibscope_core::model::{NodeAddress, OtherManager, Source, SubnetManager};
 
 use super::Access;
 
+/// So many MADs in a row with no answer make a sweep doubt its own port.
+const UNANSWERED_BEFORE_DOUBT: u64 = 24;
+
+#[derive(Default)]
+pub struct ManagerMemory {
+    has_looked: bool,
+    /// The last that answered, however long ago: one that is busy is silent, and then goes on.
+    last: Option<SubnetManager>,
+    is_silent: bool,
+}
+
+/// As in `SweepSummary`.
+pub struct ManagerNews {
+    pub manager_changed: bool,
+    pub manager_returned: bool,
+}
+
+impl ManagerMemory {
+    pub fn note(&mut self, current: Option<SubnetManager>) -> ManagerNews {
+        let news = ManagerNews {
+            manager_changed: self.has_looked && current.is_some_and(|current| !current.continues(self.last)),
+            manager_returned: self.is_silent && current.is_some(),
+        };
+        *self = Self { has_looked: true, last: current.or(self.last), is_silent: current.is_none() };
+        news
+    }
+}
+
+/// Ends when nothing answers any more, not even the local port. A large sweep would take minutes to time out.
+pub async fn until_local_port_fails(client: &Client, access: &Access, sent_before: u64) -> MadError {
+    let is_unanswered = || client.sent_unanswered() >= UNANSWERED_BEFORE_DOUBT;
+    loop {
+        let unanswered = client.sent_unanswered();
+        client.sleep_until(client.now() + 2 * client.limits().timeout).await;
+        if let Err(error) = check_answers(client, access, sent_before) {
+            return error;
+        }
+        if unanswered > 0
+            && is_unanswered()
+            && let Err(error) = local_port_info(client, access).await
+            && is_unanswered()
+        {
+            return error;
+        }
+    }
+}
+
+/// Where no SMP may ask the local port, its failure shows only in that nothing has answered since `sent_before`.
+pub fn check_answers(client: &Client, access: &Access, sent_before: u64) -> Result<(), MadError> {
+    if !access.uses_smps_alone() && client.sent_unanswered() >= UNANSWERED_BEFORE_DOUBT.max(client.sent() - sent_before)
+    {
+        return Err(
+            TransportError::Refused("neither the subnet administrator nor any device answers".to_owned()).into()
+        );
+    }
+    Ok(())
+}
+
 /// Asks the manager that our port names. An error is one of the local port.
 pub async fn find(client: &Client, access: &Access) -> Result<Option<SubnetManager>, MadError> {
     let own = local_port_info(client, access).await?;
@@ -20,7 +78,10 @@ pub async fn find(client: &Client, access: &Access) -> Result<Option<SubnetManag
     } else {
         let to = client.at_administrator(own.manager, own.service_level);
         let records = client.table(Guid::default(), &to, &SmInfoRecord::at(own.manager)).await;
-        records.ok().and_then(|records| Some(records.into_iter().next()?.info))
+        match records {
+            Err(error @ MadError::Transport(_)) => return Err(error),
+            records => records.ok().and_then(|records| Some(records.into_iter().next()?.info)),
+        }
     };
     Ok(info.map(|info| SubnetManager {
         lid: own.manager,

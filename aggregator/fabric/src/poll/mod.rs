@@ -9,8 +9,10 @@ mod lids;
 mod manager;
 mod on_demand;
 mod port_change;
+mod probe;
 mod sa_client;
 mod sweep;
+mod unlinked;
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -21,11 +23,13 @@ pub use access::{Access, Discovery};
 pub use discovery::Records;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use ibscope_common::PortId;
 use ibscope_common::mad::{Client, Transport};
 use ibscope_common::subscription::Subscription;
 use ibscope_common::supervisor::Heartbeat;
-use ibscope_core::model::{Job, Report, SubnetManager, SweepSummary, Target};
+use ibscope_core::model::{Job, Probe, Report, SweepSummary, Target};
 use lids::Lids;
+use manager::{ManagerMemory, ManagerNews};
 pub use on_demand::PortFacts;
 use sweep::Sweeper;
 use tokio::sync::{Mutex, mpsc};
@@ -56,8 +60,9 @@ pub struct Poller {
     access: Access,
     /// Locked for a whole job, so that one port's readings never overlap.
     sweeper: Mutex<Sweeper>,
-    /// `None` until the first look.
-    manager: RefCell<Option<Option<SubnetManager>>>,
+    manager: RefCell<ManagerMemory>,
+    /// Devices that have answered a probe, and are no longer to be backed off.
+    answering_again: RefCell<Vec<PortId>>,
     subscription: Subscription,
 }
 
@@ -69,6 +74,7 @@ impl Poller {
             progress: Arc::default(),
             sweeper: Mutex::new(Sweeper::new(interval)),
             manager: RefCell::default(),
+            answering_again: RefCell::default(),
             subscription: Subscription::default(),
         }
     }
@@ -154,6 +160,13 @@ impl Poller {
                 fec::read_all(client, access, targets, async |readings| report(Report::FecRead(readings)).await).await;
                 Report::FecDone
             }
+            Job::ReadUnlinked(targets) => Report::UnlinkedRead(unlinked::read_all(client, targets).await),
+            Job::Probe(targets) => {
+                let probes = probe::probe_all(client, access, targets).await;
+                let answering = probes.iter().filter(|(_, probe)| *probe == Probe::Answers);
+                self.answering_again.borrow_mut().extend(answering.map(|&(lid_port, _)| lid_port));
+                Report::Probed(probes)
+            }
             Job::AskManagers(ports) => Report::Managers(manager::ask_others(client, access, ports).await),
             Job::ChangePort(order) => Report::PortChanged(order.port, self.change_port(&order).await),
             Job::AskSa => Report::SaCapabilities(manager::sa_capabilities(client, access).await),
@@ -169,21 +182,31 @@ impl Poller {
         if membership.is_err() {
             targets.clear();
         }
-        let manager = membership.clone().and(manager::find(client, &self.access).await);
-        let current = manager.clone().unwrap_or_default();
-        let previous = self.manager.replace(Some(current));
-        let manager_changed = previous.zip(current).is_some_and(|(previous, current)| !current.continues(previous));
+        let mut manager = membership.clone().and(manager::find(client, &self.access).await);
+        let ManagerNews { manager_changed, manager_returned } =
+            self.manager.borrow_mut().note(manager.clone().unwrap_or_default());
         if manager_changed {
             client.forget_redirects();
         }
-        let lids = match confirm || manager_changed {
+        let lids = match confirm || manager_changed || manager_returned {
             true => Some(Lids::of(client, &self.access, targets.iter().map(|target| target.lid)).await),
             false => None,
         };
         let report = async |readings| report(Report::Read(readings)).await;
         sweeper.forget_all_but(&targets);
         let devices = targets.len();
-        let ports_read = sweeper.visit_all(client, targets, lids.as_ref(), &self.progress, report).await;
+        sweeper.end_backoff(&self.answering_again.take());
+        let visited = tokio::select! {
+        biased;
+        ports_read = sweeper.visit_all(client, targets, lids.as_ref(), &self.progress, report) => Ok(ports_read),
+        error = manager::until_local_port_fails(client, &self.access, sent_before) => Err(error),
+        };
+        let ports_read = visited.clone().unwrap_or(0);
+        manager = visited.and(manager::check_answers(client, &self.access, sent_before)).and(manager);
+        // No device is to blame for what it did not get.
+        if manager.is_err() && ports_read == 0 {
+            sweeper.forget_all_but(&[]);
+        }
         SweepSummary {
             started,
             duration: client.now() - started,
@@ -193,6 +216,7 @@ impl Poller {
             loss: client.take_loss(),
             manager,
             manager_changed,
+            manager_returned,
             limited_in: membership.is_ok_and(|own| own.is_some_and(|own| !own.is_full)).then(|| client.pkey() & 0x7FFF),
         }
     }

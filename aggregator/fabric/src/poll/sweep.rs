@@ -46,6 +46,12 @@ impl Sweeper {
         self.memories = kept.collect();
     }
 
+    pub fn end_backoff(&mut self, lid_ports: &[PortId]) {
+        if !lid_ports.is_empty() {
+            self.memories.retain(|(lid_port, _), _| !lid_ports.contains(lid_port));
+        }
+    }
+
     /// Reports each target as it is done, and returns the number of readings.
     pub async fn visit_all(
         &mut self,

@@ -76,7 +76,7 @@ pub async fn run(arguments: Arguments, socket: Option<PathBuf>) -> anyhow::Resul
     let story = Story::begin(&fabric, head);
     let port =
         LocalPort { transport: Box::new(fabric.attach(head)), name: "a simulated adapter".to_owned(), simulated: true };
-    let aggregator = Aggregator::open(settings, port)?;
+    let aggregator = Aggregator::open(settings, |_, _| Ok(port))?;
     let shared = aggregator.shared.clone();
     output::print("This fabric is simulated. The aggregator, the agents and QUIC between them are the real ones.\n\n")?;
 
@@ -152,7 +152,7 @@ fn first_report(shared: &Shared, socket: &Path) -> String {
     let commands: String =
         commands.iter().map(|command| format!("  {} {}{flag}\n", quoted(&program), command.trim_end())).collect();
     let problems: Vec<_> = shared.monitor().problems().ranked().into_iter().cloned().collect();
-    let problems = crate::text::problems::describe(&problems, Some(shared.clock.now().wall));
+    let problems = crate::text::problems::describe(&problems, Some(shared.clock.now().wall), false);
     let page = shared.http.as_deref().unwrap_or_default();
     format!(
         "{status}\n{problems}\nIn the next 15 seconds a link flaps, a host reboots, a link narrows and a hot spot forms.\n\

@@ -10,20 +10,19 @@ use std::time::Duration;
 use bytesize::ByteSize;
 pub use flags::{FabricFlags, ServeFlags};
 use ibscope_common::daemon::LevelFilter;
-use ibscope_common::mad::{Client, DEFAULT_PKEY, KeyFiles, Limits, OpenError, PortChoice, Transport, Umad};
+use ibscope_common::mad::{Client, DEFAULT_PKEY, KeyFiles, Limits, Transport};
 use ibscope_common::settings::{duration_in, number_in};
-use ibscope_common::sysfs::Sysfs;
 use ibscope_common::text::{FileError, Mistake};
 use ibscope_common::topology::NodeKind;
-use ibscope_common::{daemon, mad, settings, settings_through, wire};
+use ibscope_common::{daemon, settings, settings_through, wire};
 use ibscope_core::diagnose::{Rules, Thresholds};
 use ibscope_core::monitor::Policy;
-use ibscope_fabric::poll::{Access, Discovery, LocalPort, Poller};
+use ibscope_fabric::poll::{Access, Discovery, Poller};
 use ibscope_store::Retention;
 use serde::Deserialize;
 
 use super::files::{read_cabling, read_name_map, read_thresholds};
-use crate::daemon::notify::Notifiers;
+use crate::daemon::notify::{HeartbeatSettings, Notifiers};
 use crate::export::remote_write::Receivers;
 use crate::web::http::HttpOptions;
 
@@ -106,6 +105,7 @@ pub struct Settings {
     pub rules: Rules,
     pub thresholds: Thresholds,
     pub notify: Notifiers,
+    pub heartbeat: Option<HeartbeatSettings>,
     pub remote_write: Receivers,
 }
 
@@ -158,6 +158,7 @@ impl Default for Settings {
             rules: Rules::default(),
             thresholds: Thresholds::default(),
             notify: Notifiers::default(),
+            heartbeat: None,
             remote_write: Receivers::default(),
         }
     }
@@ -182,6 +183,7 @@ impl Settings {
         }
         let name_map = read_name_map(self.node_name_map.as_deref())?;
         Ok(Policy {
+            local_port: String::new(),
             interval: self.interval,
             discover_every: self.discover_every,
             swept_kinds: self.sweep.clone(),
@@ -201,8 +203,8 @@ impl Settings {
 
     /// Whether `new` differs in more than what a reload takes.
     pub fn needs_restart_for(&self, new: &Self) -> bool {
-        let Self { rules, thresholds, notify, node_name_map, plan, error_thresholds, .. } = self.clone();
-        *self != Self { rules, thresholds, notify, node_name_map, plan, error_thresholds, ..new.clone() }
+        let Self { rules, thresholds, notify, heartbeat, node_name_map, plan, error_thresholds, .. } = self.clone();
+        *self != Self { rules, thresholds, notify, heartbeat, node_name_map, plan, error_thresholds, ..new.clone() }
     }
 
     pub fn http_options(&self) -> Option<HttpOptions> {
@@ -243,12 +245,6 @@ impl Settings {
             events: self.keep_events,
             max_bytes: self.max_store,
         }
-    }
-
-    pub fn open_port(&self) -> Result<LocalPort, OpenError> {
-        let (sysfs, choice) = (Sysfs::new(&self.sysfs), PortChoice { device: self.ca.clone(), port: self.port });
-        let (port, transport) = mad::open_port(&sysfs, &choice, |port, classes| Umad::open(&sysfs, port, classes))?;
-        Ok(LocalPort { name: port.to_string(), transport, simulated: false })
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::mpsc::RecvTimeoutError;
 use std::time::Duration;
 
 use ibscope_common::PortId;
-use ibscope_core::model::Problem;
+use ibscope_core::model::{Caveat, Problem};
 use serde_json::{Value, json};
 
 use crate::api::Received;
@@ -31,6 +31,7 @@ pub struct Picture {
     pub problems: Received<Vec<Problem>>,
     pub top: Received<Top>,
     pub history: Option<History>,
+    pub caveats: Vec<Caveat>,
 }
 
 impl Picture {
@@ -52,6 +53,7 @@ pub fn fetch(client: &Client, wish: &Wish) -> anyhow::Result<Picture> {
         problems: client.get("problems", &selecting)?,
         top: client.get("top", &[selecting, vec![("limit", wish.limit.to_string())]].concat())?,
         history: wish.open.map(history).transpose()?,
+        caveats: client.take_caveats(),
         status,
     })
 }

@@ -15,9 +15,11 @@ use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event, KeyEventKind};
 use view::View;
 
+use crate::api::caveats::bar_all_clear;
 use crate::api::client::Client;
 use crate::text;
 use crate::text::output;
+use crate::text::problems::none_found;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -40,7 +42,8 @@ pub fn run(arguments: Arguments, client: Client) -> anyhow::Result<()> {
         Wish { selectors: arguments.selectors, limit: if arguments.once { arguments.limit } else { 200 }, open: None };
     let first = feed::fetch(&client, &wish)?;
     if arguments.once {
-        output::note_if_simulated(&client);
+        output::note_caveats(&client);
+        output::before_verdict(&first.caveats, !arguments.json)?;
         let text = if arguments.json { output::json(&first.as_json())? } else { as_tables(&first) };
         return Ok(output::print(&text)?);
     }
@@ -55,7 +58,10 @@ fn as_tables(picture: &feed::Picture) -> String {
     let table = |headings: &[&str], rows: Vec<Vec<String>>| {
         if rows.is_empty() { "None.\n".to_owned() } else { text::table(headings, rows) }
     };
-    let problems = table(&lists::PROBLEM_HEADINGS, picture.problems.iter().map(lists::problem_row).collect());
+    let problems = match picture.problems.iter().map(lists::problem_row).collect::<Vec<_>>() {
+        rows if rows.is_empty() && bar_all_clear(&picture.caveats) => format!("{}.\n", none_found(true)),
+        rows => table(&lists::PROBLEM_HEADINGS, rows),
+    };
     let links = Order::ALL.map(|order| {
         format!(
             "\n{}\n{}",

@@ -125,10 +125,13 @@ impl View {
             row(&lists::PROBLEM_HEADINGS, lists::problem_row(problem)).fg(colour)
         });
         let kind_width = problems.iter().map(|problem| word(problem.kind).len() as u16).max().unwrap_or(0);
-        let title = if problems.is_empty() {
-            format!("No problems{filter}")
-        } else {
-            format!("Problems{filter}: {}", problems.len())
+        let unseen = self.picture.caveats.iter().find(|caveat| caveat.bars_all_clear).map(|caveat| &caveat.text);
+        let title = match (problems.len(), unseen) {
+            (0, _) if self.failure.is_some() => "Cannot tell".to_owned(),
+            (0, None) => format!("No problems{filter}"),
+            (0, Some(unseen)) => format!("Cannot tell. {unseen}"),
+            (count, None) => format!("Problems{filter}: {count}"),
+            (count, Some(unseen)) => format!("Problems{filter}: {count}. {unseen}"),
         };
         let table = Table::new(
             rows,

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use ibscope_core::model::{Event, EventKind, Severity, word};
 use jiff::Timestamp;
+use reqwest::Url;
 use serde::Serialize;
 
 pub const REFRESH_EVERY: Duration = Duration::from_secs(60);
@@ -24,6 +25,18 @@ struct Alert {
     annotations: Fields,
     starts_at: Timestamp,
     ends_at: Timestamp,
+}
+
+pub fn alerts_url(mut base: Url) -> Url {
+    base.set_path(&format!("{}/api/v2/alerts", base.path().trim_end_matches('/').trim_end_matches("/api/v2/alerts")));
+    base
+}
+
+/// It fires for as long as it is sent again within `life`.
+pub fn watchdog(summary: &str, now: Timestamp, life: Duration) -> serde_json::Result<Vec<u8>> {
+    let labels = Fields::from([("alertname", "ibscope_watchdog".to_owned()), ("severity", "none".to_owned())]);
+    let annotations = Fields::from([("summary", summary.to_owned())]);
+    serde_json::to_vec(&[Alert { labels, annotations, starts_at: now, ends_at: now.checked_add(life).unwrap_or(now) }])
 }
 
 /// An alert is its labels, so only the last word on each is sent. None was ever milder than `least`.

@@ -4,11 +4,14 @@
 
 pub mod alertmanager;
 mod command;
+mod heartbeat;
 mod http;
 mod notifier;
 
 mod snmp;
 
+pub use heartbeat::HeartbeatSettings;
+use http::{Endpoint, within};
 use ibscope_core::alerts::DeliveryFailure;
 use ibscope_core::model::{Event, EventKind, word};
 use jiff::Timestamp;
@@ -47,23 +50,18 @@ fn message(events: &[Event]) -> Result<Vec<u8>, DeliveryFailure> {
 }
 
 pub async fn deliver(notifier: &Notifier, events: &[Event]) -> Result<(), DeliveryFailure> {
-    let sending = async {
-        match &notifier.channel {
-            Channel::Command(words) => command::run(words, &message(events)?).await,
-            Channel::Webhook(url) => http::post(url.clone(), notifier, message(events)?).await,
-            Channel::Alertmanager(url) => {
-                http::post(
-                    url.clone(),
-                    notifier,
-                    alertmanager::alerts(events, notifier.policy.severity, Timestamp::now())?,
-                )
+    let timeout = notifier.timeout;
+    let endpoint = |url| Endpoint { url, token_file: notifier.token_file.as_deref(), timeout };
+    match &notifier.channel {
+        Channel::Command(words) => within(timeout, command::run(words, &message(events)?)).await,
+        Channel::Webhook(url) => endpoint(url).post_events(events, message).await,
+        Channel::Alertmanager(url) => {
+            endpoint(url)
+                .post_events(events, |part| Ok(alertmanager::alerts(part, notifier.policy.severity, Timestamp::now())?))
                 .await
-            }
-            Channel::Snmp(receiver) => snmp::send(receiver, events).await,
         }
-    };
-    let late = || Err(format!("it did not finish within {}", humantime::format_duration(notifier.timeout)).into());
-    tokio::time::timeout(notifier.timeout, sending).await.unwrap_or_else(|_| late())
+        Channel::Snmp(receiver) => within(timeout, snmp::send(receiver, events)).await,
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]

@@ -11,7 +11,7 @@ use ibscope_core::model::{EventKind, ProblemKind, RateLimit, Severity};
 use reqwest::Url;
 use serde::Deserialize;
 
-use super::alertmanager::{MAX_GROUP_WAIT, REFRESH_EVERY};
+use super::alertmanager::{MAX_GROUP_WAIT, REFRESH_EVERY, alerts_url};
 use super::snmp::Receiver;
 use crate::net::outbound;
 
@@ -116,12 +116,7 @@ impl TryFrom<Table> for Notifier {
                     let most = humantime::format_duration(MAX_GROUP_WAIT);
                     return Err(format!("with a `group_wait` above {most}, Alertmanager would end open alerts"));
                 }
-                let mut url = url("alertmanager", &typed)?;
-                url.set_path(&format!(
-                    "{}/api/v2/alerts",
-                    url.path().trim_end_matches('/').trim_end_matches("/api/v2/alerts")
-                ));
-                Channel::Alertmanager(url)
+                Channel::Alertmanager(alerts_url(url("alertmanager", &typed)?))
             }
             (None, None, None, Some(typed)) => {
                 Channel::Snmp(Receiver::new(HostAndPort::parse(&typed, 162)?, table.community, &table.oid)?)

@@ -4,7 +4,7 @@ use ibscope_core::model::{Problem, word};
 use jiff::Timestamp;
 
 use super::{Family, Labels};
-use crate::api::{Parameters, problems, status};
+use crate::api::status;
 use crate::daemon::Shared;
 
 const MAX_PROBLEMS: usize = 1_000;
@@ -53,14 +53,17 @@ fn problem_labels(problem: &Problem) -> Labels {
 
 #[rustfmt::skip]
 pub fn families(shared: &Shared) -> Vec<Family> {
-    let status::Status { fabric, sweep, agents, traps, problems: open, counting, store, notifiers, remote_write, faults, .. } =
+    let status::Status { fabric, sweep, agents, traps, problems: open, counting, store, notifiers, remote_write, faults, heartbeat, .. } =
         status::in_memory(shared);
-    let problems = problems::problems(shared, &Parameters::default()).unwrap_or_default();
+    let monitor = shared.monitor();
+    let problems = monitor.problems().ranked();
     let build = vec![("version", env!("CARGO_PKG_VERSION").to_owned()), ("simulated", shared.simulated.to_string())];
     vec![
         Family { name: "ibscope_build_info", help: "The aggregator's version.", series: vec![(build, 1.0)] },
         one("ibscope_start_time_seconds", "When the aggregator started.", seconds(shared.started)),
         one("ibscope_healthy", "Whether it sweeps and stores, as /healthz tells.", flag(faults.is_empty())),
+        one("ibscope_fabric_last_seen_time_seconds", "When a sweep last saw the fabric, or 0.", fabric.last_seen.map_or(0.0, seconds)),
+        one("ibscope_heartbeat_failing", "Whether the last heartbeat failed.", flag(heartbeat.is_some_and(|own| own.error.is_some()))),
         split("ibscope_problems", "Open problems that are not silenced.", "severity",
             [("critical", open.critical), ("warning", open.warning), ("info", open.info)]),
         one("ibscope_silenced_problems", "Open problems that are silenced.", open.silenced as f64),
@@ -79,6 +82,7 @@ pub fn families(shared: &Shared) -> Vec<Family> {
         split("ibscope_agents", "Agents that have ever connected.", "state",
             [("connected", agents.connected), ("missing", agents.missing.len())]),
         one("ibscope_agents_refused_total", "Connections of agents that were refused.", agents.refused as f64),
+        one("ibscope_agents_dropped_batches", "Batches that agents have dropped in their present runs.", agents.dropped_batches as f64),
         one("ibscope_sweeps_total", "Sweeps that have finished.", sweep.count as f64),
         one("ibscope_sweeps_skipped_total", "Intervals in which the sweep before was not over.", sweep.skipped as f64),
         one("ibscope_sweep_interval_seconds", "How often every port is read.", sweep.interval_seconds),

@@ -94,7 +94,12 @@ fn gather(shared: &Shared, clocks: Now) -> [Columns; 2] {
     let (monitor, now) = (shared.monitor(), shared.clock.now());
     let mut all: [Columns; 2] = Default::default();
     for (id, port_totals) in monitor.ledger().all_totals() {
-        let Some(port) = Port::of(monitor.inventory(), id) else { continue };
+        // One that has had no link is read too seldom for a series.
+        let Some(port) =
+            Port::of(monitor.inventory(), id).filter(|_| !monitor.counters().unlinked_ports().contains_key(&id))
+        else {
+            continue;
+        };
         let columns = &mut all[port.own.device as usize];
         // A stale total would draw a flat line, which says that the port is idle.
         if now.monotonic.since(port_totals.read_at()) <= monitor.freshness() {

@@ -53,7 +53,7 @@ impl Request {
     }
 
     /// Labels must be sorted, unique and not empty. A series' own come before the site's.
-    pub fn into_body(mut self, common: &BTreeMap<String, String>) -> Result<Vec<u8>, snap::Error> {
+    pub fn body(&mut self, common: &BTreeMap<String, String>) -> Result<Vec<u8>, snap::Error> {
         for Series { labels, .. } in &mut self.series {
             labels.extend(common.iter().map(|(name, value)| Label { name: name.clone(), value: value.clone() }));
             labels.retain(|label| !label.value.is_empty());
@@ -77,7 +77,7 @@ mod tests {
             vec![Point { value: STALE, milliseconds: 300 }],
         );
         let common = [("a", "2"), ("z", "3")].map(|(name, value)| (name.to_owned(), value.to_owned()));
-        let body = snap::raw::Decoder::new().decompress_vec(&request.into_body(&common.into()).unwrap()).unwrap();
+        let body = snap::raw::Decoder::new().decompress_vec(&request.body(&common.into()).unwrap()).unwrap();
         let labels = b"\x0a\x0d\x0a\x08__name__\x12\x01m\x0a\x06\x0a\x01a\x12\x012\x0a\x06\x0a\x01z\x12\x011";
         assert_eq!(body, [&b"\x0a\x2d"[..], labels, b"\x12\x0c\x09\x02\0\0\0\0\0\xf0\x7f\x10\xac\x02"].concat());
     }

@@ -1,7 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use anyhow::{anyhow, bail};
+use anyhow::anyhow;
 use ibscope_common::PortId;
 use ibscope_common::text::printable;
 use ibscope_store::{CommitRange, StoreError};
@@ -24,6 +24,8 @@ const SAMPLES_IN_A_REQUEST: usize = 256;
 const FIRST_RETRY_AFTER: Duration = Duration::from_millis(250);
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 const SHORTEST_ROUND: Duration = Duration::from_secs(1);
+/// A sample that is dated later than this from now was taken under a wrong clock, and is not sent.
+const MOST_AHEAD_MILLISECONDS: i64 = 3_600_000;
 
 /// Saved before each stretch is sent. After a crash the same requests are then made again, and a
 /// receiver that refuses what it has had refuses nothing new with it.
@@ -33,6 +35,27 @@ pub struct Progress {
     is_unsent: bool,
     newest: i64,
     ports: BTreeMap<PortId, Sent>,
+}
+
+impl Progress {
+    /// After a wall clock that was ahead has been put right, what it has sent must not hold back what follows.
+    fn forget_times_after(&mut self, latest: i64) {
+        self.newest = self.newest.min(latest);
+        for sent in self.ports.values_mut().filter(|sent| sent.until > latest) {
+            sent.until = 0;
+        }
+    }
+}
+
+enum Answer {
+    Taken,
+    TooLarge(String),
+    /// The specification forbids another try after any 4xx but 429.
+    Refused(String),
+    Failed {
+        cause: String,
+        retry_after: Option<Duration>,
+    },
 }
 
 pub struct Writer<'a> {
@@ -76,6 +99,8 @@ impl<'a> Writer<'a> {
                 progress.insert(Progress { range: archive.present()?, newest, ..Progress::default() })
             }
         };
+        let latest = || self.shared.clock.now().wall.as_millisecond() + MOST_AHEAD_MILLISECONDS;
+        progress.forget_times_after(latest());
         if !progress.is_unsent {
             progress.range = archive.range_after(progress.range)?;
             progress.is_unsent = true;
@@ -84,7 +109,8 @@ impl<'a> Writer<'a> {
         let (mut request, mut advanced, mut count) = (Request::default(), BTreeMap::<PortId, Sent>::new(), 0);
         for shard in 0..=u8::MAX {
             let mut samples = archive.samples_in(progress.range, shard, progress.newest)?;
-            let inventory = self.shared.inventory();
+            let (inventory, latest) = (self.shared.inventory(), latest());
+            samples.retain(|(sample, _)| sample.end <= latest);
             samples.sort_by_key(|(sample, _)| (sample.port, sample.end));
             for some in samples
                 .chunk_by(|one, other| one.0.port == other.0.port)
@@ -133,44 +159,54 @@ impl<'a> Writer<'a> {
 
     /// Tries until the receiver has taken it or refused it for good. Returns false if we are stopping first.
     /// One that takes only our own few series is still failing.
-    fn deliver(&self, request: Request, is_of_ports: bool) -> bool {
+    fn deliver(&self, mut request: Request, is_of_ports: bool) -> bool {
         let (points, mut wait) = (request.point_count() as u64, FIRST_RETRY_AFTER);
-        let Some(body) = request.into_body(&self.receiver.labels).ok().filter(|_| points > 0) else {
+        let Some(body) = request.body(&self.receiver.labels).ok().filter(|_| points > 0) else {
             return !self.stop.is_cancelled();
         };
         while let Some(answer) = self.unless_stopped(self.post(body.clone())) {
-            match answer {
-                Ok(refusal) => {
-                    self.update(|status| {
-                        *(if refusal.is_some() { &mut status.refused } else { &mut status.sent }) += points
-                    });
-                    if is_of_ports || refusal.is_some() || wait > FIRST_RETRY_AFTER {
-                        self.note(refusal);
-                    }
-                    return true;
+            let refusal = match answer {
+                Answer::Taken => None,
+                Answer::TooLarge(_) if request.series.len() > 1 => {
+                    let later = Request { series: request.series.split_off(request.series.len() / 2) };
+                    return self.deliver(request, is_of_ports) && self.deliver(later, is_of_ports);
                 }
-                Err(error) => self.note(Some(format!("{error:#}"))),
+                Answer::TooLarge(cause) | Answer::Refused(cause) => Some(cause),
+                Answer::Failed { cause, retry_after } => {
+                    self.note(Some(cause));
+                    self.unless_stopped(tokio::time::sleep(
+                        retry_after.map_or(wait, |asked| asked.max(FIRST_RETRY_AFTER)),
+                    ));
+                    wait = (wait * 2).min(LONGEST_WAIT);
+                    continue;
+                }
+            };
+            self.update(|status| *(if refusal.is_some() { &mut status.refused } else { &mut status.sent }) += points);
+            if is_of_ports || refusal.is_some() || wait > FIRST_RETRY_AFTER {
+                self.note(refusal);
             }
-            self.unless_stopped(tokio::time::sleep(wait));
-            wait = (wait * 2).min(LONGEST_WAIT);
+            return true;
         }
         false
     }
 
-    /// The specification forbids another try after any 4xx but 429, so such a refusal is no `Err`.
-    async fn post(&self, body: Vec<u8>) -> anyhow::Result<Option<String>> {
+    async fn post(&self, body: Vec<u8>) -> Answer {
         let Receiver { url, headers, token_file, timeout, .. } = self.receiver;
         let exchange = async {
             let mut answer = outbound::post(url.clone(), headers.clone(), token_file.as_deref(), body).await?;
             let (status, reason) = (answer.status(), answer.chunk().await.ok().flatten().unwrap_or_default());
             let cause = format!("it answered {status}: {}", printable(reason[..reason.len().min(200)].trim_ascii()));
-            match status {
-                _ if status.is_success() => Ok(None),
-                _ if status.is_client_error() && status != StatusCode::TOO_MANY_REQUESTS => Ok(Some(cause)),
-                _ => bail!(cause),
-            }
+            anyhow::Ok(match status {
+                _ if status.is_success() => Answer::Taken,
+                StatusCode::PAYLOAD_TOO_LARGE => Answer::TooLarge(cause),
+                _ if status.is_client_error() && status != StatusCode::TOO_MANY_REQUESTS => Answer::Refused(cause),
+                _ => Answer::Failed { cause, retry_after: outbound::retry_after(&answer) },
+            })
         };
-        tokio::time::timeout(*timeout, exchange).await.map_err(|_| anyhow!("it did not answer in time"))?
+        let answered = tokio::time::timeout(*timeout, exchange)
+            .await
+            .unwrap_or_else(|_| Err(anyhow!("it did not answer in time")));
+        answered.unwrap_or_else(|error| Answer::Failed { cause: format!("{error:#}"), retry_after: None })
     }
 
     fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Option<T> {

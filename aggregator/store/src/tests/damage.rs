@@ -68,3 +68,96 @@ fn whatever_byte_is_changed_the_answer_is_right_or_the_damage_is_named() {
     }
     assert!(noticed >= 20, "{noticed}");
 }
+
+#[test]
+fn whatever_bit_of_the_last_head_is_flipped_nothing_is_lost_or_the_damage_is_named() {
+    let (source, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(5));
+    let mut store = open(source.path());
+    // Enough to fill several of sled's segments.
+    let value = |id: u64| vec![id as u8; 30_000];
+    for id in 1..=60 {
+        commit(&mut store, hour(0), id, &value(id));
+    }
+    drop(store);
+    let sound = fs::read(head::path(source.path(), 1).join("db")).unwrap();
+    let used: Vec<usize> = (0..sound.len()).filter(|&at| sound[at] != 0).collect();
+    let segment_headers = (0..sound.len()).step_by(512 << 10).map(|start| start + 5);
+    let mut noticed = 0;
+    for place in segment_headers.chain((0..30).map(|_| used[random.usize(..used.len())])) {
+        let folder = tempfile::tempdir().unwrap();
+        let head = head::path(folder.path(), 1);
+        db::copy_files(&head::path(source.path(), 1), &head).unwrap();
+        let mut bytes = sound.clone();
+        bytes[place] ^= 1;
+        fs::write(head.join("db"), bytes).unwrap();
+        let (store, records) = Store::open(folder.path(), RETENTION).unwrap();
+        if store.archive.verify().unwrap().damaged.is_empty() {
+            assert_eq!(records[0].value, Some(value(60)), "at {place}");
+            assert_eq!(
+                [stored_samples(&store), stored_events(&store, 0, 99, false)],
+                [0, 1].map(|_| Vec::from_iter(1..=60)),
+                "at {place}"
+            );
+        } else {
+            assert!(folder.path().join("damaged/heads-0000000001/db").exists());
+            noticed += 1;
+        }
+    }
+    assert!(noticed >= 10, "{noticed}");
+}
+
+#[test]
+fn verify_finds_a_flipped_bit_in_the_head_that_is_being_written_and_nothing_is_lost() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut store = open(folder.path());
+    for id in 1..=5 {
+        commit(&mut store, hour(0), id, &[0xa0 + id as u8; 64]);
+    }
+    assert_eq!(store.archive.verify().unwrap().damaged, [] as [PathBuf; 0]);
+    let file = head::path(folder.path(), 1).join("db");
+    let place = fs::read(&file).unwrap().windows(64).position(|bytes| bytes == [0xa3; 64]).unwrap();
+    std::os::unix::fs::FileExt::write_all_at(
+        &fs::File::options().write(true).open(file).unwrap(),
+        &[0xa2],
+        place as u64,
+    )
+    .unwrap();
+    assert_eq!(store.archive.verify().unwrap().damaged, [folder.path().join("damaged/heads-0000000001")]);
+    commit(&mut store, hour(0), 6, b"");
+    assert!(store.position().wants_whole(hour(0)));
+    commit(&mut store, hour(0), 7, b"whole");
+    store.archive.maintain(hour(0), &|| true).unwrap();
+    drop(store);
+    assert_eq!(stored_samples(&open(folder.path())), Vec::from_iter(1..=7));
+}
+
+#[test]
+fn a_folder_or_a_head_that_is_deleted_in_use_fails_the_commit_and_is_made_afresh_with_word_of_the_loss() {
+    for inner in ["", "heads"] {
+        let parent = tempfile::tempdir().unwrap();
+        let path = parent.path().join("state");
+        let mut store = filled(&path, &[0]);
+        fs::remove_dir_all(path.join(inner)).unwrap();
+        for _ in 0..2 {
+            assert!(matches!(store.commit(hour(0), &Commit::default()), Err(StoreError::Deleted(_))));
+        }
+        assert!(store.position().wants_whole(hour(0)));
+        commit(&mut store, hour(0), 2, b"whole");
+        assert_eq!(
+            (store.archive.damaged(), stored_samples(&store)),
+            (vec![path.join("damaged/deleted-while-in-use")], vec![2])
+        );
+    }
+}
+
+#[test]
+fn a_store_that_is_put_in_the_place_of_the_open_one_is_not_written_to() {
+    let parent = tempfile::tempdir().unwrap();
+    let path = parent.path().join("state");
+    let mut store = filled(&path, &[0]);
+    fs::rename(&path, parent.path().join("moved")).unwrap();
+    drop(filled(&path, &[0, 1]));
+    for _ in 0..3 {
+        assert!(matches!(store.commit(hour(0), &Commit::default()), Err(StoreError::Replaced(_))));
+    }
+}

@@ -32,9 +32,9 @@ fn a_follower_gets_each_commit_once_and_a_late_sample_too() {
 #[test]
 fn a_follower_that_is_days_behind_gets_rollups_where_the_samples_are_gone() {
     let folder = tempfile::tempdir().unwrap();
-    let store = filled(folder.path(), &[0, 1, 30, 80, 81]);
+    let store = filled(folder.path(), &[0, 1, 30, 55, 80, 81]);
     assert!(!names(&folder.path().join("samples")).contains(&"2026-03-01".to_owned()));
-    assert_eq!(follow(&store, &mut CommitRange::default()), [1, 2, 3, 4, 5]);
+    assert_eq!(follow(&store, &mut CommitRange::default()), [1, 2, 3, 4, 5, 6]);
 }
 
 #[test]

@@ -113,3 +113,11 @@ fn the_default_cap_is_half_the_room_and_does_not_fall_when_the_disk_fills() {
     store.archive.trim(hour(0)).unwrap();
     assert_eq!(store.archive.max_bytes(), Some(2 * room));
 }
+
+#[test]
+fn a_clock_that_is_a_year_ahead_for_a_while_costs_no_day_of_a_full_tier_and_hides_no_later_event() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = filled(folder.path(), &[0, 24, 48, 49, 8_809, 8_810, 50, 51]);
+    assert_eq!(names(&folder.path().join("samples")), ["2026-03-01", "2026-03-02", "2026-03-03", "2027-03-03"]);
+    assert_eq!((stored_events(&store, 6, 9, true), stored_events(&store, 0, 2, false)), (vec![7, 8], vec![7, 8]));
+}

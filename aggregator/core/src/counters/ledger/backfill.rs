@@ -33,8 +33,9 @@ impl Gap {
                 .then_some((counter, increment))
         });
         let (increments, span) = (increments.collect(), stamp.span_since(&self.filled));
+        let skew = stamp.skew_from(&self.filled);
         self.filled = stamp;
         self.traffic = traffic;
-        Some(Interval { end: stamp.latest, span, increments, inexact: CounterSet::NONE })
+        Some(Interval { end: stamp.latest, span, skew, increments, inexact: CounterSet::NONE })
     }
 }

@@ -270,6 +270,10 @@ impl CounterTotal {
         !self.narrow.missed && counter.is_past_three_quarters(self.narrow.baseline) && !self.wide_works(counter)
     }
 
+    pub fn is_unread(&self) -> bool {
+        self.is_known() && [self.narrow, self.wide].iter().all(|register| register.missed || !register.seen)
+    }
+
     pub fn has_missed_a_register(&self) -> bool {
         self.narrow.missed || self.wide.missed
     }

@@ -54,9 +54,18 @@ pub struct Applied {
 pub struct Interval {
     pub end: MonotonicTime,
     pub span: std::time::Duration,
+    /// How many microseconds longer its last reading took than its first. The span may be wrong by as much.
+    pub skew: i64,
     pub increments: Values,
     /// Increments that may be short, or hold counts from before this span. They make no rate.
     pub inexact: CounterSet,
+}
+
+/// A reader that is held up between a device's answer and its own clock makes one span too long and the
+/// next too short. Neither makes a rate alone.
+pub fn is_span_sure(span: std::time::Duration, skew: i64) -> bool {
+    const JITTER_MICROS: u64 = 30_000;
+    skew.unsigned_abs() <= JITTER_MICROS.max(span.as_micros() as u64 / 25)
 }
 
 impl Interval {

@@ -157,7 +157,13 @@ impl PortTotals {
     fn close_interval(&mut self, stamp: Stamp) -> Interval {
         let increments = *self.increments.take().unwrap_or_default();
         let inexact = self.inexact & increments.present();
-        let interval = Interval { end: stamp.latest, span: stamp.span_since(&self.sampled), increments, inexact };
+        let interval = Interval {
+            end: stamp.latest,
+            span: stamp.span_since(&self.sampled),
+            skew: stamp.skew_from(&self.sampled),
+            increments,
+            inexact,
+        };
         self.inexact = CounterSet::ALL - self.those(CounterTotal::is_current);
         self.sampled = stamp;
         if !self.counters.iter().any(CounterTotal::has_missed_a_register) {
@@ -191,6 +197,11 @@ impl PortTotals {
     /// The totals that may have missed counts.
     pub fn lower_bounds(&self) -> CounterSet {
         self.those(|total, counter| total.total().is_some() && !total.is_exact(counter)) | self.clearing.pending()
+    }
+
+    /// Those that have been read before, and that the latest reading lacked.
+    pub fn unread(&self) -> CounterSet {
+        self.those(|total, _| total.is_unread())
     }
 
     pub fn saturated(&self) -> CounterSet {

@@ -114,6 +114,12 @@ impl Stamp {
         if self.shares_clock(other) { self.finished.since(other.finished) } else { self.latest.since(other.latest) }
     }
 
+    /// How many microseconds longer this reading took than `other`.
+    pub fn skew_from(&self, other: &Self) -> i64 {
+        let took = |stamp: &Self| stamp.finished.0.saturating_sub(stamp.started.0);
+        took(self).saturating_sub(took(other))
+    }
+
     /// The best estimate of when it was taken. After a day's outage, the bounds are minutes apart.
     pub fn middle(&self) -> MonotonicTime {
         MonotonicTime(self.earliest.0.midpoint(self.latest.0))

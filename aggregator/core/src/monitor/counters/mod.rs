@@ -1,21 +1,24 @@
 //! Reading the counters: when, of which ports, and the totals and rates that come of it.
 
 mod fec;
+mod probes;
 mod schedule;
+mod unlinked;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 pub use fec::FecIncrement;
-use ibscope_common::counter::CounterSet;
-use ibscope_common::{Guid, PortId};
+use ibscope_common::counter::{Counter, CounterSet};
+use ibscope_common::{Guid, PortId, Rate};
+use unlinked::Unlinked;
 
 use self::fec::Fec;
 use self::schedule::CounterSchedule;
 use super::policy::{HANDOVER_INTERVALS, Policy};
 use super::stats::IngestStats;
-use crate::counters::{Interval, Ledger, Observation, Outcome};
-use crate::diagnose::Throughput;
+use crate::counters::{Interval, Ledger, Observation, Outcome, PortTotals};
+use crate::diagnose::{PHYSICAL, Throughput, UnlinkedPort};
 use crate::format::RecordWriter;
 use crate::model::{MonotonicTime, Now, ReadError, SweepSummary, UnreadNode};
 use crate::topology::Subnet;
@@ -47,14 +50,17 @@ pub struct Counters {
     read_errors: BTreeMap<PortId, UnreadNode>,
     schedule: CounterSchedule,
     fec: Fec,
+    unlinked: Unlinked,
+    is_probing: bool,
+    partly_read: BTreeSet<PortId>,
     /// Only its counts of clears, resets and implausible increments.
     stats: IngestStats,
     unsaved_nodes: BTreeSet<Guid>,
 }
 
 impl Counters {
-    pub fn new(ledger: Ledger) -> Self {
-        Self { ledger, ..Self::default() }
+    pub fn new(ledger: Ledger, unlinked: BTreeMap<PortId, UnlinkedPort>) -> Self {
+        Self { ledger, unlinked: Unlinked::new(unlinked), ..Self::default() }
     }
 
     pub fn ledger(&self) -> &Ledger {
@@ -101,18 +107,42 @@ impl Counters {
                 self.stats.outside_resets += size(applied.outside_reset);
                 self.stats.implausible_increments += size(applied.set_aside);
                 if let Some(interval) = &applied.interval {
-                    self.note_throughput(port, interval, subnet, policy);
+                    self.note_throughput(port, interval, observation.rate, subnet, policy);
+                    self.note_unread_counters(port, interval);
                 }
             }
         }
         outcome
     }
 
-    fn note_throughput(&mut self, port: PortId, interval: &Interval, subnet: &Subnet, policy: &Policy) {
+    fn note_throughput(
+        &mut self,
+        port: PortId,
+        interval: &Interval,
+        rate: Option<Rate>,
+        subnet: &Subnet,
+        policy: &Policy,
+    ) {
         let oldest = interval.end - self.freshness(policy);
-        if self.throughput.add(port, interval, policy.interval / 2, oldest) {
+        if self.throughput.add(port, interval, rate, policy.interval / 2, oldest) {
             self.throughput.check_limits(subnet, port, &policy.rules, interval.end);
         }
+    }
+
+    fn note_unread_counters(&mut self, port: PortId, interval: &Interval) {
+        let telling: CounterSet = PHYSICAL.into_iter().chain([Counter::LinkDowned]).collect();
+        let lacking = telling - interval.increments.present();
+        let is_unread = |totals: &PortTotals| !(totals.unread() & lacking).is_empty();
+        if !lacking.is_empty() && self.ledger.port_totals(port).is_some_and(is_unread) {
+            self.partly_read.insert(port);
+        } else {
+            self.partly_read.remove(&port);
+        }
+    }
+
+    /// The ports whose latest reading lacked a counter of link errors that they have.
+    pub fn partly_read(&self) -> &BTreeSet<PortId> {
+        &self.partly_read
     }
 
     /// Returns the counters that need a clear. The intent must be stored before the port's reader is told.
@@ -124,11 +154,18 @@ impl Counters {
         self.read_errors.remove(&lid_port);
     }
 
-    pub fn node_was_not_read(&mut self, lid_port: PortId, error: ReadError, is_silent: bool) {
-        let earlier = self.read_errors.get(&lid_port).map_or(0, |unread| unread.silent_sweeps);
+    pub fn node_was_not_read(&mut self, lid_port: PortId, error: ReadError, is_silent: bool, now: MonotonicTime) {
+        let new = || UnreadNode { error: error.clone(), silent_sweeps: 0, since: now, probe: None };
+        let unread = self.read_errors.entry(lid_port).or_insert_with(new);
+        unread.error = error;
         // Reads between sweeps may come many times a second.
-        let silent_sweeps = if is_silent { earlier.saturating_add(self.schedule.is_sweeping().into()) } else { 0 };
-        self.read_errors.insert(lid_port, UnreadNode { error, silent_sweeps });
+        unread.silent_sweeps =
+            if is_silent { unread.silent_sweeps.saturating_add(self.schedule.is_sweeping().into()) } else { 0 };
+    }
+
+    /// While our own port fails, no node's silence says anything of that node.
+    pub fn forget_read_errors(&mut self) {
+        self.read_errors.clear();
     }
 
     pub fn swept(&mut self, summary: SweepSummary) {
@@ -147,14 +184,17 @@ impl Counters {
         self.ledger.remove_node(node);
         self.throughput.remove_node(node);
         self.fec.remove_node(node);
+        self.unlinked.retain(|port| port.guid != node);
+        self.partly_read.retain(|port| port.guid != node);
         self.unsaved_nodes.insert(node);
     }
 
     pub fn has_unsaved(&self) -> bool {
-        !self.unsaved_nodes.is_empty()
+        !self.unsaved_nodes.is_empty() || self.unlinked.has_unsaved()
     }
 
     pub fn save(&mut self, subnet: &Subnet, records: &mut RecordWriter) {
+        self.unlinked.save(records);
         for node in records.wanted(subnet.nodes().keys().copied(), &mut self.unsaved_nodes) {
             records.totals(node, &self.ledger.totals_of(node).collect::<Vec<_>>());
         }

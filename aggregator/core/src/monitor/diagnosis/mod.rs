@@ -112,7 +112,9 @@ impl Diagnosis {
         self.forget_signals(&pass.accounted_for);
         self.reboot_grace.note_down(mem::take(&mut pass.down_nodes), now.monotonic);
         let is_hidden = |problem: &Problem| {
-            !problem.ends.is_empty() && !problem.ends.iter().any(|end| fabric.subnet.can_see(end.id()))
+            let is_out_of_reach =
+                !problem.ends.is_empty() && !problem.ends.iter().any(|end| fabric.subnet.can_see(end.id()));
+            !problem.kind.is_of_the_aggregator() && (is_out_of_reach || fabric.blindness.is_some())
         };
         let changes = self.problems.update(pass, fabric.sweep_period * fabric.rules.hold_intervals, is_hidden, now);
         self.note_changes(changes)
@@ -122,7 +124,9 @@ impl Diagnosis {
     pub fn pass_without_fabric(&mut self, fabric: &FabricView, now: Now) -> Vec<Change> {
         self.problems.hold_until(now.monotonic + fabric.freshness);
         let pass = diagnose::examine_self(fabric, self.prior_state(), now);
-        let changes = self.problems.update(pass, Duration::MAX, |_| true, now);
+        // Before the first sweep it is not known yet whether the port works.
+        let is_hidden = |problem: &Problem| !problem.kind.is_of_the_aggregator() || fabric.last_sweep.is_none();
+        let changes = self.problems.update(pass, fabric.sweep_period * fabric.rules.hold_intervals, is_hidden, now);
         self.note_changes(changes)
     }
 
@@ -219,6 +223,11 @@ mod tests {
     fn pass(diagnosis: &mut Diagnosis, now: Now) -> Vec<Change> {
         let subnet = subnet();
         let fabric = FabricView {
+            interval: Duration::from_secs(10),
+            local_port: "",
+            blindness: None,
+            has_seen_fabric: true,
+            unlinked_ports: &Default::default(),
             rules: &Rules::default(),
             one_pass: false,
             mad_retries: 0,
@@ -248,8 +257,13 @@ mod tests {
     fn errors_open_one_problem_that_is_told_once_and_does_not_return_after_it_is_closed() {
         let mut diagnosis = Diagnosis::default();
         let increments = [(Counter::SymbolErrors, 5_000)].into_iter().collect();
-        let errors =
-            Interval { end: at(20).monotonic, span: Duration::from_secs(10), increments, inexact: CounterSet::NONE };
+        let errors = Interval {
+            end: at(20).monotonic,
+            span: Duration::from_secs(10),
+            skew: 0,
+            increments,
+            inexact: CounterSet::NONE,
+        };
         diagnosis.note_interval(leaf(2, 1), &errors, true, &Rules::default());
         let [Change::Opened(id)] = &pass(&mut diagnosis, at(20))[..] else { panic!("one problem opens") };
         diagnosis.note_event(id, EventKind::ProblemOpened, 9);

@@ -6,7 +6,7 @@ use ibscope_common::PortId;
 use ibscope_common::mad::MadError;
 
 use super::Discovery;
-use crate::model::{Job, NodeAddress, OtherManager, SubnetManager, SweepSummary};
+use crate::model::{DiscoveryError, Job, NodeAddress, OtherManager, SubnetManager, SweepSummary};
 use crate::monitor::policy::Policy;
 use crate::topology::Subnet;
 
@@ -19,10 +19,16 @@ fn master_in(sweep: &SweepSummary) -> Option<SubnetManager> {
 impl Discovery {
     /// Returns what is to be asked of the managers.
     pub fn swept(&mut self, sweep: &SweepSummary, subnet: &Subnet, policy: &Policy) -> Vec<Job> {
-        self.status.fabric_error = sweep.manager.as_ref().err().map(ToString::to_string);
+        match &sweep.manager {
+            Ok(_) => self.status.fabric_error = None,
+            // Answers from the fabric outweigh one query that was lost. The discovery that follows will tell.
+            Err(MadError::Timeout) if sweep.ports_read > 0 => {}
+            Err(MadError::Timeout) => self.status.fabric_error = Some(DiscoveryError::SmpsIgnored.to_string()),
+            Err(error) => self.status.fabric_error = Some(error.to_string()),
+        }
         let has_manager = matches!(sweep.manager, Ok(Some(_)));
-        // After a timeout, the subnet may have been given an M_Key.
-        if sweep.manager == Err(MadError::Timeout) || (has_manager && sweep.manager_changed) {
+        // After a failure the subnet may have been given an M_Key, or our port a new LID.
+        if sweep.manager.is_err() || sweep.manager_changed || sweep.manager_returned {
             self.suspect_lids();
         }
         self.rescan_unsettled_links(subnet);
@@ -32,7 +38,7 @@ impl Discovery {
             jobs.push(Job::AskSa);
         }
         // The one that answered as master in this sweep need not be asked again.
-        let ours = master_in(sweep).and_then(|ours| subnet.lid_port_of(ours.lid));
+        let ours = master_in(sweep).and_then(|ours| subnet.port_with_guid(ours.port_guid));
         let others = subnet.manager_ports().iter().filter(|&&port| Some(port) != ours).take(MAX_MANAGERS);
         let others: Vec<NodeAddress> = others.filter_map(|&port| subnet.address(port)).collect();
         self.status.other_managers.retain(|known| others.iter().any(|other| other.lid_port == known.port));
@@ -58,7 +64,8 @@ impl Discovery {
         // With our own link down, nothing answers.
         subnet.reachable_lid_ports().find(|&lid_port| lid_port != origin)?;
         let ours = master_in(last_sweep.filter(|sweep| sweep.manager.is_ok())?);
-        let ours = ours.map(|manager| subnet.lid_port_of(manager.lid).unwrap_or(PortId::new(manager.port_guid, 0)));
+        let ours =
+            ours.map(|manager| subnet.port_with_guid(manager.port_guid).unwrap_or(PortId::new(manager.port_guid, 0)));
         let others = self.status.other_managers.iter().filter(|other| other.is_master).map(|other| other.port);
         Some(others.chain(ours).collect::<BTreeSet<_>>().into_iter().collect())
     }

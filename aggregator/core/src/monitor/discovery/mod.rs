@@ -53,12 +53,24 @@ pub struct DiscoveryStatus {
     pub traps: TrapStatus,
 }
 
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Sight {
+    #[default]
+    Unbroken,
+    Lost,
+    /// Until a discovery has shown what changed meanwhile.
+    Regained,
+    /// Until that has been examined.
+    Rediscovered,
+}
+
 #[derive(Clone, Default)]
 pub struct Discovery {
     status: DiscoveryStatus,
     schedule: DiscoverySchedule,
     rescans: Rescans,
     storms: Storms,
+    sight: Sight,
     is_asking_managers: bool,
     /// Since the last discovery, which a change of manager brings.
     has_asked_sa: bool,
@@ -72,6 +84,44 @@ impl Discovery {
 
     pub fn status(&self) -> &DiscoveryStatus {
         &self.status
+    }
+
+    /// Why the fabric cannot be seen, while it cannot.
+    pub fn blindness(&self, subnet: &Subnet) -> Option<String> {
+        let is_alone = self.status.discovered.is_some() && subnet.reachable_lid_ports().nth(1).is_none();
+        let why_alone = || {
+            if subnet.silent_peers().is_empty() {
+                "the local port has no link"
+            } else {
+                "what the local port is cabled to does not answer"
+            }
+            .to_owned()
+        };
+        self.status.fabric_error.clone().or_else(|| is_alone.then(why_alone))
+    }
+
+    /// Traps are lost while the fabric cannot be seen, so a discovery follows.
+    pub fn note_sight(&mut self, is_blind: bool) {
+        match self.sight {
+            _ if is_blind => self.sight = Sight::Lost,
+            Sight::Lost => {
+                self.sight = Sight::Regained;
+                self.schedule.hurry();
+            }
+            Sight::Rediscovered => self.sight = Sight::Unbroken,
+            Sight::Unbroken | Sight::Regained => {}
+        }
+    }
+
+    /// Whether the topology is from before a time in which the fabric could not be seen.
+    pub fn is_outdated(&self) -> bool {
+        self.sight != Sight::Unbroken
+    }
+
+    /// The first discovery was at `time` or before, whatever a wrong clock said then.
+    pub fn redate_beginning(&mut self, time: Timestamp) {
+        self.status.began = self.status.began.map(|began| began.min(time));
+        self.is_began_unsaved = true;
     }
 
     /// A LID may have moved, so a discovery comes soon.
@@ -122,6 +172,9 @@ impl Discovery {
         self.is_began_unsaved |= status.began.is_none();
         status.began = status.began.or(status.discovered);
         self.has_asked_sa = false;
+        if self.sight != Sight::Unbroken {
+            self.sight = Sight::Rediscovered;
+        }
     }
 
     fn discovery_failed(&mut self, error: &DiscoveryError) {

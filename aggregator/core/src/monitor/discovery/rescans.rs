@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::mem;
 use std::time::Duration;
 
-use foldhash::HashSet;
+use foldhash::HashMap;
 use ibscope_common::{Guid, PortId};
 
 use super::Discovery;
@@ -12,6 +12,8 @@ use crate::model::{LinkId, MonotonicTime, RescanTarget, Source};
 use crate::topology::{Names, Subnet};
 
 const FIRST_FOLLOW_UP: Duration = Duration::from_millis(500);
+/// A send can fail at once, and a failure brings more rescans.
+const RETRY_NO_SOONER_THAN: Duration = Duration::from_millis(200);
 /// The SA shows a change only once the manager has swept, so it is asked again after each of these.
 const SA_RECHECKS: [Duration; 4] =
     [Duration::from_secs(1), Duration::from_secs(3), Duration::from_secs(9), Duration::from_secs(27)];
@@ -40,7 +42,10 @@ struct SaRecheck {
 pub struct Rescans {
     /// For each switch, the ports to rescan, and whether to probe what is behind each.
     wanted: BTreeMap<Guid, BTreeMap<u8, bool>>,
-    under_way: HashSet<Guid>,
+    /// Each with its start.
+    under_way: HashMap<Guid, MonotonicTime>,
+    /// The switches that failed, each with the time from which it may be asked again.
+    retries: HashMap<Guid, MonotonicTime>,
     follow_ups: BTreeMap<LinkId, FollowUp>,
     sa_rechecks: BTreeMap<PortId, SaRecheck>,
 }
@@ -93,6 +98,9 @@ impl Discovery {
 
     /// The switch did not answer along its path.
     pub fn rescan_failed(&mut self, subnet: &Subnet, target: &RescanTarget) {
+        if let Some(started) = self.rescans.under_way.remove(&target.switch) {
+            self.rescans.retries.insert(target.switch, started + RETRY_NO_SOONER_THAN);
+        }
         let switch = PortId::new(target.switch, 0);
         // The link that failed was on the way there, and another way is known by now.
         if subnet.path_to(switch).is_some_and(|path| *path != target.path) {
@@ -150,7 +158,7 @@ impl Discovery {
             }
         }
         self.rescans.recheck_with_sa(subnet, now);
-        self.rescans.start(subnet)
+        self.rescans.start(subnet, now)
     }
 
     fn rescan_port(&mut self, subnet: &Subnet, port: PortId, probe: bool) {
@@ -185,12 +193,14 @@ impl Rescans {
     }
 
     /// One at a time for each switch.
-    fn start(&mut self, subnet: &Subnet) -> Vec<RescanTarget> {
+    fn start(&mut self, subnet: &Subnet, now: MonotonicTime) -> Vec<RescanTarget> {
+        self.retries.retain(|_, from| *from > now);
         let mut targets = Vec::new();
         for (switch, ports) in mem::take(&mut self.wanted) {
             let first = PortId::new(switch, ports.keys().next().copied().unwrap_or(0));
             let Some(path) = subnet.path_to(first).cloned() else { continue };
-            if self.under_way.insert(switch) {
+            if !self.retries.contains_key(&switch) && !self.under_way.contains_key(&switch) {
+                self.under_way.insert(switch, now);
                 let port_guid = subnet.port(subnet.lid_port(first)).map_or(switch, |port| port.guid);
                 targets.push(RescanTarget { switch, port_guid, path, ports });
             } else {

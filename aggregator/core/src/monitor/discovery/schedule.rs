@@ -32,6 +32,10 @@ impl DiscoverySchedule {
         self.lids_suspect = true;
     }
 
+    pub fn hurry(&mut self) {
+        self.next = self.last_end;
+    }
+
     pub fn are_lids_suspect(&self) -> bool {
         self.lids_suspect || self.progress == Progress::ConfirmingLids
     }

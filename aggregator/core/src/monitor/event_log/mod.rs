@@ -1,17 +1,19 @@
 //! Numbering the events, keeping them until they are stored, and offering them to the notifiers.
 
+mod folded_downs;
 mod throttle;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 use std::sync::Arc;
 
+use folded_downs::FoldedDowns;
 use jiff::Timestamp;
 
 use self::throttle::Throttle;
 use crate::alerts::{DeliveryFailure, Group, NotifierPolicy, Outbox, Silence, SilenceError, Silences};
 use crate::format::RecordWriter;
-use crate::model::{CopyOnWrite, Event, MonotonicTime, Now};
+use crate::model::{CopyOnWrite, Event, LinkId, MonotonicTime, Now};
 use crate::topology::{Agents, Names, Selection, Subnet};
 
 /// While the store cannot be written: about 30 MB.
@@ -23,6 +25,7 @@ const STORED_EVENTS_KEPT: u64 = 1_000;
 pub struct EventLog {
     last_id: u64,
     throttle: CopyOnWrite<Throttle>,
+    folded_downs: CopyOnWrite<FoldedDowns>,
     silences: CopyOnWrite<Silences>,
     outbox: Outbox,
     /// The newest events with no gap between them, oldest first: all that are unsaved, and some before those.
@@ -34,8 +37,20 @@ pub struct EventLog {
 }
 
 impl EventLog {
-    pub fn new(last_id: u64, silences: Silences, outbox: Outbox) -> Self {
-        Self { last_id, last_stored: last_id, silences: silences.into(), outbox, ..Self::default() }
+    pub fn new(
+        last_id: u64,
+        silences: Silences,
+        outbox: Outbox,
+        folded_downs: BTreeMap<LinkId, Vec<Timestamp>>,
+    ) -> Self {
+        Self {
+            last_id,
+            folded_downs: FoldedDowns::new(folded_downs).into(),
+            last_stored: last_id,
+            silences: silences.into(),
+            outbox,
+            ..Self::default()
+        }
     }
 
     /// The id of the newest event, or 0.
@@ -70,9 +85,20 @@ impl EventLog {
 
     /// Appends the event and offers it to the notifiers, unless there are too many like it.
     pub fn record(&mut self, event: Event, now: Now) {
-        if let Some(event) = self.throttle.admit(event, now.monotonic) {
-            self.record_admitted(event, now);
+        let down = event.link().filter(|_| event.kind.is_a_down()).zip(Some(event.time));
+        match (self.throttle.admit(event, now.monotonic), down) {
+            (Some(event), _) => self.record_admitted(event, now),
+            (None, Some((link, time))) => self.folded_downs.note(link, time),
+            (None, None) => {}
         }
+    }
+
+    pub fn folded_downs(&self) -> &FoldedDowns {
+        &self.folded_downs
+    }
+
+    pub fn expire_folded_downs(&mut self, before: Timestamp) {
+        self.folded_downs.expire(before);
     }
 
     pub fn release_held_back(&mut self, now: Now) {
@@ -150,7 +176,7 @@ impl EventLog {
     }
 
     pub fn resolve_selectors(&mut self, subnet: &Subnet, names: &Names, agents: &Agents) {
-        let resolve = |selectors: &[String]| Selection::resolve(selectors, subnet, names, agents);
+        let resolve = |selectors: &[String]| Selection::resolve_with_unmatched(selectors, subnet, names, agents);
         self.outbox.resolve_selectors(|selectors| Selection::resolve_leniently(selectors, resolve));
     }
 
@@ -164,11 +190,15 @@ impl EventLog {
     }
 
     pub fn has_unsaved(&self) -> bool {
-        self.are_silences_unsaved || self.last_stored < self.last_id || !self.outbox.changed.is_empty()
+        self.are_silences_unsaved
+            || self.folded_downs.has_unsaved()
+            || self.last_stored < self.last_id
+            || !self.outbox.changed.is_empty()
     }
 
     /// The events stay unsaved until `stored` is called.
     pub fn save(&mut self, records: &mut RecordWriter) {
+        self.folded_downs.save(records);
         if records.wants(&mut self.are_silences_unsaved) {
             records.silences(&self.silences);
         }
@@ -193,7 +223,7 @@ mod tests {
 
     #[test]
     fn a_storm_is_summed_up_with_nothing_lost_and_events_stay_until_they_are_stored() {
-        let mut log = EventLog::new(100, Silences::default(), Outbox::default());
+        let mut log = EventLog::new(100, Silences::default(), Outbox::default(), BTreeMap::new());
         for kind in [EventKind::LinkDown, EventKind::LinkUp].repeat(500) {
             log.record(Event::new(kind, at(1).wall, Vec::new(), "It changed".to_owned()), at(1));
         }

@@ -6,7 +6,7 @@ use ibscope_common::pma::Snapshot;
 use ibscope_common::wire::{HostPort, PortReading};
 
 use crate::counters::{Reader, Stamp};
-use crate::model::{EventKind, Now};
+use crate::model::{EventKind, Now, counted};
 use crate::monitor::Monitor;
 use crate::monitor::messages::{Action, Connection, Delivery, Greeting};
 use crate::topology::Claim;
@@ -15,6 +15,16 @@ impl Monitor {
     /// Call it once after a start, if agents can connect.
     pub fn wait_for_replay(&mut self, now: Now) {
         self.connections.wait_for_replay(self.counters.ledger(), self.policy.interval, now.monotonic);
+    }
+
+    /// Until the fabric has been discovered, a reading would be refused as that of an unknown port.
+    pub(super) fn open_to_batches(&mut self, now: Now) {
+        if !self.connections.is_open_to_batches()
+            && self.discovery.status().discovered.is_some()
+            && self.blindness().is_none()
+        {
+            self.connections.open_to_batches(self.counters.ledger(), self.policy.interval, now.monotonic);
+        }
     }
 
     pub(super) fn connected(&mut self, connection: Connection, greeting: &Greeting, now: Now) {
@@ -37,11 +47,12 @@ impl Monitor {
     pub(super) fn delivered(&mut self, connection: Connection, delivery: Delivery, now: Now) {
         let Some(name) = self.connections.name_of(connection) else { return };
         let Delivery { batch, sent, offset, arrived } = delivery;
+        self.connections.note_delivery(connection);
         self.commits.acknowledge(connection, batch.id);
         let Some(new) = self.connections.note_batch(&name, &batch, arrived) else { return };
         if new.begins_drops {
             let summary =
-                format!("{name} has dropped some of its oldest samples: its spool was full, or could not be read");
+                format!("{name} has dropped {}: its spool was full, or damaged", counted(batch.dropped, "batch"));
             self.record_agent_event(EventKind::BatchesDropped, &name, summary, now);
         }
         if let Some(inventory) = batch.inventory {

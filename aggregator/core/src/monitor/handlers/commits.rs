@@ -18,6 +18,7 @@ impl Monitor {
             || self.diagnosis.has_unsaved()
             || self.event_log.has_unsaved()
             || self.port_control.has_unsaved()
+            || self.observed.has_unsaved()
             || !self.commits.is_empty()
     }
 
@@ -28,7 +29,8 @@ impl Monitor {
     /// Agents that replay can outrun a sound disk, and then wait for it. While it fails they are read on,
     /// so that the monitoring goes on.
     pub fn takes_batches(&self) -> bool {
-        !self.commits.is_behind() || self.diagnosis.store_errors().commit_error.is_some()
+        self.connections.is_open_to_batches()
+            && (!self.commits.is_behind() || self.diagnosis.store_errors().commit_error.is_some())
     }
 
     /// Leaves nothing waiting that the last commit should have.
@@ -49,6 +51,7 @@ impl Monitor {
         self.diagnosis.save(&mut records);
         self.event_log.save(&mut records);
         self.port_control.save(&mut records);
+        self.observed.save(&mut records);
         self.commits.begin(records.finish(), self.event_log.unsaved().cloned().collect(), now.monotonic)
     }
 

@@ -42,6 +42,10 @@ impl Monitor {
             Report::CounterOpsDone => self.counters.job_ended(),
             Report::FecRead(readings) => self.fec_read(readings, now),
             Report::FecDone => self.counters.fec_job_ended(),
+            Report::UnlinkedRead(snapshots) => {
+                self.counters.unlinked_read(snapshots, self.inventory.subnet(), &self.policy, now)
+            }
+            Report::Probed(probes) => self.counters.probed(probes, now.monotonic),
             Report::Managers(others) => self.discovery.managers_answered(others),
             Report::SaCapabilities(names) => self.discovery.sa_answered(names),
             Report::Subscribed(result) => self.discovery.subscribed(result),
@@ -60,6 +64,7 @@ impl Monitor {
         self.advance_port_changes(now);
         let jobs = self.discovery.due_jobs(self.inventory.subnet(), &self.policy, now.monotonic);
         self.poll(jobs);
+        self.open_to_batches(now);
         self.start_counter_job(now);
         for (connection, order) in self.connections.due_read_orders(now.monotonic) {
             self.actions.push(Action::Order(connection, order));

@@ -1,5 +1,7 @@
 //! Running the diagnosis, and telling of the problems that it opens and resolves.
 
+use std::time::Duration;
+
 use crate::diagnose::{Change, FabricView, Open};
 use crate::model::{Event, EventKind, Now, Problem, counted, word};
 use crate::monitor::Monitor;
@@ -7,6 +9,7 @@ use crate::monitor::agent_connections::AgentConnections;
 use crate::monitor::counters::Counters;
 use crate::monitor::discovery::Discovery;
 use crate::monitor::inventory::Inventory;
+use crate::monitor::observation::ObservedTimes;
 use crate::monitor::policy::Policy;
 use crate::monitor::port_control::PortControl;
 
@@ -18,12 +21,18 @@ fn view_of<'a>(
     counters: &'a Counters,
     connections: &'a AgentConnections,
     port_control: &'a PortControl,
+    observed: &ObservedTimes,
 ) -> FabricView<'a> {
     let last_sweep = counters.sweeps().last.as_ref();
     FabricView {
         rules: &policy.rules,
         one_pass: policy.one_pass,
         mad_retries: policy.mad_retries,
+        interval: policy.interval,
+        local_port: &policy.local_port,
+        blindness: discovery.blindness(inventory.subnet()),
+        has_seen_fabric: observed.last_in_this_run().is_some(),
+        unlinked_ports: counters.unlinked_ports(),
         subnet: inventory.subnet(),
         names: inventory.names(),
         agents: connections.agents(),
@@ -49,7 +58,15 @@ impl Monitor {
     }
 
     pub(super) fn view(&self) -> FabricView<'_> {
-        view_of(&self.policy, &self.inventory, &self.discovery, &self.counters, &self.connections, &self.port_control)
+        view_of(
+            &self.policy,
+            &self.inventory,
+            &self.discovery,
+            &self.counters,
+            &self.connections,
+            &self.port_control,
+            &self.observed,
+        )
     }
 
     pub(super) fn diagnose(&mut self, now: Now) {
@@ -62,15 +79,21 @@ impl Monitor {
         }
         if self.diagnosis.tidy_if_due(&self.policy.rules, now.monotonic) {
             self.port_control.expire(now.monotonic);
-            self.event_log.expire_silences(now.wall);
             self.remove_long_retired_nodes(now);
+            self.remove_what_has_expired(now);
         }
-        let sees_fabric = self.counters.sweeps().count > 0 && self.discovery.status().fabric_error.is_none();
+        let is_blind = self.blindness().is_some();
+        self.discovery.note_sight(is_blind);
+        if is_blind {
+            self.observed.note_blindness();
+        }
+        // A link of ours that is seen to go down is examined as any other. One that was down at the start is not.
+        let sees_fabric = self.observed.last_in_this_run().is_some() && self.discovery.status().fabric_error.is_none();
         if sees_fabric {
             self.inventory.compare_with_plan(self.policy.plan.as_deref(), now.monotonic);
         }
-        let Self { policy, inventory, discovery, counters, connections, port_control, diagnosis, .. } = self;
-        let fabric = view_of(policy, inventory, discovery, counters, connections, port_control);
+        let Self { policy, inventory, discovery, counters, connections, port_control, diagnosis, observed, .. } = self;
+        let fabric = view_of(policy, inventory, discovery, counters, connections, port_control, observed);
         let downs = if sees_fabric { diagnosis.judge_downs(&fabric, now.monotonic) } else { Vec::new() };
         let changes =
             if sees_fabric { diagnosis.pass(&fabric, now) } else { diagnosis.pass_without_fabric(&fabric, now) };
@@ -81,6 +104,18 @@ impl Monitor {
         }
         self.record_changes(changes, now);
         self.announce_problems(now);
+    }
+
+    /// The wall clock may be wrong at a start, and what has expired does no harm meanwhile.
+    fn remove_what_has_expired(&mut self, now: Now) {
+        const AFTER_A_START: Duration = Duration::from_secs(3_600);
+        if self.observed.first_in_this_run().is_none_or(|first| now.monotonic.since(first) < AFTER_A_START) {
+            return;
+        }
+        self.event_log.expire_silences(now.wall);
+        if let Some(before) = self.policy.keep_retired.and_then(|time| now.wall.checked_sub(time).ok()) {
+            self.event_log.expire_folded_downs(before);
+        }
     }
 
     /// Returns how many were closed.

@@ -16,6 +16,14 @@ impl Monitor {
         if self.discovery.status().discovered.is_none() {
             return;
         }
+        if !self.counters.has_begun_unlinked_ports() {
+            let unlinked_job = self.counters.due_unlinked_job(self.inventory.subnet(), &self.policy, now.monotonic);
+            self.poll(unlinked_job);
+        }
+        // A first reading by the sweep would make stale all that an agent has kept.
+        if self.connections.awaits_first_batches(now.monotonic) || self.counters.awaits_unlinked_ports(now.monotonic) {
+            return;
+        }
         let is_leased = |port| self.connections.is_leased(port, now.monotonic);
         let confirm = self.discovery.are_lids_suspect();
         let job = self.counters.due_job(self.inventory.subnet(), &self.policy, is_leased, confirm, now.monotonic);
@@ -24,8 +32,10 @@ impl Monitor {
 
     pub(super) fn swept(&mut self, summary: SweepSummary, now: Now) {
         if let (true, Ok(Some(manager))) = (summary.manager_changed, &summary.manager) {
-            let port = self.subnet().lid_port_of(manager.lid);
-            let name = port.map_or_else(|| format!("LID {}", manager.lid), |port| self.names().joined(&[port]));
+            // By its GUID: it may have given every port a new LID.
+            let port = self.subnet().port_with_guid(manager.port_guid);
+            let name =
+                port.map_or_else(|| format!("the port {}", manager.port_guid), |port| self.names().joined(&[port]));
             let summary = format!("The subnet manager has started or changed; it is on {name}");
             self.record_event(EventKind::SmChanged, port.as_slice(), summary, now);
         }
@@ -35,11 +45,32 @@ impl Monitor {
             self.discovery.rescan_link(self.inventory.subnet(), port);
         }
         self.commits.end_sweep(summary.started);
+        // Of the sweeps before: one that was suspended for an hour must not excuse its own pause.
+        let freshness = self.freshness();
         self.counters.swept(summary);
+        self.diagnosis.bring_pass_forward(now.monotonic);
+        if self.blindness().is_some() {
+            self.counters.forget_read_errors();
+            return;
+        }
+        if self.observed.last() > Some(now.time()) {
+            self.inventory.redate_links(now);
+            self.discovery.redate_beginning(now.wall_at(self.observed.first_in_this_run().unwrap_or(now.monotonic)));
+        }
+        self.observed.note_sweep(freshness, now);
+        self.start_probes(now);
+        if !self.discovery.are_lids_suspect() || self.policy.one_pass {
+            let unlinked_job = self.counters.due_unlinked_job(self.inventory.subnet(), &self.policy, now.monotonic);
+            self.poll(unlinked_job);
+        }
         let erring = self.diagnosis.erring_ports(now.monotonic - self.freshness());
         let fec_job = self.counters.due_fec_job(self.inventory.subnet(), &self.policy, erring, now.monotonic);
         self.poll(fec_job);
-        self.diagnosis.bring_pass_forward(now.monotonic);
+    }
+
+    fn start_probes(&mut self, now: Now) {
+        let job = self.counters.due_probe_job(self.inventory.subnet(), self.policy.one_pass, now.monotonic);
+        self.poll(job);
     }
 
     pub(super) fn fec_read(&mut self, readings: FecReadings, now: Now) {
@@ -69,7 +100,7 @@ impl Monitor {
             _ => {}
         }
         let is_silent = snapshots.is_empty() && error != ReadError::Moved;
-        self.counters.node_was_not_read(lid_port, error, is_silent);
+        self.counters.node_was_not_read(lid_port, error, is_silent, now.monotonic);
     }
 
     /// Returns whether the reading was applied.

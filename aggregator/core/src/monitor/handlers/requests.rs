@@ -57,6 +57,7 @@ impl Monitor {
         let repaired: Vec<PortId> = self.diagnosis.evidence().all().keys().copied().filter(is_on_link).collect();
         self.diagnosis.forget_evidence(repaired.into_iter().chain(retired_ends));
         self.diagnosis.forget_downs(&selection);
+        self.counters.dismiss_unlinked_ports(|port| selection.contains(port));
         self.diagnosis.save_evidence_soon();
 
         let named: Vec<PortId> =
@@ -132,6 +133,7 @@ impl Monitor {
                 None => self.counters.reset(self.inventory.subnet(), port, counters),
             }
         }
+        self.counters.dismiss_unlinked_ports(|port| ports.contains(&port));
         self.port_control.await_resets(request, ports, now.monotonic);
         let which = if ports.len() <= 2 { self.names().joined(ports) } else { counted(ports.len(), "port") };
         let summary = format!("{user} reset the counters of {which}");

@@ -16,9 +16,11 @@ impl Monitor {
     }
 
     pub(super) fn rescanned(&mut self, target: &RescanTarget, found: Option<DiscoveryResult>, now: Now) {
-        self.discovery.rescan_ended(target);
         match found {
-            Some(found) => self.merge(found, now),
+            Some(found) => {
+                self.discovery.rescan_ended(target);
+                self.merge(found, now);
+            }
             None => {
                 self.update_reach();
                 self.discovery.rescan_failed(self.inventory.subnet(), target);

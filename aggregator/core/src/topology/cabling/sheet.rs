@@ -10,6 +10,10 @@ use super::{Cable, Cabling, Device, Socket};
 
 /// Titles and notes may stand above the header.
 const HEADER_WITHIN_ROWS: usize = 100;
+/// As many as a spreadsheet can have.
+const MAX_COLUMNS: usize = 16_384;
+/// Sixty columns for each cable of the largest subnet.
+const MAX_CELLS: usize = 10_000_000;
 const DEVICE_WORDS: [&str; 9] = ["name", "node", "device", "switch", "host", "system", "hca", "adapter", "server"];
 const SIDE_WORDS: [&str; 13] =
     ["a", "b", "z", "from", "to", "source", "src", "destination", "dest", "dst", "local", "remote", "peer"];
@@ -44,7 +48,7 @@ impl Columns {
         };
         let all = || 0..titles.len();
         let rates: Vec<usize> = all().filter(|&at| has(at, &["speed", "width", "rate"])).collect();
-        let plain = |at: usize| !has(at, &OTHER_WORDS) && !rates.contains(&at);
+        let plain = |at: usize| !has(at, &OTHER_WORDS) && rates.binary_search(&at).is_err();
         let [first, second] =
             all().filter(|&at| plain(at) && has(at, &["port"]) && !has(at, &["guid"])).collect::<Vec<_>>()[..]
         else {
@@ -74,8 +78,13 @@ fn rows(source: &str, delimiter: u8) -> impl Iterator<Item = StringRecord> {
 pub fn parse(source: &str) -> Result<Cabling, Mistake> {
     // The reader counts only line feeds, and gives a row the line on which the one before ended.
     let source = &source.replace("\r\n", "\n").replace('\r', "\n");
+    // A quoted line break lets one row go on through any number of lines, and the reader keeps each of its cells.
+    if source.bytes().filter(|byte| b",;\t".contains(byte)).count() > MAX_CELLS {
+        return Err(Mistake { line: None, cause: format!("it has more than the limit of {MAX_CELLS} cells") });
+    }
     let header = |delimiter| {
-        let mut first = rows(source, delimiter).take(HEADER_WITHIN_ROWS).enumerate();
+        let mut first =
+            rows(source, delimiter).take(HEADER_WITHIN_ROWS).enumerate().filter(|(_, row)| row.len() <= MAX_COLUMNS);
         first.find_map(|(place, row)| Some((delimiter, place, Columns::of(&row)?, row)))
     };
     let Some((delimiter, place, columns, header)) = [b',', b';', b'\t'].into_iter().find_map(header) else {

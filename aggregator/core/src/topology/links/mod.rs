@@ -194,6 +194,10 @@ impl Subnet {
         self.reach.paths.keys().copied()
     }
 
+    pub fn switches_in_reach(&self) -> impl Iterator<Item = Guid> {
+        self.reach.hints.switches.iter().copied()
+    }
+
     /// The reachable ports that answer at `lid`: one, in a healthy subnet.
     pub fn lid_ports_of(&self, lid: Lid) -> impl Iterator<Item = PortId> {
         self.reachable_lid_ports()

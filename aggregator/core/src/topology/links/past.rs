@@ -7,7 +7,7 @@ use ibscope_common::{Guid, PortId, Rate};
 use jiff::Timestamp;
 
 use super::{RatePeriods, Subnet};
-use crate::model::{Event, EventKind, LinkId, link_id};
+use crate::model::{Event, EventKind, LinkId};
 
 impl Subnet {
     /// The nodes that can be reached, and the links between them that are up.
@@ -17,21 +17,22 @@ impl Subnet {
 
     /// `later` has the link events after `time`, oldest first. Descriptions and LIDs are the latest known.
     pub fn topology_at(&self, time: Timestamp, later: &[Event]) -> Topology {
+        self.topology_of(self.links_up_at(time, later))
+    }
+
+    /// Whether they could be reached or not, each with its rate of that time.
+    pub fn links_up_at(&self, time: Timestamp, later: &[Event]) -> Vec<(LinkId, Option<Rate>)> {
         let mut was_up: HashMap<LinkId, bool> = HashMap::new();
-        for event in later {
-            if let [one, other] = &event.ends[..] {
-                was_up.entry(link_id(one.id(), other.id())).or_insert(event.kind == EventKind::LinkDown);
-            }
+        for (link, event) in later.iter().filter_map(|event| Some((event.link()?, event))) {
+            // A summed event is the last of so many ups and downs in turn.
+            was_up.entry(link).or_insert((event.kind == EventKind::LinkDown) == (event.count % 2 == 1));
         }
         let (at, ids) = (time.as_millisecond(), self.links.keys().copied().collect::<Vec<_>>());
         let periods = RatePeriods::of(self, &ids);
         // A link that is forgotten while it is out of reach goes down with no event.
         let up =
             self.links.iter().filter(|(id, link)| was_up.get(*id).copied().unwrap_or(link.up || link.since > time));
-        let rate = |id: LinkId| {
-            periods.during(id[0], at - 1, at).iter().find(|(_, link)| *link == id).map(|(period, _)| period.rate)
-        };
-        self.topology_of(up.filter_map(|(&id, _)| Some((id, rate(id)?))).collect())
+        up.filter_map(|(&id, _)| Some((id, periods.at(id, at)?.rate))).collect()
     }
 
     fn topology_of(&self, links: Vec<(LinkId, Option<Rate>)>) -> Topology {

@@ -29,6 +29,22 @@ impl Link {
     }
 }
 
+impl Subnet {
+    /// Corrects what a wall clock that ran ahead has dated. Returns the links that this changed.
+    pub fn redate_links(&mut self, now: Now) -> Vec<LinkId> {
+        let present = now.time().as_millisecond();
+        let mut redated = Vec::new();
+        for (&id, link) in self.links.iter_mut() {
+            if link.since > now.time() || link.earlier.iter().any(|period| period.until > present) {
+                link.since = link.since.min(now.wall_at(link.changed));
+                link.earlier.iter_mut().for_each(|period| period.until = period.until.min(present));
+                redated.push(id);
+            }
+        }
+        redated
+    }
+}
+
 /// Each port's periods, oldest first.
 pub struct RatePeriods(HashMap<PortId, Vec<(RatePeriod, LinkId)>>);
 
@@ -54,6 +70,11 @@ impl RatePeriods {
         let first = periods.partition_point(|(period, _)| period.until <= since);
         let after_last = periods.partition_point(|(period, _)| period.until < until) + 1;
         &periods[first..after_last.clamp(first, periods.len())]
+    }
+
+    /// `None` if the link had been retired by then, or its ports were still part of others.
+    pub fn at(&self, link: LinkId, time: i64) -> Option<RatePeriod> {
+        self.during(link[0], time - 1, time).iter().find(|(_, own)| *own == link).map(|&(period, _)| period)
     }
 
     pub fn ports(&self) -> BTreeSet<PortId> {
