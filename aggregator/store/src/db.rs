@@ -6,6 +6,7 @@ use std::io::{ErrorKind, Write};
 use std::ops::{Bound, Deref};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ use ibscope_core::format::decode;
 
 use super::folder::{is_same_file, list, sync_folder, write_durably};
 use super::{StoreError, at, damaged};
+use crate::head_contents::RecordSums;
 
 /// Above about 7 KB sled makes blob files, which it never syncs and which hang on a full disk.
 /// So every value is cut into pages.
@@ -34,6 +36,8 @@ const LOCK_PAUSE: Duration = Duration::from_millis(10);
 const SYNC_EVERY_BYTES: usize = 128 << 10;
 
 pub struct Db {
+    /// Of a head that is being written. `None` until its first commit since it was opened.
+    pub record_sums: Mutex<Option<RecordSums>>,
     sled: Handle,
     unsynced_bytes: AtomicUsize,
     /// sled's own flush only calls `sync_file_range`, which a power cut undoes.
@@ -121,7 +125,7 @@ impl Db {
         }
         path.ancestors().take(if is_new { 3 } else { 1 }).try_for_each(sync_folder)?;
         let file = File::open(path.join("db")).map_err(at(path))?;
-        let db = Self { sled, unsynced_bytes: 0.into(), file, path: path.to_owned() };
+        let db = Self { record_sums: Mutex::default(), sled, unsynced_bytes: 0.into(), file, path: path.to_owned() };
         let witness = db.witness()?;
         let witnessed =
             (!witness.is_empty()).then(|| decode::<(Vec<u8>, i64)>(&witness)).transpose().map_err(damaged(path))?;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::PoisonError;
 
 use foldhash::HashMap;
 use ibscope_common::{PortId, codec};
@@ -14,6 +15,7 @@ use super::db::{Batch, Db, LATEST, WITNESS, copy_files};
 use super::folder::list;
 use super::tier::EVENTS;
 use super::{StoreError, at, damaged, gauge_table, table};
+use crate::head_contents::{Contents, RecordSums};
 use crate::tier::{Day, TAGGED_EVENTS, events_in};
 
 type KeyAndValue = (Vec<u8>, Vec<u8>);
@@ -27,7 +29,7 @@ const HAS_TAGGED: &[u8] = b"P";
 pub const TAGGED_RECORDS: &[u8] = b"R";
 /// Before a shard and a commit, as the samples are.
 pub const GAUGES: &[u8] = b"S";
-/// Before a commit's number, with no value: the key that shows that this commit is there.
+/// Before a commit's number: the key that shows that this commit is there, with the head's `Contents`.
 const COMMITS: &[u8] = b"C";
 
 fn records_in(format: Format) -> &'static [u8] {
@@ -96,17 +98,19 @@ pub struct Head {
     /// Since 1970.
     hour: i64,
     pub commits: u32,
+    /// As in `Contents`. Only its writer knows.
+    appended: u64,
 }
 
 impl Head {
     pub fn after(previous: u64, now: Timestamp) -> Self {
-        Self { number: previous + 1, hour: now.as_second().div_euclid(3_600), commits: 0 }
+        Self { number: previous + 1, hour: now.as_second().div_euclid(3_600), commits: 0, appended: 0 }
     }
 
     pub fn resume(number: u64, db: &Db) -> Result<Self, StoreError> {
         let position = db.get(POSITION)?.ok_or_else(|| damaged(db.path())("its contents are gone"))?;
         let (hour, commits) = decode(&position).map_err(damaged(db.path()))?;
-        Ok(Self { number, hour, commits })
+        Ok(Self { number, hour, commits, appended: 0 })
     }
 
     /// `key` is what follows `SAMPLES` or `GAUGES`.
@@ -134,7 +138,10 @@ impl Head {
         let mut batch = Batch::default();
         batch.put(POSITION, &codec::encode(&(self.hour, self.commits + 1)));
         let latest = [COMMITS, &self.commits.to_be_bytes()].concat();
-        batch.put(&latest, &[]);
+        let mut kept_sums = db.record_sums.lock().unwrap_or_else(PoisonError::into_inner);
+        // They are put back only once the commit has succeeded.
+        let mut sums = kept_sums.take().map_or_else(|| record_sums(db), Ok)?;
+        let mut appended = self.appended + commit.events.len() as u64;
         if self.is_empty() {
             batch.put(HAS_TAGGED, &[]);
         }
@@ -144,11 +151,13 @@ impl Head {
                 Some(value) => batch.put(&key, value),
                 None => batch.remove(&key),
             }
+            sums.set(key, value.as_deref());
         }
         let mut shards: BTreeMap<u8, Vec<&Sample>> = BTreeMap::new();
         for sample in &commit.samples {
             shards.entry(shard_of(sample.port.guid)).or_default().push(sample);
         }
+        appended += shards.len() as u64;
         for (shard, samples) in shards {
             batch.put(&[SAMPLES, &[shard], &self.commits.to_be_bytes()].concat(), &table::pack(samples));
         }
@@ -156,6 +165,7 @@ impl Head {
         for gauge in &commit.gauges {
             shards.entry(shard_of(gauge.port.guid)).or_default().push(gauge);
         }
+        appended += shards.len() as u64;
         for (shard, gauges) in shards {
             batch.put(&[GAUGES, &[shard], &self.commits.to_be_bytes()].concat(), &gauge_table::pack(gauges));
         }
@@ -163,15 +173,42 @@ impl Head {
             let (format, bytes) = encode_event(event);
             batch.put(&[events_in(format), &event.id.to_be_bytes()].concat(), &bytes);
         }
+        batch.put(&latest, &codec::encode(&Contents { appended, checksum: sums.checksum() }));
         db.apply(batch)?;
         db.sync()?;
         if self.is_empty() {
             db.write_witness(POSITION.to_vec(), now.as_millisecond())?;
         }
         db.write_latest(&latest)?;
+        *kept_sums = Some(sums);
+        self.appended = appended;
         self.commits += 1;
         Ok(())
     }
+}
+
+fn record_sums(db: &Db) -> Result<RecordSums, StoreError> {
+    let mut sums = RecordSums::default();
+    for kind in [RECORDS, TAGGED_RECORDS] {
+        for entry in db.scan(kind, &[]) {
+            let (key, value) = entry?;
+            sums.set([kind, &key].concat(), Some(&value));
+        }
+    }
+    Ok(sums)
+}
+
+/// Of a head that nothing writes to. One of 0.1.0, or from a backup, has nothing to be checked by.
+pub fn check(db: &Db) -> Result<(), StoreError> {
+    let Some((_, last)) = db.scan(COMMITS, &[]).next_back().transpose()? else { return Ok(()) };
+    let Contents { appended, checksum } = decode(&last).map_err(damaged(db.path()))?;
+    let mut values = [SAMPLES, GAUGES, EVENTS, TAGGED_EVENTS].into_iter().flat_map(|kind| db.scan(kind, &[]));
+    // A commit that failed may have left more.
+    let found = values.try_fold(0, |count, entry| entry.map(|_| count + 1))?;
+    if found < appended || record_sums(db)?.checksum() != checksum {
+        return Err(damaged(db.path())("some of its values are gone"));
+    }
+    Ok(())
 }
 
 pub fn records(db: &Db, format: Format) -> Result<Vec<Record>, StoreError> {
@@ -206,6 +243,7 @@ pub fn each_sample(
 pub type HeadState = (Vec<Record>, Option<Vec<Record>>);
 
 pub fn state(db: &Db) -> Result<HeadState, StoreError> {
+    check(db)?;
     Ok((records(db, Format::V1)?, tagged_records(db)?))
 }
 

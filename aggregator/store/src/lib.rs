@@ -14,6 +14,7 @@ mod folder;
 mod gauge_table;
 mod gauges;
 mod head;
+mod head_contents;
 mod position;
 mod read;
 mod replay;

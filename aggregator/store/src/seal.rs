@@ -60,6 +60,7 @@ impl Seal<'_> {
     /// Returns whether it got to the end.
     fn run(&mut self, go_on: &dyn Fn() -> bool) -> Result<bool, StoreError> {
         let source = self.archive.db_cache.open(&head::path(&self.archive.path, self.number))?;
+        head::check(&source)?;
         let head_day = Head::resume(self.number, &source)?.day();
         for shard in 0..=u8::MAX {
             if !go_on() {

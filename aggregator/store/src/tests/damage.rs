@@ -161,3 +161,21 @@ fn a_store_that_is_put_in_the_place_of_the_open_one_is_not_written_to() {
         assert!(matches!(store.commit(hour(0), &Commit::default()), Err(StoreError::Replaced(_))));
     }
 }
+
+#[test]
+fn a_head_that_has_its_last_commit_and_lacks_something_earlier_is_damaged() {
+    for kind in [head::SAMPLES, head::RECORDS, crate::tier::EVENTS] {
+        let folder = tempfile::tempdir().unwrap();
+        let mut store = open(folder.path());
+        (1..=3).for_each(|id| {
+            commit(&mut store, hour(0), id, b"value");
+        });
+        drop(store);
+        let head = db::Db::open(&head::path(folder.path(), 1)).unwrap();
+        let mut batch = db::Batch::default();
+        batch.remove(&[kind, &head.scan(kind, &[]).next().unwrap().unwrap().0].concat());
+        head.apply(batch).and_then(|()| head.sync()).unwrap();
+        drop(head);
+        assert_eq!(open(folder.path()).archive.verify().unwrap().damaged.len(), 1, "{kind:?}");
+    }
+}
