@@ -3,6 +3,9 @@
 use std::time::Duration;
 
 use ibscope_common::counter::CounterSet;
+use ibscope_common::mad::DEFAULT_PKEY;
+use ibscope_common::mad::MadError;
+use ibscope_common::mad::perf::Capabilities;
 use ibscope_common::mad::{Class, Client, Limits};
 use ibscope_common::pma::{Pma, Purpose, Snapshot};
 use ibscope_common::sysfs::{CounterFiles, PortFiles};
@@ -24,14 +27,16 @@ pub struct LocalPort {
     pub state: Option<PortState>,
     pub lid: Option<Lid>,
     counter_files: CounterFiles,
-    /// Kept only while it works.
-    umad: Option<(Client, Pma)>,
+    /// `None` if the agent is set to read only sysfs.
+    open: Option<Opener>,
+    /// Kept only while umad works.
+    capabilities: Option<Capabilities>,
     umad_failures: u32,
     next_umad_try: Duration,
 }
 
 impl LocalPort {
-    pub fn new(files: PortFiles, node_guid: Option<Guid>) -> Self {
+    pub fn new(files: PortFiles, node_guid: Option<Guid>, open: Option<Opener>) -> Self {
         Self {
             link_layer: files.link_layer(),
             planarized_guid: files.guid().filter(|_| files.leaves_smps_to_another_device()),
@@ -40,7 +45,8 @@ impl LocalPort {
             state: None,
             lid: None,
             counter_files: CounterFiles::default(),
-            umad: None,
+            open,
+            capabilities: None,
             umad_failures: 0,
             next_umad_try: Duration::ZERO,
         }
@@ -52,19 +58,19 @@ impl LocalPort {
         Some(PortId::new(guid, self.files.number()))
     }
 
-    /// Whether the port's state or LID is not what the last reading found.
+    /// Whether the port's state is not what the last reading found.
     pub fn has_changed(&self) -> bool {
         // A file that fails is not read so often: some drivers log every try.
-        self.state.is_some() && self.lid.is_some() && (self.files.state(), self.files.lid()) != (self.state, self.lid)
+        self.state.is_some() && self.files.state() != self.state
     }
 
     pub fn has_umad(&self) -> bool {
-        self.umad.is_some()
+        self.capabilities.is_some()
     }
 
-    /// Without `open`, umad is used only if it is already open.
-    pub fn read(&mut self, open: Option<&Opener>) -> (Access, Snapshot) {
-        if let Some(snapshot) = self.with_pma(open, |client, pma, port| client.run(pma.read(client, port))) {
+    /// Without `may_probe`, umad is used only if it worked the last time.
+    pub fn read(&mut self, may_probe: bool) -> (Access, Snapshot) {
+        if let Some(snapshot) = self.with_pma(may_probe, |client, pma, port| client.run(pma.read(client, port))) {
             return (Access::Umad, snapshot);
         }
         let started = uptime();
@@ -73,41 +79,46 @@ impl LocalPort {
     }
 
     pub fn clear(&mut self, counters: CounterSet) -> Vec<Snapshot> {
-        self.with_pma(None, |client, pma, port| client.run(pma.clear(client, port, counters))).unwrap_or_default()
+        self.with_pma(false, |client, pma, port| client.run(pma.clear(client, port, counters))).unwrap_or_default()
     }
 
     pub fn reset(&mut self) -> Vec<Snapshot> {
-        self.with_pma(None, |client, pma, port| client.run(pma.reset(client, port, CounterSet::ALL)))
+        self.with_pma(false, |client, pma, port| client.run(pma.reset(client, port, CounterSet::ALL)))
             .unwrap_or_default()
     }
 
-    fn with_pma<T, E: ToString>(
+    fn with_pma<T>(
         &mut self,
-        open: Option<&Opener>,
-        job: impl FnOnce(&Client, &Pma, u8) -> Result<T, E>,
+        may_probe: bool,
+        job: impl FnOnce(&Client, &Pma, u8) -> Result<T, MadError>,
     ) -> Option<T> {
         // Asking the device for its LID just before using it confirms that the LID is still ours.
         (self.state, self.lid) = (self.files.state(), self.files.lid());
         let usable = self.link_layer == "InfiniBand" && self.state == Some(PortState::Active);
         let lid = self.lid.filter(|lid| usable && lid.is_unicast())?;
-        let opened = match self.umad.take() {
-            Some(umad) => Ok(umad),
-            None => self.open(open.filter(|_| uptime() >= self.next_umad_try)?, lid),
-        };
-        let outcome = opened.and_then(|(client, mut pma)| {
-            pma.address = client.at_lid(lid);
+        let open = self.open.as_ref().filter(|_| self.has_umad() || (may_probe && uptime() >= self.next_umad_try))?;
+        // umad is closed again after each job: the driver cannot be reloaded while it is open.
+        let outcome = self.reach_pma(open, lid).and_then(|(client, pma)| {
             let result = job(&client, &pma, self.files.number()).map_err(|error| error.to_string())?;
-            self.umad = Some((client, pma));
-            Ok(result)
+            Ok((result, pma.capabilities))
         });
         self.note(outcome.as_ref().err());
-        outcome.ok()
+        self.capabilities = outcome.as_ref().ok().and_then(|&(_, capabilities)| capabilities);
+        outcome.ok().map(|(result, _)| result)
     }
 
-    fn open(&self, open: &Opener, lid: Lid) -> Result<(Client, Pma), String> {
-        let client = Client::new(open(&self.files, &[Class::Performance])?, Limits::default());
-        let mut pma = Pma::new(self.node_guid.unwrap_or_default(), client.at_lid(lid));
-        client.run(pma.learn_capabilities(&client)).map_err(|error| error.to_string())?;
+    fn reach_pma(&self, open: &Opener, lid: Lid) -> Result<(Client, Pma), String> {
+        let transport = open(&self.files, &[Class::Performance])?;
+        // A limited member may not talk to itself, and each try would count as a P_Key violation.
+        if transport.membership(DEFAULT_PKEY).map_or_else(|| self.files.is_first_pkey_limited(), |own| !own.is_full) {
+            return Err("the port is only a limited member of its partition, so it sends no MAD".to_owned());
+        }
+        let client = Client::new(transport, Limits::default());
+        let mut pma =
+            Pma { capabilities: self.capabilities, ..Pma::new(self.node_guid.unwrap_or_default(), client.at_lid(lid)) };
+        if pma.capabilities.is_none() {
+            client.run(pma.learn_capabilities(&client)).map_err(|error| error.to_string())?;
+        }
         Ok((client, pma))
     }
 
@@ -119,5 +130,44 @@ impl LocalPort {
         }
         self.next_umad_try = uptime() + (FIRST_RETRY * (1 << self.umad_failures.min(8))).min(SLOWEST_RETRY);
         self.umad_failures = if failure.is_some() { self.umad_failures.saturating_add(1) } else { 0 };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use ibscope_common::counter::Counter;
+    use ibscope_common::sysfs::Sysfs;
+    use ibscope_sim::{Fabric, FatTree, Time};
+
+    fn simulated(root: &std::path::Path) -> (Fabric, LocalPort) {
+        let own = FatTree::host(1);
+        let topology = FatTree { spines: 0, leaves: 1, hosts_per_leaf: 2 }.topology();
+        let fabric = Fabric::new(topology, FatTree::host(2), Time::Virtual, 1);
+        fabric.write_sysfs(own.guid, "mlx5_0", root).unwrap();
+        let attached = fabric.clone();
+        let open: Opener = std::sync::Arc::new(move |_, _| Ok(Box::new(attached.attach(own))));
+        (fabric, LocalPort::new(Sysfs::new(root).ports().remove(0), Some(own.guid), Some(open)))
+    }
+
+    #[test]
+    fn umad_is_open_only_during_a_reading_or_a_clear() {
+        let root = tempfile::tempdir().unwrap();
+        let (fabric, mut port) = simulated(root.path());
+        for queries in [3, 2] {
+            assert_eq!(port.read(true).0, Access::Umad);
+            assert_eq!((fabric.take_statistics().pma_queries, fabric.open_ports()), (queries, 0));
+        }
+        fabric.count(FatTree::host(1), Counter::SymbolErrors, 60_000);
+        assert_eq!(port.clear(CounterSet::ERRORS).len(), 2);
+        assert_eq!((fabric.narrow(FatTree::host(1), Counter::SymbolErrors), fabric.open_ports()), (0, 0));
+    }
+
+    #[test]
+    fn a_limited_member_sends_no_mad() {
+        let root = tempfile::tempdir().unwrap();
+        let (fabric, mut port) = simulated(root.path());
+        fabric.set_pkeys(FatTree::host(1).guid, &[0x7FFF]);
+        assert_eq!((port.read(true).0, fabric.take_statistics().pma_queries), (Access::Sysfs, 0));
     }
 }

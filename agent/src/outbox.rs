@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use ibscope_common::counter::Reading;
 use ibscope_common::pma::Purpose;
+use ibscope_common::sysfs::PciePaths;
 use ibscope_common::topology::PortState;
 use ibscope_common::wire::{self, Batch, BatchId, BootId, ClockOffset, HostPort, PortReading};
 use ibscope_common::{Lid, PortId, codec};
@@ -111,6 +112,8 @@ struct Mirror {
 pub struct SharedOutbox {
     outbox: Mutex<Outbox>,
     mirror: Mutex<Mirror>,
+    /// Only the latest matter, so they are not queued.
+    pcie_paths: Mutex<PciePaths>,
     changed: Notify,
 }
 
@@ -159,7 +162,12 @@ impl SharedOutbox {
             tracing::info!("{} batches from an earlier run are waiting", outbox.entries.len());
         }
         let mirror = Mirror { spool, written_to: outbox.next_place, dropped: 0, failing: false };
-        Ok(Self { outbox: Mutex::new(outbox), mirror: Mutex::new(mirror), changed: Notify::new() })
+        Ok(Self {
+            outbox: Mutex::new(outbox),
+            mirror: Mutex::new(mirror),
+            pcie_paths: Mutex::default(),
+            changed: Notify::new(),
+        })
     }
 
     /// May write to the disk, so the uplink must not call it.
@@ -240,6 +248,14 @@ impl SharedOutbox {
 
     pub fn offset(&self) -> Option<ClockOffset> {
         lock(&self.outbox).offset
+    }
+
+    pub fn set_pcie_paths(&self, paths: PciePaths) {
+        *lock(&self.pcie_paths) = paths;
+    }
+
+    pub fn pcie_paths(&self) -> PciePaths {
+        lock(&self.pcie_paths).clone()
     }
 
     pub fn set_cut_off(&self, cut_off: bool) {

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use ibscope_common::pma::Snapshot;
+use ibscope_common::sysfs::PciePaths;
 use ibscope_common::sysfs::{PortFiles, Sysfs};
 use ibscope_common::text::printable;
 use ibscope_common::wire::{Access, HostPort};
@@ -58,7 +59,8 @@ impl Ports {
                 Vec::new()
             });
             for files in ports {
-                let mut port = known.remove(&key(&files, guid)).unwrap_or_else(|| LocalPort::new(files, guid));
+                let mut port =
+                    known.remove(&key(&files, guid)).unwrap_or_else(|| LocalPort::new(files, guid, self.open.clone()));
                 port.link_layer = port.files.link_layer();
                 self.ports.push(port);
             }
@@ -84,7 +86,7 @@ impl Ports {
         let ports = self.ports.iter_mut().filter(|port| wanted(port));
         let read = ports.map(|port| {
             let started = uptime();
-            let (access, snapshot) = port.read(self.open.as_ref().filter(|_| probing < PROBING_BUDGET));
+            let (access, snapshot) = port.read(probing < PROBING_BUDGET);
             if !port.has_umad() {
                 probing += snapshot.started.saturating_sub(started);
             }
@@ -99,6 +101,12 @@ impl Ports {
 
     pub fn all(&self) -> &[LocalPort] {
         &self.ports
+    }
+
+    /// Of each InfiniBand adapter that has one.
+    pub fn pcie_paths(&self) -> PciePaths {
+        let adapters = self.ports.iter().filter_map(|port| Some((port.id()?.guid, port.files.device().pcie_path())));
+        adapters.filter(|(_, path)| !path.is_empty()).take(ibscope_common::wire::MAX_PORTS).collect()
     }
 
     /// The IPoIB addresses, by the GUID of their port.

@@ -144,6 +144,7 @@ impl Sampler {
             return None;
         }
         self.inventory_due = uptime() + INVENTORY_EVERY;
+        self.outbox.set_pcie_paths(self.ports.pcie_paths());
         let addresses = self.ports.addresses();
         let inventory = Some(reported().map(|port| ports::describe(port, &addresses)).collect());
         if inventory == self.inventory {
@@ -210,6 +211,7 @@ mod tests {
         assert_eq!(batch(3).await.readings.len(), 1);
         fabric.set_lid(own, Lid(99));
         show();
+        commands.send(Command::Read { trap: None }).unwrap();
         assert_eq!(batch(4).await.inventory.unwrap()[0].lid, Some(Lid(99)));
         fabric.set_link(own, PortState::Down);
         show();

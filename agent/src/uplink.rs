@@ -146,7 +146,7 @@ impl Uplink {
     }
 
     async fn send_batches(&self, framing: &Framing<AgentMessage>, send: &mut SendStream) -> anyhow::Result<()> {
-        let (mut place, mut said_goodbye) = (0, false);
+        let (mut place, mut said_goodbye, mut sent_paths) = (0, false, None);
         loop {
             let message = tokio::select! {
                 // It goes before the last batch, whose acknowledgement then shows that it arrived.
@@ -161,6 +161,13 @@ impl Uplink {
                     AgentMessage::Batch { sent: uptime(), offset, batch }
                 }
             };
+            // They go first, so that an adapter is never judged by its card alone.
+            if matches!(&message, AgentMessage::Batch { batch, .. } if batch.inventory.is_some()) {
+                let paths = self.outbox.pcie_paths();
+                if sent_paths.replace(paths.clone()).as_ref() != Some(&paths) {
+                    send.write_all(&framing.frame(&AgentMessage::PciePaths(paths))).await?;
+                }
+            }
             send.write_all(&framing.frame(&message)).await?;
         }
     }

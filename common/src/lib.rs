@@ -12,6 +12,7 @@ pub mod manual;
 pub mod pma;
 mod rate;
 pub mod settings;
+mod stated_rate;
 pub mod subscription;
 pub mod supervisor;
 #[allow(unsafe_code)]
@@ -24,5 +25,6 @@ pub mod wire;
 pub use ids::{Guid, Lid, PortId};
 pub use rate::{Ability, Rate, Speed, Width};
 #[doc(hidden)]
+pub use stated_rate::StatedRate;
 pub use sys::{Descriptor, Readiness};
 pub use sys::{free_bytes, kill_process_group, uptime, user_id, user_name};

@@ -111,6 +111,13 @@ impl Descriptor {
         if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
     }
 
+    /// The umad ioctl `_IOW(0x1B, number, u32)`.
+    pub fn umad_ioctl_write(&self, number: u32, argument: u32) -> io::Result<()> {
+        // SAFETY: the request encodes the size of `argument`, and says that the driver only reads it.
+        let result = unsafe { libc::ioctl(self.0, libc::_IOW::<u32>(0x1B, number), &raw const argument) };
+        if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+    }
+
     /// An interrupted wait counts as `NotYet`: callers keep their own deadlines.
     pub fn wait_readable(&self, wait: Duration) -> Readiness {
         let mut watched = libc::pollfd { fd: self.0, events: libc::POLLIN, revents: 0 };

@@ -24,6 +24,11 @@ impl PortCounts {
         }
     }
 
+    pub fn underflow(&mut self, counter: Counter) {
+        self.wide.set(counter, u64::MAX - 39);
+        self.narrow.set(counter, counter.narrow_max().unwrap_or_default());
+    }
+
     pub fn set_flow(&mut self, counter: Counter, per_second: f64) {
         self.flows.retain(|flow| flow.0 != counter);
         self.flows.push((counter, per_second, 0.0));

@@ -40,6 +40,7 @@ impl Fabric {
             loss: 0.0,
             random: fastrand::Rng::with_seed(seed),
             statistics: Statistics::default(),
+            open_ports: 0,
             virtual_now: (time == Time::Virtual).then_some(Duration::from_secs(1_000)),
             routes: None,
             wrong_routes: HashMap::new(),
@@ -259,6 +260,43 @@ impl Fabric {
     /// Only directed routes reach the node, as when the subnet manager has not routed around a lost link.
     pub fn set_unrouted(&self, node: Guid, unrouted: bool) {
         self.change(node, |behaviour| behaviour.unrouted = unrouted);
+    }
+
+    /// As lash, dfsssp and torus-2QoS choose one for each path.
+    pub fn set_service_level(&self, node: Guid, level: u8) {
+        self.change(node, |behaviour| behaviour.service_level = level);
+    }
+
+    /// A driver cannot be reloaded while there is any.
+    pub fn open_ports(&self) -> usize {
+        self.subnet().open_ports
+    }
+
+    /// As some firmware does: the wide register falls below 0, and the narrow one shows that clipped.
+    pub fn underflow(&self, port: PortId, counter: Counter) {
+        self.subnet().counts(port).underflow(counter);
+    }
+
+    /// Takes a node out, and puts one like it in its place. Only the ports in `plugged` get their links back.
+    pub fn replace(&self, old: Guid, new: Guid, plugged: impl Fn(u8) -> bool) {
+        self.set_links_of(old, PortState::Down);
+        let mut subnet = self.subnet();
+        let Some(mut node) = subnet.topology.nodes.remove(&old) else { return };
+        for (&number, port) in &mut node.ports {
+            (port.guid, port.lid) = (new, Lid(0));
+            if let Some(peer) = port.peer.and_then(|peer| subnet.topology.port_mut(peer)) {
+                peer.peer = Some(PortId::new(new, number));
+            }
+        }
+        let ports: Vec<PortId> = node
+            .ports
+            .keys()
+            .filter(|&&number| number > 0 && plugged(number))
+            .map(|&number| PortId::new(new, number))
+            .collect();
+        subnet.topology.nodes.insert(new, node);
+        subnet.assign_lids();
+        subnet.set_links(&ports, PortState::Active);
     }
 
     pub fn set_vl15_loss(&self, node: Guid, share: f64) {

@@ -31,7 +31,11 @@ impl Subnet {
             return Some(answer);
         }
         let asked: PortCounters = request.get();
-        let exists = if node.is_switch() { asked.port() <= node.port_count } else { asked.port() == at.port };
+        let exists = if node.is_switch() {
+            asked.port() <= node.port_count
+        } else {
+            asked.port() == at.port || node.lid_of(asked.port()) == node.lid_of(at.port)
+        };
         let counts = self.counts(PortId::new(at.guid, asked.port()));
         Some(match request.attribute.get() {
             ClassPortInfo::ID => reply(request, &info),

@@ -41,6 +41,7 @@ impl Fabric {
 
 impl SimPort {
     pub(crate) fn new(fabric: Fabric, port: PortId, classes: &[Class]) -> Self {
+        fabric.subnet().open_ports += 1;
         Self {
             fabric,
             port,
@@ -63,6 +64,7 @@ impl SimPort {
 
 impl Drop for SimPort {
     fn drop(&mut self) {
+        self.fabric.subnet().open_ports -= 1;
         if self.is_listening {
             let administrator = &mut self.fabric.subnet().administrator;
             administrator.listeners.remove(&self.port);

@@ -78,10 +78,21 @@ impl Subnet {
                 }),
             ),
             PathRecord::ID => {
-                let mut record: PathRecord = request.get();
-                // An MTU of 4,096 bytes, and 200 Gb/s.
-                (record.pkey, record.mtu, record.rate) = (DEFAULT_PKEY.into(), 5, 17);
-                self.table(request, [record].into_iter())
+                let wanted = Lid(request.get::<PathRecord>().destination.get());
+                let paths = view.ports().filter(|&(id, port)| {
+                    id == self.holder(id) && (wanted == Lid(0) || port.lids().any(|lid| lid == wanted))
+                });
+                self.table(
+                    request,
+                    paths.map(|(id, port)| {
+                        let mut record: PathRecord = request.get();
+                        record.destination.set(port.lid.0.max(wanted.0));
+                        record.class_and_level.set(self.behaviour(id.guid).service_level.into());
+                        // An MTU of 4,096 bytes, and 200 Gb/s.
+                        (record.pkey, record.mtu, record.rate) = (DEFAULT_PKEY.into(), 5, 17);
+                        record
+                    }),
+                )
             }
             MulticastRecord::ID => self.table(request, std::iter::empty::<MulticastRecord>()),
             _ => Received::Table(request.response(status::UNSUPPORTED_ATTRIBUTE), Vec::new()),

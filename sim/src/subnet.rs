@@ -18,6 +18,8 @@ pub struct Statistics {
     pub pma_queries: u64,
     pub tables: u64,
     pub m_key_violations: u64,
+    /// Counter queries that were not on the service level of their path.
+    pub wrong_service_levels: u64,
     /// Sets that reached a device, other than the SA.
     pub sets: u64,
     /// Those that the SA delivered, and the responses to them.
@@ -39,6 +41,8 @@ pub struct Behaviour {
     /// The host's driver has let go of the device.
     pub removed: bool,
     pub reported_guid: Option<Guid>,
+    /// Of the paths to it.
+    pub service_level: u8,
     pub extra_latency: Duration,
     /// The share of the SMPs for it that it drops, and counts as `vl15_dropped`.
     pub vl15_loss: f64,
@@ -60,6 +64,8 @@ pub struct Subnet {
     pub loss: f64,
     pub random: fastrand::Rng,
     pub statistics: Statistics,
+    /// The umad devices that are open.
+    pub open_ports: usize,
     /// `None` when the subnet runs on the host's clock.
     pub virtual_now: Option<Duration>,
     /// Derived from the topology, and dropped whenever that changes.
@@ -187,6 +193,8 @@ impl Subnet {
             return None;
         }
         self.statistics.sets += u64::from(mad.method == method::SET && class != Class::Administration);
+        self.statistics.wrong_service_levels +=
+            u64::from(class == Class::Performance && to.service_level != behaviour.service_level);
         let answer = match class {
             Class::Administration => self.answer_sa(from, at, mad),
             Class::Performance => self.answer_pma(at, to, mad).map(Received::Mad),

@@ -60,7 +60,10 @@ pub fn affected(shared: &Shared, parameters: &Parameters) -> Result<Affected, Fa
     let mut present = links::selected(&monitor, &selection);
     present.retain(|id| !monitor.subnet().links()[id].retired);
     let [id] = present[..] else {
-        return Err(bad_request(format!("that selects {} links; name one, as in leaf01/7", present.len())));
+        return Err(bad_request(format!(
+            "that selects {} links; name one, as in leaf01/7, or whole switches",
+            present.len()
+        )));
     };
     let (ends, map) = (links::shown_ends(&monitor, id, &selection), Map::of(monitor.subnet()));
     let link = links::at(&monitor, ends[0], shared.clock.now()).ok_or_else(|| bad_request("that link is gone"))?;

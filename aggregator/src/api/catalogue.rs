@@ -11,6 +11,7 @@ use ibscope_core::model::Event;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::outage;
 use super::shape::Shape;
 use super::{
     Answer, Budget, Failure, Parameters, affected, certify, counters, events, forwarding, history, links, map, nodes,
@@ -39,7 +40,7 @@ pub fn all() -> Vec<Operation> {
     vec![
         query("/status", status::status, "How the aggregator, the sweep and the agents are doing"),
         query("/problems", problems::problems, "What is wrong, worst first")
-            .takes(&["select", "since", "until", "kind", "routes"]),
+            .takes(&["select", "since", "until", "kind", "severity", "routes"]),
         query("/links", links::links, "The links, with traffic and errors")
             .takes(&["select", "since", "until", "worst"]),
         query("/counters", counters::counters, "Each port's totals").takes(SPAN),
@@ -55,6 +56,7 @@ pub fn all() -> Vec<Operation> {
         query("/show", show::show, "All about some nodes or ports").needs(&["select"]).takes(&["brief"]),
         query("/route", route::route, "The hops from one port to another").needs(&["from", "to"]),
         query("/affected", affected::affected, "The hosts that are routed over a link").needs(&["select"]),
+        query("/outage", outage::outage, "The hosts that depend on some switches").needs(&["select"]),
         query("/forwarding", forwarding::forwarding, "The tables of some switches").needs(&["select"]),
         query("/topology", topology::topology, "The fabric at one time").takes(&["select", "at"]),
         query("/certify", certify::certify, "Whether links have proved themselves").needs(&["since"]).takes(&[
@@ -62,11 +64,14 @@ pub fn all() -> Vec<Operation> {
             "observe",
             "min_traffic",
         ]),
-        query("/silences", operating::silences, "The silences in force"),
+        query("/silences", operating::silences, "The silences in force, and those to come"),
         Operation { body: Some(Shape::of::<Silence>()), ..query("/silences", operating::add_silence, "Add a silence") }
             .changes(Method::POST),
         query("/silences/{id}", operating::end_silence, "End a silence").needs(&["id"]).changes(Method::DELETE),
-        query("/forget", operating::forget, "Retire what is gone or repaired").needs(&["select"]).changes(Method::POST),
+        query("/forget", operating::forget, "Retire what is gone or repaired")
+            .needs(&["select"])
+            .takes(&["dry_run"])
+            .changes(Method::POST),
         query("/reset", reset::reset, "Clear hardware counters")
             .needs(&["select"])
             .takes(&["dry_run", "sudo_user"])

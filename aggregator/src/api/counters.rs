@@ -5,6 +5,7 @@ use std::net::IpAddr;
 
 use ibscope_common::counter::{Counter, Values};
 use ibscope_common::sysfs::Pcie;
+use ibscope_common::sysfs::PcieLink;
 use ibscope_common::wire::Access;
 use ibscope_common::{Lid, PortId};
 use ibscope_core::counters::PortTotals;
@@ -66,6 +67,9 @@ pub struct AgentView {
     pub model: Option<String>,
     pub board: Option<String>,
     pub pcie: Option<Pcie>,
+    /// From the card's own link up to the root port.
+    #[serde(default)]
+    pub pcie_path: Vec<PcieLink>,
     #[schema(value_type = Vec<String>)]
     pub addresses: Vec<IpAddr>,
     pub retransmissions: BTreeMap<String, u64>,
@@ -121,6 +125,7 @@ fn agent_view(monitor: &Monitor, port: PortId, access: Option<Access>) -> Option
         host_name: agent.host_name.clone(),
         boot_id: agent.boot.map(|boot| format!("{:032x}", boot.0)),
         version: agent.software.clone(),
+        pcie_path: monitor.connections().pcie().path(name, &facts).into_owned(),
         device: facts.device,
         firmware: facts.firmware,
         model: facts.model,

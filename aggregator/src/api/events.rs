@@ -24,7 +24,7 @@ pub fn events(shared: &Shared, parameters: &Parameters) -> Result<Vec<Event>, Fa
     let window = parameters.observed_window(shared, &monitor)?.map_or(Window::ALL, |window| up_to_now(shared, window));
     // Of a commit that lands during the search, a later event could be found without an earlier one.
     let before = parameters.one("before", str::parse)?.unwrap_or(u64::MAX).min(monitor.event_log().last_id() + 1);
-    let selection = parameters.selection(&monitor)?;
+    let selection = parameters.selection(&monitor)?.with_predecessors(monitor.subnet());
     let wanted = |event: &Event| {
         event.id < before
             && parameters.known_kinds.can_read(event)

@@ -137,7 +137,7 @@ pub fn history(shared: &Shared, parameters: &Parameters) -> Result<History, Fail
     let grid = Grid::new(asked, step.map(|step| step.as_millis() as i64), shortest);
 
     let monitor = shared.monitor();
-    let selection = parameters.selection(&monitor)?;
+    let selection = parameters.selection(&monitor)?.with_predecessors(monitor.subnet());
     let mut selected = super::links::selected(&monitor, &selection);
     selected.retain(|&id| !monitor.subnet().is_internal(id) || id.iter().all(|&end| selection.contains(end)));
     let subjects = Subjects::new(&monitor, selected, grid.window);

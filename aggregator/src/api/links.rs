@@ -39,6 +39,12 @@ pub struct LinkView {
     pub speed: Option<Speed>,
     /// The best that both ends support and have enabled.
     pub possible: Option<Rate>,
+    /// What the settings or the cabling sheet state for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expected: Option<String>,
+    /// What `forget` has accepted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub accepted: Option<Rate>,
     pub since: Timestamp,
     /// It was up when last seen, but no way leads to it now.
     pub unreachable: bool,
@@ -104,7 +110,7 @@ pub fn links(shared: &Shared, parameters: &Parameters) -> Result<Vec<LinkView>, 
     let window = parameters.observed_window(shared, &monitor)?;
     let selection = parameters.selection(&monitor)?;
     let mut views = match window {
-        Some(window) => over(shared, &monitor, &selection, window, worst)?,
+        Some(window) => over(shared, &monitor, &selection.clone().with_predecessors(monitor.subnet()), window, worst)?,
         None => of(&monitor, &selection, shared.clock.now()),
     };
     if let Some(until) = parameters.past_end() {
@@ -184,6 +190,8 @@ pub(super) fn view(monitor: &Monitor, ends: [PortId; 2], link: &Link, now: Now) 
         width: link.rate.map(|rate| rate.width),
         speed: link.rate.map(|rate| rate.speed),
         possible: monitor.subnet().possible_rate(id),
+        expected: monitor.subnet().expected_rate(id).map(|expected| expected.rate.to_string()),
+        accepted: monitor.subnet().accepted_rate(id),
         since: link.since,
         unreachable: link.up && state == LinkState::Down,
         retired: link.retired,

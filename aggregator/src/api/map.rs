@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use ibscope_common::{Guid, PortId};
+use ibscope_core::model::split_switch_name;
 use ibscope_core::model::{Severity, natural_order};
 use ibscope_core::monitor::Monitor;
-use ibscope_core::topology::bare_switch_name;
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -84,7 +84,7 @@ pub fn map(shared: &Shared, parameters: &Parameters) -> Result<FabricMap, Failur
     let mut tiers: BTreeMap<usize, Vec<MapSwitch>> = BTreeMap::new();
     for guid in shown {
         let (name, own) = (monitor.names().end(PortId::new(guid, 0)).name, &switch_tiers[&guid]);
-        let short_name = bare_switch_name(&name).unwrap_or(&name).to_owned();
+        let short_name = split_switch_name(&name).map_or(&name[..], |(bare, _)| bare).to_owned();
         tiers.entry(own.tier).or_default().push(MapSwitch {
             guid,
             name,

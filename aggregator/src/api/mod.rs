@@ -22,6 +22,7 @@ pub mod map;
 pub mod nodes;
 mod openapi;
 mod operating;
+pub mod outage;
 mod parameters;
 mod past;
 mod past_problems;

@@ -26,6 +26,8 @@ pub struct Nodes {
 pub struct NodeSummary {
     pub guid: Guid,
     pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub short_name: Option<String>,
     pub kind: NodeKind,
     pub links_up: usize,
     pub links_down: usize,
@@ -51,6 +53,7 @@ pub fn nodes(shared: &Shared, parameters: &Parameters) -> Result<Nodes, Failure>
         Some(NodeSummary {
             guid,
             name: name.into_owned(),
+            short_name: monitor.names().end(PortId::new(guid, 0)).short_name,
             kind: subnet.kind(guid)?,
             links_up: up.len(),
             links_down: down.len(),

@@ -7,13 +7,14 @@ use super::shape::Shape;
 use super::{ErrorBody, PREFIX};
 
 /// Each parameter's name, type and meaning. A name means the same on every route.
-const PARAMETERS: [(&str, &str, &str); 25] = [
+const PARAMETERS: [(&str, &str, &str); 26] = [
     ("select", "array", "A name, glob, host list, GUID, lid:N or IPoIB address, with /PORT for one port"),
     ("since", "string", "2h, 02:47, a date or RFC 3339"),
     ("until", "string", "A time, as for `since`"),
     ("at", "string", "A time, as for `since`"),
     ("step", "string", "The length of a step, as in 5m"),
     ("kind", "array", "Only these kinds"),
+    ("severity", "string", "Only from this level up: info, warning or critical"),
     ("routes", "boolean", "Also those of the links by which the selected hosts reach each other"),
     ("worst", "integer", "Only so many of the links with errors, worst first"),
     ("limit", "integer", "At most so many"),

@@ -14,6 +14,9 @@ use crate::daemon::{Shared, notify};
 
 pub fn forget(shared: &Shared, parameters: &Parameters) -> Result<Forgotten, Failure> {
     parameters.selection(&shared.monitor())?;
+    if parameters.flag("dry_run")? {
+        return Ok(shared.monitor().preview_forget(&parameters.selectors("select")?, shared.clock.now())?);
+    }
     match shared.request(Request::Forget(parameters.selectors("select")?))?? {
         Reply::Forgotten(forgotten) => Ok(forgotten),
         other => Err(other.into()),
@@ -31,7 +34,9 @@ pub fn add_silence(shared: &Shared, parameters: &Parameters) -> Result<Silence, 
     if let Some(name) =
         asked.as_object().into_iter().flat_map(|fields| fields.keys()).find(|name| known.get(name).is_none())
     {
-        return Err(bad_request(format!("unknown field {name:?}; a silence has select, kinds, reason and until")));
+        return Err(bad_request(format!(
+            "unknown field {name:?}; a silence has select, kinds, reason, since and until"
+        )));
     }
     let silence: Silence = serde_json::from_value(asked).map_err(bad_request)?;
     parameters.caveats.add(caveats::of_unmatched(shared.monitor().select_with_unmatched(&silence.select)?.1));
@@ -51,6 +56,6 @@ fn change_silences(shared: &Shared, request: Request) -> Result<Silence, Failure
 
 pub async fn test_notifiers(shared: Arc<Shared>, parameters: Parameters, _: Budget) -> Answer {
     let notifiers = shared.notifiers.borrow().clone();
-    let trials = notify::try_out(&notifiers, &parameters.all("name")).await;
+    let trials = notify::try_out(&notifiers, &shared.fabric_label(), &parameters.all("name")).await;
     Ok(Json(trials.map_err(|error| Failure(StatusCode::NOT_FOUND, error))?).into_response())
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use axum::http::StatusCode;
 use ibscope_common::mad::port_change::PortChange;
 use ibscope_common::{PortId, Speed};
+use ibscope_common::{Rate, StatedRate};
 use ibscope_core::model::{ChangeOutcome, counted, read_reason};
 use ibscope_core::monitor::{Impact, Monitor, PortRequest, PortsChanged, Refusal, Reply, Request, Requester};
 use ibscope_core::topology::Selection;
@@ -17,11 +18,13 @@ use crate::daemon::Shared;
 const MAX_PORTS_CHANGED: usize = 256;
 
 pub fn port(shared: &Shared, parameters: &Parameters) -> Result<Intervention, Failure> {
-    let change = read_change(&parameters.all("action").concat(), parameters.all("speed").first())?;
     let dry_run = parameters.flag("dry_run")?;
     let monitor = shared.monitor();
+    let ports = switch_ports(&monitor, &parameters.selection(&monitor)?)?;
+    let rates: Vec<Rate> = ports.iter().filter_map(|&port| monitor.subnet().link_at(port)?.rate).collect();
+    let change = read_change(&parameters.all("action").concat(), parameters.all("speed").first(), &rates)?;
     let request = PortRequest {
-        ports: switch_ports(&monitor, &parameters.selection(&monitor)?)?,
+        ports,
         change,
         requester: Requester::Operator { user: parameters.user(), force: parameters.flag("force")? },
         reason: parameters.one("reason", read_reason)?,
@@ -54,18 +57,25 @@ pub fn port(shared: &Shared, parameters: &Parameters) -> Result<Intervention, Fa
     Ok(Intervention { dry_run, ports: PortOutcome::all(&monitor, outcomes), warnings })
 }
 
-fn read_change(action: &str, speed: Option<&String>) -> Result<PortChange, Failure> {
+fn read_change(action: &str, speed: Option<&String>, rates: &[Rate]) -> Result<PortChange, Failure> {
     Ok(match (action, speed) {
         ("disable", None) => PortChange::Disable,
         ("enable", None) => PortChange::Enable,
         ("reset", None) => PortChange::Reset,
         ("speed", Some(typed)) if typed.eq_ignore_ascii_case("auto") => PortChange::Speed(None),
-        ("speed", Some(typed)) => {
-            let unknown = || bad_request(format!("{typed:?} is not auto, or a speed such as EDR"));
-            PortChange::Speed(Some(Speed::from_name(typed).ok_or_else(unknown)?))
-        }
+        ("speed", Some(typed)) => PortChange::Speed(Some(read_speed(typed, rates).map_err(bad_request)?)),
         _ => return Err(bad_request("`action` must be disable, enable, reset, or speed with `speed`")),
     })
+}
+
+/// A width cannot be set, so each link must reach the rate with the one that it has.
+fn read_speed(typed: &str, rates: &[Rate]) -> Result<Speed, String> {
+    let stated: StatedRate = typed.parse().map_err(|_| format!("{typed:?} is not auto, or a speed such as EDR"))?;
+    let speed = stated.speed.or(rates.first().map(|&rate| stated.completed_by(rate).speed));
+    let is_reached = |&speed: &Speed| rates.iter().all(|rate| stated.allows(Rate::new(rate.width, speed)));
+    speed
+        .filter(is_reached)
+        .ok_or_else(|| format!("{typed:?} takes another width, which cannot be set; write a speed such as EDR"))
 }
 
 /// An adapter stands for the switch port that it hangs on. A whole switch is too easily typed.

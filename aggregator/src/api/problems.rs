@@ -2,6 +2,7 @@ use std::collections::BTreeSet;
 
 use clap::ValueEnum;
 use ibscope_common::PortId;
+use ibscope_core::model::Severity;
 use ibscope_core::model::{Event, EventKind, Problem, ProblemKind};
 use ibscope_core::monitor::Monitor;
 use ibscope_core::topology::Selection;
@@ -84,6 +85,7 @@ fn find(
         parameters.observed_window(shared, monitor)?,
         parameters.each("kind", |typed| ProblemKind::from_str(typed, true))?,
     );
+    let selection = selection.clone().with_predecessors(monitor.subnet());
     let is_wanted = |problem: &Problem| {
         window.is_none_or(|window| problem.since.as_millisecond() <= window.until)
             && (kinds.is_empty() || kinds.contains(&parameters.known_kinds.shown_kind(problem)))
@@ -100,5 +102,7 @@ fn find(
     if let Some(until) = parameters.past_end() {
         past_problems::rewind_problems(shared, monitor, &mut problems, until)?;
     }
+    let least = parameters.one("severity", |typed| Severity::from_str(typed, true))?;
+    problems.retain(|problem| Some(problem.severity) >= least);
     Ok(problems.into_iter().map(|problem| parameters.known_kinds.show_problem(problem)).collect())
 }

@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use ibscope_common::text::printable;
 use ibscope_common::topology::{NodeKind, PortState};
 use ibscope_common::{Guid, Lid, PortId};
+use ibscope_core::model::Location;
 use ibscope_core::model::{AdminDisable, End, Now, Problem, natural_order};
 use ibscope_core::monitor::Monitor;
 use ibscope_fabric::poll::PortFacts;
@@ -31,6 +32,13 @@ pub struct Shown {
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct NodeView {
     pub name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub short_name: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub location: Option<Box<Location>>,
+    /// The nodes that were in its place before, the latest first.
+    #[serde(default)]
+    pub replaces: Vec<Guid>,
     pub guid: Guid,
     pub kind: NodeKind,
     pub description: String,
@@ -46,6 +54,12 @@ pub struct NodeView {
     pub whole: bool,
     /// Those that were named, or else all that have had a link.
     pub ports: Vec<CabledPort>,
+}
+
+impl NodeView {
+    pub fn title(&self) -> &str {
+        self.short_name.as_ref().unwrap_or(&self.name)
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -120,8 +134,12 @@ fn nodes(monitor: &Monitor, named: impl Iterator<Item = (Guid, Option<u8>)>, now
     };
     let views = wanted.into_iter().filter_map(|(guid, (whole, numbers))| {
         let node = subnet.node(guid)?;
+        let End { name, short_name, location, .. } = monitor.names().end(PortId::new(guid, 0));
         Some(NodeView {
-            name: monitor.names().end(PortId::new(guid, 0)).name,
+            name,
+            short_name,
+            location,
+            replaces: subnet.predecessors(guid),
             guid,
             kind: node.kind,
             description: printable(&node.description),

@@ -22,6 +22,9 @@ pub struct Status {
     pub simulated: bool,
     pub started: Timestamp,
     pub local_port: String,
+    /// The host's other ports that were active at the start.
+    #[serde(default)]
+    pub other_local_ports: Vec<String>,
     pub fabric: FabricStatus,
     pub sweep: SweepStatus,
     pub agents: AgentsStatus,
@@ -184,6 +187,7 @@ pub fn in_memory(shared: &Shared) -> Status {
         simulated: shared.simulated,
         started: shared.started,
         local_port: shared.local_port.clone(),
+        other_local_ports: shared.other_local_ports.clone(),
         fabric: fabric(&monitor),
         sweep: sweep(&monitor),
         agents: AgentsStatus {

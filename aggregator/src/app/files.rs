@@ -2,10 +2,13 @@
 
 use std::path::Path;
 
+use ibscope_common::text::Mistake;
 use ibscope_common::text::{FileError, FileKind};
 use ibscope_core::diagnose::Thresholds;
+use ibscope_core::model::some_of;
 use ibscope_core::topology::NameMap;
 use ibscope_core::topology::cabling::Cabling;
+use ibscope_core::topology::cabling::SheetOptions;
 
 /// Where the distributions put it.
 const NAME_MAPS: [&str; 2] = ["/etc/opensm/ib-node-name-map", "/etc/rdma/ib-node-name-map"];
@@ -22,6 +25,18 @@ pub fn read_thresholds(given: Option<&Path>) -> Result<Thresholds, FileError> {
     path.map_or_else(|| Ok(Thresholds::default()), |path| FileKind::Settings.parse(path, Thresholds::parse))
 }
 
-pub fn read_cabling(path: &Path, map: &NameMap) -> Result<Cabling, FileError> {
-    FileKind::Topology.parse(path, |source| Cabling::parse(source, map))
+pub fn read_cabling(path: &Path, map: &NameMap, options: &SheetOptions) -> Result<Cabling, FileError> {
+    FileKind::Topology.parse(path, |source| Cabling::parse(source, map, options))
+}
+
+/// For the settings. Nobody watches the daemon read it, so a row that cannot be read is an error.
+pub fn read_plan(path: &Path, map: &NameMap, options: &SheetOptions) -> Result<Cabling, FileError> {
+    let plan = read_cabling(path, map, options)?;
+    let [first, others @ ..] = plan.unread_rows() else { return Ok(plan) };
+    let more = if others.is_empty() {
+        String::new()
+    } else {
+        format!(". Also unreadable: line {}", some_of(others.iter().map(|row| row.line)))
+    };
+    Err(FileError::Mistake { path: path.to_owned(), mistake: Mistake::at(first.line, first.cause.clone() + &more) })
 }

@@ -6,6 +6,7 @@ use ibscope_common::mad::{
     self, Address, LocalPortInfo, Mad, Membership, OpenError, PortChoice, Received, Transport, TransportError, Umad,
 };
 use ibscope_common::sysfs::Sysfs;
+use ibscope_common::text::printable;
 use ibscope_common::{PortId, uptime};
 use ibscope_fabric::poll::LocalPort;
 
@@ -120,4 +121,10 @@ impl Transport for AwaitedPort {
     fn now(&self) -> Duration {
         uptime()
     }
+}
+
+/// The host's other active ports, each of which may be on another subnet.
+pub fn others(settings: &Settings, chosen: &LocalPort) -> Vec<String> {
+    let ports = if chosen.simulated { Vec::new() } else { Sysfs::new(&settings.sysfs).active_ports() };
+    ports.iter().map(|port| printable(port.to_string())).filter(|name| *name != chosen.name).collect()
 }

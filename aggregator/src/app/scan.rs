@@ -19,13 +19,18 @@ use super::settings::Settings;
 /// For one slow device. No next sweep is waiting.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-pub fn scan(settings: &Settings) -> anyhow::Result<(Monitor, Now)> {
+/// With the active ports of this host that it has not used.
+pub fn scan(settings: &Settings) -> anyhow::Result<(Monitor, Vec<String>, Now)> {
     let policy = settings.policy()?;
-    let poller = settings.poller(local_port::open(settings)?.transport, PATIENCE);
+    let port = local_port::open(settings)?;
+    let other_ports = local_port::others(settings, &port);
+    let poller = settings.poller(port.transport, PATIENCE);
     let clock = Clock::resume(None, BootId(0), poller.client.now(), Timestamp::now());
     let now = || clock.at(poller.client.now(), Timestamp::now());
-    let mut monitor =
-        Monitor::new(Policy { clears: false, one_pass: true, discover_every: Duration::MAX, ..policy }, clock.boot);
+    let mut monitor = Monitor::new(
+        Policy { local_port: port.name, clears: false, one_pass: true, discover_every: Duration::MAX, ..policy },
+        clock.boot,
+    );
     let (working, finished) = mpsc::channel::<()>();
     let progress = poller.progress.clone();
     let drawing = std::thread::spawn(move || draw(&progress, &finished));
@@ -52,7 +57,7 @@ pub fn scan(settings: &Settings) -> anyhow::Result<(Monitor, Now)> {
     if let Some(error) = monitor.blindness() {
         bail!("cannot reach the fabric: {error}");
     }
-    Ok((monitor, now()))
+    Ok((monitor, other_ports, now()))
 }
 
 /// indicatif draws nothing unless standard error is a terminal.

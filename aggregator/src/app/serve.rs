@@ -63,6 +63,9 @@ impl Aggregator {
         open_port: impl FnOnce(&Settings, Option<PortId>) -> Result<LocalPort, OpenError>,
     ) -> anyhow::Result<Self> {
         let (policy, boot) = (settings.policy()?, daemon::boot_id()?);
+        if let Some(reading) = policy.plan.as_ref().and_then(|plan| plan.reading()) {
+            tracing::info!("the plan: {reading}");
+        }
         let credentials = settings.certs.as_deref().map(Credentials::load).transpose()?;
         let http = settings.http_options().map(http::Listener::bind).transpose()?;
         let (store, records) = Store::open(&settings.state_dir, settings.retention())?;
@@ -84,6 +87,10 @@ impl Aggregator {
         let api = socket::bind(&socket_path)?;
         let listen = agents.as_ref().map(|(endpoint, _)| endpoint.local_addr()).transpose()?;
         tracing::info!("watching the fabric from {}; the API is on {}", port.name, socket_path.display());
+        let other_local_ports = local_port::others(&settings, &port);
+        if let Some(others) = crate::text::status::other_local_ports(&other_local_ports) {
+            tracing::info!("{others}");
+        }
         match listen {
             Some(address) => tracing::info!("listening for agents on {address}"),
             None => tracing::info!("running with no agents, since no certificates are set"),
@@ -110,6 +117,8 @@ impl Aggregator {
             simulated: port.simulated,
             local_port: port.name,
             listen,
+            other_local_ports,
+            fabric: settings.fabric.clone(),
             http: http.as_ref().map(|http| http.url.clone()),
             health: Default::default(),
 

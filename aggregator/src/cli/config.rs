@@ -22,7 +22,8 @@ pub fn run(command: Command, config: Option<PathBuf>) -> anyhow::Result<()> {
         Command::Check { file } => {
             let file = file.or(config).unwrap_or_else(|| settings::STANDARD_FILE.into());
             let settings = Settings::load(Some(&file))?;
-            settings.policy()?;
+            let reading = settings.policy()?.plan.and_then(|plan| plan.reading());
+            reading.iter().for_each(|reading| output::note(&format!("The plan: {reading}.")));
             settings.http_options().as_ref().map(Guard::load).transpose()?;
             output::print(&format!("{} is valid\n", file.display()))?;
         }

@@ -1,10 +1,10 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use anyhow::{anyhow, bail};
-use ibscope_common::text::FileError;
+use anyhow::bail;
 use ibscope_core::model::{Caveat, counted, time};
 use ibscope_core::topology::cabling;
+use ibscope_core::topology::cabling::{ColumnChoices, SheetOptions, UnreadRow};
 use ibscope_core::topology::cabling::{Difference, Differences, Plug};
 use jiff::Timestamp;
 use serde::de::IgnoredAny;
@@ -36,6 +36,13 @@ pub struct Arguments {
     /// A file with lines of GUID "name", for the nodes in the files
     #[arg(long, env = "IBSCOPE_NODE_NAME_MAP", value_name = "FILE")]
     node_name_map: Option<PathBuf>,
+    /// Overrules which of a sheet's columns is what, by title or number, as in from=Host,from_port=3.
+    /// The roles are from, from_guid, from_adapter, from_port, from_rack and from_unit, the same of to, cable and rate
+    #[arg(long, alias = "plan-columns", value_name = "ROLE=COLUMN,...")]
+    columns: Option<ColumnChoices>,
+    /// The adapters that a sheet numbers from 1 [default: mlx5_0,mlx5_1 and so on]
+    #[arg(long, alias = "plan-adapters", value_name = "DEVICES", value_delimiter = ',')]
+    adapters: Option<Vec<String>>,
     #[command(flatten)]
     format: Format,
 }
@@ -54,8 +61,20 @@ pub(super) fn run(
         anyhow::Ok(snapshot.cabling())
     };
     let plan_file = arguments.plan.as_ref().or(settings.plan.as_ref()).filter(|_| arguments.span.since.is_none());
+    let read = |path: &PathBuf| {
+        let own = if settings.plan.as_ref() == Some(path) { settings.sheet_options() } else { SheetOptions::default() };
+        let options = SheetOptions {
+            columns: arguments.columns.clone().unwrap_or(own.columns),
+            adapters: arguments.adapters.clone().unwrap_or(own.adapters),
+        };
+        let cabling = read_cabling(path, &map, &options)?;
+        if let Some(reading) = cabling.reading() {
+            output::note(&format!("{}: {reading}. --columns overrules that.", path.display()));
+        }
+        anyhow::Ok(cabling)
+    };
     let plan = match (plan_file, arguments.span.since) {
-        (Some(path), _) => read_cabling(path, &map)?,
+        (Some(path), _) => read(path)?,
         (None, Some(since)) => {
             let began =
                 client()?.get::<Status>("status", &Vec::new())?.fabric.first_discovered.filter(|&began| began > since);
@@ -65,14 +84,9 @@ pub(super) fn run(
         }
         (None, None) => bail!("there is nothing to compare with: give a file, or --since"),
     };
-    let found =
-        arguments.found.as_ref().map_or_else(|| fabric(arguments.span.until), |path| Ok(read_cabling(path, &map)?))?;
-    let mut differences = cabling::compare(&plan, &found).map_err(|mistake| {
-        match if plan.is_vaguer_than(&found) { plan_file } else { arguments.found.as_ref() } {
-            Some(path) => FileError::Mistake { path: path.clone(), mistake }.into(),
-            None => anyhow!(mistake.cause),
-        }
-    })?;
+    let found = arguments.found.as_ref().map_or_else(|| fabric(arguments.span.until), read)?;
+    let mut differences = cabling::compare(&plan, &found);
+    caveats.add(of_unread(&differences.unread, [plan_file, arguments.found.as_ref()]));
     if !arguments.select.is_empty() {
         narrow(&mut differences, &client()?, &arguments.select)?;
         // Unlike `show`, this says only what matches nothing. A port that is not read is cabled all the same.
@@ -92,6 +106,17 @@ pub(super) fn run(
         output::note("If the plan is of a part of the fabric, name that part with --select.");
     }
     Ok(Verdict::of(!differences.is_empty(), has_unseen))
+}
+
+fn of_unread(rows: &[UnreadRow], [plan, found]: [Option<&PathBuf>; 2]) -> Vec<Caveat> {
+    const SHOWN: usize = 20;
+    let describe = |row: &UnreadRow| {
+        let file = or_empty(if row.is_of_plan { plan } else { found }.map(|path| path.display()));
+        format!("Not read: {file}, line {}: {}", row.line, row.cause)
+    };
+    let more = (rows.len() > SHOWN)
+        .then(|| format!("Not read: {} more, which --json lists", counted(rows.len() - SHOWN, "row")));
+    rows.iter().take(SHOWN).map(describe).chain(more).map(Caveat::unseen).collect()
 }
 
 /// A missing link may be at a selected switch's port that has never had one.

@@ -1,8 +1,5 @@
 //! The commands that change the hardware. Each shows what it would do, and asks.
 
-use std::io;
-use std::io::Write;
-
 use anyhow::{bail, ensure};
 use ibscope_core::model::counted;
 use reqwest::Method;
@@ -103,12 +100,7 @@ fn carry_out(order: &Order, client: &Client, route: &str, mut query: Query, word
     let mut outcome = send(order.dry_run || !order.yes)?;
     output::note_caveats(client);
     if outcome.dry_run && !order.dry_run && outcome.ports.iter().any(|port| port.changed) {
-        write!(io::stderr(), "{}Go on? [y/N] ", describe(&outcome, words))?;
-        let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
-        ensure!(
-            ["y", "yes"].contains(&answer.trim().to_lowercase().as_str()),
-            "nothing was changed; answer y, or give --yes"
-        );
+        output::confirm(&describe(&outcome, words))?;
         outcome = send(false)?;
         // They have just been shown.
         outcome.value.warnings.clear();

@@ -171,7 +171,7 @@ fn csv(history: &History) -> anyhow::Result<String> {
     let mut rows = Vec::new();
     for (link, step) in history.links.iter().flat_map(|link| link.steps.iter().map(move |step| (link, step))) {
         for (index, end) in link.ends.iter().enumerate() {
-            let mut row = cells([&step.time, &end.name, &end.guid, &end.port, &link.ends[1 - index]]);
+            let mut row = cells([&step.time, &end.name, &end.guid, &end.port, &link.ends[1 - index].long_form()]);
             let figures = [
                 step.bytes_per_second,
                 step.peak_bytes_per_second,

@@ -1,3 +1,4 @@
+use ibscope_core::model::Location;
 use ibscope_core::model::{counted, word};
 
 use super::{Selectors, Span};
@@ -72,9 +73,13 @@ pub(super) fn csv(links: &[LinkView]) -> anyhow::Result<String> {
         row.extend(cells([&word(link.state), &or_empty(link.width), &or_empty(link.speed), &link.since]));
         row.extend(link.bytes_per_second.map(or_empty));
         row.extend(cells([&errors(link, 0), &errors(link, 1), &link.internal, &link.retired, &link.unreachable]));
+        for end in &link.ends {
+            let Location { rack, unit, cable } = end.location.as_deref().cloned().unwrap_or_default();
+            row.extend([end.label.clone(), rack, unit, cable].map(or_empty));
+        }
         row
     });
     let rest =
         "state width speed since a_bytes_per_second b_bytes_per_second a_errors b_errors internal retired unreachable";
-    output::csv(&format!("{END_HEADINGS} {rest}"), rows)
+    output::csv(&format!("{END_HEADINGS} {rest} a_cage a_rack a_unit a_cable b_cage b_rack b_unit b_cable"), rows)
 }

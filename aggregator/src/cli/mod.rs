@@ -86,7 +86,7 @@ enum Command {
     Show(show::Arguments),
     /// Follow the switches' tables from one port to another
     Route(routes::RouteArguments),
-    /// List the hosts that are routed over a link, and those that would be cut off without it
+    /// List the hosts that are routed over a link, or that would lose paths without a switch
     Affected(routes::AffectedArguments),
     /// Export the fabric as ibnetdiscover does or for Graphviz, or list a switch's routes
     Topology(topology::Arguments),
@@ -158,7 +158,7 @@ fn selecting(selectors: &[String]) -> Query {
 
 #[derive(clap::Args)]
 struct Span {
-    /// Look back to then: 2h, 02:47, a date or RFC 3339
+    /// Look back to then: 2h, 02:47, "yesterday 22:00", a date or RFC 3339
     #[arg(long, value_name = "TIME", value_parser = time::parse_local)]
     since: Option<Timestamp>,
     /// And only up to then

@@ -42,7 +42,11 @@ pub fn run(
         )?
     } else {
         output::note("No aggregator is running, so the test is sent from here.");
-        Received::of(client.block_on(notify::try_out(&settings()?.notify, &names)).map_err(|error| anyhow!(error))?)?
+        let settings = settings()?;
+        let fabric = settings.fabric.clone().map_or_else(ibscope_common::daemon::host_name, Ok)?;
+        Received::of(
+            client.block_on(notify::try_out(&settings.notify, &fabric, &names)).map_err(|error| anyhow!(error))?,
+        )?
     };
     ensure!(!trials.is_empty(), "no notifier is set; `ibscope config default` shows how to add one");
     let row = |trial: &Trial| {

@@ -1,3 +1,4 @@
+use ibscope_core::model::Severity;
 use ibscope_core::model::{Problem, ProblemKind, counted, word};
 use jiff::Timestamp;
 
@@ -15,6 +16,9 @@ pub struct Arguments {
     /// Only problems of these kinds
     #[arg(long = "kind", value_name = "KINDS", value_delimiter = ',')]
     kinds: Vec<ProblemKind>,
+    /// Only problems from this level up, in the list and in the exit status
+    #[arg(long, value_name = "LEVEL")]
+    severity: Option<Severity>,
     /// Also those of the links between switches by which these hosts reach each other, as for a slow job
     #[arg(long, requires = "selectors")]
     routes: bool,
@@ -27,6 +31,7 @@ pub struct Arguments {
 pub(super) fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<Verdict> {
     let mut filter: Query = arguments.kinds.iter().map(|kind| ("kind", word(kind))).collect();
     filter.extend(arguments.span.query());
+    filter.extend(arguments.severity.map(|severity| ("severity", word(severity))));
     let mut query = [arguments.selectors.query(), filter.clone()].concat();
     if arguments.routes {
         query.push(("routes", "true".to_owned()));

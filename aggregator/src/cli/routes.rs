@@ -1,12 +1,16 @@
+use ibscope_core::model::some_of;
 use ibscope_core::model::{counted, word};
 
 use super::Verdict;
 use crate::api::Received;
 use crate::api::affected::{Affected, Hosts};
 use crate::api::client::Client;
+use crate::api::outage::Outage;
 use crate::api::route::{Hop, Route};
+use crate::api::show::Shown;
 use crate::text;
 use crate::text::{cells, links, or_empty, output};
+use ibscope_common::topology::NodeKind;
 
 #[derive(clap::Args)]
 pub struct RouteArguments {
@@ -23,8 +27,8 @@ pub struct RouteArguments {
 
 #[derive(clap::Args)]
 pub struct AffectedArguments {
-    /// Either end of one link
-    #[arg(value_name = "SWITCH/PORT")]
+    /// Either end of one link, or whole switches
+    #[arg(value_name = "SWITCH[/PORT]")]
     port: String,
     /// Print JSON
     #[arg(long)]
@@ -82,9 +86,42 @@ fn describe_route(route: &Route) -> String {
 }
 
 pub fn affected(arguments: &AffectedArguments, client: &Client) -> anyhow::Result<()> {
-    let affected: Received<Affected> = client.get("affected", &vec![("select", arguments.port.clone())])?;
+    let query = vec![("select", arguments.port.clone())];
+    let nodes = client.get::<Shown>("show", &[query.clone(), vec![("brief", "true".to_owned())]].concat())?.nodes;
+    client.take_caveats();
+    // A switch with one link has always stood for that link.
+    if nodes.iter().all(|node| node.whole && node.kind == NodeKind::Switch)
+        && nodes.iter().map(|node| node.ports.len()).sum::<usize>() > 1
+    {
+        let outage: Received<Outage> = client.get("outage", &query)?;
+        output::note_caveats(client);
+        return Ok(output::print(&if arguments.json { output::json(&outage)? } else { describe_outage(&outage) })?);
+    }
+    let affected: Received<Affected> = client.get("affected", &query)?;
     output::note_caveats(client);
     Ok(output::print(&if arguments.json { output::json(&affected)? } else { describe_affected(&affected) })?)
+}
+
+fn describe_outage(outage: &Outage) -> String {
+    let mut text = format!("Without {}:\n", some_of(&outage.switches));
+    for (what, hosts) in [
+        ("Lose all paths", &outage.cut_off),
+        ("Lose some ports", &outage.lose_ports),
+        ("Lose some paths", &outage.lose_paths),
+    ] {
+        let list = if hosts.count == 0 {
+            "no host".to_owned()
+        } else {
+            format!("{}: {}", counted(hosts.count, "host"), hosts.list)
+        };
+        text += &format!("  {what:<17}{list}\n");
+    }
+    for (is_cut_off, who) in
+        [(outage.cuts_off_manager, "The master subnet manager"), (outage.cuts_off_aggregator, "ibscope's own port")]
+    {
+        text.extend(is_cut_off.then(|| format!("{who} would be cut off.\n")));
+    }
+    text
 }
 
 fn describe_affected(affected: &Affected) -> String {

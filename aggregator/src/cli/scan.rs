@@ -1,3 +1,4 @@
+use ibscope_core::model::Severity;
 use ibscope_core::model::{Caveat, Problem, counted};
 use serde::Serialize;
 
@@ -9,6 +10,7 @@ use crate::api::links::LinkView;
 use crate::api::status::{FabricStatus, SweepStatus};
 use crate::app::scan;
 use crate::app::settings::{FabricFlags, Settings};
+use crate::text::or_empty;
 use crate::text::output::Format;
 use crate::text::{counters, output};
 
@@ -16,6 +18,9 @@ use crate::text::{counters, output};
 pub struct Arguments {
     #[command(flatten)]
     selectors: Selectors,
+    /// Only problems from this level up, in the list and in the exit status
+    #[arg(long, value_name = "LEVEL")]
+    severity: Option<Severity>,
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
@@ -24,6 +29,8 @@ pub struct Arguments {
 
 #[derive(Serialize)]
 struct Scan {
+    local_port: String,
+    other_local_ports: Vec<String>,
     fabric: FabricStatus,
     sweep: SweepStatus,
     links: Vec<LinkView>,
@@ -35,14 +42,19 @@ struct Scan {
 
 pub fn run(arguments: &Arguments, mut settings: Settings) -> anyhow::Result<Verdict> {
     arguments.fabric.apply(&mut settings);
-    let (mut monitor, now) = scan::scan(&settings)?;
+    let (mut monitor, other_local_ports, now) = scan::scan(&settings)?;
+    if let Some(reading) = monitor.policy().plan.as_ref().and_then(|plan| plan.reading()) {
+        output::note(&format!("The plan: {reading}."));
+    }
     let (selection, unmatched) = monitor.select_with_unmatched(&arguments.selectors.selectors)?;
     let caveats: Vec<Caveat> =
         caveats::of_unmatched(unmatched).into_iter().chain(monitor.unseen(&selection, now)).collect();
     let has_unseen = output::before_verdict(&caveats, arguments.format.is_text())?;
     let mut problems = monitor.examine_once(now);
-    problems.retain(|problem| selection.concerns(problem.involved()));
+    problems.retain(|problem| Some(problem.severity) >= arguments.severity && selection.concerns(problem.involved()));
     let scan = Scan {
+        local_port: monitor.policy().local_port.clone(),
+        other_local_ports,
         fabric: api::status::fabric(&monitor),
         sweep: api::status::sweep(&monitor),
         links: api::links::of(&monitor, &selection, now),
@@ -90,8 +102,10 @@ fn describe(scan: &Scan, unlinked: &[&PortView]) -> String {
         );
     }
     let (fabric, read) = (crate::text::status::describe_fabric(&scan.fabric), counted(scan.sweep.ports_read, "port"));
+    let others = crate::text::status::other_local_ports(&scan.other_local_ports);
+    let through = or_empty(others.map(|others| format!("Read through {}. {others}.\n", scan.local_port)));
     format!(
-        "Found {fabric}.\nRead {read}{missed}.\n\n{errors}\n{}",
+        "Found {fabric}.\nRead {read}{missed}.\n{through}\n{errors}\n{}",
         crate::text::problems::describe(&scan.problems, None, !scan.unseen.is_empty())
     )
 }

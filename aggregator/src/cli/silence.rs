@@ -12,6 +12,7 @@ use crate::api::client::{Client, Query};
 use crate::text;
 use crate::text::output::Format;
 use crate::text::{cells, output};
+use anyhow::ensure;
 
 const LONGEST: Duration = Duration::from_secs(366 * 86_400);
 
@@ -25,6 +26,12 @@ pub struct Arguments {
     /// For how long
     #[arg(long = "for", value_name = "DURATION", default_value = "2h", value_parser = |typed: &str| duration_in(typed, Duration::from_secs(1)..=LONGEST))]
     duration: Duration,
+    /// Start only then, for a maintenance window: 22:00, "saturday 08:00" or a date
+    #[arg(long, visible_alias = "start", alias = "since", value_name = "TIME", conflicts_with_all = ["list", "end"])]
+    from: Option<String>,
+    /// End then, in place of --for
+    #[arg(long, value_name = "TIME", conflicts_with_all = ["duration", "list", "end"])]
+    until: Option<String>,
     /// Why; it is shown with each problem that is muted
     #[arg(long, value_name = "TEXT", required_unless_present_any = ["list", "end"])]
     reason: Option<String>,
@@ -38,13 +45,40 @@ pub struct Arguments {
     format: Format,
 }
 
+/// Its start, unless that is now, and its end.
+fn window(arguments: &Arguments) -> anyhow::Result<(Option<Timestamp>, Timestamp)> {
+    let now = jiff::ZonedDateTime::now();
+    let read = |typed: &Option<String>, start| {
+        typed.as_ref().map(|typed| time::parse_ahead(typed, &now, start)).transpose().map_err(anyhow::Error::msg)
+    };
+    let since = read(&arguments.from, now.timestamp())?;
+    let start = since.unwrap_or(now.timestamp());
+    let until = read(&arguments.until, start)?.map_or_else(|| start.checked_add(arguments.duration), Ok)?;
+    ensure!(until.checked_sub(LONGEST)? <= start, "a silence may last at most a year");
+    Ok((since, until))
+}
+
 pub fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
     let (silences, what): (Vec<Received<Silence>>, _) = match (&arguments.reason, arguments.end) {
         (Some(reason), _) => {
             let (select, kinds) = (arguments.selectors.selectors.clone(), arguments.kinds.clone());
-            let until = Timestamp::now().checked_add(arguments.duration)?;
-            let asked = Silence { select, kinds, reason: reason.clone(), until, ..Silence::default() };
-            (vec![client.send(Method::POST, "silences", &Query::new(), serde_json::to_string(&asked)?)?], "")
+            let (since, until) = window(arguments)?;
+            let asked = Silence {
+                select,
+                kinds,
+                reason: reason.clone(),
+                since: since.unwrap_or_default(),
+                until,
+                ..Silence::default()
+            };
+            let added: Received<Silence> =
+                client.send(Method::POST, "silences", &Query::new(), serde_json::to_string(&asked)?)?;
+            ensure!(
+                added.since >= asked.since,
+                "the aggregator is too old for --from, and has started the silence now; end it with: ibscope silence --end {}",
+                added.id
+            );
+            (vec![added], "")
         }
         (None, Some(id)) => {
             (vec![client.send(Method::DELETE, &format!("silences/{id}"), &Query::new(), String::new())?], "Ended:\n")
@@ -52,15 +86,16 @@ pub fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
         (None, None) => (client.get("silences", &Query::new())?, ""),
     };
     output::note_caveats(client);
-    let rows = |show: fn(Timestamp) -> String| {
-        silences
-            .iter()
-            .map(move |silence| cells([&silence.id, &show(silence.until), &silence.scope(), &silence.reason]))
+    let csv_row = |silence: &Received<Silence>| {
+        cells([&silence.id, &silence.until, &silence.scope(), &silence.reason, &silence.since])
+    };
+    let row = |silence: &Received<Silence>| {
+        cells([&silence.id, &time::show(silence.since), &time::show(silence.until), &silence.scope(), &silence.reason])
     };
     Ok(output::print(&match arguments.format {
         Format { json: true, .. } => output::json(&silences)?,
-        Format { csv: true, .. } => output::csv("id until mutes reason", rows(|time| time.to_string()))?,
+        Format { csv: true, .. } => output::csv("id until mutes reason since", silences.iter().map(csv_row))?,
         _ if silences.is_empty() => "No silences.\n".to_owned(),
-        _ => what.to_owned() + &text::table(&[">ID", "UNTIL", "MUTES", "REASON"], rows(time::show)),
+        _ => what.to_owned() + &text::table(&[">ID", "FROM", "UNTIL", "MUTES", "REASON"], silences.iter().map(row)),
     })?)
 }

@@ -1,6 +1,7 @@
 use ibscope_common::topology::NodeKind;
 use ibscope_core::model::{End, time};
 use jiff::Timestamp;
+use std::collections::HashMap;
 
 use super::Selectors;
 use crate::api::Received;
@@ -58,8 +59,16 @@ pub fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
 
 fn graphviz(snapshot: &Snapshot) -> String {
     let mut text = "graph fabric {\n    overlap=false;\n".to_owned();
+    let short_names: HashMap<_, _> =
+        snapshot.links.iter().flat_map(|link| &link.ends).map(|end| (end.guid, end.node_name())).collect();
     text.extend(snapshot.nodes.iter().map(|node| {
-        let label = node.name.replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;");
+        let label = short_names
+            .get(&node.guid)
+            .copied()
+            .unwrap_or(&node.name)
+            .replace('\\', "\\\\")
+            .replace('"', "\\\"")
+            .replace('&', "&amp;");
         let shape = if node.kind == NodeKind::Switch { "box" } else { "ellipse" };
         format!("    \"{}\" [label=\"{label}\", shape={shape}];\n", node.guid)
     }));

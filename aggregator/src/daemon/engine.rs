@@ -99,7 +99,7 @@ fn publish<T: Copy + PartialEq>(watched: &watch::Sender<T>, value: T) {
 async fn notify(group: Group, shared: Arc<Shared>) {
     let notifiers = shared.notifiers.borrow().clone();
     let result = match notifiers.named(&group.notifier) {
-        Some(notifier) => deliver(notifier, &group.events).await,
+        Some(notifier) => deliver(notifier, &shared.fabric_label(), &group.events).await,
         None => Err("it has been removed from the settings".into()),
     };
     let _ = shared.tell(Input::Notified(group.notifier, result)).await;

@@ -31,7 +31,7 @@ pub async fn keep_up(shared: Arc<Shared>) {
         let next = tokio::time::sleep(if may_send { current.every } else { LOOK_EVERY });
         if may_send {
             let now = shared.clock.now().time();
-            let error = current.send(now).await.err().map(|failure| failure.cause);
+            let error = current.send(&shared.fabric_label(), now).await.err().map(|failure| failure.cause);
             match (&status.error, &error) {
                 (None, Some(error)) => tracing::warn!("the heartbeat has failed: {error}"),
                 (Some(_), None) => tracing::info!("the heartbeat works again"),

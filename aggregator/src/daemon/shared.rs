@@ -32,6 +32,10 @@ pub struct Shared {
     pub started: Timestamp,
     pub simulated: bool,
     pub local_port: String,
+    /// The other active ports of this host at the start.
+    pub other_local_ports: Vec<String>,
+    /// From the settings.
+    pub fabric: Option<String>,
     pub listen: Option<SocketAddr>,
     /// The address of the web page.
     pub http: Option<String>,
@@ -86,6 +90,18 @@ pub struct HeartbeatStatus {
 }
 
 impl Shared {
+    /// What tells this aggregator's alerts from those of other subnets. Before a first discovery only the host's name can.
+    pub fn fabric_label(&self) -> String {
+        let port_guid = || {
+            let monitor = self.monitor();
+            Some(monitor.subnet().port(monitor.subnet().info().origin?)?.guid.to_string())
+        };
+        self.fabric
+            .clone()
+            .or_else(port_guid)
+            .unwrap_or_else(|| ibscope_common::daemon::host_name().unwrap_or_default())
+    }
+
     /// A snapshot, which holds up nobody. While it is kept, the engine copies what it changes.
     pub fn monitor(&self) -> Monitor {
         self.monitor.read().unwrap_or_else(PoisonError::into_inner).snapshot()

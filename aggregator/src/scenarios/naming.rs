@@ -68,3 +68,60 @@ fn the_limits_on_selectors_hold_for_a_whole_query() {
         assert!(select(times - 1).is_ok() && select(times).unwrap_err().to_string().contains(cause), "{selector}");
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn machines_that_share_a_description_are_separate_hosts_and_their_name_selects_neither() {
+        let mut topology = TREE.topology();
+        let descriptions = ["QLogic Infiniband HCA", "localhost.localdomain HCA-1", "@ HCA-1", "ubuntu mlx5_0"];
+        for (number, description) in (5..=12).zip(descriptions.into_iter().flat_map(|text| [text; 2])) {
+            topology.nodes.get_mut(&host(number).guid).unwrap().description = description.into();
+        }
+        let mut rig = Rig::new(topology, policy());
+        rig.run(seconds(1));
+        assert!((5..=12).all(|number| rig.monitor.names().adapters_of_host(host(number).guid).len() == 1));
+        let error = rig.monitor.select(&["ubuntu mlx5_0".to_owned()]).unwrap_err().to_string();
+        assert!([11, 12].iter().all(|&number| error.contains(&host(number).guid.to_string())), "{error}");
+    }
+
+    #[test]
+    fn a_port_is_selected_by_its_label_and_by_every_spelling_of_its_adapter() {
+        let mut topology = TREE.topology();
+        for number in [1, 2] {
+            let switch = topology.nodes.get_mut(&FatTree::leaf(number)).unwrap();
+            (switch.description, switch.device_id, switch.port_count) =
+                (format!("MF0;sw{number}:MQM9700/U1").into(), 0xd2f2, 65);
+        }
+        let mut rig = Rig::new(topology, policy());
+        rig.run(seconds(1));
+        let selected = |typed: &str| -> Vec<PortId> {
+            let selection = rig.monitor.select(&[typed.to_owned()]).unwrap_or_else(|error| panic!("{error}"));
+            selection.named().map(|(guid, number)| PortId::new(guid, number.unwrap())).collect()
+        };
+        assert_eq!(rig.monitor.names().end(leaf(2, 24)).to_string(), "sw2/24 (1/12/2)");
+        for typed in [
+            "sw2/24",
+            "SW2/12/2",
+            "sw2/1/12/2",
+            "sw2/24 (1/12/2)",
+            "sw2:sw12p2",
+            "sw2 port 24",
+            "sw2/U1/P24",
+            "MF0;sw2:MQM9700/U1/24",
+            &format!("{}/12/2", FatTree::leaf(2)),
+        ] {
+            assert_eq!(selected(typed), [leaf(2, 24)], "{typed}");
+        }
+        for typed in ["sw[1-2]/12/2", "sw?/1/12/2", "sw1/12/2,sw2/24"] {
+            assert_eq!(selected(typed), [leaf(1, 24), leaf(2, 24)], "{typed}");
+        }
+        assert_eq!(selected("sw1/1/1,12/2,25"), [1, 24, 25].map(|port| leaf(1, port)));
+        for typed in ["node005:mlx5_0:1", "node005/U1/P1", "NODE005.example HCA-1/1"] {
+            assert_eq!(selected(typed), [host(5)], "{typed}");
+        }
+        assert!(rig.monitor.select(&["sw2/33/1".to_owned()]).unwrap_err().to_string().contains("has no port 33/1"));
+    }
+}

@@ -141,7 +141,7 @@ fn alertmanager_gets_an_end_that_is_past_on_a_slow_clock_too_and_no_wait_that_ou
         rig.run(seconds(200));
     }
     let resolved = [rig.events.iter().find(|event| event.kind == ProblemResolved).unwrap().clone()];
-    let sent = notify::alertmanager::alerts(&resolved, Severity::Warning, resolved[0].time).unwrap();
+    let sent = notify::alertmanager::alerts(&resolved, "compute", Severity::Warning, resolved[0].time).unwrap();
     let end = serde_json::from_slice::<serde_json::Value>(&sent).unwrap()[0]["endsAt"].as_str().unwrap().parse();
     assert_eq!(resolved[0].time.duration_since(end.unwrap()).as_secs(), 10);
 

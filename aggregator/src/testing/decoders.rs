@@ -150,6 +150,7 @@ fn agent_stream(protocol: Protocol, mut stream: &[u8]) -> bool {
                 Input::Delivered(connection, Box::new(Delivery { batch, sent, offset, arrived: NOW.monotonic }))
             }
             Some(Ok(AgentMessage::Goodbye)) => Input::Goodbye(connection),
+            Some(Ok(AgentMessage::PciePaths(paths))) => Input::PciePaths(connection, paths),
             _ => return false,
         });
     }
@@ -206,7 +207,10 @@ fn is_read<T>(source: &str, parse: fn(&str) -> Result<T, Mistake>) -> Option<T> 
 
 fn topology(bytes: &[u8]) -> bool {
     let source = &String::from_utf8_lossy(bytes);
-    let Some(cabling) = is_read(source, |source| Cabling::parse(source, &NameMap::default())) else { return false };
+    let Some(cabling) = is_read(source, |source| Cabling::parse(source, &NameMap::default(), &Default::default()))
+    else {
+        return false;
+    };
     let monitor = specimens::monitor();
     let _ =
         cabling::compare(&cabling, &Cabling::of(&monitor.subnet().topology_now(), |node| monitor.names().all_of(node)));

@@ -12,14 +12,20 @@ pub fn is_notable(link: &LinkView) -> bool {
 pub fn table(links: &[&LinkView], with_traffic: bool) -> String {
     let peak = links.iter().any(|link| link.peak_utilisation.is_some()).then_some(">PEAK");
     let traffic_headings = [">A TO B", ">B TO A"].into_iter().filter(|_| with_traffic).chain(peak);
-    let headings: Vec<&str> =
-        ["END A", "END B", "STATE", "RATE"].into_iter().chain(traffic_headings).chain(["ERRORS"]).collect();
+    let has_locations = links.iter().flat_map(|link| &link.ends).any(|end| end.location.is_some());
+    let headings: Vec<&str> = ["END A", "END B", "STATE", "RATE"]
+        .into_iter()
+        .chain(traffic_headings)
+        .chain(has_locations.then_some("WHERE"))
+        .chain(["ERRORS"])
+        .collect();
     let rows = links.iter().map(|link| {
         let mut row = cells([&link.ends[0], &link.ends[1], &state(link), &rate(link.width, link.speed)]);
         row.extend(
             (0..2).filter(|_| with_traffic).map(|end| traffic(link.bytes_per_second[end], link.utilisation[end])),
         );
         row.extend(link.peak_utilisation.map(higher_percent));
+        row.extend(has_locations.then(|| location(link)));
         let errors: Vec<String> = ["A", "B"]
             .iter()
             .enumerate()
@@ -33,6 +39,19 @@ pub fn table(links: &[&LinkView], with_traffic: bool) -> String {
         row
     });
     super::table(&headings, rows)
+}
+
+/// As in "C-017: A1 U40 to A2 U10".
+fn location(link: &LinkView) -> String {
+    let locations = link.ends.each_ref().map(|end| end.location.as_deref().cloned().unwrap_or_default());
+    let places = locations.each_ref().map(|own| {
+        own.rack.iter().cloned().chain(own.unit.iter().map(|unit| format!("U{unit}"))).collect::<Vec<_>>().join(" ")
+    });
+    let way = places
+        .iter()
+        .any(|place| !place.is_empty())
+        .then(|| places.map(|place| if place.is_empty() { "?".to_owned() } else { place }).join(" to "));
+    locations.into_iter().find_map(|own| own.cable).into_iter().chain(way).collect::<Vec<_>>().join(": ")
 }
 
 pub fn rate(width: Option<Width>, speed: Option<Speed>) -> String {

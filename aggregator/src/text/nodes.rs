@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 
 use ibscope_common::counter::Counter;
 use ibscope_common::topology::NodeKind;
+use ibscope_core::model::some_of;
 use ibscope_core::model::{counted, time, word};
 
 use super::{counters, links, or_empty};
@@ -18,6 +19,8 @@ pub fn node_facts(node: &NodeView) -> Vec<(&'static str, String)> {
         ("Description", node.description.clone()),
         ("Device", format!("vendor {:#x}, id {:#x}", node.vendor_id, node.device_id)),
     ];
+    facts.extend(node.location.as_ref().and_then(|location| location.place()).map(|place| ("Location", place)));
+    facts.extend((!node.replaces.is_empty()).then(|| ("Replaces", some_of(&node.replaces))));
     facts.extend(node.lid.filter(|_| node.kind == NodeKind::Switch).map(|lid| ("LID", lid.to_string())));
     let agent = node.ports.iter().find_map(|port| port.own.counters.as_ref()?.agent.as_ref());
     facts.extend(agent.map(describe_agent).into_iter().flatten());
@@ -32,7 +35,7 @@ pub fn describe(node: &NodeView) -> String {
         .into_iter()
         .chain((!node.reachable).then(|| "not reachable".to_owned()));
     let facts = node_facts(node);
-    let mut text = format!("{}: {}\n", node.name, kind.collect::<Vec<_>>().join(", "));
+    let mut text = format!("{}: {}\n", node.title(), kind.collect::<Vec<_>>().join(", "));
     text.extend(
         facts.iter().filter(|(_, value)| !value.is_empty()).map(|(label, value)| format!("  {label:<13}{value}\n")),
     );
@@ -53,11 +56,17 @@ fn describe_agent(agent: &AgentView) -> Vec<(&'static str, String)> {
             pcie.gigatransfers_per_second, pcie.lanes, pcie.max_gigatransfers_per_second, pcie.max_lanes
         )
     });
+    let above = agent
+        .pcie_path
+        .iter()
+        .skip(1)
+        .map(|link| format!("{} at {}, of {}", link.address, link.trained, link.possible));
     vec![
         ("Agent", format!("{} on {}, version {}, {state}", agent.name, agent.host_name, agent.version)),
         ("Model", model.join(", ")),
         ("Firmware", or_empty(agent.firmware.as_ref())),
         ("PCIe", or_empty(pcie)),
+        ("PCIe above", above.collect::<Vec<_>>().join("; ")),
     ]
 }
 
@@ -102,6 +111,8 @@ pub fn port_rows(port: &CabledPort) -> Vec<Vec<String>> {
     };
     let joined = |items: Vec<String>| items.join(" ");
     row("state", &|_, end| end.state.map(|state| state.to_string()));
+    row("cable", &|_, end| end.end.location.as_ref()?.cable.clone());
+    row("location", &|_, end| end.end.location.as_ref()?.place());
     row("disabled by", &|_, end| {
         end.disabled.as_ref().map(|hold| format!("{} at {}", hold.user, time::show(hold.since)))
     });

@@ -37,6 +37,17 @@ pub fn note(text: &str) {
     let _ = writeln!(io::stderr(), "{text}");
 }
 
+/// Shows what would be done, and fails unless the user agrees.
+pub fn confirm(changes: &str) -> anyhow::Result<()> {
+    write!(io::stderr(), "{changes}Go on? [y/N] ")?;
+    let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
+    anyhow::ensure!(
+        ["y", "yes"].contains(&answer.trim().to_lowercase().as_str()),
+        "nothing was changed; answer y, or give --yes"
+    );
+    Ok(())
+}
+
 /// Says whether the answers are simulated, and what they do not cover. Returns whether that bars an all-clear.
 pub fn note_caveats(client: &Client) -> bool {
     let caveats = caveats_of(client);

@@ -26,6 +26,7 @@ pub fn describe(status: &Status) -> String {
         ("Store", describe_store(&status.store)),
         ("History", describe_reach(&status.store)),
     ];
+    lines.extend(other_local_ports(&status.other_local_ports).map(|others| ("Ports", others)));
     if !status.notifiers.is_empty() {
         let each = status.notifiers.iter().map(|notifier| format!("{} has sent {}", notifier.name, notifier.sent));
         lines.push(("Notifiers", each.collect::<Vec<_>>().join(", ")));
@@ -214,4 +215,13 @@ pub fn warnings(status: &Status) -> Vec<String> {
         ]
     });
     warnings.into_iter().chain(of_notifiers).chain(of_writers).flatten().collect()
+}
+
+pub fn other_local_ports(others: &[String]) -> Option<String> {
+    (!others.is_empty()).then(|| {
+        format!(
+            "Also active on this host: {}. Another subnet is not seen; choose its port with --ca and --port",
+            others.join(", ")
+        )
+    })
 }

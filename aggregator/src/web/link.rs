@@ -29,11 +29,12 @@ pub fn page(shared: &Shared, parameters: &Parameters) -> Result<Page, Failure> {
     let history =
         history::history(shared, &began.iter().fold(parameters.clone(), |all, began| all.with("since", began)))?;
 
-    let (own, whole) = (end.id().to_string(), |end: &End| parts::end(&End { port: 0, ..end.clone() }));
+    let (own, whole) = (end.id().to_string(), |end: &End| parts::end(&end.node()));
     let (since, until) = (history.since.to_string(), history.until.to_string());
     let body = html! {
         h1 { @for (place, one) in [Some(&port.own), port.peer.as_ref()].into_iter().flatten().enumerate() {
             @if place > 0 { " ↔ " } (whole(&one.end)) "/" (one.end.port)
+                @if let Some(label) = &one.end.label { " (" (label) ")" }
         } }
         @match &port.link {
             Some(link) => p {
@@ -42,6 +43,7 @@ pub fn page(shared: &Shared, parameters: &Parameters) -> Result<Page, Failure> {
             },
             None => p { "This port has no cable." },
         }
+        @if let Some(whereabouts) = port.link.as_ref().and_then(|link| End::whereabouts(&link.ends)) { p.faint { (whereabouts) "." } }
         (parts::problems(&shown.problems))
         form.controls action="link" {
             @for span in SPANS {

@@ -97,7 +97,7 @@ pub fn page(shared: &Shared, parameters: &Parameters) -> Result<Page, Failure> {
                 h2 { @if colouring == Colouring::Load { "Switches with the fullest links" } @else { "Switches with problems" } }
                 div.controls {
                     @for switch in notable.iter().take(NAMED_BELOW) {
-                        span { span.badge.(colouring.of(switch.condition).0) { (colouring.in_words(switch.condition)) } " " a href={ "node?select=" (switch.guid) } { (switch.name) } }
+                        span { span.badge.(colouring.of(switch.condition).0) { (colouring.in_words(switch.condition)) } " " a href={ "node?select=" (switch.guid) } { (switch.short_name) } }
                     }
                     @if colouring == Colouring::Health && notable.len() > NAMED_BELOW { "and " (notable.len() - NAMED_BELOW) " more" }
                 }
@@ -179,7 +179,7 @@ fn caption(tier: &[Group]) -> String {
 fn switch(switch: &MapSwitch, colouring: Colouring, shape: &Markup) -> Markup {
     html! {
         a.switch.(colouring.of(switch.condition).0) href={ "node?select=" (switch.guid) } {
-            title { (switch.name) ": " (colouring.in_words(switch.condition)) }
+            title { (switch.short_name) ": " (colouring.in_words(switch.condition)) }
             (shape)
         }
     }
@@ -199,7 +199,7 @@ fn squares(group: &Group, Frame { x, y, width, height }: Frame, colouring: Colou
         group.switches.iter().take(MAX_SWITCHES_IN_AN_ADDRESS).map(|own| own.guid.to_string()).collect();
     html! {
         a href={ "map?by=" (by) "&select=" (guids.join(",")) } {
-            title { (group.switches[0].name) " and " (group.switches.len() - 1) " more: show with their neighbours" }
+            title { (group.switches[0].short_name) " and " (group.switches.len() - 1) " more: show with their neighbours" }
             rect.group x=(x) y=(y) width=(width) height=(height) rx="3" {}
             text.faint x=(x + width / 2.0) y=(y + height - 5.0) { (group.switches.len()) }
         }

@@ -30,7 +30,7 @@ pub fn page(shared: &Shared, parameters: &Parameters) -> Result<Page, Failure> {
         .filter_map(|port| port.link.as_ref())
         .filter(|link| !link.internal || node.kind != NodeKind::Switch);
     let body = html! {
-        h1 { (node.name) @if !node.reachable { " " (parts::badge(Some(Severity::Critical), "not reachable")) } }
+        h1 { (node.title()) @if !node.reachable { " " (parts::badge(Some(Severity::Critical), "not reachable")) } }
         nav {
             @for (page, name) in [("map", "On the map"), ("events", "Its events")] { a href={ (page) "?select=" (node.guid) } { (name) } }
         }
@@ -39,7 +39,7 @@ pub fn page(shared: &Shared, parameters: &Parameters) -> Result<Page, Failure> {
         (parts::problems(&shown.problems))
         (parts::link_table("Links", "All errors", cabled.map(|link| (link, [0, 1].map(|end| links::errors(link, end)))).collect()))
     };
-    Ok(Page::Shown { title: node.name.clone(), body })
+    Ok(Page::Shown { title: node.title().to_owned(), body })
 }
 
 /// Odd ports above even ones, as on the switch.

@@ -4,6 +4,7 @@ use maud::html;
 use super::{Page, parts};
 use crate::api::{Failure, Parameters, nodes, problems, top};
 use crate::daemon::Shared;
+use ibscope_common::PortId;
 
 const NODES_SHOWN: usize = 200;
 
@@ -11,7 +12,10 @@ const NODES_SHOWN: usize = 200;
 pub fn page(shared: &Shared, parameters: &Parameters) -> Result<Page, Failure> {
     let typed = parameters.selectors("select")?.join(",");
     let found = nodes::nodes(shared, &parameters.clone().with("limit", NODES_SHOWN))?;
-    let whole = |node: &nodes::NodeSummary| End { guid: node.guid, port: 0, name: node.name.clone() };
+    let whole = |node: &nodes::NodeSummary| End {
+        short_name: node.short_name.clone(),
+        ..End::named(PortId::new(node.guid, 0), node.name.clone())
+    };
     if let Some(only) = found.only_port.or(found.nodes.first().filter(|_| found.count == 1).map(whole)) {
         return Ok(Page::Elsewhere(parts::address_of(&only)));
     }

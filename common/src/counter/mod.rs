@@ -181,13 +181,18 @@ impl Reading {
 
     /// The better of the two forms, for showing a reading that has no history.
     pub fn best(&self, counter: Counter) -> Option<u64> {
-        self.narrow.get(counter).max(self.plausible_wide(counter))
+        self.narrow.get(counter).filter(|_| !self.is_underflowed(counter)).max(self.plausible_wide(counter))
     }
 
     /// The 64-bit value, unless it is one of the underflowed values that some firmware reports.
     /// No link counts to 2^62 in under five years.
     pub fn plausible_wide(&self, counter: Counter) -> Option<u64> {
         self.wide.get(counter).filter(|&value| value < 1 << 62)
+    }
+
+    /// Whether the narrow form is at its maximum only because it is an underflowed wide value, clipped.
+    pub fn is_underflowed(&self, counter: Counter) -> bool {
+        self.wide.get(counter) != self.plausible_wide(counter) && self.is_saturated(counter)
     }
 
     /// Whether the narrow form is stuck, and no wide form has counted on.
@@ -226,14 +231,14 @@ mod tests {
     }
 
     #[test]
-    fn a_dead_or_absurd_wide_counter_does_not_hide_its_twin() {
-        for wide in [0, 0xffff_ffff_ffff_ffd8] {
+    fn a_dead_wide_counter_does_not_hide_its_twin_and_an_underflowed_one_voids_it() {
+        for (wide, best) in [(0, Some(65_535)), (0xffff_ffff_ffff_ffd8, None)] {
             let reading = Reading {
                 narrow: [(Counter::SymbolErrors, 65_535)].into_iter().collect(),
                 wide: [(Counter::SymbolErrors, wide)].into_iter().collect(),
                 lacks_extended: false,
             };
-            assert_eq!(reading.best(Counter::SymbolErrors), Some(65_535));
+            assert_eq!(reading.best(Counter::SymbolErrors), best);
             assert!(reading.is_saturated(Counter::SymbolErrors));
         }
     }

@@ -1,4 +1,5 @@
 use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
@@ -30,6 +31,8 @@ pub struct Client {
     default_index: Cell<u16>,
     m_key: Cell<Key>,
     sa_key: Cell<Key>,
+    /// The service level of the path to each LID, and that for any other.
+    service_levels: RefCell<(HashMap<Lid, u8>, u8)>,
     sleepers: RefCell<Vec<(Duration, Waker)>>,
 }
 
@@ -53,6 +56,7 @@ impl Client {
             default_index: Cell::default(),
             m_key: Cell::default(),
             sa_key: Cell::default(),
+            service_levels: RefCell::default(),
             sleepers: RefCell::default(),
         };
         client.refresh_membership();
@@ -89,6 +93,16 @@ impl Client {
 
     pub fn at_lid(&self, lid: Lid) -> Address {
         self.by(Route::Lid(lid))
+    }
+
+    /// On the service level that the routing has planned for, since another can deadlock on credits.
+    pub fn at_pma(&self, lid: Lid) -> Address {
+        let (by_lid, fallback) = &*self.service_levels.borrow();
+        Address { service_level: *by_lid.get(&lid).unwrap_or(fallback), ..self.at_lid(lid) }
+    }
+
+    pub fn use_service_levels(&self, by_lid: HashMap<Lid, u8>, fallback: u8) {
+        self.service_levels.replace((by_lid, fallback));
     }
 
     pub fn along(&self, path: DirectedPath) -> Address {

@@ -139,6 +139,15 @@ impl PathRecord {
         })
     }
 
+    /// One path in the partition to each port.
+    pub fn from(source: Lid, pkey: u16) -> Query<Self> {
+        const BY_SOURCE_COUNT_AND_PKEY: u64 = 1 << 5 | 1 << 12 | 1 << 13;
+        let query = Query::matching(BY_SOURCE_COUNT_AND_PKEY, |like: &mut Self| {
+            (like.source, like.paths, like.pkey) = (source.0.into(), 1, pkey.into());
+        });
+        Query { is_large: true, ..query }
+    }
+
     pub fn service_level(&self) -> u8 {
         self.class_and_level.get() as u8 & 15
     }

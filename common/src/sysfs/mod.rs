@@ -3,20 +3,21 @@
 //! Any file may be missing or fail, and a device may vanish between two reads. So each value is
 //! read alone, and is `None` when it cannot be had.
 
+mod attribute;
 mod counters;
+mod pcie;
 mod port;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
+use attribute::read;
 pub use counters::{CounterFiles, file_names};
+pub use pcie::{MAX_PCIE_LINKS, Pcie, PcieLink, PciePaths, PcieRate};
 pub use port::PortFiles;
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 
 use crate::Guid;
-use crate::sys::Descriptor;
-use crate::text::printable;
+use crate::topology::PortState;
 
 #[derive(Clone, Debug)]
 pub struct Sysfs {
@@ -45,6 +46,20 @@ impl Sysfs {
 
     pub fn ports(&self) -> Vec<PortFiles> {
         self.devices().iter().flat_map(|device| device.ports().unwrap_or_default()).collect()
+    }
+
+    /// Those through which a subnet could be watched. The planes of one are not listed.
+    pub fn active_ports(&self) -> Vec<PortFiles> {
+        let mut ports = self.ports_without_planes();
+        ports.retain(|port| port.is_infiniband() && port.state() == Some(PortState::Active));
+        ports
+    }
+
+    pub(crate) fn ports_without_planes(&self) -> Vec<PortFiles> {
+        let mut all = self.ports();
+        let planes: Vec<PortFiles> = all.iter().flat_map(|port| self.planes_of(port)).collect();
+        all.retain(|port| !planes.contains(port));
+        all
     }
 
     /// The ports of a planarized port's SMI device, one for each plane, the active ones first.
@@ -83,15 +98,6 @@ pub struct DeviceFiles {
     path: PathBuf,
 }
 
-/// A PCIe link as trained, and as the device could run it.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Pcie {
-    pub gigatransfers_per_second: f32,
-    pub lanes: u8,
-    pub max_gigatransfers_per_second: f32,
-    pub max_lanes: u8,
-}
-
 impl DeviceFiles {
     pub fn name(&self) -> &str {
         &self.name
@@ -114,15 +120,12 @@ impl DeviceFiles {
     }
 
     pub fn pcie(&self) -> Option<Pcie> {
-        // As in "16.0 GT/s PCIe".
-        let speed = |file| self.text(file)?.split(' ').next()?.parse().ok().filter(|speed: &f32| speed.is_finite());
-        let lanes = |file| self.text(file)?.parse().ok().filter(|lanes| (1..=32).contains(lanes));
-        Some(Pcie {
-            gigatransfers_per_second: speed("device/current_link_speed")?,
-            lanes: lanes("device/current_link_width")?,
-            max_gigatransfers_per_second: speed("device/max_link_speed")?,
-            max_lanes: lanes("device/max_link_width")?,
-        })
+        Pcie::read(&self.path.join("device"))
+    }
+
+    /// The links from the card up to the root port. It is empty if the card's own is not known.
+    pub fn pcie_path(&self) -> Vec<PcieLink> {
+        pcie::path_from(&self.path.join("device"))
     }
 
     pub(crate) fn port_numbers(&self) -> io::Result<Vec<u8>> {
@@ -148,11 +151,4 @@ impl DeviceFiles {
 fn list(folder: &Path) -> io::Result<Vec<String>> {
     let entries = std::fs::read_dir(folder)?;
     Ok(entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok()).collect())
-}
-
-/// One short attribute, in one `read`: each further call could query the device again.
-fn read(path: &Path) -> io::Result<String> {
-    let mut buffer = [0; 128];
-    let length = Descriptor::open_to_read(path)?.read(&mut buffer)?;
-    Ok(printable(buffer[..length].trim_ascii()))
 }

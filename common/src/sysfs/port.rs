@@ -83,6 +83,11 @@ impl PortFiles {
         RETRANSMISSION_COUNTERS.into_iter().filter_map(value).collect()
     }
 
+    /// A MAD goes with that P_Key if the table lacks the default one.
+    pub fn is_first_pkey_limited(&self) -> bool {
+        self.pkeys().next().is_some_and(|pkey| (1..0x8000).contains(&pkey))
+    }
+
     pub(crate) fn pkeys(&self) -> impl Iterator<Item = u16> {
         (0..=u16::MAX).map_while(|index| self.hex(&format!("pkeys/{index}")))
     }

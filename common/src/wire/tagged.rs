@@ -25,7 +25,7 @@ pub trait Message: Serialize + DeserializeOwned {
 
 impl Message for AgentMessage {
     type Opposite = AggregatorMessage;
-    const TAGS: &[&str] = &["hello", "batch", "goodbye"];
+    const TAGS: &[&str] = &["hello", "batch", "goodbye", "pcie_paths"];
     const TAGS_IN_V1: usize = 3;
 
     fn to_envelope(&self) -> Envelope {
@@ -33,6 +33,7 @@ impl Message for AgentMessage {
             Self::Hello { software, host_name, boot } => Envelope::new("hello", &(software, host_name, boot)),
             Self::Batch { sent, offset, batch } => Envelope::new("batch", &(sent, offset, batch)),
             Self::Goodbye => Envelope::new("goodbye", &()),
+            Self::PciePaths(paths) => Envelope::new("pcie_paths", paths),
         }
     }
 
@@ -41,6 +42,7 @@ impl Message for AgentMessage {
             "hello" => Self::Hello { software: fields.read()?, host_name: fields.read()?, boot: fields.read()? },
             "batch" => Self::Batch { sent: fields.read()?, offset: fields.read()?, batch: fields.read()? },
             "goodbye" => Self::Goodbye,
+            "pcie_paths" => Self::PciePaths(fields.read()?),
             _ => return Ok(None),
         }))
     }

@@ -14,6 +14,7 @@ use crate::ids::{Lid, PortId};
 use crate::pma::Snapshot;
 use crate::rate::Rate;
 use crate::sysfs::Pcie;
+use crate::sysfs::PciePaths;
 use crate::topology::PortState;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,6 +30,8 @@ pub enum AgentMessage {
     },
     /// The agent is stopping on purpose, perhaps because its host is. Batches may follow.
     Goodbye,
+    /// Version 1 does not have it. It comes before the inventory that it belongs to.
+    PciePaths(PciePaths),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

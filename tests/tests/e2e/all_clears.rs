@@ -98,6 +98,8 @@ fn certify_counts_the_downs_that_have_no_event_of_their_own() {
         site.ibsim.unlink(LEAF_1, 7);
         wait_until("the link to go down", || state() == "down");
         site.ibsim.relink(LEAF_1, 7);
+        // OpenSM ignores a trap that keeps coming, and would leave the link waiting.
+        site.ibsim.manager().signal("HUP");
         wait_until("the link to be active", || {
             site.ask(&["show", "leaf1/7", "--json"]).json()["nodes"][0]["ports"][0]["state"] == "active"
                 && state() == "up"

@@ -131,7 +131,12 @@ fn every_query_answers_as_the_openapi_document_says() {
     for (path, operations) in
         document["paths"].as_object().unwrap().iter().filter(|(_, all)| all["get"]["tags"][0] == "Queries")
     {
-        let examples = [("select", "leaf02/3"), ("since", "1m"), ("from", "node001"), ("to", "node009")];
+        let examples = [
+            ("select", if path == "/outage" { "leaf02" } else { "leaf02/3" }),
+            ("since", "1m"),
+            ("from", "node001"),
+            ("to", "node009"),
+        ];
         let takes = |(name, _): &(&str, &str)| {
             operations["get"]["parameters"].as_array().unwrap().iter().any(|one| one["name"] == *name)
         };
@@ -139,7 +144,7 @@ fn every_query_answers_as_the_openapi_document_says() {
         schema["components"] = document["components"].clone();
         cases.push(json!([schema, get(path, &examples.into_iter().filter(takes).collect::<Vec<_>>())]));
     }
-    assert_eq!(cases.len(), 16);
+    assert_eq!(cases.len(), 17);
     let is_valid = |cases: &[Value]| {
         let file = demo.folder.path().join("cases");
         std::fs::write(&file, json!(cases).to_string()).unwrap();

@@ -12,6 +12,7 @@ mod counting;
 mod demo;
 mod discovery;
 mod fixtures;
+mod habits;
 mod hardware;
 mod history;
 mod hosts;

@@ -173,6 +173,10 @@ fn a_real_alertmanager_gets_a_problem_its_worsening_and_its_end() {
     };
     site.ibsim.set(LEAF_2, 2, "PortCounters.SymbolErrorCounter", 10);
     assert_eq!(only_alert("warning")["labels"]["alertname"], "ibscope_bit_errors");
+    assert_eq!(
+        only_alert("warning")["labels"]["fabric"],
+        site.ask(&["show", "node2", "--json"]).json()["nodes"][0]["ports"][0]["port_guid"]
+    );
     site.ibsim.set(LEAF_2, 2, "PortCounters.SymbolErrorCounter", 900);
     let notes = only_alert("critical")["annotations"].take();
     assert_eq!([&notes["end"], &notes["other_end"]], ["leaf2/2", "node6 HCA-1/1"]);

@@ -101,7 +101,7 @@ fn with_sealed_errors(site: &Site) -> Process {
     site.reread(LEAF_1, 7);
     first.stop();
     let aggregator = site.serve(&[]);
-    wait_until("the seal", || site.ibsim.path("state/heads").read_dir().unwrap().count() == 1);
+    wait_until("the seal", || !site.ibsim.path("state/heads/0000000001").exists());
     aggregator
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use clap::ValueEnum;
+use ibscope_common::Guid;
 use ibscope_common::text::printable;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -23,7 +24,7 @@ pub enum SilenceError {
     Reason,
     #[error("a silence needs a selector or a kind; '*' selects every node")]
     Everything,
-    #[error("a silence must end in the future")]
+    #[error("a silence must end in the future, and after its start")]
     Past,
     #[error("there are already the limit of {MAX_SILENCES} silences")]
     TooMany,
@@ -39,6 +40,7 @@ pub struct Silence {
     /// Of problems and of events. None means all.
     pub kinds: Vec<String>,
     pub reason: String,
+    /// It mutes nothing before then. Any time that has passed means now.
     pub since: Timestamp,
     pub until: Timestamp,
 }
@@ -70,14 +72,14 @@ impl Silences {
         let reason = read_reason(&asked.reason).map_err(|_| SilenceError::Reason)?;
         if asked.select.is_empty() && asked.kinds.is_empty() {
             return Err(SilenceError::Everything);
-        } else if asked.until <= now {
+        } else if asked.until <= now.max(asked.since) {
             return Err(SilenceError::Past);
         } else if self.active(now).count() >= MAX_SILENCES {
             return Err(SilenceError::TooMany);
         }
         self.last_id += 1;
         let select = asked.select.iter().map(printable).collect();
-        let silence = Silence { id: self.last_id, select, reason, since: now, ..asked };
+        let silence = Silence { id: self.last_id, select, reason, since: now.max(asked.since), ..asked };
         self.all.insert(silence.id, (silence.clone(), selection));
         Ok(silence)
     }
@@ -86,11 +88,17 @@ impl Silences {
         self.all.remove(&id).map(|(silence, _)| silence).ok_or(SilenceError::Unknown(id))
     }
 
+    /// A silence is of a place, whatever is put there.
+    pub fn follow_replacement(&mut self, earlier: Guid, later: Guid) {
+        self.all.values_mut().for_each(|(_, selection)| selection.add_same_ports(earlier, later));
+    }
+
     /// Returns whether any has ended.
     pub fn expire(&mut self, now: Timestamp) -> bool {
         self.all.extract_if(.., |_, (silence, _)| silence.until <= now).count() > 0
     }
 
+    /// With those that are still to start.
     pub fn active(&self, now: Timestamp) -> impl Iterator<Item = &Silence> {
         self.all.values().map(|(silence, _)| silence).filter(move |silence| silence.until > now)
     }
@@ -111,7 +119,7 @@ impl Silences {
         now: Timestamp,
     ) -> Option<&str> {
         let applies = |(silence, selection): &&(Silence, Selection)| {
-            silence.until > now
+            (silence.since..silence.until).contains(&now)
                 && is_selected(selection)
                 && (silence.kinds.is_empty() || silence.kinds.contains(&word(kind)))
         };

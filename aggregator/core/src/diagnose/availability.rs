@@ -136,7 +136,9 @@ fn examine_switch(findings: &mut Findings, switch: Guid, links: Vec<Down>) {
         shorten(&hostlist::compress(cut_off.iter().map(|port| fabric.names.host(port.guid))), LONGEST_HOST_LIST);
     let of_hosts = if cut_off.is_empty() { hosts } else { format!(", of {hosts}") };
     let loss = format!("{} cut off{of_hosts}", counted(cut_off.len(), "adapter port"));
-    if let ([only], 0) = (&together[..], agents_without_link) {
+    // While our own link is down nothing else is seen, and one agent's word may be of its own cable.
+    let needed = if together.iter().any(|down| Some(down.near) == findings.subnet.info().origin) { 2 } else { 1 };
+    if let ([only], true) = (&together[..], agents_without_link < needed) {
         let note = format!(
             "It was the only way to {}, so that may be down instead; {loss}",
             findings.name(PortId::new(switch, 0))

@@ -10,8 +10,8 @@ use super::series::Counted;
 use super::{PHYSICAL, Rules, Signal};
 use crate::model::{ProblemKind, Severity, at_least, counted, rough_duration};
 
-/// For a scan, which knows no times. As in the `error_thresholds` that comes with ibqueryerrors.
-const LIFETIME_ERRORS: u64 = 10;
+/// A scan knows no times, and allows what the limit gives a link for this long.
+const SCAN_SPAN: std::time::Duration = std::time::Duration::from_secs(86_400);
 /// Less than this is chance, however small the link's allowance.
 const FEWEST_RISING: f64 = 5.0;
 const FEWEST_READINGS: u32 = 3;
@@ -166,8 +166,13 @@ fn bits(rate: Rate, time: std::time::Duration) -> f64 {
 fn examine_totals(findings: &mut Findings, port: PortId) {
     let Some(port_totals) = findings.fabric.ledger.port_totals(port) else { return };
     let totals = port_totals.totals();
-    let worst = PHYSICAL.into_iter().filter_map(|counter| Some((totals.get(counter)?, counter))).max();
-    let Some((count, counter)) = worst.filter(|&(count, _)| count > LIFETIME_ERRORS) else { return };
+    let rate = findings.subnet.link_at(port).and_then(|link| link.rate).unwrap_or(Rate::FASTEST);
+    let allowed = allowed_errors(findings.rules, rate, SCAN_SPAN);
+    let is_too_many = |&(count, counter): &(u64, Counter)| {
+        count as f64 > allowed || (port_totals.saturated().contains(counter) && Some(count) >= counter.narrow_max())
+    };
+    let counts = PHYSICAL.into_iter().filter_map(|counter| Some((totals.get(counter)?, counter)));
+    let Some((count, counter)) = counts.filter(is_too_many).max() else { return };
     let (ends, to) = (findings.link(port), findings.name(port));
     let at_least = at_least(port_totals.lower_bounds().contains(counter));
     let from = ends.get(1).map(|&peer| format!(" from {}", findings.name(peer))).unwrap_or_default();
@@ -184,7 +189,12 @@ fn examine_totals(findings: &mut Findings, port: PortId) {
             format!("Bit errors{from} to {to}, at some time in the past"),
         )
         .evidence(
-            [format!("{to} has counted {at_least}{count} {counter} since it was last reset")].into_iter().chain(blocks),
+            [
+                format!("{to} has counted {at_least}{count} {counter} since it was last reset"),
+                format!("At {rate} the limit allows {:.0} in a day", allowed.floor()),
+            ]
+            .into_iter()
+            .chain(blocks),
         )
         .weight(count as f64)
         .action("Scan again later: if the count has risen, clean both ends of the cable");

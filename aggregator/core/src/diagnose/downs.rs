@@ -1,15 +1,13 @@
-//! Flapping: counting how often a link went down, leaving out what a reboot accounts for.
+//! Counting how often a link went down, leaving out what a reboot accounts for.
 
 use std::collections::BTreeMap;
 
 use ibscope_common::PortId;
-use ibscope_common::counter::Counter;
 
-use super::findings::{Findings, id};
 use super::presence::{Presence, RebootGrace};
 use super::view::FabricView;
-use super::{Counted, Signal, presence};
-use crate::model::{LinkId, MonotonicTime, ProblemKind, Severity, counted, rough_duration};
+use super::{Counted, presence};
+use crate::model::{LinkId, MonotonicTime};
 
 /// No reboot takes a link down this often.
 const MORE_THAN_A_REBOOT: u64 = 6;
@@ -89,6 +87,11 @@ impl Downs {
         }
     }
 
+    /// The links with downs that a reboot may yet account for, and how many each has.
+    pub fn unjudged(&self) -> impl Iterator<Item = (LinkId, u64)> {
+        self.0.iter().map(|(&link, flaps)| (link, flaps.total() - flaps.judged)).filter(|&(_, count)| count > 0)
+    }
+
     pub fn is_unjudged(&self, link: LinkId) -> bool {
         self.0.get(&link).is_some_and(|flaps| flaps.total() > flaps.judged)
     }
@@ -162,39 +165,4 @@ fn is_links_own(
         }
     }
     is_known.then_some(true)
-}
-
-pub fn examine(findings: &mut Findings) {
-    let (fabric, rules, now) = (findings.fabric, findings.rules, findings.now.monotonic);
-    for &port in findings.prior.evidence.all().keys().filter(|_| rules.is_on(ProblemKind::Flapping)) {
-        let Some(downs) = findings.prior.evidence.after(port, Signal::Downs, now - rules.flapping_window) else {
-            continue;
-        };
-        let Some((peer, link)) = findings.subnet.peer(port).zip(findings.subnet.link_at(port)) else { continue };
-        let ends = fabric.switch_first([port, peer]);
-        let is_enough = downs.count >= rules.flapping_downs.into() || findings.is_open(ProblemKind::Flapping, port);
-        if !is_enough || now.since(downs.to) > rules.quiet {
-            continue;
-        }
-        findings.explained.insert([port, peer]);
-        findings.account_for(&ends, &[Counter::LinkErrorRecovery, Counter::XmitDiscards]);
-        findings.pass.superseded.insert(id(ProblemKind::LinkDown, port));
-        let (times, span) = (
-            downs.at_least().to_owned() + &counted(downs.count, "time"),
-            rough_duration(now.since(downs.from).max(fabric.sweep_period)),
-        );
-        let summary =
-            format!("The link between {} is flapping: it has gone down {times} in {span}", findings.names(&ends));
-        let state = if link.up { "up" } else { "down" };
-        findings
-            .add(ProblemKind::Flapping, Severity::Critical, &ends, summary)
-            .evidence([format!("It last went down {} ago, and is {state} now", rough_duration(now.since(downs.to)))])
-            .since(downs.from)
-            .weight(downs.count as f64)
-            .keyed(port)
-            .rearming(port, [Signal::Downs])
-            .action(
-                "Each flap makes the subnet manager reroute: disable the port, then reseat, clean or replace the cable",
-            );
-    }
 }

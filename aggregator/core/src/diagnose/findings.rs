@@ -6,6 +6,7 @@ use std::time::Duration;
 use ibscope_common::PortId;
 use ibscope_common::counter::{Counter, CounterSet};
 
+use super::downs::Downs;
 use super::evidence::Evidence;
 use super::own_health::{OwnCertificates, StoreErrors};
 use super::pass::{Finding, Pass};
@@ -22,6 +23,7 @@ pub const MAX_AFFECTED: usize = 128;
 #[derive(Clone, Copy)]
 pub struct PriorState<'a> {
     pub evidence: &'a Evidence,
+    pub downs: &'a Downs,
     pub problems: &'a Tracker,
     pub reboot_grace: &'a RebootGrace,
     pub store_errors: &'a StoreErrors,
@@ -181,6 +183,10 @@ impl Draft<'_> {
 
     pub fn action(mut self, action: impl Into<String>) {
         self.finding.problem.action = action.into();
+        let problem = &mut self.finding.problem;
+        if let Some(whereabouts) = End::whereabouts(&problem.ends).filter(|_| problem.kind.is_of_hardware()) {
+            problem.action = format!("{whereabouts}. {}", problem.action);
+        }
         self.into.push(self.finding);
     }
 }

@@ -11,11 +11,13 @@ mod certificates;
 mod downs;
 mod evidence;
 mod findings;
+mod flapping;
 mod identity;
 mod load;
 mod local_port;
 mod own_health;
 mod pass;
+mod pcie;
 mod plan;
 mod presence;
 
@@ -37,6 +39,7 @@ use findings::Findings;
 pub use findings::PriorState;
 pub use own_health::{OwnCertificates, StoreErrors};
 pub use pass::Pass;
+pub use pcie::problem_id as pcie_problem_id;
 pub use presence::{RebootGrace, is_rebooting};
 pub use rules::{Rules, Threshold, Thresholds};
 pub use series::{Counted, Series};
@@ -51,7 +54,7 @@ use crate::model::Now;
 pub fn examine(fabric: &FabricView, prior: PriorState, now: Now) -> Pass {
     let mut findings = Findings::new(fabric, prior, now);
     local_port::examine(&mut findings);
-    downs::examine(&mut findings);
+    flapping::examine(&mut findings);
     availability::examine(&mut findings);
     unlinked::examine(&mut findings);
     let unrouted = answers::examine(&mut findings);
@@ -59,6 +62,7 @@ pub fn examine(fabric: &FabricView, prior: PriorState, now: Now) -> Pass {
     unrouted::examine(&mut findings, &unrouted);
     bit_errors::examine(&mut findings);
     rates::examine(&mut findings);
+    pcie::examine(&mut findings);
     plan::examine(&mut findings);
     load::examine(&mut findings);
     thresholds::examine(&mut findings);

@@ -1,5 +1,6 @@
 //! Differences from the site's cabling plan.
 
+use crate::model::some_of;
 use ibscope_common::PortId;
 
 use super::findings::Findings;
@@ -10,18 +11,24 @@ use crate::topology::cabling::{Difference, Plug};
 const MAX_LISTED: usize = 100;
 
 pub fn examine(findings: &mut Findings) {
-    let (subnet, differences) = match findings.fabric.plan_differences {
-        None => return,
-        Some(Ok(differences)) => (findings.subnet, differences),
-        Some(Err(cause)) => {
-            return report(
-                findings,
-                &[],
-                format!("The cabling plan cannot be used: {cause}"),
-                "Mend the plan, and reload",
-            );
-        }
-    };
+    let (subnet, Some(differences)) = (findings.subnet, findings.fabric.plan_differences) else { return };
+    if let [first, others @ ..] = &differences.unread[..] {
+        let summary = format!(
+            "{} of the cabling plan cannot be used: line {}: {}",
+            counted(differences.unread.len(), "row"),
+            first.line,
+            first.cause
+        );
+        let others = (!others.is_empty())
+            .then(|| format!("The others are on line {}", some_of(others.iter().map(|row| row.line))));
+        let patience = findings.confirmation();
+        findings
+            .add(ProblemKind::Miscabled, Severity::Warning, &[], summary)
+            .keyed("plan")
+            .evidence(others)
+            .after(patience)
+            .action("Correct the plan, and reload. To list those rows: ibscope diff");
+    }
     let known = |ends: &[Plug; 2]| {
         let id = link_id(ends[0].id()?, ends[1].id()?);
         subnet.links().get(&id).filter(|link| !link.retired).map(|link| (id, link))
@@ -31,7 +38,7 @@ pub fn examine(findings: &mut Findings) {
     let is_told = |one: &Difference| {
         let is_unseen = |port: PortId| subnet.link_at(port).is_some_and(|link| !link.up || !subnet.is_reachable(port));
         let is_nameless = |plug: &Plug| plug.guid.is_none();
-        let is_known = |plug: &Plug| findings.fabric.names.index().contains_key(&plug.name.to_lowercase());
+        let is_known = |plug: &Plug| findings.fabric.names.matcher(subnet).find(&plug.name) != Ok(Vec::new());
         known(&one.ends).is_some()
             || (one.ends.iter().any(is_nameless)
                 && one.ends.iter().all(|plug| plug.id().map_or(is_known(plug), is_unseen)))
@@ -60,7 +67,7 @@ pub fn examine(findings: &mut Findings) {
     for one in differences
         .changed
         .iter()
-        .filter(|one| known(&one.ends).is_none_or(|(id, link)| subnet.shortfall(id, link).is_none()))
+        .filter(|one| known(&one.ends).is_none_or(|(id, link)| subnet.degradation(id, link).is_none()))
     {
         let [planned, found] = [&one.planned, &one.found].map(|rate| rate.as_deref().unwrap_or_default());
         let summary = format!("The link between {} runs at {found}, and the plan has {planned}", between(one));
@@ -79,11 +86,13 @@ fn report(findings: &mut Findings, plugs: &[Plug], summary: String, action: &str
     // A problem whose ends cannot be seen would never be resolved.
     let ends: Vec<PortId> =
         plugs.iter().filter_map(Plug::id).filter(|&end| findings.subnet.is_reachable(end)).collect();
-    let key = plugs.iter().map(|plug| plug.id().map_or_else(|| plug.to_string(), |id| id.to_string()));
+    let has_unread_rows = findings.fabric.plan_differences.is_some_and(|differences| !differences.unread.is_empty());
+    let key =
+        plugs.iter().map(|plug| plug.id().map_or_else(|| format!("{}/{}", plug.name, plug.port), |id| id.to_string()));
     let (key, patience) = (key.reduce(|one, other| format!("{one}:{other}")), findings.confirmation());
     findings
         .add(ProblemKind::Miscabled, Severity::Warning, &ends, summary)
-        .keyed(key.as_deref().unwrap_or("plan"))
+        .keyed(key.as_deref().unwrap_or(if has_unread_rows { "differences" } else { "plan" }))
         .after(patience)
         .action(action);
 }

@@ -159,7 +159,7 @@ impl Throughput {
 
     fn load(&self, subnet: &Subnet, port: PortId) -> Option<PortLoad> {
         let [sent, received, ticks] = self.ports.get(port)?.per_second.map(|rate| rate.map_or(0.0, |(rate, _)| rate));
-        let rate = subnet.link_at(port)?.rate?;
+        let rate = subnet.counted_rate(port)?;
         let capacity = rate.bits_per_second() as f64 / 8.0;
         let tick = if ticks > 0.0 { self.bytes_per_tick(subnet, port.guid, rate.width.lanes()) } else { None };
         Some(PortLoad { busy: sent.max(received) / capacity, stalled: ticks * f64::from(tick.unwrap_or(0)) / capacity })

@@ -12,6 +12,7 @@ use super::throughput::Throughput;
 
 use crate::counters::Ledger;
 use crate::model::{AdminDisable, LinkId, MonotonicTime, PortHashMap, SweepSummary, UnreadNode};
+use crate::topology::HostPcie;
 use crate::topology::cabling::Differences;
 use crate::topology::{Agents, Names, Subnet};
 
@@ -35,6 +36,7 @@ pub struct FabricView<'a> {
     pub subnet: &'a Subnet,
     pub names: &'a Names,
     pub agents: &'a Agents,
+    pub pcie: &'a HostPcie,
     pub ledger: &'a Ledger,
     pub throughput: &'a Throughput,
     /// As last read, with when that was.
@@ -45,7 +47,7 @@ pub struct FabricView<'a> {
     /// The subnet managers that answer as master, or `None` while that is not known.
     pub masters: Option<Vec<PortId>>,
     /// `None` without a cabling plan.
-    pub plan_differences: Option<&'a Result<Differences, String>>,
+    pub plan_differences: Option<&'a Differences>,
     pub port_changes: PortChanges<'a>,
     /// The time from one sweep to the next.
     pub sweep_period: Duration,

@@ -18,6 +18,7 @@ use crate::counters::{Ledger, PortTotals};
 use crate::diagnose::{Evidence, Tracker, UnlinkedPort};
 use crate::model::{AdminDisable, LastReset, LinkId, MonotonicTime, Now, PortIntent};
 use crate::topology::{Agents, Link, SubnetInfo};
+use crate::topology::{Annotations, HostPcie};
 
 /// Where the monitor stood at a commit.
 #[derive(Clone, Copy)]
@@ -61,6 +62,8 @@ pub struct State {
     pub gaps: BTreeMap<Timestamp, Timestamp>,
     pub unlinked_ports: BTreeMap<PortId, UnlinkedPort>,
     pub folded_downs: BTreeMap<LinkId, Vec<Timestamp>>,
+    pub annotations: Annotations,
+    pub pcie: HostPcie,
     /// What a later version has written. It is kept for when that runs again.
     pub unknown: Vec<Record>,
 }
@@ -147,6 +150,10 @@ impl State {
                 self.unlinked_ports.insert(after_tag(key)?, UnlinkedPort { is_dismissed: fields.read()? });
             }
             tagged::FOLDED_DOWNS => drop(self.folded_downs.insert(after_tag(key)?, fields.read()?)),
+            tagged::ACCEPTED_RATE => self.annotations.accepted_rates.restore(after_tag(key)?, fields.read()?),
+            tagged::SUCCESSOR => self.annotations.successors.restore(after_tag(key)?, fields.read()?),
+            tagged::PCIE_PATHS => self.pcie.paths.restore(after_tag(key)?, fields.read()?),
+            tagged::ACCEPTED_PCIE => self.pcie.accepted.restore(after_tag(key)?, fields.read()?),
             _ => return Ok(false),
         }
         Ok(true)

@@ -26,6 +26,15 @@ pub const UNLINKED_PORT: &str = "unlinked_port";
 /// The times of the downs that had no event of their own, by the link.
 pub const FOLDED_DOWNS: &str = "folded_downs";
 
+/// The rate that an operator has accepted, by the link.
+pub const ACCEPTED_RATE: &str = "accepted_rate";
+/// The bits a second of PCIe that an operator has accepted, by the adapter.
+pub const ACCEPTED_PCIE: &str = "accepted_pcie";
+/// The PCIe links of each adapter, by the agent's name.
+pub const PCIE_PATHS: &str = "pcie_paths";
+/// The node that has taken a node's place, by the earlier one.
+pub const SUCCESSOR: &str = "successor";
+
 #[derive(Serialize, Deserialize)]
 pub struct Intent {
     action: String,

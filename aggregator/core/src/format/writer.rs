@@ -16,8 +16,10 @@ use super::{tagged, v1};
 use crate::alerts::Silences;
 use crate::counters::PortTotals;
 use crate::diagnose::{Open, PortEvidence, UnlinkedPort};
+use crate::model::SavedMap;
 use crate::model::{AdminDisable, Event, LastReset, LinkId, Now, PortIntent};
 use crate::topology::{Agent, Link, SubnetInfo};
+use crate::topology::{Annotations, HostPcie};
 
 pub struct RecordWriter {
     is_whole: bool,
@@ -138,6 +140,23 @@ impl RecordWriter {
 
     pub fn folded_downs(&mut self, link: LinkId, times: Option<&Vec<Timestamp>>) {
         self.put_tagged(tagged::FOLDED_DOWNS, &link, times);
+    }
+
+    pub fn annotations(&mut self, annotations: &mut Annotations) {
+        self.put_map(tagged::ACCEPTED_RATE, &mut annotations.accepted_rates);
+        self.put_map(tagged::SUCCESSOR, &mut annotations.successors);
+    }
+
+    pub fn pcie(&mut self, pcie: &mut HostPcie) {
+        self.put_map(tagged::PCIE_PATHS, &mut pcie.paths);
+        self.put_map(tagged::ACCEPTED_PCIE, &mut pcie.accepted);
+    }
+
+    fn put_map<K: Clone + Ord + Serialize, V: Serialize>(&mut self, tag: &str, map: &mut SavedMap<K, V>) {
+        let mut unsaved = mem::take(&mut map.unsaved);
+        for key in self.wanted(map.keys().cloned(), &mut unsaved) {
+            self.put_tagged(tag, &key, map.get(&key));
+        }
     }
 
     fn put(&mut self, key: &Key, value: Option<impl Serialize>) {

@@ -6,6 +6,9 @@ use super::end::{End, LinkId, link_id};
 use super::kind::kinds;
 use super::problem::{Problem, Severity};
 
+/// For what an operator does to many ports at once.
+pub const MAX_ENDS_OF_AN_EVENT: usize = 64;
+
 /// Something that happened, with the names of that time.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Event {
@@ -74,6 +77,7 @@ kinds! {
         CountersReset = "counters_reset",
         PortChangeFailed = "port_change_failed",
         PortChangeUnconfirmed = "port_change_unconfirmed",
+Replaced = "replaced",
         /// Only sent, by `ibscope notify test`.
         #[value(skip)]
         Test = "test",

@@ -39,6 +39,8 @@ pub struct Target {
     pub lid: Lid,
     /// To read.
     pub ports: Vec<u8>,
+    /// The GUID of a planarized port, any of whose planes may answer.
+    pub shared_guid: Option<Guid>,
     pub clears: Vec<(u8, CounterSet)>,
     /// What an operator wants cleared, however little it holds.
     pub resets: Vec<(u8, CounterSet)>,
@@ -46,7 +48,7 @@ pub struct Target {
 
 impl Target {
     pub fn new(lid_port: PortId, lid: Lid, ports: Vec<u8>) -> Self {
-        Self { lid_port, lid, ports, clears: Vec::new(), resets: Vec::new() }
+        Self { lid_port, lid, ports, shared_guid: None, clears: Vec::new(), resets: Vec::new() }
     }
 }
 

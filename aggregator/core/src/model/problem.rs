@@ -35,6 +35,22 @@ kinds! {
 }
 
 impl ProblemKind {
+    /// Whether somebody may have to walk to it.
+    pub fn is_of_hardware(self) -> bool {
+        matches!(
+            self,
+            Self::SwitchDown
+                | Self::DuplicateGuid
+                | Self::Flapping
+                | Self::BitErrors
+                | Self::LinkDown
+                | Self::HostDown
+                | Self::Degraded
+                | Self::Threshold
+                | Self::Miscabled
+        )
+    }
+
     /// Whether it is of the aggregator itself, and can be told without seeing the fabric.
     pub fn is_of_the_aggregator(self) -> bool {
         matches!(self, Self::FabricUnreachable | Self::Store | Self::Certificate)

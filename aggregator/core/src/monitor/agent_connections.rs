@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::Duration;
 
 use foldhash::HashMap;
+use ibscope_common::sysfs::PciePaths;
 use ibscope_common::topology::NodeKind;
 use ibscope_common::wire::{Batch, HostPort};
 use ibscope_common::{Guid, PortId};
@@ -14,6 +15,7 @@ use super::stats::IngestStats;
 use crate::counters::{Ledger, Reader};
 use crate::format::RecordWriter;
 use crate::model::{CopyOnWrite, MonotonicTime};
+use crate::topology::HostPcie;
 use crate::topology::{Agent, Agents, Claim, Subnet, sanitize};
 
 /// Between two orders to read, to one agent.
@@ -48,6 +50,7 @@ pub struct NewBatch {
 #[derive(Clone, Default)]
 pub struct AgentConnections {
     agents: CopyOnWrite<Agents>,
+    pcie: HostPcie,
     by_name: CopyOnWrite<HashMap<String, Connection>>,
     names: CopyOnWrite<HashMap<Connection, String>>,
     /// The ports that each agent has been told to ignore.
@@ -66,8 +69,29 @@ pub struct AgentConnections {
 }
 
 impl AgentConnections {
-    pub fn new(agents: Agents) -> Self {
-        Self { agents: agents.into(), ..Self::default() }
+    pub fn new(agents: Agents, pcie: HostPcie) -> Self {
+        Self { agents: agents.into(), pcie, ..Self::default() }
+    }
+
+    pub fn pcie(&self) -> &HostPcie {
+        &self.pcie
+    }
+
+    pub fn set_pcie_paths(&mut self, connection: Connection, paths: PciePaths) {
+        let Some(name) = self.name_of(connection) else { return };
+        self.pcie.set_paths(&name, paths);
+        self.review_accepted_pcie(&name);
+    }
+
+    pub fn accept_pcie(&mut self, adapter: Guid) {
+        let Some((name, agent)) = self.agents.owner(adapter) else { return };
+        agent.own_ports().filter(|port| port.id.guid == adapter).for_each(|port| self.pcie.accept(name, port));
+    }
+
+    fn review_accepted_pcie(&mut self, name: &str) {
+        for port in self.agents.get(name).into_iter().flat_map(Agent::own_ports) {
+            self.pcie.drop_acceptance_if_exceeded(name, port);
+        }
     }
 
     pub fn agents(&self) -> &Agents {
@@ -160,6 +184,7 @@ impl AgentConnections {
         let label = |port: &HostPort| (port.id, port.device.clone());
         let renames = !agent.inventory.iter().map(label).eq(inventory.iter().map(label));
         agent.set_inventory(inventory);
+        self.review_accepted_pcie(name);
         renames
     }
 
@@ -243,6 +268,7 @@ impl AgentConnections {
     pub fn release(&mut self, adapter: Guid) -> bool {
         let Some(owner) = self.agents.release(adapter) else { return false };
         self.unsaved.insert(owner);
+        self.pcie.accepted.remove(&adapter);
         self.leases.retain(|port, _| port.guid != adapter);
         true
     }
@@ -251,14 +277,18 @@ impl AgentConnections {
     pub fn remove_idle(&mut self) -> Vec<String> {
         let removed = self.agents.remove_idle(|name| !self.by_name.contains_key(name));
         self.unsaved.extend(removed.iter().cloned());
+        for name in &removed {
+            self.pcie.paths.remove(name);
+        }
         removed
     }
 
     pub fn has_unsaved(&self) -> bool {
-        !self.unsaved.is_empty()
+        !self.unsaved.is_empty() || self.pcie.has_unsaved()
     }
 
     pub fn save(&mut self, records: &mut RecordWriter) {
+        records.pcie(&mut self.pcie);
         for name in records.wanted(self.agents.all().map(|(name, _)| name.to_owned()), &mut self.unsaved) {
             records.agent(&name, self.agents.get(&name));
         }

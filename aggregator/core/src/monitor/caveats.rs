@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use ibscope_common::text::printable;
 use ibscope_common::topology::NodeKind;
 use ibscope_common::{Guid, PortId};
 use jiff::Timestamp;
@@ -102,6 +103,10 @@ impl Monitor {
         caveats.extend(
             status.discovery_error.as_ref().map(|error| Caveat::note(format!("New nodes may be missing: {error}"))),
         );
+        let unmatched = self.inventory.unmatched_expectations();
+        caveats.extend((!unmatched.is_empty()).then(|| {
+            Caveat::note(printable(format!("`expect` in the settings matches nothing with {}", some_of(unmatched))))
+        }));
         caveats.extend(self.unread_unlinked_ports(selection));
         caveats
     }
@@ -189,7 +194,11 @@ impl Monitor {
             return Some(Unread::Unreachable);
         }
         let freshness = if self.policy.one_pass { Duration::MAX } else { self.freshness().max(LONGEST_LATENESS / 2) };
-        if self.ledger().port_totals(port).is_some_and(|totals| now.monotonic.since(totals.read_at()) <= freshness) {
+        if self
+            .ledger()
+            .port_totals(subnet.counted_port(port))
+            .is_some_and(|totals| now.monotonic.since(totals.read_at()) <= freshness)
+        {
             return self.counters.partly_read().contains(&port).then_some(Unread::Partly);
         }
         let is_new =

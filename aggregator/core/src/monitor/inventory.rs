@@ -1,16 +1,21 @@
 //! The subnet, the names of its nodes, and how it differs from the cabling plan.
 
 use std::collections::BTreeSet;
+use std::collections::HashMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use ibscope_common::Guid;
 
+use super::policy::Policy;
 use crate::format::RecordWriter;
+use crate::model::link_id;
 use crate::model::{DiscoveryResult, LinkId, MonotonicTime, Now};
+use crate::topology::cabling::PortFacts;
 use crate::topology::cabling::{Cabling, Differences};
 use crate::topology::{Agents, Changes, NameMap, Names, Selection, Subnet, cabling};
+use crate::topology::{Annotations, Expectation, ExpectedRate};
 
 /// Each new agent changes a name, and all names are then made afresh.
 const PAUSE_FOR_1000_NAMES: Duration = Duration::from_millis(100);
@@ -35,9 +40,11 @@ impl Refresh {
 #[derive(Clone, Default)]
 pub struct Inventory {
     subnet: Subnet,
-    names: Arc<Names>,
+    names: Names,
     naming: Refresh,
-    plan_differences: Option<Arc<Result<Differences, String>>>,
+    plan_differences: Option<Arc<Differences>>,
+    /// The selectors of `expect` that match nothing.
+    unmatched_expectations: Vec<String>,
     comparing: Refresh,
     is_info_unsaved: bool,
     unsaved_nodes: BTreeSet<Guid>,
@@ -58,7 +65,7 @@ impl Inventory {
     }
 
     /// `None` without a plan.
-    pub fn plan_differences(&self) -> Option<&Result<Differences, String>> {
+    pub fn plan_differences(&self) -> Option<&Differences> {
         self.plan_differences.as_deref()
     }
 
@@ -128,30 +135,70 @@ impl Inventory {
         if !self.naming.is_stale {
             return false;
         }
-        self.names = Arc::new(Names::of(&self.subnet, agents, map));
+        let locations = self.names.locations.clone();
+        self.names = Names::of(&self.subnet, agents, map);
+        self.names.locations = locations;
         self.naming.is_stale = false;
         self.comparing.is_stale = true;
         true
     }
 
-    pub fn compare_with_plan(&mut self, plan: Option<&Cabling>, now: MonotonicTime) {
+    /// Takes the locations and the expected rates afresh too.
+    pub fn compare_with_plan(&mut self, policy: &Policy, agents: &Agents, now: MonotonicTime) {
         if !self.comparing.is_due(now) {
             return;
         }
-        let pause = PAUSE_FOR_EACH_CABLE * plan.map_or(0, Cabling::cable_count) as u32;
-        self.comparing = Refresh { is_stale: false, not_before: now + pause };
-        self.plan_differences = plan.map(|plan| {
-            let found = Cabling::of(&self.subnet.topology_now(), |node| self.names.all_of(node));
-            let on_its_line = |line: Option<usize>| line.map(|line| format!("line {line}: ")).unwrap_or_default();
-            Arc::new(cabling::compare(plan, &found).map_err(|mistake| on_its_line(mistake.line) + &mistake.cause))
+        let plan = policy.plan.as_deref();
+        let cables = plan.map_or(0, Cabling::cable_count).max(if policy.expectations.is_empty() {
+            0
+        } else {
+            self.subnet.links().len() / 10
         });
+        self.comparing = Refresh { is_stale: false, not_before: now + PAUSE_FOR_EACH_CABLE * cables as u32 };
+        let cabling = |topology| Cabling::of(&topology, |node| self.names.all_of(node));
+        self.plan_differences = plan.map(|plan| Arc::new(cabling::compare(plan, &cabling(self.subnet.topology_now()))));
+        // A place matters most when its link is down.
+        let sheet = plan.filter(|plan| plan.reading().is_some());
+        let facts =
+            sheet.map(|sheet| PortFacts::of(sheet, &cabling(self.subnet.topology_as_cabled()))).unwrap_or_default();
+        self.names.locations = Arc::new(facts.locations);
+
+        let planned = facts
+            .rates
+            .into_iter()
+            .map(|(port, (peer, rate))| (link_id(port, peer), ExpectedRate { rate, is_from_plan: true }));
+        let mut rates: HashMap<LinkId, ExpectedRate> = planned.collect();
+        self.unmatched_expectations.clear();
+        for &Expectation { ref select, rate } in &policy.expectations {
+            let resolve =
+                |selectors: &[String]| Selection::resolve_with_unmatched(selectors, &self.subnet, &self.names, agents);
+            let (selection, unmatched) = Selection::resolve_leniently(select, resolve);
+            let links = self
+                .subnet
+                .links()
+                .keys()
+                .filter(|&&id| id.iter().any(|&end| selection.contains(end)) && !self.subnet.is_internal(id));
+            rates.extend(links.map(|&id| (id, ExpectedRate { rate, is_from_plan: false })));
+            self.unmatched_expectations.extend(unmatched);
+        }
+        self.subnet.set_expected_rates(rates);
+    }
+
+    pub fn unmatched_expectations(&self) -> &[String] {
+        &self.unmatched_expectations
     }
 
     pub fn has_unsaved(&self) -> bool {
-        self.is_info_unsaved || !self.unsaved_nodes.is_empty() || !self.unsaved_links.is_empty()
+        let Annotations { accepted_rates, successors } = &self.subnet.annotations;
+        accepted_rates.has_unsaved()
+            || successors.has_unsaved()
+            || self.is_info_unsaved
+            || !self.unsaved_nodes.is_empty()
+            || !self.unsaved_links.is_empty()
     }
 
     pub fn save(&mut self, records: &mut RecordWriter) {
+        records.annotations(&mut self.subnet.annotations);
         if records.wants(&mut self.is_info_unsaved) {
             records.subnet_info(self.subnet.info());
         }

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use ibscope_common::counter::CounterSet;
+use ibscope_common::sysfs::PciePaths;
 use ibscope_common::wire::{Batch, BatchId, BootId, ClockOffset};
 use ibscope_common::{Guid, PortId};
 
@@ -37,6 +38,7 @@ pub enum Input {
     Fabric(Box<Report>),
     Connected(Connection, Greeting),
     Delivered(Connection, Box<Delivery>),
+    PciePaths(Connection, PciePaths),
     Goodbye(Connection),
     Disconnected(Connection),
     /// How a notifier's delivery ended.

@@ -75,10 +75,10 @@ impl Monitor {
         let mut monitor = Self {
             policy: policy.into(),
             boot,
-            inventory: Inventory::new(Subnet::restore(state.nodes, state.links, state.info)).into(),
+            inventory: Inventory::new(Subnet::restore(state.nodes, state.links, state.info, state.annotations)).into(),
             discovery: Discovery::new(state.began).into(),
             counters: Counters::new(state.ledger, state.unlinked_ports).into(),
-            connections: AgentConnections::new(state.agents).into(),
+            connections: AgentConnections::new(state.agents, state.pcie).into(),
             diagnosis: Diagnosis::new(state.problems, state.evidence).into(),
             event_log: event_log.into(),
             port_control: PortControl::new(state.disabled, state.port_intents, state.resets).into(),

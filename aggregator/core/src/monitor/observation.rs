@@ -53,6 +53,11 @@ impl ObservedTimes {
         self.gaps.iter().map(|(&since, &until)| Gap { since, until })
     }
 
+    /// Whether a sweep has seen the fabric since it last could not be seen.
+    pub fn is_unbroken(&self) -> bool {
+        self.is_unbroken
+    }
+
     pub fn note_blindness(&mut self) {
         self.is_unbroken = false;
     }

@@ -8,6 +8,7 @@ use ibscope_common::topology::NodeKind;
 
 use crate::alerts::NotifierPolicy;
 use crate::diagnose::Rules;
+use crate::topology::Expectation;
 use crate::topology::cabling::Cabling;
 use crate::topology::{NameMap, Subnet};
 
@@ -29,6 +30,7 @@ pub struct Policy {
     pub one_pass: bool,
     pub name_map: NameMap,
     pub plan: Option<Arc<Cabling>>,
+    pub expectations: Vec<Expectation>,
     pub rules: Rules,
     pub notifiers: Vec<Arc<NotifierPolicy>>,
 }

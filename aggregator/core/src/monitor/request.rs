@@ -112,6 +112,15 @@ pub struct Forgotten {
     pub released_adapters: Vec<End>,
     pub removed_agents: Vec<String>,
     pub closed_problems: usize,
+    /// What each of them said, worst first.
+    #[serde(default)]
+    pub closed_summaries: Vec<String>,
+    /// The adapters whose present PCIe rate is now taken as their own.
+    #[serde(default)]
+    pub accepted_pcie: Vec<End>,
+    /// Nothing was changed.
+    #[serde(default)]
+    pub dry_run: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Deref;
 
-use ibscope_common::sysfs::Pcie;
 use ibscope_common::text::printable;
 use ibscope_common::wire::{BatchId, BootId, HostPort};
 use ibscope_common::{Guid, PortId};
@@ -49,7 +48,7 @@ impl Agent {
         true
     }
 
-    fn own_ports(&self) -> impl Iterator<Item = &HostPort> {
+    pub fn own_ports(&self) -> impl Iterator<Item = &HostPort> {
         self.inventory.iter().filter(|port| self.adapters.contains(&port.id.guid))
     }
 
@@ -136,19 +135,6 @@ impl Agents {
             .extract_if(.., |name, agent| agent.adapters.is_empty() && is_away(name))
             .map(|(name, _)| name)
             .collect()
-    }
-
-    pub fn downgraded_pcie(&self) -> impl Iterator<Item = (PortId, Pcie)> {
-        // A virtual function reports no lanes.
-        let is_downgraded = |pcie: &Pcie| {
-            pcie.lanes > 0
-                && (pcie.lanes < pcie.max_lanes || pcie.gigatransfers_per_second < pcie.max_gigatransfers_per_second)
-        };
-        let ports = self.by_name.values().flat_map(|agent| agent.inventory.iter().map(move |port| (agent, port)));
-        ports.filter_map(move |(agent, port)| {
-            let pcie = port.pcie.filter(is_downgraded)?;
-            agent.adapters.contains(&port.id.guid).then_some((port.id, pcie))
-        })
     }
 
     pub fn owner(&self, adapter: Guid) -> Option<(&str, &Agent)> {

@@ -2,12 +2,16 @@
 
 mod agents;
 pub mod cabling;
+mod expectation;
 pub mod hostlist;
 mod links;
 mod names;
+mod pcie;
 mod selector;
 
 pub use agents::{Agent, Agents, Claim, sanitize};
-pub use links::{Changes, Link, RatePeriod, RatePeriods, Subnet, SubnetInfo};
-pub use names::{NameMap, Names, bare_switch_name};
+pub use expectation::Expectation;
+pub use links::{Annotations, Changes, ExpectedRate, Link, RatePeriod, RatePeriods, Replacement, Subnet, SubnetInfo};
+pub use names::{NameMap, Names};
+pub use pcie::HostPcie;
 pub use selector::{Selection, SelectorError, lid_in};

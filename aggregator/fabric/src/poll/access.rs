@@ -15,6 +15,7 @@ use ibscope_core::model::Source;
 use serde::Deserialize;
 
 use super::sa_client::SaClient;
+use super::service_levels::ServiceLevels;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
@@ -35,6 +36,7 @@ pub struct Access {
     wrong_key: Cell<Key>,
     source: Cell<Option<Source>>,
     pub(super) sa: SaClient,
+    pub(super) service_levels: ServiceLevels,
 }
 
 impl Access {

@@ -34,7 +34,7 @@ async fn read(
     readings: &mut FecReadings,
 ) -> Result<(), MadError> {
     let target = &wanted.target;
-    let mut pma = Pma::new(target.lid_port.guid, client.at_lid(target.lid));
+    let mut pma = Pma::new(target.lid_port.guid, client.at_pma(target.lid));
     pma.learn_capabilities(client).await?;
     // Some drivers answer any attribute that they do not know with other data.
     let has_fec = pma.capabilities.is_some_and(|capabilities| capabilities.mask & Capabilities::FEC != 0);

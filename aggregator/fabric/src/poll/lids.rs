@@ -45,7 +45,9 @@ impl Lids {
             Self::Listed(listed) => listed.get(&target.lid).ok_or(ReadError::Unconfirmed)?.clone(),
         };
         let is_lid_port = info.guid() == target.lid_port.guid
-            && (target.lid_port.port == 0 || target.lid_port.port == info.local_port);
+            && (target.lid_port.port == 0
+                || target.lid_port.port == info.local_port
+                || target.shared_guid == Some(Guid(info.port_guid.get())));
         if is_lid_port { Ok(Guid(info.port_guid.get())) } else { Err(ReadError::Moved) }
     }
 }

@@ -11,6 +11,7 @@ mod on_demand;
 mod port_change;
 mod probe;
 mod sa_client;
+mod service_levels;
 mod sweep;
 mod unlinked;
 

@@ -27,7 +27,7 @@ async fn probe(client: &Client, access: &Access, node: &NodeAddress, port: u8) -
     if !answers(client.at_lid(node.lid)).await {
         return Probe::Unrouted;
     }
-    if Pma::new(guid, client.at_lid(node.lid)).read_narrow(client, port).await.is_ok() {
+    if Pma::new(guid, client.at_pma(node.lid)).read_narrow(client, port).await.is_ok() {
         return Probe::Answers;
     }
     // The route may have failed just then.

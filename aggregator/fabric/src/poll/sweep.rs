@@ -89,7 +89,7 @@ impl Sweeper {
 
 async fn prepare(client: &Client, target: &Target, memory: &mut Memory) -> Pma {
     let mut pma =
-        Pma { capabilities: memory.capabilities, ..Pma::new(target.lid_port.guid, client.at_lid(target.lid)) };
+        Pma { capabilities: memory.capabilities, ..Pma::new(target.lid_port.guid, client.at_pma(target.lid)) };
     if pma.capabilities.is_none() && !memory.silence.is_failing() && memory.asking_capabilities.is_due(client.now()) {
         match pma.learn_capabilities(client).await {
             Ok(()) => memory.capabilities = pma.capabilities,

@@ -12,7 +12,7 @@ pub async fn read_all(client: &Client, targets: Vec<Target>) -> Vec<NodeReadings
 }
 
 async fn read(client: &Client, target: Target) -> NodeReadings {
-    let pma = Pma::new(target.lid_port.guid, client.at_lid(target.lid));
+    let pma = Pma::new(target.lid_port.guid, client.at_pma(target.lid));
     let mut readings = NodeReadings { lid_port: target.lid_port, snapshots: Vec::new(), confirmed: false, error: None };
     for number in target.ports {
         match pma.read_narrow(client, number).await {

@@ -15,6 +15,7 @@ use super::{
     Clear, Settings, discover_every, few_in_flight, interval, keep, log_level, mad_retries, mad_timeout,
     mads_per_second, pkey, pma_in_flight, store_size,
 };
+use ibscope_core::topology::cabling::ColumnChoices;
 
 fn node_kind(typed: &str) -> Result<NodeKind, serde::de::value::Error> {
     NodeKind::deserialize(typed.into_deserializer())
@@ -48,6 +49,12 @@ pub struct FabricFlags {
     /// A cabling plan, whose differences are problems: output of ibnetdiscover, or a sheet in CSV
     #[arg(long, env = "IBSCOPE_PLAN", value_name = "FILE")]
     plan: Option<PathBuf>,
+    /// Overrules which of the sheet's columns is what, as in from=Host,from_port=3
+    #[arg(long, env = "IBSCOPE_PLAN_COLUMNS", value_name = "ROLE=COLUMN,...")]
+    plan_columns: Option<ColumnChoices>,
+    /// The adapters that the sheet numbers from 1 [default: mlx5_0,mlx5_1 and so on]
+    #[arg(long, env = "IBSCOPE_PLAN_ADAPTERS", value_name = "DEVICES", value_delimiter = ',')]
+    plan_adapters: Option<Vec<String>>,
     /// A file with lines of Counter=count, as ibqueryerrors takes
     #[arg(long, env = "IBSCOPE_ERROR_THRESHOLDS", value_name = "FILE")]
     error_thresholds: Option<PathBuf>,
@@ -80,7 +87,7 @@ pub struct FabricFlags {
 impl FabricFlags {
     pub fn apply(&self, settings: &mut Settings) {
         override_settings!(settings, self, ca, port, node_name_map, error_thresholds, sweep, sysfs);
-        override_settings!(settings, self, plan, discovery, pkey, m_key_file, sa_key_file);
+        override_settings!(settings, self, plan, plan_columns, plan_adapters, discovery, pkey, m_key_file, sa_key_file);
         override_settings!(
             settings,
             self,

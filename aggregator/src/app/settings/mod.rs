@@ -1,6 +1,7 @@
 //! The settings file, and what is built from it.
 
 mod flags;
+mod misplaced;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
@@ -12,16 +13,19 @@ pub use flags::{FabricFlags, ServeFlags};
 use ibscope_common::daemon::LevelFilter;
 use ibscope_common::mad::{Client, DEFAULT_PKEY, KeyFiles, Limits, Transport};
 use ibscope_common::settings::{duration_in, number_in};
+use ibscope_common::text::FileKind;
 use ibscope_common::text::{FileError, Mistake};
 use ibscope_common::topology::NodeKind;
 use ibscope_common::{daemon, settings, settings_through, wire};
 use ibscope_core::diagnose::{Rules, Thresholds};
 use ibscope_core::monitor::Policy;
+use ibscope_core::topology::Expectation;
+use ibscope_core::topology::cabling::{ColumnChoices, SheetOptions};
 use ibscope_fabric::poll::{Access, Discovery, Poller};
 use ibscope_store::Retention;
 use serde::Deserialize;
 
-use super::files::{read_cabling, read_name_map, read_thresholds};
+use super::files::{read_name_map, read_plan, read_thresholds};
 use crate::daemon::notify::{HeartbeatSettings, Notifiers};
 use crate::export::remote_write::Receivers;
 use crate::web::http::HttpOptions;
@@ -70,6 +74,9 @@ pub struct Settings {
     pub sa_key_file: Option<PathBuf>,
     pub node_name_map: Option<PathBuf>,
     pub plan: Option<PathBuf>,
+    pub plan_columns: ColumnChoices,
+    pub plan_adapters: Vec<String>,
+    pub fabric: Option<String>,
     pub certs: Option<PathBuf>,
     pub listen: SocketAddr,
     pub socket: Option<PathBuf>,
@@ -104,6 +111,7 @@ pub struct Settings {
     pub log_level: LevelFilter,
     pub rules: Rules,
     pub thresholds: Thresholds,
+    pub expect: Vec<Expectation>,
     pub notify: Notifiers,
     pub heartbeat: Option<HeartbeatSettings>,
     pub remote_write: Receivers,
@@ -134,6 +142,10 @@ impl Default for Settings {
             sa_key_file: None,
             node_name_map: None,
             plan: None,
+            plan_columns: ColumnChoices::default(),
+            plan_adapters: Vec::new(),
+            fabric: None,
+            expect: Vec::new(),
             certs: None,
             listen: (Ipv4Addr::UNSPECIFIED, wire::DEFAULT_PORT).into(),
             socket: None,
@@ -166,7 +178,13 @@ impl Default for Settings {
 
 impl Settings {
     pub fn load(file: Option<&Path>) -> Result<Self, FileError> {
-        settings::load(file, Path::new(STANDARD_FILE))
+        let standard = Path::new(STANDARD_FILE);
+        file.or(standard.exists().then_some(standard))
+            .map_or_else(|| Ok(Self::default()), |path| FileKind::Settings.parse(path, Self::parse))
+    }
+
+    fn parse(source: &str) -> Result<Self, Mistake> {
+        settings::parse(source).map_err(|mistake| misplaced::explain(mistake, source, SAMPLE))
     }
 
     /// Reads the files that the settings name.
@@ -189,7 +207,13 @@ impl Settings {
             swept_kinds: self.sweep.clone(),
             clears: self.clear == Clear::Auto,
             keep_retired: Some(self.retention().longest()),
-            plan: self.plan.as_deref().map(|path| read_cabling(path, &name_map)).transpose()?.map(Arc::new),
+            plan: self
+                .plan
+                .as_deref()
+                .map(|path| read_plan(path, &name_map, &self.sheet_options()))
+                .transpose()?
+                .map(Arc::new),
+            expectations: self.expect.clone(),
             name_map,
             mad_retries: self.mad_retries,
             one_pass: false,
@@ -203,8 +227,37 @@ impl Settings {
 
     /// Whether `new` differs in more than what a reload takes.
     pub fn needs_restart_for(&self, new: &Self) -> bool {
-        let Self { rules, thresholds, notify, heartbeat, node_name_map, plan, error_thresholds, .. } = self.clone();
-        *self != Self { rules, thresholds, notify, heartbeat, node_name_map, plan, error_thresholds, ..new.clone() }
+        let Self {
+            rules,
+            thresholds,
+            expect,
+            notify,
+            heartbeat,
+            node_name_map,
+            plan,
+            plan_columns,
+            plan_adapters,
+            error_thresholds,
+            ..
+        } = self.clone();
+        *self
+            != Self {
+                rules,
+                thresholds,
+                expect,
+                notify,
+                heartbeat,
+                node_name_map,
+                plan,
+                plan_columns,
+                plan_adapters,
+                error_thresholds,
+                ..new.clone()
+            }
+    }
+
+    pub fn sheet_options(&self) -> SheetOptions {
+        SheetOptions { columns: self.plan_columns.clone(), adapters: self.plan_adapters.clone() }
     }
 
     pub fn http_options(&self) -> Option<HttpOptions> {
@@ -273,5 +326,27 @@ mod tests {
     fn the_sample_file_shows_the_defaults() {
         let defaults = Settings { state_dir: "/var/lib/ibscope".into(), ..Settings::default() };
         assert_eq!(settings::parse::<Settings>(&settings::uncomment(SAMPLE)).unwrap(), defaults);
+    }
+
+    #[test]
+    fn a_key_in_the_wrong_table_is_told_where_it_belongs() {
+        for (source, said) in [
+            (
+                format!("{SAMPLE}interval = '5s'"),
+                "`interval` stands under [thresholds], but belongs at the top of the file",
+            ),
+            ("[rules] # ours\nhttp = '127.0.0.1:1'".to_owned(), "`http` stands under [rules], but belongs at the top"),
+            ("quiet = '5m'".to_owned(), "belongs under [rules]"),
+            ("[rules]\nsymbol_errors = 5".to_owned(), "belongs under [thresholds]"),
+            (
+                "[[notify]]\ncommand = ['true']\nhot_percent = 80".to_owned(),
+                "stands under [[notify]], but belongs under [rules]",
+            ),
+            ("[rules]\ntimeout = '5s'".to_owned(), "under [[notify]], or under [[remote_write]]"),
+            ("[rules]\nquiet = 'quiet'".to_owned(), "is not a duration"),
+        ] {
+            let mistake = Settings::parse(&source).unwrap_err();
+            assert!(mistake.cause.contains(said), "{mistake:?}");
+        }
     }
 }

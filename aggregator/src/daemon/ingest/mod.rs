@@ -201,6 +201,10 @@ impl Peer {
                     self.tell(Message::Input(Input::Goodbye(self.id))).await?;
                     continue;
                 }
+                AgentMessage::PciePaths(paths) => {
+                    self.tell(Message::Input(Input::PciePaths(self.id, paths))).await?;
+                    continue;
+                }
                 AgentMessage::Hello { .. } => return Err(Ending::Refused("it sent a second hello".to_owned())),
             };
             if batch.readings.len() > wire::MAX_READINGS

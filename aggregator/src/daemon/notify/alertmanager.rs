@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use ibscope_core::model::End;
 use ibscope_core::model::{Event, EventKind, Severity, word};
 use jiff::Timestamp;
 use reqwest::Url;
@@ -33,14 +34,18 @@ pub fn alerts_url(mut base: Url) -> Url {
 }
 
 /// It fires for as long as it is sent again within `life`.
-pub fn watchdog(summary: &str, now: Timestamp, life: Duration) -> serde_json::Result<Vec<u8>> {
-    let labels = Fields::from([("alertname", "ibscope_watchdog".to_owned()), ("severity", "none".to_owned())]);
+pub fn watchdog(summary: &str, fabric: &str, now: Timestamp, life: Duration) -> serde_json::Result<Vec<u8>> {
+    let labels = Fields::from([
+        ("alertname", "ibscope_watchdog".to_owned()),
+        ("fabric", fabric.to_owned()),
+        ("severity", "none".to_owned()),
+    ]);
     let annotations = Fields::from([("summary", summary.to_owned())]);
     serde_json::to_vec(&[Alert { labels, annotations, starts_at: now, ends_at: now.checked_add(life).unwrap_or(now) }])
 }
 
 /// An alert is its labels, so only the last word on each is sent. None was ever milder than `least`.
-pub fn alerts(events: &[Event], least: Severity, now: Timestamp) -> serde_json::Result<Vec<u8>> {
+pub fn alerts(events: &[Event], fabric: &str, least: Severity, now: Timestamp) -> serde_json::Result<Vec<u8>> {
     let (mut alerts, firing_until) = (BTreeMap::new(), now.checked_add(LIFE).unwrap_or(now));
     let past = |time: Timestamp| time.min(now.checked_sub(CLOCK_SKEW).unwrap_or(now));
     for event in events {
@@ -52,17 +57,22 @@ pub fn alerts(events: &[Event], least: Severity, now: Timestamp) -> serde_json::
         for (severity, end) in
             milder.map(|milder| (milder, past(event.time))).chain([(event.severity, resolved.unwrap_or(firing_until))])
         {
-            let alert = alert(event, severity, end);
+            let alert = alert(event, fabric, severity, end);
             alerts.insert(alert.labels.clone(), alert);
         }
     }
     serde_json::to_vec(&alerts.into_values().collect::<Vec<_>>())
 }
 
-fn alert(event: &Event, severity: Severity, ends_at: Timestamp) -> Alert {
+fn alert(event: &Event, fabric: &str, severity: Severity, ends_at: Timestamp) -> Alert {
     let kind = event.problem.as_ref().map_or_else(|| word(event.kind), |problem| word(problem.kind));
     let name = if event.problem.is_some() { format!("ibscope_{kind}") } else { format!("ibscope_event_{kind}") };
-    let mut labels = Fields::from([("alertname", name), ("kind", kind), ("severity", word(severity))]);
+    let mut labels = Fields::from([
+        ("alertname", name),
+        ("fabric", fabric.to_owned()),
+        ("kind", kind),
+        ("severity", word(severity)),
+    ]);
     labels.extend(event.trap.map(|number| ("trap", number.to_string())));
     let mut annotations = Fields::from([("summary", event.summary.clone())]);
     if let Some(problem) = &event.problem {
@@ -73,6 +83,7 @@ fn alert(event: &Event, severity: Severity, ends_at: Timestamp) -> Alert {
     }
     // Names, and which end is worst, may change while a problem lasts, so they are not labels.
     annotations.extend(["end", "other_end"].into_iter().zip(event.ends.iter().map(ToString::to_string)));
+    annotations.extend(End::whereabouts(&event.ends).map(|text| ("location", text)));
     let since = event.problem.as_ref().map_or(event.time, |problem| problem.since);
     Alert { labels, annotations, starts_at: since.min(ends_at), ends_at }
 }

@@ -78,9 +78,10 @@ impl TryFrom<Table> for HeartbeatSettings {
 
 impl HeartbeatSettings {
     /// To each receiver, whatever the others do.
-    pub async fn send(&self, now: Timestamp) -> Result<(), DeliveryFailure> {
+    pub async fn send(&self, fabric: &str, now: Timestamp) -> Result<(), DeliveryFailure> {
         let message = serde_json::to_vec(&json!({"kind": "heartbeat", "time": now, "text": SUMMARY}))?;
-        let alert = alertmanager::watchdog(SUMMARY, Timestamp::now(), self.every * LIFE_IN_HEARTBEATS + TIMEOUT)?;
+        let alert =
+            alertmanager::watchdog(SUMMARY, fabric, Timestamp::now(), self.every * LIFE_IN_HEARTBEATS + TIMEOUT)?;
         let post = async |url: &Option<Url>, json: &[u8]| match url {
             Some(url) => {
                 Endpoint { url, token_file: self.token_file.as_deref(), timeout: TIMEOUT }.post(json.to_vec()).await

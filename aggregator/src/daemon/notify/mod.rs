@@ -13,6 +13,7 @@ mod snmp;
 pub use heartbeat::HeartbeatSettings;
 use http::{Endpoint, within};
 use ibscope_core::alerts::DeliveryFailure;
+use ibscope_core::model::End;
 use ibscope_core::model::{Event, EventKind, word};
 use jiff::Timestamp;
 use notifier::Channel;
@@ -40,7 +41,10 @@ fn message(events: &[Event]) -> Result<Vec<u8>, DeliveryFailure> {
     let mut lines: Vec<String> = ranked
         .iter()
         .take(LINES)
-        .map(|event| format!("[{}] {}", word(event.severity), escaped(&event.summary)))
+        .map(|event| {
+            let located = [event.summary.clone()].into_iter().chain(End::whereabouts(&event.ends));
+            format!("[{}] {}", word(event.severity), escaped(&located.collect::<Vec<_>>().join(". ")))
+        })
         .collect();
     if ranked.len() > LINES {
         lines.push(format!("and {} more", ranked.len() - LINES));
@@ -49,7 +53,8 @@ fn message(events: &[Event]) -> Result<Vec<u8>, DeliveryFailure> {
     Ok(serde_json::to_vec(&Message { worst, text: lines.join("\n"), group: events })?)
 }
 
-pub async fn deliver(notifier: &Notifier, events: &[Event]) -> Result<(), DeliveryFailure> {
+/// `fabric` tells this aggregator from those of other subnets.
+pub async fn deliver(notifier: &Notifier, fabric: &str, events: &[Event]) -> Result<(), DeliveryFailure> {
     let timeout = notifier.timeout;
     let endpoint = |url| Endpoint { url, token_file: notifier.token_file.as_deref(), timeout };
     match &notifier.channel {
@@ -57,7 +62,9 @@ pub async fn deliver(notifier: &Notifier, events: &[Event]) -> Result<(), Delive
         Channel::Webhook(url) => endpoint(url).post_events(events, message).await,
         Channel::Alertmanager(url) => {
             endpoint(url)
-                .post_events(events, |part| Ok(alertmanager::alerts(part, notifier.policy.severity, Timestamp::now())?))
+                .post_events(events, |part| {
+                    Ok(alertmanager::alerts(part, fabric, notifier.policy.severity, Timestamp::now())?)
+                })
                 .await
         }
         Channel::Snmp(receiver) => within(timeout, snmp::send(receiver, events)).await,
@@ -72,7 +79,7 @@ pub struct Trial {
 }
 
 /// Sends a test event through each notifier that is named, or through all, whatever its filters.
-pub async fn try_out(notifiers: &Notifiers, names: &[String]) -> Result<Vec<Trial>, String> {
+pub async fn try_out(notifiers: &Notifiers, fabric: &str, names: &[String]) -> Result<Vec<Trial>, String> {
     let known = || notifiers.iter().map(|notifier| notifier.policy.name.as_str());
     if let Some(unknown) = names.iter().find(|name| !known().any(|known| known == *name)) {
         return Err(format!("there is no notifier {unknown:?}; there are: {}", known().collect::<Vec<_>>().join(", ")));
@@ -85,7 +92,7 @@ pub async fn try_out(notifiers: &Notifiers, names: &[String]) -> Result<Vec<Tria
     );
     let trials = notifiers.iter().filter(|notifier| names.is_empty() || names.contains(&notifier.policy.name)).map(
         async |notifier| {
-            let result = deliver(notifier, std::slice::from_ref(&event)).await;
+            let result = deliver(notifier, fabric, std::slice::from_ref(&event)).await;
             Trial {
                 name: notifier.policy.name.clone(),
                 channel: notifier.channel.word().to_owned(),

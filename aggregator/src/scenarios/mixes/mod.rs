@@ -14,6 +14,9 @@ use ibscope_sim::{Fabric, Time};
 use super::rig::{Rig, TREE, host, policy_of, seconds};
 
 const MIXES: u64 = 150;
+/// These are always played too. Each is of a kind that few mixes are: flaps as the agents die or as our link returns,
+/// and a cable that is pulled from our switch while our own link is down.
+const RARE_MIXES: [u64; 6] = [880, 1_161, 1_892, 5_852, 6_210, 6_705];
 /// Four intervals, and the timeouts of a sweep. No poller can know of a fault before it has looked.
 const TIME_TO_LOOK: Duration = Duration::from_secs(13);
 /// Then all faults have begun and could be confirmed, and ibscope's own are mended.
@@ -125,7 +128,9 @@ fn no_mix_gives_a_false_all_clear_or_blames_a_healthy_link_and_every_fault_is_na
     let setting = |name| std::env::var(name).ok().map(|value| value.parse::<u64>().unwrap());
     let (mixes, first) = (setting("IBSCOPE_MIXES").unwrap_or(MIXES), setting("IBSCOPE_FIRST_MIX").unwrap_or(0));
     let mut score = Score::default();
-    (first..first + mixes).for_each(|seed| score.play(seed));
+    (first..first + mixes)
+        .chain(RARE_MIXES.into_iter().filter(|seed| !(first..first + mixes).contains(seed)))
+        .for_each(|seed| score.play(seed));
     for (kind, [named, declared]) in &score.faults {
         println!("{kind:?}: {named} named, {declared} declared unseen");
     }

@@ -29,5 +29,7 @@
 - name: Install or upgrade the .rpm
   ansible.builtin.dnf:
     name: "{{ ibscope_daemon_copied.dest }}"
+    # Otherwise dnf loads every repository, and compute nodes often reach none.
+    disablerepo: "*"
     disable_gpg_check: true
   when: not ibscope_daemon_is_deb

@@ -9,6 +9,8 @@
 - name: Remove the .rpm, which stops the service
   ansible.builtin.dnf:
     name: "{{ ibscope_daemon_name }}"
+    # Otherwise dnf loads every repository, and compute nodes often reach none.
+    disablerepo: "*"
     state: absent
   when: not ibscope_daemon_is_deb
 

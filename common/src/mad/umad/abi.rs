@@ -11,6 +11,7 @@ use crate::mad::{Address, Class, Mad, Received, Route, method};
 use crate::sys::Descriptor;
 
 const REGISTER_AGENT: u32 = 1;
+const UNREGISTER_AGENT: u32 = 2;
 const REGISTER_AGENT2: u32 = 4;
 /// The header ends before `pkey_index`, which is then taken as 0.
 const OLD_HEADER: usize = 56;
@@ -106,6 +107,13 @@ impl Registration {
             self.is_listening = true;
         }
         Ok(())
+    }
+
+    /// The kernel does it when the descriptor is closed, but ibsim does not, and has only 32 agents.
+    pub fn unregister(self, descriptor: &Descriptor) {
+        for (_, agent) in self.agents {
+            let _ = descriptor.umad_ioctl_write(UNREGISTER_AGENT, agent);
+        }
     }
 
     fn register(&self, descriptor: &Descriptor, class: Class, methods: u64) -> io::Result<u32> {

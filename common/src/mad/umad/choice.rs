@@ -14,9 +14,7 @@ impl PortChoice {
         if sysfs.devices().is_empty() {
             return Err(OpenError::NoDevice(sysfs.devices_path()));
         }
-        let mut all = sysfs.ports();
-        let planes: Vec<PortFiles> = all.iter().flat_map(|port| sysfs.planes_of(port)).collect();
-        all.retain(|port| !planes.contains(port));
+        let all = sysfs.ports_without_planes();
         let wanted = |port: &&PortFiles| {
             self.device.as_ref().is_none_or(|name| name == port.device().name())
                 && self.port.is_none_or(|number| number == port.number())

@@ -76,11 +76,23 @@ impl Umad {
             Some(libc::EINVAL) if self.open.as_ref().is_some_and(|(descriptor, _)| descriptor.is_unlinked()) => {
                 self.lose()
             }
+            Some(libc::EINVAL) => TransportError::Refused(format!(
+                "{} refused a MAD as invalid; a port that requires a GRH, as a virtual function may, refuses every MAD",
+                self.port
+            )),
             Some(libc::EPERM) => TransportError::Refused(format!(
                 "{} may not send this MAD, as a virtual function may not; choose another port with --ca and --port",
                 self.port
             )),
             _ => TransportError::Refused(format!("{} refused a MAD: {error}", self.port)),
+        }
+    }
+}
+
+impl Drop for Umad {
+    fn drop(&mut self) {
+        if let Some((descriptor, registration)) = self.open.take() {
+            registration.unregister(&descriptor);
         }
     }
 }

@@ -81,6 +81,8 @@ pub struct Circumstances {
     pub limit_if_missed: u64,
     /// The values may not continue the baselines.
     pub new_baseline: bool,
+    /// The narrow value is an underflow, and no count.
+    pub is_underflowed: bool,
     pub clear: ClearState,
 }
 
@@ -110,7 +112,9 @@ impl HardwareCounter {
         let Some(value) = value else { return Change::Absent };
         let fell = value < self.baseline;
         let increment = if fell { value } else { value - self.baseline };
-        if !self.seen {
+        if given.is_underflowed && (!self.seen || value != self.baseline) {
+            Change::SetAside
+        } else if !self.seen {
             Change::First
         } else if given.new_baseline || (fell && self.doubtful) {
             Change::Rebased
@@ -213,6 +217,7 @@ impl CounterTotal {
             }
         }
 
+        self.wide.proven &= !given.is_underflowed;
         let happened = |change| changes.contains(&change);
         Step {
             increment: self.counted() - counted,

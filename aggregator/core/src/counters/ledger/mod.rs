@@ -88,7 +88,8 @@ impl Ledger {
             Some(port_totals) => port_totals.apply(observation),
             None => {
                 self.restore(port, Box::new(PortTotals::open(observation)));
-                Outcome::Applied(Applied::default())
+                let set_aside = Counter::all().filter(|&counter| observation.reading.is_underflowed(counter)).collect();
+                Outcome::Applied(Applied { set_aside, ..Applied::default() })
             }
         }
     }

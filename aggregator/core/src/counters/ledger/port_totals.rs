@@ -50,7 +50,10 @@ impl PortTotals {
             port_totals.counters[counter as usize].apply(
                 counter,
                 narrow_and_wide(observation, counter),
-                Circumstances::default(),
+                Circumstances {
+                    is_underflowed: observation.reading.is_underflowed(counter),
+                    ..Circumstances::default()
+                },
             );
         }
         port_totals.clearing.note_reading(observation.purpose, CounterSet::NONE, observation.stamp.earliest);
@@ -102,6 +105,7 @@ impl PortTotals {
                 limit: most_counted(counter, capacity, elapsed),
                 limit_if_missed: most_counted(counter, capacity, longest),
                 new_baseline: other_view && counter.is_traffic(),
+                is_underflowed: observation.reading.is_underflowed(counter),
                 clear: self.clearing.state(counter, observation.purpose),
             };
         }

@@ -148,13 +148,13 @@ struct Ends(Vec<(Guid, u8, String)>);
 
 impl From<Vec<End>> for Ends {
     fn from(ends: Vec<End>) -> Self {
-        Self(ends.into_iter().map(|End { guid, port, name }| (guid, port, name)).collect())
+        Self(ends.into_iter().map(|End { guid, port, name, .. }| (guid, port, name)).collect())
     }
 }
 
 impl From<Ends> for Vec<End> {
     fn from(ends: Ends) -> Self {
-        ends.0.into_iter().map(|(guid, port, name)| End { guid, port, name }).collect()
+        ends.0.into_iter().map(|(guid, port, name)| End::named(ibscope_common::PortId::new(guid, port), name)).collect()
     }
 }
 

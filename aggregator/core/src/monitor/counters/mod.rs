@@ -18,7 +18,7 @@ use self::schedule::CounterSchedule;
 use super::policy::{HANDOVER_INTERVALS, Policy};
 use super::stats::IngestStats;
 use crate::counters::{Interval, Ledger, Observation, Outcome, PortTotals};
-use crate::diagnose::{PHYSICAL, Throughput, UnlinkedPort};
+use crate::diagnose::{Throughput, UnlinkedPort};
 use crate::format::RecordWriter;
 use crate::model::{MonotonicTime, Now, ReadError, SweepSummary, UnreadNode};
 use crate::topology::Subnet;
@@ -130,7 +130,9 @@ impl Counters {
     }
 
     fn note_unread_counters(&mut self, port: PortId, interval: &Interval) {
-        let telling: CounterSet = PHYSICAL.into_iter().chain([Counter::LinkDowned]).collect();
+        // Whatever moves the other counters of link errors moves one of these.
+        let telling: CounterSet =
+            [Counter::SymbolErrors, Counter::RcvErrors, Counter::LinkDowned].into_iter().collect();
         let lacking = telling - interval.increments.present();
         let is_unread = |totals: &PortTotals| !(totals.unread() & lacking).is_empty();
         if !lacking.is_empty() && self.ledger.port_totals(port).is_some_and(is_unread) {

@@ -116,7 +116,10 @@ impl Counters {
     fn sweep_targets(&mut self, subnet: &Subnet, is_wanted: impl Fn(PortId) -> bool) -> Vec<Target> {
         let mut targets = Vec::new();
         self.sweeps.ports_wanted = 0;
-        for lid_port in subnet.reachable_lid_ports().filter(|&lid_port| is_wanted(lid_port)) {
+        for lid_port in subnet
+            .reachable_lid_ports()
+            .filter(|&lid_port| is_wanted(lid_port) && subnet.counted_port(lid_port) == lid_port)
+        {
             let ports = subnet.counted_ports(lid_port);
             self.sweeps.ports_wanted += ports.len();
             targets.extend(subnet.target(lid_port, ports).filter(|target| !target.ports.is_empty()));

@@ -72,6 +72,11 @@ impl Diagnosis {
         }
     }
 
+    /// The links of these nodes get the time to train that they would after a reboot.
+    pub fn note_start(&mut self, nodes: Vec<Guid>, now: MonotonicTime) {
+        self.reboot_grace.note_down(nodes, now);
+    }
+
     /// Returns the downs that can be judged by now, and that nothing accounts for.
     pub fn judge_downs(&mut self, fabric: &FabricView, now: MonotonicTime) -> Vec<Involuntary> {
         let downs = diagnose::judge_downs(&mut self.downs, fabric, &self.reboot_grace, now);

@@ -181,8 +181,8 @@ impl Diagnosis {
     }
 
     fn prior_state(&self) -> PriorState<'_> {
-        let Self { evidence, problems, reboot_grace, store_errors, certificates, .. } = self;
-        PriorState { evidence, problems, reboot_grace, store_errors, certificates: certificates.as_ref() }
+        let Self { evidence, downs, problems, reboot_grace, store_errors, certificates, .. } = self;
+        PriorState { evidence, downs, problems, reboot_grace, store_errors, certificates: certificates.as_ref() }
     }
 
     fn note_changes(&mut self, changes: Vec<Change>) -> Vec<Change> {
@@ -223,6 +223,7 @@ mod tests {
     fn pass(diagnosis: &mut Diagnosis, now: Now) -> Vec<Change> {
         let subnet = subnet();
         let fabric = FabricView {
+            pcie: &Default::default(),
             interval: Duration::from_secs(10),
             local_port: "",
             blindness: None,

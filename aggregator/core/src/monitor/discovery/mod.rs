@@ -60,7 +60,7 @@ enum Sight {
     Lost,
     /// Until a discovery has shown what changed meanwhile.
     Regained,
-    /// Until that has been examined.
+    /// Until that and a sweep have been examined.
     Rediscovered,
 }
 
@@ -101,15 +101,15 @@ impl Discovery {
     }
 
     /// Traps are lost while the fabric cannot be seen, so a discovery follows.
-    pub fn note_sight(&mut self, is_blind: bool) {
+    pub fn note_sight(&mut self, is_blind: bool, has_swept: bool) {
         match self.sight {
             _ if is_blind => self.sight = Sight::Lost,
             Sight::Lost => {
                 self.sight = Sight::Regained;
                 self.schedule.hurry();
             }
-            Sight::Rediscovered => self.sight = Sight::Unbroken,
-            Sight::Unbroken | Sight::Regained => {}
+            Sight::Rediscovered if has_swept => self.sight = Sight::Unbroken,
+            Sight::Unbroken | Sight::Regained | Sight::Rediscovered => {}
         }
     }
 

@@ -15,6 +15,7 @@ use crate::alerts::{DeliveryFailure, Group, NotifierPolicy, Outbox, Silence, Sil
 use crate::format::RecordWriter;
 use crate::model::{CopyOnWrite, Event, LinkId, MonotonicTime, Now};
 use crate::topology::{Agents, Names, Selection, Subnet};
+use ibscope_common::Guid;
 
 /// While the store cannot be written: about 30 MB.
 const MAX_UNSAVED_EVENTS: usize = 100_000;
@@ -165,6 +166,11 @@ impl EventLog {
         let silence = self.silences.remove(id)?;
         self.are_silences_unsaved = true;
         Ok(silence)
+    }
+
+    pub fn follow_replacement(&mut self, earlier: Guid, later: Guid) {
+        self.silences.follow_replacement(earlier, later);
+        self.are_silences_unsaved = true;
     }
 
     pub fn expire_silences(&mut self, now: Timestamp) {

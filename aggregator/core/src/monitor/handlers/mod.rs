@@ -2,9 +2,11 @@
 
 mod agents;
 mod commits;
+mod forget;
 mod ports;
 mod problems;
 mod readings;
+mod replacements;
 mod requests;
 mod topology;
 
@@ -22,6 +24,7 @@ impl Monitor {
             Input::Fabric(report) => self.reported(*report, now),
             Input::Connected(connection, greeting) => self.connected(connection, &greeting, now),
             Input::Delivered(connection, delivery) => self.delivered(connection, *delivery, now),
+            Input::PciePaths(connection, paths) => self.connections.set_pcie_paths(connection, paths),
             Input::Goodbye(connection) => self.said_goodbye(connection, now),
             Input::Disconnected(connection) => self.connections.disconnect(connection),
             Input::Notified(notifier, result) => self.event_log.notified(&notifier, result, now),

@@ -36,6 +36,7 @@ fn view_of<'a>(
         subnet: inventory.subnet(),
         names: inventory.names(),
         agents: connections.agents(),
+        pcie: connections.pcie(),
         ledger: counters.ledger(),
         throughput: counters.throughput(),
         fec_blocks: counters.fec_blocks(),
@@ -53,8 +54,13 @@ fn view_of<'a>(
 impl Monitor {
     /// All that is wrong now, worst first, with no waiting: for a scan, which has only one pass.
     pub fn examine_once(&mut self, now: Now) -> Vec<Problem> {
-        self.inventory.compare_with_plan(self.policy.plan.as_deref(), now.monotonic);
+        self.compare_with_plan(now);
         self.diagnosis.findings(&self.view(), now).into_problems()
+    }
+
+    fn compare_with_plan(&mut self, now: Now) {
+        self.inventory.compare_with_plan(&self.policy, self.connections.agents(), now.monotonic);
+        self.update_reach();
     }
 
     pub(super) fn view(&self) -> FabricView<'_> {
@@ -83,14 +89,14 @@ impl Monitor {
             self.remove_what_has_expired(now);
         }
         let is_blind = self.blindness().is_some();
-        self.discovery.note_sight(is_blind);
+        self.discovery.note_sight(is_blind, self.observed.is_unbroken());
         if is_blind {
             self.observed.note_blindness();
         }
         // A link of ours that is seen to go down is examined as any other. One that was down at the start is not.
         let sees_fabric = self.observed.last_in_this_run().is_some() && self.discovery.status().fabric_error.is_none();
         if sees_fabric {
-            self.inventory.compare_with_plan(self.policy.plan.as_deref(), now.monotonic);
+            self.compare_with_plan(now);
         }
         let Self { policy, inventory, discovery, counters, connections, port_control, diagnosis, observed, .. } = self;
         let fabric = view_of(policy, inventory, discovery, counters, connections, port_control, observed);

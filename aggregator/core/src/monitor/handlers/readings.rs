@@ -109,7 +109,7 @@ impl Monitor {
         if subnet.is_ambiguous(port) {
             return false;
         }
-        let rate = subnet.link_at(port).and_then(|link| link.rate);
+        let rate = subnet.counted_rate(port);
         let observation = Observation { stamp, purpose: snapshot.purpose, reading: &snapshot.reading, confirmed, rate };
         let applied = match self.counters.apply(port, &observation, subnet, &self.policy) {
             Outcome::Applied(applied) => applied,

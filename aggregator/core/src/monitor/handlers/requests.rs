@@ -1,19 +1,15 @@
 //! Carrying out what an operator asks for.
 
-use std::collections::BTreeSet;
-
+use ibscope_common::PortId;
 use ibscope_common::counter::CounterSet;
-use ibscope_common::{Guid, PortId};
 
 use crate::alerts::Silence;
-use crate::model::{End, EventKind, LinkId, Now, counted, time};
+use crate::model::MAX_ENDS_OF_AN_EVENT;
+use crate::model::{EventKind, Now, counted, time};
 use crate::monitor::Monitor;
 use crate::monitor::messages::{Action, Order};
 use crate::monitor::policy::Policy;
-use crate::monitor::request::{Forgotten, Refusal, Reply, Request, RequestId};
-use crate::topology::Selection;
-
-const MAX_ENDS_OF_AN_EVENT: usize = 64;
+use crate::monitor::request::{Refusal, Reply, Request, RequestId};
 
 impl Monitor {
     pub(super) fn requested(&mut self, id: RequestId, request: Request, now: Now) {
@@ -39,73 +35,18 @@ impl Monitor {
         self.policy.name_map = new.name_map;
         self.policy.notifiers = new.notifiers;
         self.policy.plan = new.plan;
+        self.policy.expectations = new.expectations;
         self.inventory.mark_names_stale();
         self.refresh_names();
-    }
-
-    /// A fault that is still there opens its problem again.
-    fn forget(&mut self, selectors: &[String], now: Now) -> Result<Forgotten, Refusal> {
-        let selection = self.select(selectors)?;
-        let (retired, accepted) = self.inventory.forget(&selection, now);
-        let retired_ends: BTreeSet<PortId> = retired.iter().flatten().copied().collect();
-        let released_adapters = self.release_adapters(&selection, &retired_ends);
-        let removed_agents = self.connections.remove_idle();
-
-        let is_meant = |end: &End| retired_ends.contains(&end.id()) || selection.contains_whole(end.id());
-        let closed_problems = self.close_problems("forgotten", |problem| problem.ends.iter().any(is_meant), now);
-        let is_on_link = |&port: &PortId| self.subnet().with_peer(port).any(|end| selection.contains(end));
-        let repaired: Vec<PortId> = self.diagnosis.evidence().all().keys().copied().filter(is_on_link).collect();
-        self.diagnosis.forget_evidence(repaired.into_iter().chain(retired_ends));
-        self.diagnosis.forget_downs(&selection);
-        self.counters.dismiss_unlinked_ports(|port| selection.contains(port));
-        self.diagnosis.save_evidence_soon();
-
-        let named: Vec<PortId> =
-            retired.iter().chain(&accepted).flatten().copied().take(MAX_ENDS_OF_AN_EVENT).collect();
-        let (links, adapters) = (counted(retired.len(), "link"), counted(released_adapters.len(), "adapter"));
-        self.record_event(
-            EventKind::Forgotten,
-            &named,
-            format!("An operator retired {links} and released {adapters}"),
-            now,
-        );
-        self.commits.hurry();
-        let ends = |links: &[LinkId]| {
-            links.iter().map(|&link| self.switch_first(link).map(|end| self.names().end(end))).collect()
-        };
-        Ok(Forgotten {
-            retired_links: ends(&retired),
-            accepted_links: ends(&accepted),
-            released_adapters,
-            removed_agents,
-            closed_problems,
-        })
-    }
-
-    /// Those that have lost their last link, and the selected ones that are disputed or whose agent is away.
-    fn release_adapters(&mut self, selection: &Selection, retired_ends: &BTreeSet<PortId>) -> Vec<End> {
-        let (subnet, agents) = (self.subnet(), self.agents());
-        let is_gone = |&guid: &Guid| !subnet.is_switch(guid) && subnet.cabled_ports(guid).next().is_none();
-        let is_away = |&&guid: &&Guid| agents.owner(guid).is_some_and(|(name, _)| !self.connections.is_connected(name));
-        let doubtful = agents.rivals().keys().chain(subnet.nodes().keys().filter(is_away));
-        let selected = doubtful.copied().filter(|&guid| selection.contains(PortId::new(guid, 0)));
-        let adapters: BTreeSet<Guid> =
-            retired_ends.iter().map(|end| end.guid).filter(is_gone).chain(selected).collect();
-        let mut released = Vec::new();
-        for adapter in adapters {
-            if self.connections.release(adapter) {
-                released.push(self.names().end(PortId::new(adapter, 0)));
-            }
-        }
-        released
     }
 
     fn add_silence(&mut self, asked: Silence, now: Now) -> Result<Silence, Refusal> {
         let selection = self.select(&asked.select)?;
         let silence = self.event_log.add_silence(asked, selection, now.wall)?;
-        let Silence { id, reason, until, .. } = &silence;
+        let Silence { id, reason, since, until, .. } = &silence;
+        let from = if *since > now.wall { format!(" from {}", time::show(*since)) } else { String::new() };
         self.silences_changed(
-            format!("Silence {id} mutes {} until {}: {reason}", silence.scope(), time::show(*until)),
+            format!("Silence {id} mutes {}{from} until {}: {reason}", silence.scope(), time::show(*until)),
             now,
         );
         Ok(silence)

@@ -84,12 +84,13 @@ impl Monitor {
         let is_first = self.subnet().links().is_empty();
         let is_whole = found.origin.is_some();
         let started = now.monotonic_at(found.started);
-        let changes = self.inventory.merge(found, now);
+        let mut changes = self.inventory.merge(found, now);
         if changes.contradicted && !is_whole {
             self.discovery.suspect_lids();
         }
         self.refresh_names();
         self.settle_port_changes(started, now);
+        let replaced = self.follow_replacements(&mut changes, now);
         for link in changes.retrained {
             self.diagnosis.note_downs(link, DownSource::Retraining, 1, now.monotonic);
             self.link_trained(link, now);
@@ -102,7 +103,9 @@ impl Monitor {
         }
         if !is_first {
             for link in changes.came_up {
-                self.record_link_event(EventKind::LinkUp, link, "came up", now);
+                if !link.iter().any(|end| replaced.contains(&end.guid)) {
+                    self.record_link_event(EventKind::LinkUp, link, "came up", now);
+                }
                 self.link_trained(link, now);
             }
         }

@@ -3,11 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 
-use ibscope_common::text::Mistake;
 use ibscope_common::{Guid, PortId};
 use serde::Serialize;
 
-use super::{Cable, Cabling, Detail, Device, Socket};
+use super::identify::{Identifier, Socket};
+use super::plan::{Cable, Cabling, Device, UnreadRow};
+use crate::model::End;
 use crate::model::natural_order;
 
 /// An end of a link. A sheet may name one that nothing gives a GUID.
@@ -16,6 +17,10 @@ pub struct Plug {
     pub guid: Option<Guid>,
     pub port: u8,
     pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub short_name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
 }
 
 impl Plug {
@@ -26,7 +31,8 @@ impl Plug {
 
 impl fmt::Display for Plug {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.name, self.port)
+        let Self { guid, port, name, short_name, label } = self.clone();
+        End { guid: guid.unwrap_or_default(), port, name, short_name, label, location: None }.fmt(f)
     }
 }
 
@@ -63,60 +69,14 @@ pub struct Differences {
     pub changed: Vec<Difference>,
     pub swaps: Vec<Swap>,
     pub replaced: Vec<Replacement>,
+    /// While there is any, the two cannot be said to agree.
+    pub unread: Vec<UnreadRow>,
 }
 
 impl Differences {
     pub fn is_empty(&self) -> bool {
         self.missing.is_empty() && self.unexpected.is_empty() && self.changed.is_empty()
     }
-}
-
-/// For each of `loose`, which of `firm` it is: by a GUID, or else by a name that only one has.
-fn identify(Cabling { devices: loose, detail, .. }: &Cabling, firm: &[Device]) -> Result<Vec<Option<usize>>, Mistake> {
-    // One adapter's port may have the GUID of the next adapter. The kind that `loose` gives goes last, and wins.
-    let of_kind = |is_port: bool| {
-        firm.iter().enumerate().flat_map(move |(place, device)| {
-            device
-                .guids
-                .iter()
-                .enumerate()
-                .filter(move |(at, _)| (*at > 0) == is_port)
-                .map(move |(_, &guid)| (guid, place))
-        })
-    };
-    let gives_ports = *detail == Detail::Ports;
-    let by_guid: HashMap<Guid, usize> = of_kind(!gives_ports).chain(of_kind(gives_ports)).collect();
-    let mut places: Vec<Option<usize>> =
-        loose.iter().map(|device| device.guids.iter().find_map(|guid| by_guid.get(guid)).copied()).collect();
-    let taken: HashSet<usize> = places.iter().flatten().copied().collect();
-    let mut by_name: HashMap<String, Vec<usize>> = HashMap::new();
-    for (place, device) in firm.iter().enumerate() {
-        for name in &device.aliases {
-            by_name.entry(name.to_lowercase()).or_default().push(place);
-        }
-    }
-    by_name.values_mut().for_each(Vec::dedup);
-    let mut uses: HashMap<String, u32> = HashMap::new();
-    for device in loose.iter() {
-        *uses.entry(device.name.to_lowercase()).or_default() += 1;
-    }
-    for (device, place) in loose.iter().zip(&mut places).filter(|(_, place)| place.is_none()) {
-        let name = device.name.to_lowercase();
-        match (by_name.get(&name).map_or(&[][..], Vec::as_slice), device.line) {
-            (&[only], _) if device.guids.is_empty() || (uses[&name] == 1 && !taken.contains(&only)) => {
-                *place = Some(only)
-            }
-            (&[one, other, ..], Some(line)) if device.guids.is_empty() => {
-                let (name, one, other) = (&device.name, &firm[one].name, &firm[other].name);
-                return Err(Mistake::at(
-                    line,
-                    format!("{name:?} could be {one:?} or {other:?}: write one such name, or a GUID"),
-                ));
-            }
-            _ => {}
-        }
-    }
-    Ok(places)
 }
 
 /// Both sides' devices in one list.
@@ -126,9 +86,35 @@ struct Common<'a> {
     sides: [HashMap<Socket, (Socket, &'a Cable)>; 2],
 }
 
-impl Common<'_> {
+impl<'a> Common<'a> {
     fn plug(&self, (place, port): Socket) -> Plug {
-        Plug { guid: self.devices[place].guids.first().copied(), port, name: self.devices[place].name.clone() }
+        let Device { guids, naming, .. } = self.devices[place];
+        Plug {
+            guid: guids.first().copied(),
+            port,
+            name: naming.shown.clone(),
+            short_name: naming.short.clone(),
+            label: naming.front_panel.label(port),
+        }
+    }
+
+    /// Fails if one of its ports has another cable.
+    fn add(&mut self, side: usize, [one, other]: [Socket; 2], cable: &'a Cable) -> Result<(), String> {
+        let both_ways = [(one, other), (other, one)];
+        let conflict = both_ways
+            .iter()
+            .find_map(|&(near, far)| Some(near).zip(self.sides[side].get(&near).filter(|(known, _)| *known != far)));
+        if let Some((near, (_, earlier))) = conflict {
+            return Err(format!(
+                "{} has another cable on line {}, under another of its names",
+                self.plug(near),
+                earlier.line
+            ));
+        }
+        for (near, far) in both_ways {
+            self.sides[side].entry(near).or_insert((far, cable));
+        }
+        Ok(())
     }
 
     fn peer(&self, side: usize, socket: Socket) -> Option<Socket> {
@@ -143,59 +129,61 @@ impl Common<'_> {
 }
 
 fn rate(cable: &Cable) -> Option<String> {
-    let parts = [cable.width.map(|width| width.to_string()), cable.speed.map(|speed| speed.to_string())];
-    Some(parts.into_iter().flatten().collect::<Vec<_>>().join(" ")).filter(|rate| !rate.is_empty())
+    (!cable.rate.is_empty()).then(|| cable.rate.to_string())
 }
 
-fn differ<T: PartialEq>(one: Option<T>, other: Option<T>) -> bool {
-    one.zip(other).is_some_and(|(one, other)| one != other)
-}
-
-/// A mistake is on a line of whichever of the two is a sheet.
-pub fn compare(plan: &Cabling, found: &Cabling) -> Result<Differences, Mistake> {
+pub fn compare(plan: &Cabling, found: &Cabling) -> Differences {
     let (both, loose) = ([plan, found], usize::from(!plan.is_vaguer_than(found)));
-    let mut common = Common { devices: both[1 - loose].devices.iter().collect(), sides: Default::default() };
-    let (mut differences, mut places) = (Differences::default(), Vec::new());
-    for (device, known) in both[loose].devices.iter().zip(identify(both[loose], &both[1 - loose].devices)?) {
+    let identifier = Identifier::new(both[loose], both[1 - loose]);
+    let mut common = Common { devices: identifier.devices.clone(), sides: Default::default() };
+    let mut differences = Differences::default();
+    for (device, known) in both[loose].devices.iter().zip(&identifier.matches) {
         let other = known
-            .map(|place| common.devices[place])
+            .iter()
+            .flatten()
+            .next()
+            .map(|&place| common.devices[place])
             .filter(|other| !device.guids.iter().any(|guid| other.guids.contains(guid)));
         if let Some((&own, &theirs)) = device.guids.first().zip(other.and_then(|other| other.guids.first())) {
             let [planned, found] = if loose == 0 { [own, theirs] } else { [theirs, own] };
-            differences.replaced.push(Replacement { name: device.name.clone(), planned, found });
-        }
-        places.push(known.unwrap_or(common.devices.len()));
-        if known.is_none() {
-            common.devices.push(device);
+            differences.replaced.push(Replacement { name: device.naming.shown.clone(), planned, found });
         }
     }
-    let ends = |side: usize, cable: &Cable| {
-        cable.ends.map(|(place, port)| (if side == loose { places[place] } else { place }, port))
-    };
-    for (side, cable) in (0..2).flat_map(|side| both[side].cables.iter().map(move |cable| (side, cable))) {
-        let [one, other] = ends(side, cable);
-        for (at, (near, far)) in [(one, other), (other, one)].into_iter().enumerate() {
-            if common.sides[side].insert(near, (far, cable)).is_some_and(|(known, _)| known != far) {
-                let line = both[side].devices[cable.ends[at].0].line;
-                return Err(Mistake {
-                    line,
-                    cause: format!("{} has two cables, under two of its names", common.plug(near)),
-                });
+
+    let (mut cables, mut in_doubt) = (Vec::new(), HashSet::new());
+    for (side, source) in both.into_iter().enumerate() {
+        let socket = |end| if side == loose { identifier.loose_socket(end) } else { identifier.firm_socket(end) };
+        let is_of_plan = side == 0;
+        differences.unread.extend(source.unread.iter().map(|row| UnreadRow { is_of_plan, ..row.clone() }));
+        in_doubt.extend(source.ends_of_unread.iter().filter_map(|&end| Some((side, socket(end).ok()?))));
+        for cable in &source.cables {
+            let [one, other] = cable.ends.map(socket);
+            let ends = one.clone().and_then(|one| Ok([one, other.clone()?]));
+            match ends.and_then(|ends| common.add(side, ends, cable).map(|()| ends)) {
+                Ok(ends) => cables.push((side, ends, cable)),
+                Err(cause) => {
+                    in_doubt.extend([one, other].into_iter().flatten().map(|end| (side, end)));
+                    differences.unread.push(UnreadRow { line: cable.line, cause, is_of_plan });
+                }
             }
         }
     }
-    for (side, cable) in (0..2).flat_map(|side| both[side].cables.iter().map(move |cable| (side, cable))) {
-        let [a, b] = ends(side, cable);
-        if std::ptr::eq(common.sides[side][&a].1, cable) {
-            note(&common, side, [a, b], cable, &mut differences);
+    for (side, ends, cable) in cables {
+        // A row that was not read may be this very link.
+        let is_in_doubt =
+            ends.iter().any(|&end| in_doubt.contains(&(1 - side, end)) && common.peer(1 - side, end).is_none());
+        if std::ptr::eq(common.sides[side][&ends[0]].1, cable) && !is_in_doubt {
+            note(&common, side, ends, cable, &mut differences);
         }
     }
+
+    differences.unread.sort_by_key(|row| (!row.is_of_plan, row.line));
     let order = |one: &Plug, other: &Plug| natural_order(&one.name, &other.name).then(one.port.cmp(&other.port));
     for list in [&mut differences.missing, &mut differences.unexpected, &mut differences.changed] {
         list.sort_by(|one, other| order(&one.ends[0], &other.ends[0]));
     }
     differences.swaps.sort_by(|one, other| order(&one.ends[0], &other.ends[0]));
-    Ok(differences)
+    differences
 }
 
 fn note(common: &Common, side: usize, [a, b]: [Socket; 2], cable: &Cable, differences: &mut Differences) {
@@ -203,7 +191,7 @@ fn note(common: &Common, side: usize, [a, b]: [Socket; 2], cable: &Cable, differ
         |planned, found, swapped| Difference { ends: [a, b].map(|end| common.plug(end)), planned, found, swapped };
     let partner = common.swapped_with(side, [a, b]);
     match (common.sides[1 - side].get(&a).filter(|(peer, _)| *peer == b), side) {
-        (Some((_, other)), 0) if differ(cable.width, other.width) || differ(cable.speed, other.speed) => {
+        (Some((_, other)), 0) if cable.rate.and(other.rate).is_none() => {
             differences.changed.push(difference(rate(cable), rate(other), false));
         }
         (Some(_), _) => {}

@@ -40,6 +40,18 @@ impl Subnet {
         self.silent_peers.retain(|port| !nodes.contains(&port.guid));
         self.read_in.retain(|port, _| !nodes.contains(&port.guid));
         self.is_reach_stale = true;
-        self.links.extract_if(.., |id, _| id.iter().any(|end| nodes.contains(&end.guid))).map(|(id, _)| id).collect()
+        self.replacements.remove_nodes(|node| nodes.contains(&node));
+        for node in nodes {
+            self.annotations.successors.remove(node);
+        }
+        let links: Vec<LinkId> = self
+            .links
+            .extract_if(.., |id, _| id.iter().any(|end| nodes.contains(&end.guid)))
+            .map(|(id, _)| id)
+            .collect();
+        for id in &links {
+            self.annotations.accepted_rates.remove(id);
+        }
+        links
     }
 }

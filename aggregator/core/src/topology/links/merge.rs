@@ -8,6 +8,7 @@ use ibscope_common::topology::{Node, PortState};
 use ibscope_common::{Guid, PortId};
 
 use super::reach::Reach;
+use super::replacements::Replacement;
 use super::{Link, Subnet, SubnetInfo};
 use crate::model::{DiscoveryResult, LinkId, Now, Source, link_id};
 
@@ -24,6 +25,7 @@ pub struct Changes {
     pub contradicted: bool,
     /// A node is new, or has a new description.
     pub renamed: bool,
+    pub replaced: Vec<Replacement>,
 }
 
 impl Subnet {
@@ -33,7 +35,11 @@ impl Subnet {
         let contradicted = self.drop_possible_duplicates(&mut discovery) || discovery.found_a_switch;
         let mut changes = Changes { contradicted, ..Changes::default() };
         let mut read = Vec::new();
+        let is_first = self.links.is_empty();
         for (guid, node) in discovery.topology.nodes {
+            if !is_first && self.node(guid).is_none() {
+                self.replacements.note_newcomer(guid, now.monotonic);
+            }
             self.incomplete.remove(&guid);
             let mut node = node;
             node.ports
@@ -80,9 +86,13 @@ impl Subnet {
         }
         self.is_reach_stale |= !changes.links.is_empty() || info != self.info;
         if discovery.origin.is_some() {
+            self.replacements.awaits_discovery = false;
             changes.contradicted |= self.update_reach();
         }
-        changes
+        let (replaced, handed_over) = self.settle_replacements(now);
+        changes.links.extend(handed_over);
+        changes.renamed |= !replaced.is_empty();
+        Changes { replaced, ..changes }
     }
 
     /// Takes in what has changed, which costs a walk of the whole subnet. Returns whether more ports
@@ -170,25 +180,22 @@ impl Subnet {
                 let old = link_id(end, old_peer);
                 self.peers.remove(&old_peer);
                 changes.contradicted |= self.links.get(&old).is_some_and(|link| link.up);
+                self.replacements.awaits_discovery |=
+                    self.links.get(&old).is_some_and(|link| link.up) && self.is_reachable(old_peer);
                 self.take_down(old, now, changes);
                 self.links.entry(old).and_modify(|link| link.retire(now));
+                self.replacements.note_retired(old);
                 changes.links.insert(old);
             }
         }
-        let new = Link {
-            up: false,
-            since: now.time(),
-            changed: now.monotonic,
-            rate: None,
-            best: None,
-            retired: false,
-            earlier: Vec::new(),
-        };
-        let link = self.links.entry(id).or_insert(new);
+        let link = self.links.entry(id).or_insert_with(|| Link::new(now));
         if link.set_up(true, now) {
             link.retired = false;
             changes.came_up.push(id);
             changes.links.insert(id);
+            for (end, peer) in [(id[0], id[1]), (id[1], id[0])] {
+                changes.renamed |= self.note_arrival(end, peer, now);
+            }
         }
     }
 
@@ -206,6 +213,7 @@ impl Subnet {
             link.rate = rate;
             link.best = rate.into_iter().chain(link.best).max_by_key(|rate| rate.bits_per_second());
             changes.links.insert(id);
+            self.drop_acceptance_if_exceeded(id);
         }
     }
 }

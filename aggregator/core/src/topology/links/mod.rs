@@ -3,11 +3,14 @@
 //! It does no I/O, and takes time as an argument.
 
 mod cuts;
+mod expectations;
 mod expiry;
 mod merge;
+mod outage;
 mod past;
 mod rate_periods;
 mod reach;
+mod replacements;
 mod targets;
 mod tiers;
 
@@ -15,6 +18,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::IpAddr;
 use std::sync::Arc;
 
+pub use expectations::ExpectedRate;
 use ibscope_common::mad::DirectedPath;
 use ibscope_common::topology::{Node, NodeKind, Port, PortState, Topology};
 use ibscope_common::{Guid, Lid, PortId, Rate};
@@ -22,7 +26,9 @@ use jiff::Timestamp;
 pub use merge::Changes;
 pub use rate_periods::{RatePeriod, RatePeriods};
 use reach::Reach;
+pub use replacements::Replacement;
 
+use crate::model::SavedMap;
 use crate::model::{CopyOnWrite, Duplicate, LinkId, MonotonicTime, Now, link_id};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,6 +50,19 @@ pub struct Link {
 }
 
 impl Link {
+    /// One that has never been up.
+    fn new(now: Now) -> Self {
+        Self {
+            up: false,
+            since: now.time(),
+            changed: now.monotonic,
+            rate: None,
+            best: None,
+            retired: false,
+            earlier: Vec::new(),
+        }
+    }
+
     fn retire(&mut self, now: Now) {
         self.end_rate_period(now);
         self.retired = true;
@@ -69,6 +88,15 @@ pub struct SubnetInfo {
     pub duplicates: Vec<Duplicate>,
 }
 
+/// What is known of links and nodes that no discovery shows.
+#[derive(Clone, Default)]
+pub struct Annotations {
+    /// The rate that an operator has accepted, until the link runs faster.
+    pub(crate) accepted_rates: SavedMap<LinkId, Rate>,
+    /// The node that has taken each one's place.
+    pub(crate) successors: SavedMap<Guid, Guid>,
+}
+
 #[derive(Clone, Default)]
 pub struct Subnet {
     /// Each port as last read. Its `peer` is not set: `links` has that.
@@ -86,16 +114,27 @@ pub struct Subnet {
     reach: Arc<Reach>,
     /// A rescan has changed something since `reach` was made.
     is_reach_stale: bool,
+    pub(crate) annotations: Annotations,
+    /// What the site has stated.
+    expected_rates: Arc<HashMap<LinkId, ExpectedRate>>,
+    replacements: CopyOnWrite<replacements::Watch>,
     /// The port GUID at each IPoIB address that this host has talked to.
     pub neighbours: CopyOnWrite<HashMap<IpAddr, Guid>>,
 }
 
 impl Subnet {
-    pub fn restore(nodes: BTreeMap<Guid, Node>, links: BTreeMap<LinkId, Link>, info: SubnetInfo) -> Self {
+    pub fn restore(
+        nodes: BTreeMap<Guid, Node>,
+        links: BTreeMap<LinkId, Link>,
+        info: SubnetInfo,
+        annotations: Annotations,
+    ) -> Self {
         let present = links.iter().filter(|(_, link)| !link.retired);
         let peers: HashMap<_, _> = present.flat_map(|(&[one, other], _)| [(one, other), (other, one)]).collect();
         let mut subnet = Self {
             topology: Topology { nodes }.into(),
+            replacements: replacements::Watch::of(&links).into(),
+            annotations,
             links: links.into(),
             info,
             peers: peers.into(),
@@ -248,17 +287,6 @@ impl Subnet {
         link.up && link.rate.is_some() && id.iter().all(is_ready)
     }
 
-    /// The best that both ends support and have enabled.
-    pub fn possible_rate(&self, [one, other]: LinkId) -> Option<Rate> {
-        self.port(one)?.ability.shared_with(self.port(other)?.ability).best()
-    }
-
-    /// The rate that a link should have, if it has less.
-    pub fn shortfall(&self, id: LinkId, link: &Link) -> Option<Rate> {
-        let has = link.rate?.bits_per_second();
-        [self.possible_rate(id), link.best].into_iter().flatten().find(|rate| rate.bits_per_second() > has)
-    }
-
     /// Reachable ports that the subnet manager has not given a LID.
     pub fn zero_lids(&self) -> &[PortId] {
         &self.reach.zero_lids
@@ -275,22 +303,24 @@ impl Subnet {
         let selected = self.links.iter().filter(|(id, link)| !link.retired && id.iter().any(|&end| is_selected(end)));
         let (gone, mut there): (Vec<LinkId>, Vec<LinkId>) =
             selected.map(|(&id, _)| id).partition(|id| !self.links[id].up || !self.is_reachable(id[0]));
-        there.retain(|id| self.links[id].best != self.links[id].rate);
-        for id in &there {
-            self.links.entry(*id).and_modify(|link| link.best = link.rate);
-        }
-        for id in &gone {
-            self.links.entry(*id).and_modify(|link| {
-                link.set_up(false, now);
-                link.retire(now);
-            });
-            for end in id {
-                self.peers.remove(end);
-                self.silent_peers.remove(end);
-            }
+        there.retain(|&id| self.accept_rate(id));
+        for &id in &gone {
+            self.retire(id, now);
         }
         self.reach = Arc::new(Reach::of(self));
         (gone, there)
+    }
+
+    fn retire(&mut self, id: LinkId, now: Now) {
+        self.links.entry(id).and_modify(|link| {
+            link.set_up(false, now);
+            link.retire(now);
+        });
+        for end in id {
+            self.peers.remove(&end);
+            self.silent_peers.remove(&end);
+        }
+        self.replacements.note_retired(id);
     }
 
     /// Groups of ports that answer at the same LID.

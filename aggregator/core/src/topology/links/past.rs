@@ -15,6 +15,15 @@ impl Subnet {
         self.topology_of(self.links.iter().filter(|(_, link)| link.up).map(|(&id, link)| (id, link.rate)).collect())
     }
 
+    /// With the links that are down, and the nodes that cannot be reached.
+    pub fn topology_as_cabled(&self) -> Topology {
+        let mut topology = Topology::clone(&self.topology);
+        for (&id, link) in self.links.iter().filter(|(_, link)| !link.retired) {
+            topology.connect(id, link.rate);
+        }
+        topology
+    }
+
     /// `later` has the link events after `time`, oldest first. Descriptions and LIDs are the latest known.
     pub fn topology_at(&self, time: Timestamp, later: &[Event]) -> Topology {
         self.topology_of(self.links_up_at(time, later))
@@ -30,8 +39,9 @@ impl Subnet {
         let (at, ids) = (time.as_millisecond(), self.links.keys().copied().collect::<Vec<_>>());
         let periods = RatePeriods::of(self, &ids);
         // A link that is forgotten while it is out of reach goes down with no event.
-        let up =
-            self.links.iter().filter(|(id, link)| was_up.get(*id).copied().unwrap_or(link.up || link.since > time));
+        let up = self.links.iter().filter(|(id, link)| {
+            was_up.get(*id).copied().unwrap_or(link.up || (link.since > time && link.rate.is_some()))
+        });
         up.filter_map(|(&id, _)| Some((id, periods.at(id, at)?.rate))).collect()
     }
 

@@ -74,7 +74,9 @@ impl RatePeriods {
 
     /// `None` if the link had been retired by then, or its ports were still part of others.
     pub fn at(&self, link: LinkId, time: i64) -> Option<RatePeriod> {
-        self.during(link[0], time - 1, time).iter().find(|(_, own)| *own == link).map(|&(period, _)| period)
+        let at_end =
+            |end| self.during(end, time - 1, time).iter().find(|(_, own)| *own == link).map(|&(period, _)| period);
+        at_end(link[1]).and(at_end(link[0]))
     }
 
     pub fn ports(&self) -> BTreeSet<PortId> {

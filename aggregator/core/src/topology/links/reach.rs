@@ -16,6 +16,8 @@ pub struct Reach {
     pub paths: BTreeMap<PortId, DirectedPath>,
     pub duplicate_lids: BTreeMap<Lid, Vec<PortId>>,
     pub sharing_lids: HashSet<PortId>,
+    /// The ports of each planarized port, in order, by each of them.
+    pub planes: HashMap<PortId, Vec<PortId>>,
     pub lid_ports: HashMap<Lid, PortId>,
     pub port_guids: HashMap<Guid, PortId>,
     pub zero_lids: Vec<PortId>,
@@ -30,11 +32,15 @@ impl Reach {
         let mut owners: HashMap<Lid, PortId> = HashMap::with_capacity(paths.len());
         let mut duplicate_lids: BTreeMap<Lid, Vec<PortId>> = BTreeMap::new();
         let mut sharing_lids = HashSet::new();
+        let planes = planes_of(subnet);
         for &lid_port in paths.keys() {
             for lid in subnet.port(lid_port).into_iter().flat_map(Port::lids) {
                 let first = *owners.entry(lid).or_insert(lid_port);
                 // With LMC, two ports that overlap do so in many LIDs, and are listed for one.
-                if first != lid_port && sharing_lids.insert(lid_port) {
+                if first != lid_port
+                    && !planes.get(&lid_port).is_some_and(|own| own.contains(&first))
+                    && sharing_lids.insert(lid_port)
+                {
                     sharing_lids.insert(first);
                     duplicate_lids.entry(lid).or_insert_with(|| vec![first]).push(lid_port);
                 }
@@ -66,8 +72,24 @@ impl Reach {
             paths,
             duplicate_lids,
             sharing_lids,
+            planes,
         }
     }
+}
+
+/// The planes of an XDR port are ports of one node, with one GUID and one LID.
+fn planes_of(subnet: &Subnet) -> HashMap<PortId, Vec<PortId>> {
+    let mut planes = HashMap::new();
+    for (&guid, node) in subnet.nodes().iter().filter(|(_, node)| !node.is_switch() && node.ports.len() > 1) {
+        let mut alike: HashMap<(Guid, Lid), Vec<PortId>> = HashMap::new();
+        for (&number, port) in node.ports.iter().filter(|(_, port)| port.lid.is_unicast()) {
+            alike.entry((port.guid, port.lid)).or_default().push(PortId::new(guid, number));
+        }
+        for ports in alike.into_values().filter(|ports| ports.len() > 1) {
+            planes.extend(ports.iter().map(|&port| (port, ports.clone())));
+        }
+    }
+    planes
 }
 
 /// Over the links that are up, but for those at the `avoided` ports.

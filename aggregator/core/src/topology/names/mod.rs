@@ -1,70 +1,104 @@
 //! What each node is called, and which ones a name selects.
 
 mod map;
+mod matcher;
+mod naming;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::OnceLock;
 
-use ibscope_common::text::printable;
-use ibscope_common::topology::{Node, NodeKind};
 use ibscope_common::{Guid, PortId};
 pub use map::NameMap;
+pub use matcher::{Ambiguous, Candidate, Matcher};
+pub use naming::{Naming, shorten_switch_names};
 
 use super::agents::Agents;
 use super::links::Subnet;
 use crate::model::{End, LinkId, natural_order};
+use crate::model::{Location, split_switch_name};
 
 const MAX_ADAPTERS_OF_A_HOST: usize = 32;
 
-pub struct Naming {
-    /// Unique, and safe to print.
-    pub shown: String,
-    /// The host that an adapter is in, as far as can be told.
-    host: Option<String>,
-    /// What else a selector may call it.
-    pub aliases: Vec<String>,
+#[derive(Clone, Default)]
+pub struct Names {
+    nodes: Arc<HashMap<Guid, Naming>>,
+    /// Each host's adapters, in order.
+    hosts: Arc<HashMap<String, Vec<Guid>>>,
+    /// Made when a selector first needs it.
+    matcher: Arc<OnceLock<Matcher<Guid>>>,
+    /// From the cabling sheet. Port 0 has its node's rack and unit.
+    pub(crate) locations: Arc<HashMap<PortId, Location>>,
 }
 
-#[derive(Default)]
-pub struct Names {
-    nodes: HashMap<Guid, Naming>,
-    /// Each host's adapters, in order.
-    hosts: HashMap<String, Vec<Guid>>,
-    /// Made when a selector first needs it.
-    index: OnceLock<HashMap<String, Vec<Guid>>>,
+/// Each host's adapters. A name that separate machines have, as from one image, is no host's.
+fn group_by_host(subnet: &Subnet, agents: &Agents, names: &mut HashMap<Guid, Naming>) -> HashMap<String, Vec<Guid>> {
+    let mut hosts: HashMap<String, Vec<Guid>> = HashMap::new();
+    for (&guid, host) in subnet.nodes().keys().filter_map(|guid| Some((guid, names.get(guid)?.host.clone()?))) {
+        hosts.entry(host).or_default().push(guid);
+    }
+    // One host has no two cards of one device name.
+    let has_twins = |adapters: &[Guid]| {
+        let described = adapters.iter().filter(|&&guid| {
+            agents.owner(guid).is_none()
+                && names[&guid].shown.contains(' ')
+                && subnet.cabled_ports(guid).next().is_some()
+        });
+        let card = |guid: Guid| {
+            subnet.node(guid).map(|node| node.system_guid).filter(|&system| system != Guid(0)).unwrap_or(guid)
+        };
+        let mut cards = HashMap::new();
+        described
+            .into_iter()
+            .any(|&guid| cards.insert(&names[&guid].shown, card(guid)).is_some_and(|other| other != card(guid)))
+    };
+    let shared: Vec<Guid> = hosts
+        .extract_if(|_, adapters| {
+            adapters.len() > MAX_ADAPTERS_OF_A_HOST || (adapters.len() > 1 && has_twins(adapters))
+        })
+        .flat_map(|(_, adapters)| adapters)
+        .collect();
+    // An agent's name is vouched for by its certificate.
+    for guid in shared.into_iter().filter(|&guid| agents.owner(guid).is_none()) {
+        names.entry(guid).and_modify(Naming::drop_host);
+    }
+    hosts
+}
+
+fn add_guid(naming: &mut Naming, guid: Guid) {
+    naming.short =
+        split_switch_name(&naming.shown).filter(|_| naming.host.is_none()).map(|(bare, _)| format!("{bare} ({guid})"));
+    naming.shown = format!("{} ({guid})", naming.shown);
 }
 
 impl Names {
     pub fn of(subnet: &Subnet, agents: &Agents, map: &NameMap) -> Self {
-        let mut names: HashMap<Guid, Naming> =
-            subnet.nodes().iter().map(|(&guid, node)| (guid, name_node(guid, node, agents, map))).collect();
-        let mut uses: HashMap<String, u32> = HashMap::new();
-        for naming in names.values() {
-            *uses.entry(naming.shown.clone()).or_default() += 1;
+        let all = subnet.nodes().iter().map(|(&guid, node)| (guid, Naming::of(guid, node, agents, map)));
+        let (replaced, mut names): (HashMap<Guid, Naming>, HashMap<Guid, Naming>) =
+            all.partition(|&(guid, _)| subnet.successor(guid).is_some());
+        let hosts = group_by_host(subnet, agents, &mut names);
+        shorten_switch_names(names.values_mut());
+        let uses = naming::count(names.values().map(|naming| naming.shown.clone()));
+        for (&guid, naming) in names.iter_mut().filter(|(_, naming)| uses[&naming.shown] > 1) {
+            add_guid(naming, guid);
         }
-        for (guid, naming) in names.iter_mut().filter(|(_, naming)| uses[&naming.shown] > 1) {
-            naming.shown = format!("{} ({guid})", naming.shown);
+        // The name stays with the place.
+        for (guid, mut naming) in replaced {
+            add_guid(&mut naming, guid);
+            names.insert(guid, Naming { host: None, aliases: Vec::new(), ..naming });
         }
-        let mut hosts: HashMap<String, Vec<Guid>> = HashMap::new();
-        for (&guid, host) in subnet.nodes().keys().filter_map(|guid| Some((guid, names[guid].host.clone()?))) {
-            hosts.entry(host).or_default().push(guid);
-        }
-        // So many adapters with one name have a factory description, not a host in common.
-        hosts.retain(|_, adapters| adapters.len() <= MAX_ADAPTERS_OF_A_HOST);
-        Self { nodes: names, hosts, index: OnceLock::new() }
+        Self { nodes: Arc::new(names), hosts: Arc::new(hosts), ..Self::default() }
     }
 
-    /// By every name, in lower case.
-    pub fn index(&self) -> &HashMap<String, Vec<Guid>> {
-        self.index.get_or_init(|| {
-            let mut index: HashMap<String, Vec<Guid>> = HashMap::new();
-            for (guid, naming) in self.iter() {
-                for name in naming.aliases.iter().chain([&naming.shown]) {
-                    index.entry(name.to_lowercase()).or_default().push(guid);
-                }
-            }
-            index
+    pub fn matcher(&self, subnet: &Subnet) -> &Matcher<Guid> {
+        self.matcher.get_or_init(|| {
+            Matcher::new(self.iter().map(|(id, naming)| Candidate {
+                id,
+                is_switch: subnet.is_switch(id),
+                is_gone: subnet.cabled_ports(id).next().is_none(),
+                names: naming.all(),
+            }))
         })
     }
 
@@ -109,39 +143,19 @@ impl Names {
     }
 
     pub fn end(&self, port: PortId) -> End {
-        End { guid: port.guid, port: port.port, name: self.shown(port.guid).into_owned() }
+        let naming = self.nodes.get(&port.guid);
+        let location = self.locations.get(&port).or_else(|| self.locations.get(&PortId::new(port.guid, 0)));
+        End {
+            guid: port.guid,
+            port: port.port,
+            name: self.shown(port.guid).into_owned(),
+            short_name: naming.and_then(|naming| naming.short.clone()),
+            label: naming.and_then(|naming| naming.front_panel.label(port.port)),
+            location: location.cloned().map(Box::new),
+        }
     }
 
     pub fn shown(&self, node: Guid) -> Cow<'_, str> {
         self.nodes.get(&node).map_or_else(|| node.to_string().into(), |naming| naming.shown.as_str().into())
     }
-}
-
-pub fn name_node(guid: Guid, node: &Node, agents: &Agents, map: &NameMap) -> Naming {
-    let agent = agents.owner(guid);
-    let by_agent = agent.map(|(host, agent)| match agent.inventory.iter().find(|port| port.id.guid == guid) {
-        Some(port) => format!("{host} {}", port.device),
-        None => host.to_owned(),
-    });
-    let described = Some(printable(&node.description)).filter(|text| !text.is_empty());
-    let mut aliases: Vec<String> =
-        [map.get(guid).map(str::to_owned), by_agent, described].into_iter().flatten().collect();
-    let shown = aliases.first().cloned().unwrap_or_else(|| guid.to_string());
-    let short = |name: &String| match node.kind {
-        // As in "node01 mlx5_0", unless the host has not replaced its adapter's factory description.
-        NodeKind::Adapter if !name.ends_with("Mellanox Technologies") => Some(name.split(' ').next()?.to_owned()),
-        NodeKind::Switch => bare_switch_name(name).map(str::to_owned),
-        _ => None,
-    };
-    let shorter: Vec<String> = aliases.iter().filter_map(short).collect();
-    let host = agent.map(|(host, _)| host).or(shorter.first().map(String::as_str));
-    let host = host.filter(|&host| node.kind == NodeKind::Adapter && host != "localhost").map(str::to_owned);
-    aliases.extend(host.as_ref().and_then(|host| Some(host.split_once('.')?.0.to_owned())));
-    aliases.extend(shorter);
-    Naming { shown, host, aliases }
-}
-
-/// As in "MF0;leaf01:MQM8700/U1".
-pub fn bare_switch_name(name: &str) -> Option<&str> {
-    Some(name.split_once(';')?.1.split_once(':')?.0)
 }

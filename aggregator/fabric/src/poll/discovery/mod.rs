@@ -24,10 +24,12 @@ pub async fn discover(
 ) -> Result<DiscoveryResult, DiscoveryError> {
     client.forget_redirects();
     access::check_membership(client)?;
-    match access.prepare(client).await.map_err(DiscoveryError::Keys)? {
-        Source::Smp => Ok(walk(client, hints, progress).await?),
-        source => Ok(DiscoveryResult { source, ..tables::discover(client, access).await? }),
-    }
+    let found = match access.prepare(client).await.map_err(DiscoveryError::Keys)? {
+        Source::Smp => walk(client, hints, progress).await?,
+        source => DiscoveryResult { source, ..tables::discover(client, access).await? },
+    };
+    access.service_levels.learn(client, &access.sa).await;
+    Ok(found)
 }
 
 async fn walk(client: &Client, hints: &Hints, progress: &Progress) -> Result<DiscoveryResult, MadError> {
