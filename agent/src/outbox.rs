@@ -113,7 +113,7 @@ pub struct SharedOutbox {
     outbox: Mutex<Outbox>,
     mirror: Mutex<Mirror>,
     /// Only the latest matter, so they are not queued.
-    pcie_paths: Mutex<PciePaths>,
+    pcie_paths: Mutex<Option<PciePaths>>,
     changed: Notify,
 }
 
@@ -251,10 +251,11 @@ impl SharedOutbox {
     }
 
     pub fn set_pcie_paths(&self, paths: PciePaths) {
-        *lock(&self.pcie_paths) = paths;
+        *lock(&self.pcie_paths) = Some(paths);
     }
 
-    pub fn pcie_paths(&self) -> PciePaths {
+    /// `None` until they have been read.
+    pub fn pcie_paths(&self) -> Option<PciePaths> {
         lock(&self.pcie_paths).clone()
     }
 

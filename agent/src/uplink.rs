@@ -162,11 +162,9 @@ impl Uplink {
                 }
             };
             // They go first, so that an adapter is never judged by its card alone.
-            if matches!(&message, AgentMessage::Batch { batch, .. } if batch.inventory.is_some()) {
-                let paths = self.outbox.pcie_paths();
-                if sent_paths.replace(paths.clone()).as_ref() != Some(&paths) {
-                    send.write_all(&framing.frame(&AgentMessage::PciePaths(paths))).await?;
-                }
+            if let Some(paths) = self.outbox.pcie_paths().filter(|paths| sent_paths.as_ref() != Some(paths)) {
+                send.write_all(&framing.frame(&AgentMessage::PciePaths(paths.clone()))).await?;
+                sent_paths = Some(paths);
             }
             send.write_all(&framing.frame(&message)).await?;
         }

@@ -137,7 +137,9 @@ impl FromStr for StatedRate {
         if typed.len() > MAX_BYTES {
             return Err(unknown());
         }
-        let lower = typed.to_lowercase().replace('×', "x");
+        // A spreadsheet may write megabits as 4.00E+05 or 400 000.
+        let megabits = typed.replace(char::is_whitespace, "").parse::<f64>().ok().filter(|&figure| figure >= 2_500.0);
+        let lower = megabits.map_or_else(|| typed.to_lowercase().replace('×', "x"), |figure| figure.to_string());
         let (words, nothing) = (words(&lower), Self::default());
         let (mut stated, mut rest) = (nothing, &words[..]);
         let total = |megabits: f64| Self { megabits: Some(megabits.round() as u64), ..nothing };
@@ -211,7 +213,19 @@ mod tests {
             ),
             (
                 "200 Gb/s",
-                &["200G", "200 Gb/s", "200Gbps", "200", "200000", "200,000", "200000.0", "200000 Mb/s", "0.2T"],
+                &[
+                    "200G",
+                    "200 Gb/s",
+                    "200Gbps",
+                    "200",
+                    "200000",
+                    "200,000",
+                    "200000.0",
+                    "2.00E+05",
+                    "200 000",
+                    "200000 Mb/s",
+                    "0.2T",
+                ],
             ),
             ("2x HDR", &["HDR100", "2xHDR"]),
             ("2x NDR", &["NDR200"]),

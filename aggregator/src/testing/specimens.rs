@@ -10,6 +10,7 @@ use ibscope_common::mad::sa::{LinkRecord, NodeRecord, PortInfoRecord, Query};
 use ibscope_common::mad::smp::PortInfo;
 use ibscope_common::mad::{Address, Mad, Received, Route, Transport, method};
 use ibscope_common::pma::{Purpose, Snapshot};
+use ibscope_common::sysfs::{PcieLink, PcieRate};
 use ibscope_common::topology::PortState;
 use ibscope_common::wire::{Access, AgentMessage, Batch, BatchId, BootId, ClockOffset, HostPort, Message, PortReading};
 use ibscope_common::{Lid, codec, settings, wire};
@@ -130,6 +131,9 @@ pub fn streams() -> Vec<Vec<u8>> {
         };
         messages.push(AgentMessage::Batch { sent: time, offset, batch });
     }
+    let rate = PcieRate { gigatransfers_per_second: 8.0, lanes: 4 };
+    let link = PcieLink { address: "0000:17:00.0".to_owned(), trained: rate, possible: rate };
+    messages.push(AgentMessage::PciePaths([(port.guid, vec![link])].into()));
     messages.push(AgentMessage::Goodbye);
     let tagged = |message: &AgentMessage| wire::frame(&message.to_envelope());
     vec![messages.iter().flat_map(wire::frame).collect(), messages.iter().flat_map(tagged).collect()]

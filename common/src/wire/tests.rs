@@ -172,3 +172,12 @@ fn a_later_peer_may_add_messages_and_fields_and_is_sent_only_what_it_lists() {
     assert_eq!(block_on(aggregator.read(&mut stream)).unwrap(), batch());
     assert_eq!(orders().map(|order| !aggregator.frame(&order).is_empty()), [true, false, false, true, false, false]);
 }
+
+#[test]
+fn pcie_paths_have_their_bytes_and_are_not_sent_in_version_1() {
+    let [trained, possible] = [4, 16].map(|lanes| crate::sysfs::PcieRate { gigatransfers_per_second: 8.0, lanes });
+    let link = crate::sysfs::PcieLink { address: "a".to_owned(), trained, possible };
+    let message = AgentMessage::PciePaths([(crate::Guid(7), vec![link])].into());
+    assert_eq!(hex(&frame(&message.to_envelope())), "0000001b0a706369655f70617468730f010701016100000041040000004110");
+    assert!(Framing::new(Protocol::V1).frame(&message).is_empty());
+}

@@ -227,33 +227,20 @@ impl Settings {
 
     /// Whether `new` differs in more than what a reload takes.
     pub fn needs_restart_for(&self, new: &Self) -> bool {
-        let Self {
-            rules,
-            thresholds,
-            expect,
-            notify,
-            heartbeat,
-            node_name_map,
-            plan,
-            plan_columns,
-            plan_adapters,
-            error_thresholds,
-            ..
-        } = self.clone();
-        *self
-            != Self {
-                rules,
-                thresholds,
-                expect,
-                notify,
-                heartbeat,
-                node_name_map,
-                plan,
-                plan_columns,
-                plan_adapters,
-                error_thresholds,
-                ..new.clone()
-            }
+        let without_reloaded = |settings: &Self| Self {
+            rules: Rules::default(),
+            thresholds: Thresholds::default(),
+            expect: Vec::new(),
+            notify: Notifiers::default(),
+            heartbeat: None,
+            node_name_map: None,
+            plan: None,
+            plan_columns: ColumnChoices::default(),
+            plan_adapters: Vec::new(),
+            error_thresholds: None,
+            ..settings.clone()
+        };
+        without_reloaded(self) != without_reloaded(new)
     }
 
     pub fn sheet_options(&self) -> SheetOptions {

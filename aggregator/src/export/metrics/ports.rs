@@ -75,7 +75,7 @@ impl Plug {
             guid: lid_port.guid,
             port: id.port,
             lid: lid_port.lid,
-            name: inventory.names().end(id).name,
+            name: inventory.names().shown(id.guid).into_owned(),
         })
     }
 }

@@ -92,7 +92,7 @@ fn ndr_fabric() -> Cabling {
 #[test]
 fn the_layouts_of_tools_and_people_all_give_the_same_two_cables() {
     for (header, row) in [
-        ("#StartDevice,StartPort,EndDevice,EndPort", "gpu01,gpu01 mlx5_{0},leaf01,Port {n}"),
+        ("#StartDevice,StartPort,EndDevice,EndPort", "gpu01,gpu01\u{a0}mlx5_{0},leaf01,Port\u{a0}{n}"),
         (
             "rack #,U height,#Fields:StartDevice,StartPort,StartDeviceLocation,EndDevice,EndPort,EndDeviceLocation,U height_1,LinkType,Speed,_2,Cable Length,State,Domain",
             ",,MF0;leaf01:MQM9700/U1,Port {n},,gpu01 mlx5_{0},Port 1,,,DataLink,400000,,3m,Active,In-Scope",

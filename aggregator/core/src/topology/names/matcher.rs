@@ -49,8 +49,10 @@ fn without_domain(host: &str) -> &str {
 
 /// Whether one is the other, or a shorter form of it.
 fn is_same_host(one: &str, other: &str) -> bool {
-    let extends =
-        |long: &str, short: &str| long.strip_prefix(short).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
+    let extends = |long: &str, short: &str| {
+        long.strip_prefix(short)
+            .is_some_and(|rest| rest.is_empty() || (rest.starts_with('.') && rest.contains(char::is_alphabetic)))
+    };
     extends(one, other) || extends(other, one)
 }
 
@@ -243,7 +245,20 @@ mod tests {
             (&["leaf01", "leaf01.mgmt.example", "leaf01/U1", "mf0;leaf01:mqm9700/u1"], &[9]),
             (&["core"], &[10, 11]),
             (&["core/L02/U1"], &[11]),
-            (&["gpu01 mlx5_2", "gpu0", "n1.north", "localhost", "store mlx5_1", "leaf01/1", "leaf01 HCA-1", ""], &[]),
+            (
+                &[
+                    "gpu01 mlx5_2",
+                    "gpu0",
+                    "n1.north",
+                    "localhost",
+                    "store mlx5_1",
+                    "leaf01/1",
+                    "leaf01.7",
+                    "leaf01 HCA-1",
+                    "",
+                ],
+                &[],
+            ),
         ] {
             for typed in spellings {
                 assert_eq!(matcher.find(typed), Ok(meant.to_vec()), "{typed}");

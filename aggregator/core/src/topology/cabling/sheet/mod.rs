@@ -83,7 +83,7 @@ None => "no links were found: it is neither output of ibnetdiscover, nor a sheet
 
 pub fn parse(source: &str, options: &SheetOptions) -> Result<Cabling, Mistake> {
     // The reader counts only line feeds, and gives a row the line on which the one before ended.
-    let source = &source.replace("\r\n", "\n").replace('\r', "\n");
+    let source = &source.replace("\r\n", "\n").replace('\r', "\n").replace(['\u{a0}', '\u{202f}', '\0'], " ");
     // A quoted line break lets one row go on through any number of lines, and the reader keeps each of its cells.
     if source.bytes().filter(|byte| DELIMITERS.contains(byte)).count() > MAX_CELLS {
         return Err(Mistake { line: None, cause: format!("it has more than the limit of {MAX_CELLS} cells") });
