@@ -117,3 +117,26 @@ fn without_a_switch_its_hosts_lose_all_paths_and_without_a_spine_all_hosts_lose_
     assert_eq!(without(&[FatTree::spine(1)]), ([].into(), 12));
     assert_eq!(without(&[FatTree::spine(1), FatTree::spine(2)]).0.len(), 8);
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_host_that_has_moved_and_is_down_is_not_replaced_by_a_new_one_on_its_old_cable() {
+        let mut topology = TREE.topology();
+        topology.nodes.insert(NEW, Node::new(NodeKind::Adapter, "new HCA-1", 1));
+        let mut rig = Rig::new(topology, policy_of("discover_every = '30s'"));
+        rig.run(seconds(1));
+        rig.fabric.cable([leaf(2, 9), host(5)], FatTree::RATE);
+        rig.run(seconds(100));
+        rig.fabric.set_link(host(5), PortState::Down);
+        rig.run(seconds(100));
+        rig.fabric.cable([leaf(2, 1), PortId::new(NEW, 1)], FatTree::RATE);
+        rig.run(seconds(100));
+        assert_eq!(
+            (rig.happened(EventKind::Replaced).len(), rig.problems()),
+            (0, vec![(ProblemKind::LinkDown, vec![leaf(2, 9), host(5)])])
+        );
+    }
+}

@@ -37,6 +37,9 @@ pub fn check_plan(site: &Site) {
     (rows[0][1], rows[1][1], rows[2][2]) = (second[1].clone(), first[1].clone(), json!("XDR"));
     let mut spare = rows[3].clone();
     (spare[0]["port"], spare[1]["port"]) = (json!(200), json!(200));
+    // No cage has that port.
+    spare[0].as_object_mut().unwrap().remove("label");
+    spare[1].as_object_mut().unwrap().remove("label");
     rows.push(spare.clone());
     let cell = |end: &Value| format!("{};{}", end["guid"].as_str().unwrap(), end["port"]);
     let lines = rows.iter().map(|[one, other, speed]| format!("{};{};{speed}\r\n", cell(one), cell(other)));

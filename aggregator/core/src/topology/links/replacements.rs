@@ -17,7 +17,7 @@ pub(super) struct Watch {
     earlier_peers: HashMap<PortId, PortId>,
     /// When each node was first seen, if that was lately.
     newcomers: HashMap<Guid, MonotonicTime>,
-    /// By each node that a newcomer has displaced, until it is known to be gone.
+    /// By each node that a newcomer has displaced, until it is known whether that is gone.
     suspected: BTreeMap<Guid, Guid>,
     /// A node was displaced while it was thought to be there. Only a whole discovery tells whether it has moved.
     pub awaits_discovery: bool,
@@ -79,10 +79,12 @@ impl Subnet {
     pub(super) fn note_arrival(&mut self, end: PortId, peer: PortId, now: Now) -> bool {
         let is_new =
             self.replacements.newcomers.get(&end.guid).is_some_and(|&seen| now.monotonic.since(seen) < RECABLING);
+        // A port that has been cabled elsewhere since has left this place.
         let displaced = self
             .replacements
             .earlier_peers
             .get(&peer)
+            .filter(|&&port| self.peer(port).is_none())
             .map(|port| port.guid)
             .filter(|&earlier| is_new && earlier != end.guid);
         let is_alike = |&earlier: &Guid| self.kind(earlier) == self.kind(end.guid) && self.successor(earlier).is_none();
@@ -99,16 +101,9 @@ impl Subnet {
             return (settled, changed);
         }
         self.update_reach();
-        for (earlier, later) in self.replacements.suspected.clone() {
+        for (earlier, later) in std::mem::take(&mut self.replacements.suspected) {
             let is_there = |node| self.cabled_ports(node).any(|(own, _)| self.is_up(own) && self.is_reachable(own));
-            let is_recent =
-                self.replacements.newcomers.get(&later).is_some_and(|&seen| now.monotonic.since(seen) < RECABLING);
-            if is_there(earlier) && is_recent {
-                continue;
-            }
-            let is_replaced = is_recent && is_there(later);
-            self.replacements.suspected.remove(&earlier);
-            if is_replaced {
+            if is_there(later) && !is_there(earlier) {
                 changed.extend(self.hand_over_links(earlier, later, now));
                 self.annotations.successors.insert(earlier, later);
                 let retired_links =
