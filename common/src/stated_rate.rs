@@ -161,9 +161,10 @@ impl FromStr for StatedRate {
                         .and(total(figure * scale))
                         .filter(|_| !first.contains('.') && stated.width != Some(Width::X1));
                     match (of_lane, of_all) {
-                        (Some(_), Some(_)) => {
+                        // 2x400G is also what a twin-port transceiver is sold as.
+                        (lane, Some(_)) if lane.is_some() || stated.width == Some(Width::X2) => {
                             return Err(format!(
-                                "{typed:?} may be the rate of one lane or of all; name the speed, as in 4xHDR"
+                                "{typed:?} may be the rate of each lane, of each port or of all; name the speed, as in 4xHDR"
                             ));
                         }
                         (Some(lane), None) => (speed(lane), 2),

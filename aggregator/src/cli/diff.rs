@@ -76,6 +76,9 @@ pub(super) fn run(
     let plan = match (plan_file, arguments.span.since) {
         (Some(path), _) => read(path)?,
         (None, Some(since)) => {
+            caveats.add(
+                (since > Timestamp::now()).then(|| Caveat::unseen(format!("{} has not come yet", time::show(since)))),
+            );
             let began =
                 client()?.get::<Status>("status", &Vec::new())?.fabric.first_discovered.filter(|&began| began > since);
             caveats

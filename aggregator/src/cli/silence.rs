@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use ibscope_common::settings::duration_in;
 use ibscope_core::alerts::Silence;
+use ibscope_core::model::rough_duration;
 use ibscope_core::model::time;
 use jiff::Timestamp;
 use reqwest::Method;
@@ -78,6 +79,11 @@ pub fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
                 "the aggregator is too old for --from, and has started the silence now; end it with: ibscope silence --end {}",
                 added.id
             );
+            if let Ok(wait) = added.since.duration_since(Timestamp::now()).try_into()
+                && since.is_some()
+            {
+                output::note(&format!("It starts in {}, and mutes nothing until then.", rough_duration(wait)));
+            }
             (vec![added], "")
         }
         (None, Some(id)) => {

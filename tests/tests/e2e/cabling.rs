@@ -91,6 +91,7 @@ fn the_past_is_exported_and_compared() {
     let count = |at: &str| site.ask(&["topology", "--at", at, "--json"]).json()["links"].as_array().unwrap().len();
     assert_eq!((count(&before), count(&between)), (14, 13));
     assert_eq!(site.ask(&["diff", "--since", &before]).code, Some(0));
+    assert_eq!(site.ask(&["diff", "--since", "tomorrow"]).code, Some(2));
     let gone = site.ask(&["diff", "--since", &before, "--until", &between]).out;
     assert!(gone.starts_with("Gone        leaf2/3 to node7 HCA-1/1\n1 difference"), "{gone}");
     assert_eq!(site.ask(&["diff", "--since", &between, "--select", "leaf1"]).code, Some(0));

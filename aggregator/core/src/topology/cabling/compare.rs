@@ -111,6 +111,12 @@ impl<'a> Common<'a> {
                 earlier.line
             ));
         }
+        // Or else the rate of only the first would be compared.
+        if let Some((_, earlier)) =
+            self.sides[side].get(&one).filter(|(_, earlier)| earlier.rate.and(cable.rate) != Some(earlier.rate))
+        {
+            return Err(format!("the same cable is on line {} under other names, and without this rate", earlier.line));
+        }
         for (near, far) in both_ways {
             self.sides[side].entry(near).or_insert((far, cable));
         }

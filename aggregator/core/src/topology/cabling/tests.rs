@@ -50,6 +50,9 @@ fn a_row_that_cannot_be_read_is_named_by_its_line_and_makes_no_difference_of_its
         (SHEET.replace("leaf01,2,", "leaf01,,"), 3, "has several ports"),
         (SHEET.replace("leaf01,3,", "LEAF01,1,"), 4, "has another cable on line 2"),
         (SHEET.replace("node002,1,4xHDR", "node002,1,fast"), 3, "is not a rate"),
+        (SHEET.to_owned() + "spine01,1,leaf01,4,NDR", 6, "has the rate 4x HDR on line 5"),
+        (SHEET.to_owned() + "node001,mlx5_0,leaf01.mgmt,1,NDR", 6, "under other names"),
+        (SHEET.replace("node002,1,4xHDR", "node002,1,2x400G"), 3, "name the speed"),
         (SHEET.replace("node002", ""), 3, "no name"),
         (SHEET.to_owned() + "leaf01;9;node009;1\n", 6, "not separated by ','"),
         (SHEET.replace("spine01,1,4xHDR", "spine01,1,4xHDR,\"new\nleaf01,9,node009,1,4xHDR"), 5, "a quote"),
@@ -110,6 +113,10 @@ fn the_layouts_of_tools_and_people_all_give_the_same_two_cables() {
         ("from,to,from_port,to_port,speed", "leaf01.mgmt,gpu01,IB1/12/{1},HCA-{1}/1,400 Gb/sec (4X NDR)"),
         ("Project name,Leaf,Leaf Port,Connected to,Port,Mgmt port", "x, leaf01 ,P{n},gpu01/mlx5_{0},1.0,eth0"),
         ("srcdevice,srcport,dstdevice,dstport,width,speed", "leaf01,{n},gpu01,U{1}/P1,4x,400G"),
+        ("Side A,Termination A,Side B,Termination B,Label", "leaf01,{n},gpu01,mlx5_{0},C{1}"),
+        ("Host,IB Device,Port,Switch,Switch Port", "gpu01,mlx5_{0},1,leaf01,{n}"),
+        ("Host,Device,Switch,Port", "gpu01,mlx5_{0},leaf01,{n}"),
+        ("Host,Interface,Port,Switch,Switch Port", "gpu01,mlx5_{0},1,leaf01,{n}"),
         ("Switch,Port,Host", "leaf01,{n},gpu01:mlx5_{0}"),
         ("HCA,Port,Switch,Port", "gpu01 mlx5_{0},1,leaf01,{n}"),
     ] {
@@ -223,4 +230,10 @@ fn a_guid_in_a_sheet_is_a_nodes_before_it_is_a_ports() {
     }
     let sheet = SHEET.replace("node001", &first.guid.to_string()).replace("node002", &second.guid.to_string());
     assert!(compare(&read(&sheet).unwrap(), &found(&topology)).is_empty());
+}
+
+#[test]
+fn a_rate_that_only_a_cables_second_row_has_is_compared() {
+    let sheet = read(&(SHEET.replace("spine01,1,4xHDR", "spine01,1,") + "spine01,1,leaf01,4,NDR")).unwrap();
+    assert_eq!(listed(&compare(&sheet, &found(&TREE.topology())))[2], ["leaf01/4 spine01/1"]);
 }

@@ -38,6 +38,23 @@ impl Header {
         (0..self.0.len()).filter(|&at| self.0[at].content == content).take(MAX_ALIKE).collect()
     }
 
+    /// "Device" and "Interface" may stand above adapters, which only the cells show.
+    fn find_adapters(&mut self, rows: &[StringRecord]) {
+        let is_adapter = |cell: &str| {
+            ["mlx4_", "mlx5_", "hca-"].iter().any(|prefix| {
+                cell.to_lowercase().strip_prefix(prefix).is_some_and(|number| number.parse::<u8>().is_ok())
+            })
+        };
+        for content in [Content::Name, Content::Port] {
+            let columns = self.with(content);
+            for &at in columns.iter().filter(|_| columns.len() > 2) {
+                if rows.iter().filter_map(|row| row.get(at)).any(is_adapter) {
+                    self.0[at] = Title { content: Content::Adapter, kind: Some("host"), ..self.0[at] };
+                }
+            }
+        }
+    }
+
     /// The two columns that tell the ends apart: the ports, or else one port and a host's adapter or name.
     fn anchors(&self) -> Option<[usize; 2]> {
         let mut ports = self.with(Content::Port);
@@ -89,8 +106,9 @@ impl Header {
 
 impl Columns {
     /// What the titles say, which may not be enough.
-    pub fn guess(titles: &StringRecord) -> Self {
-        let header = Header(titles.iter().map(Title::read).collect());
+    pub fn guess(titles: &StringRecord, rows: &[StringRecord]) -> Self {
+        let mut header = Header(titles.iter().map(Title::read).collect());
+        header.find_adapters(rows);
         let plain = |content| header.with(content).into_iter().filter(|&at| header.0[at].is_plain).collect::<Vec<_>>();
         let rates =
             Some(plain(Content::Rate)).filter(|rates| !rates.is_empty()).unwrap_or_else(|| header.with(Content::Rate));

@@ -40,17 +40,19 @@ struct Header {
     place: usize,
     titles: StringRecord,
     columns: Columns,
+    has_known_titles: bool,
 }
 
 /// The first row that names both ends, with a port for each if any row has that.
 fn find_header(source: &str, choices: &ColumnChoices) -> Result<Header, Mistake> {
     let (mut best, mut lacking) = (None::<((usize, usize), Header)>, None);
     for delimiter in DELIMITERS {
-        for (place, titles) in
-            rows(source, delimiter).take(HEADER_WITHIN_ROWS).enumerate().filter(|(_, row)| row.len() > 1)
-        {
-            let titles: StringRecord = titles.iter().take(MAX_COLUMNS).collect();
-            let guessed = Columns::guess(&titles);
+        let first: Vec<StringRecord> = rows(source, delimiter)
+            .take(HEADER_WITHIN_ROWS)
+            .map(|row| row.iter().take(MAX_COLUMNS).collect())
+            .collect();
+        for (place, titles) in first.iter().cloned().enumerate().filter(|(_, row)| row.len() > 1) {
+            let guessed = Columns::guess(&titles, &first[place + 1..]);
             let known_ports = guessed.completeness().unwrap_or(0);
             let columns = match guessed.overrule(choices, &titles) {
                 Ok(columns) => columns,
@@ -64,7 +66,7 @@ fn find_header(source: &str, choices: &ColumnChoices) -> Result<Header, Mistake>
                 continue;
             };
             if best.as_ref().is_none_or(|(best, _)| rank > *best) {
-                best = Some((rank, Header { delimiter, place, titles, columns }));
+                best = Some((rank, Header { delimiter, place, titles, columns, has_known_titles: known_ports > 0 }));
             }
             if rank == (2, 2) {
                 break;
@@ -88,10 +90,10 @@ pub fn parse(source: &str, options: &SheetOptions) -> Result<Cabling, Mistake> {
     if source.bytes().filter(|byte| DELIMITERS.contains(byte)).count() > MAX_CELLS {
         return Err(Mistake { line: None, cause: format!("it has more than the limit of {MAX_CELLS} cells") });
     }
-    let Header { delimiter, place, titles, columns } = find_header(source, &options.columns)?;
+    let Header { delimiter, place, titles, columns, has_known_titles } = find_header(source, &options.columns)?;
     let reader = RowReader { columns: &columns, adapters: &options.adapters };
     // Columns that were given by number need no header.
-    let has_header = Columns::guess(&titles).completeness().is_some() || !is_a_cable(&reader, &titles);
+    let has_header = has_known_titles || !is_a_cable(&reader, &titles);
     let is_header = |row: &StringRecord| has_header && row.iter().take(MAX_COLUMNS).eq(&titles);
     let (mut sheet, mut left_out) = (Sheet::default(), 0_usize);
     for row in
@@ -164,7 +166,7 @@ fn with_hidden_rows(reader: &RowReader, row: &StringRecord, delimiter: u8) -> Ro
 struct Sheet {
     cabling: Cabling,
     places: HashMap<String, usize>,
-    /// What is in each port, and on which line.
+    /// What is in each port, and the place of that cable.
     peers: HashMap<StatedEnd, (StatedEnd, usize)>,
 }
 
@@ -172,8 +174,9 @@ impl Sheet {
     fn add(&mut self, ends: [RowEnd; 2], rate: StatedRate, line: usize) {
         let stated = ends.each_ref().map(|end| self.stated_end(end));
         let conflict = |(end, peer): (StatedEnd, StatedEnd)| {
-            let &(_, earlier) =
+            let &(_, cable) =
                 self.peers.get(&end).filter(|&&(known, _)| known != peer && end.1 != StatedPort::Unstated)?;
+            let earlier = self.cabling.cables[cable].line;
             Some(format!("{}/{} has another cable on line {earlier}", self.cabling.devices[end.0].naming.shown, end.1))
         };
         let both_ways = [(stated[0], stated[1]), (stated[1], stated[0])];
@@ -182,10 +185,19 @@ impl Sheet {
             return self.add_unread(cause, ends.into(), line);
         }
         // Some sheets list each cable from both of its ends.
-        if both_ways.iter().all(|(end, peer)| self.peers.get(end).is_some_and(|(known, _)| known == peer)) {
+        let same = |(end, peer): (StatedEnd, StatedEnd)| {
+            self.peers.get(&end).filter(|(known, _)| *known == peer).map(|&(_, cable)| cable)
+        };
+        if let Some(cable) = same(both_ways[1]).and(same(both_ways[0])) {
+            let earlier = &mut self.cabling.cables[cable];
+            let Some(both) = earlier.rate.and(rate) else {
+                let cause = format!("the same cable has the rate {} on line {}", earlier.rate, earlier.line);
+                return self.add_unread(cause, ends.into(), line);
+            };
+            earlier.rate = both;
             return;
         }
-        self.peers.extend(both_ways.map(|(end, peer)| (end, (peer, line))));
+        self.peers.extend(both_ways.map(|(end, peer)| (end, (peer, self.cabling.cables.len()))));
         let locations =
             Some(ends.map(|end| end.location)).filter(|locations| *locations != <[_; 2]>::default()).map(Box::new);
         self.cabling.cables.push(Cable { ends: stated, rate, locations, line });
