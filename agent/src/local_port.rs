@@ -4,10 +4,13 @@ use std::time::Duration;
 
 use ibscope_common::counter::CounterSet;
 use ibscope_common::mad::DEFAULT_PKEY;
+use ibscope_common::mad::Key;
 use ibscope_common::mad::MadError;
 use ibscope_common::mad::perf::Capabilities;
 use ibscope_common::mad::{Class, Client, Limits};
+use ibscope_common::physical::{PhysicalQuery, PhysicalReading, ReadFailure};
 use ibscope_common::pma::{Pma, Purpose, Snapshot};
+use ibscope_common::registers::RegisterReader;
 use ibscope_common::sysfs::{CounterFiles, PortFiles};
 use ibscope_common::topology::PortState;
 use ibscope_common::wire::Access;
@@ -33,6 +36,7 @@ pub struct LocalPort {
     capabilities: Option<Capabilities>,
     umad_failures: u32,
     next_umad_try: Duration,
+    registers: RegisterReader,
 }
 
 impl LocalPort {
@@ -49,6 +53,7 @@ impl LocalPort {
             capabilities: None,
             umad_failures: 0,
             next_umad_try: Duration::ZERO,
+            registers: RegisterReader::default(),
         }
     }
 
@@ -85,6 +90,24 @@ impl LocalPort {
     pub fn reset(&mut self) -> Vec<Snapshot> {
         self.with_pma(false, |client, pma, port| client.run(pma.reset(client, port, CounterSet::ALL)))
             .unwrap_or_default()
+    }
+
+    /// Only where umad works for the counters. On any failure the aggregator reads the adapter itself.
+    pub fn read_physical(&mut self, query: &PhysicalQuery) -> PhysicalReading {
+        let lid = self
+            .files
+            .lid()
+            .filter(|lid| lid.is_unicast() && self.has_umad() && self.files.state() == Some(PortState::Active));
+        let transport = lid.and(self.open.as_ref()).and_then(|open| open(&self.files, &[Class::Vendor]).ok());
+        let Some((lid, transport)) = lid.zip(transport) else { return PhysicalReading::failed(ReadFailure::LocalPort) };
+        let client = Client::new(transport, Limits::default());
+        client.run(self.registers.read(
+            &client,
+            self.node_guid.unwrap_or_default(),
+            &client.at_lid(lid),
+            Key::NONE,
+            query,
+        ))
     }
 
     fn with_pma<T>(

@@ -1,10 +1,12 @@
 //! Batches that the aggregator has not yet acknowledged.
 
+use std::collections::BTreeMap;
 use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use ibscope_common::counter::Reading;
+use ibscope_common::physical::PhysicalReading;
 use ibscope_common::pma::Purpose;
 use ibscope_common::sysfs::PciePaths;
 use ibscope_common::topology::PortState;
@@ -114,6 +116,8 @@ pub struct SharedOutbox {
     mirror: Mutex<Mirror>,
     /// Only the latest matter, so they are not queued.
     pcie_paths: Mutex<Option<PciePaths>>,
+    /// The latest for each port.
+    physical: Mutex<BTreeMap<PortId, PhysicalReading>>,
     changed: Notify,
 }
 
@@ -166,6 +170,7 @@ impl SharedOutbox {
             outbox: Mutex::new(outbox),
             mirror: Mutex::new(mirror),
             pcie_paths: Mutex::default(),
+            physical: Mutex::default(),
             changed: Notify::new(),
         })
     }
@@ -259,8 +264,19 @@ impl SharedOutbox {
         lock(&self.pcie_paths).clone()
     }
 
+    pub fn answer(&self, port: PortId, reading: PhysicalReading) {
+        lock(&self.physical).insert(port, reading);
+        self.changed.notify_waiters();
+    }
+
+    pub async fn next_answer(&self) -> (PortId, PhysicalReading) {
+        self.wait_for(|_| lock(&self.physical).pop_first()).await
+    }
+
     pub fn set_cut_off(&self, cut_off: bool) {
         lock(&self.outbox).cut_off = cut_off;
+        // An answer has no time of its own, so none may outlast its connection.
+        lock(&self.physical).clear();
         self.changed.notify_waiters();
     }
 }

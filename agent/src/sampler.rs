@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender};
 use std::time::Duration;
 
+use ibscope_common::physical::{PhysicalQuery, PhysicalReading, ReadFailure};
 use ibscope_common::pma::Snapshot;
 use ibscope_common::supervisor::Heartbeat;
 use ibscope_common::topology::PortState;
@@ -94,6 +95,7 @@ impl Sampler {
                 }
                 Ok(Command::Clear { port, counters }) => self.clear(port, |found| found.clear(counters)),
                 Ok(Command::Reset { port }) => self.clear(port, LocalPort::reset),
+                Ok(Command::ReadPhysical { port, query }) => self.read_physical(port, &query),
                 // A reboot may follow, and zero what has been counted since the last sample.
                 Ok(Command::Stop) | Err(RecvTimeoutError::Disconnected) => return self.sample(),
             }
@@ -152,6 +154,11 @@ impl Sampler {
         }
         self.inventory.clone_from(&inventory);
         inventory
+    }
+
+    fn read_physical(&mut self, port: PortId, query: &PhysicalQuery) {
+        let reading = self.ports.find(port).map(|found| found.read_physical(query));
+        self.outbox.answer(port, reading.unwrap_or_else(|| PhysicalReading::failed(ReadFailure::LocalPort)));
     }
 
     fn clear(&mut self, port: PortId, how: impl FnOnce(&mut LocalPort) -> Vec<Snapshot>) {

@@ -23,6 +23,8 @@ pub enum FileKind {
     NodeList,
     /// Output of ibnetdiscover, or a cabling sheet.
     Topology,
+    /// ibdiagnet writes some kilobytes for each port.
+    Dump,
 }
 
 impl FileKind {
@@ -32,6 +34,7 @@ impl FileKind {
             Self::Settings => 2 << 20,
             Self::Certificates | Self::NodeList => 32 << 20,
             Self::Topology => 80 << 20,
+            Self::Dump => 2 << 30,
         }
     }
 
@@ -42,6 +45,7 @@ impl FileKind {
             Self::Certificates => "certificates",
             Self::NodeList => "a list of nodes",
             Self::Topology => "a topology or a plan",
+            Self::Dump => "a dump of ibdiagnet",
         }
     }
 

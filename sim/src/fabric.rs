@@ -1,4 +1,5 @@
 use std::collections::HashMap;
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -44,6 +45,10 @@ impl Fabric {
             virtual_now: (time == Time::Virtual).then_some(Duration::from_secs(1_000)),
             routes: None,
             wrong_routes: HashMap::new(),
+            ends: HashMap::new(),
+            devices: HashMap::new(),
+            losing: HashSet::new(),
+            cable_random: fastrand::Rng::with_seed(!seed),
         };
         subnet.assign_lids();
         Self(Arc::new(Mutex::new(subnet)))

@@ -2,7 +2,9 @@
 //!
 //! It shares its layouts with the product, so it proves behaviour, never that an offset is right.
 
+mod cables;
 mod counters;
+mod devices;
 mod fabric;
 mod fat_tree;
 mod forwarding;
@@ -12,11 +14,15 @@ mod models;
 mod pma;
 mod port;
 mod records;
+mod registers;
 mod sa;
+mod signal;
 mod sma;
 mod subnet;
 mod sysfs;
 
+pub use cables::{SimEnd, SimModule};
+pub use devices::SimDevice;
 pub use fabric::{Fabric, Time};
 pub use fat_tree::FatTree;
 pub use models::{PmaModel, SaModel};

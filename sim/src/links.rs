@@ -3,10 +3,17 @@
 use ibscope_common::counter::Counter;
 use ibscope_common::mad::port_change::{DISABLED, POLLING};
 use ibscope_common::mad::smp::PortInfo;
+use ibscope_common::physical::DownReason;
 use ibscope_common::topology::PortState;
 use ibscope_common::{Ability, PortId, Rate};
 
 use crate::subnet::Subnet;
+
+/// The firmware's reasons for a down.
+const LOST_FEC_SYNC: u8 = 5;
+const IN_BAND_COMMAND: u8 = 17;
+const PEER_RETRAINED: u8 = 21;
+const PEER_DISABLED: u8 = 33;
 
 impl Subnet {
     pub fn set_links(&mut self, ports: &[PortId], state: PortState) {
@@ -15,6 +22,10 @@ impl Subnet {
         for &port in ports {
             let had_link = self.peer(port).is_some();
             for end in [Some(port), self.topology.port(port).and_then(|port| port.peer)].into_iter().flatten() {
+                self.settle_signal(end);
+                if let Some(end) = self.ends.get_mut(&end).filter(|_| had_link && !state.has_link()) {
+                    end.last_down = DownReason { local: LOST_FEC_SYNC, remote: 0 };
+                }
                 self.counts(end).count(Counter::LinkDowned, (had_link && !state.has_link()).into());
                 self.topology.port_mut(end).into_iter().for_each(|end| end.state = state);
                 changed.extend((had_link != state.has_link()).then_some(end));
@@ -40,7 +51,10 @@ impl Subnet {
         }
         let physical = request.physical_state_and_default >> 4;
         if physical != 0 {
-            self.set_links(&[port], PortState::Down);
+            self.take_down_for(
+                port,
+                [IN_BAND_COMMAND, if physical == DISABLED { PEER_DISABLED } else { PEER_RETRAINED }],
+            );
         }
         if physical == DISABLED {
             self.topology.port_mut(port).into_iter().for_each(|own| own.state = PortState::Disabled);

@@ -30,7 +30,7 @@ struct Outstanding {
 
 impl Fabric {
     pub fn attach(&self, port: PortId) -> SimPort {
-        self.attach_for(port, &Class::ALL)
+        self.attach_for(port, &Class::ALL_WITH_VENDOR)
     }
 
     /// A device that refuses all other classes.
@@ -105,6 +105,9 @@ impl Transport for SimPort {
         let alike = if is_smp { self.smps } else { self.outstanding.len() - self.smps };
         let (total, most) = match is_smp {
             true => (&mut statistics.smps, &mut statistics.most_smps),
+            false if mad.class() == Some(Class::Vendor) => {
+                (&mut statistics.vendor_mads, &mut statistics.most_pma_queries)
+            }
             false => (&mut statistics.pma_queries, &mut statistics.most_pma_queries),
         };
         (*total, *most) = (*total + 1, alike.max(*most));

@@ -8,7 +8,9 @@ use ibscope_common::mad::{Address, Class, Mad, Received, Route, method};
 use ibscope_common::topology::{PortState, Topology};
 use ibscope_common::{Guid, Lid, PortId};
 
+use crate::cables::SimEnd;
 use crate::counters::PortCounts;
+use crate::devices::SimDevice;
 use crate::models::{Administrator, Locks, PmaModel};
 
 /// What the fabric has been asked to do.
@@ -18,6 +20,8 @@ pub struct Statistics {
     pub pma_queries: u64,
     pub tables: u64,
     pub m_key_violations: u64,
+    pub vendor_mads: u64,
+    pub vendor_key_violations: u64,
     /// Counter queries that were not on the service level of their path.
     pub wrong_service_levels: u64,
     /// Sets that reached a device, other than the SA.
@@ -71,6 +75,12 @@ pub struct Subnet {
     /// Derived from the topology, and dropped whenever that changes.
     pub routes: Option<Routes>,
     pub wrong_routes: HashMap<(Guid, Lid), u8>,
+    pub ends: HashMap<PortId, SimEnd>,
+    pub devices: HashMap<Guid, SimDevice>,
+    /// The ends whose signal may be bad enough for symbol errors.
+    pub losing: HashSet<PortId>,
+    /// For the spread, noise and errors of cables.
+    pub cable_random: fastrand::Rng,
 }
 
 pub struct Routes {
@@ -93,6 +103,9 @@ impl Subnet {
 
     /// A port's counters, up to date.
     pub fn counts(&mut self, port: PortId) -> &mut PortCounts {
+        if self.losing.contains(&port) {
+            self.settle_signal(port);
+        }
         let (now, has_link) = (self.now(), self.peer(port).is_some());
         let counts = self.counts.entry(port).or_default();
         counts.settle(now, has_link);
@@ -193,11 +206,13 @@ impl Subnet {
             return None;
         }
         self.statistics.sets += u64::from(mad.method == method::SET && class != Class::Administration);
-        self.statistics.wrong_service_levels +=
-            u64::from(class == Class::Performance && to.service_level != behaviour.service_level);
+        self.statistics.wrong_service_levels += u64::from(
+            matches!(class, Class::Performance | Class::Vendor) && to.service_level != behaviour.service_level,
+        );
         let answer = match class {
             Class::Administration => self.answer_sa(from, at, mad),
             Class::Performance => self.answer_pma(at, to, mad).map(Received::Mad),
+            Class::Vendor => self.answer_vendor(at.guid, mad).map(Received::Mad),
             Class::LidRoutedSmp | Class::DirectedSmp if mad.method == method::SET => {
                 self.change_port(PortId::new(at.guid, mad.modifier.get() as u8), &mad.get());
                 self.answer_smp(at, mad).map(Received::Mad)

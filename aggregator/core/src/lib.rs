@@ -10,4 +10,5 @@ mod fixtures;
 pub mod format;
 pub mod model;
 pub mod monitor;
+pub mod physical;
 pub mod topology;

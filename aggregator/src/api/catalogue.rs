@@ -17,6 +17,7 @@ use super::{
     Answer, Budget, Failure, Parameters, affected, certify, counters, events, forwarding, history, links, map, nodes,
     operating, port, problems, reset, route, show, status, store, top, topology,
 };
+use super::{cables, inventory, parts, ticket};
 use crate::daemon::Shared;
 use crate::daemon::notify::Trial;
 
@@ -43,6 +44,12 @@ pub fn all() -> Vec<Operation> {
             .takes(&["select", "since", "until", "kind", "severity", "routes"]),
         query("/links", links::links, "The links, with traffic and errors")
             .takes(&["select", "since", "until", "worst"]),
+        query("/cables", cables::cables, "The cables, with the module and the signal at each end")
+            .takes(&["select", "find"]),
+        query("/parts", parts::parts, "The modules by part number, with those that have failed").takes(&["select"]),
+        query("/inventory", inventory::inventory, "The switches and adapters, with firmware and health")
+            .takes(&["select"]),
+        query("/ticket", ticket::ticket, "All that a vendor's support asks for").needs(&["select"]).takes(&["since"]),
         query("/counters", counters::counters, "Each port's totals").takes(SPAN),
         query("/history", history::history, "Links over time").takes(&["select", "since", "until", "step"]),
         Operation {

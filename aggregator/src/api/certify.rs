@@ -19,8 +19,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::inventory;
 use super::links::LinkState;
 use super::parameters::{Failure, Parameters, bad_request};
+use super::physical::{self, ModuleView};
 use super::usage::{EndUsage, Rated, Subjects, Usage, Viewpoint};
 use super::{caveats, events, links};
 use crate::daemon::Shared;
@@ -64,9 +66,12 @@ pub struct GradedLink {
     /// It carried next to nothing either way, and so has not been tried under load.
     #[serde(default)]
     pub idle: bool,
+    /// What was plugged in at each end when it was graded.
+    #[serde(default)]
+    pub modules: [Option<ModuleView>; 2],
 }
 
-/// An adapter whose firmware is not what most of its model have.
+/// An adapter or a switch whose firmware is not what most of its model have.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct OddFirmware {
     pub adapter: End,
@@ -82,6 +87,8 @@ struct Judge<'a> {
     needed: Duration,
     /// Problems that opened in this time, of kinds that the samples cannot show.
     opened: BTreeMap<PortId, &'a str>,
+    /// The open problems that the vendor registers show, by each of their ends.
+    of_modules: BTreeMap<PortId, &'a str>,
     /// As we saw them. Not every port counts them, and a reset of its counters may hide some.
     downs: BTreeMap<LinkId, SeenDowns>,
     min_traffic: Option<u64>,
@@ -146,6 +153,7 @@ impl Judge<'_> {
                 .map(|&summary| summary.to_owned()),
         );
 
+        faults.extend(ends.iter().find_map(|end| self.of_modules.get(end)).map(|&summary| summary.to_owned()));
         let mut doubts = Vec::new();
         if observed < self.needed {
             doubts.push(format!(
@@ -170,6 +178,25 @@ impl Judge<'_> {
             ends.into_iter()
                 .filter(is_blind)
                 .map(|end| format!("{} has a saturated counter", monitor.names().end(end))),
+        );
+        let (modules, now) = (monitor.physical(), self.now.monotonic);
+        let is_stale = |&end: &PortId| modules.module(end).is_some() && modules.fresh_port(end, now).is_none();
+        doubts.extend(
+            ends.into_iter()
+                .filter(is_stale)
+                .map(|end| format!("the module in {} has not been read lately", monitor.names().end(end))),
+        );
+        let is_suspect = |&end: &PortId| {
+            monitor
+                .diagnosis()
+                .suspects()
+                .get(end)
+                .is_some_and(|suspect| suspect.levels.is_some_and(|seen| !seen.are_confirmed()))
+        };
+        doubts.extend(
+            ends.into_iter().filter(is_suspect).map(|end| {
+                format!("the module in {} is being read again, after a bad reading", monitor.names().end(end))
+            }),
         );
         let unread = ends.into_iter().filter(|&end| !monitor.is_read_in_full(end, self.now));
         let unread: Vec<String> =
@@ -201,32 +228,24 @@ impl Judge<'_> {
             bytes,
             peak_utilisation,
             idle,
+            modules: ends.map(|end| physical::module(monitor, end, self.now)),
         }
     }
 }
 
-/// The majority is that of the whole fabric. Only agents know an adapter's firmware.
-fn odd_firmware(monitor: &Monitor, selection: &Selection) -> Vec<OddFirmware> {
-    let mut models: BTreeMap<String, BTreeMap<&str, BTreeMap<_, bool>>> = BTreeMap::new();
-    for port in monitor.agents().claimed_ports() {
-        let Some(firmware) = &port.firmware else { continue };
-        let model = [&port.model, &port.board].into_iter().flatten().cloned().collect::<Vec<_>>().join(" ");
-        let is_selected =
-            [Some(port.id), monitor.subnet().peer(port.id)].into_iter().flatten().any(|end| selection.contains(end));
-        *models.entry(model).or_default().entry(firmware).or_default().entry(port.id.guid).or_default() |= is_selected;
-    }
-    let mut odd = Vec::new();
-    for (model, versions) in &models {
-        let Some((&usual, _)) = versions.iter().max_by_key(|(_, adapters)| adapters.len()) else { continue };
-        for (&firmware, adapters) in versions.iter().filter(|(firmware, _)| **firmware != usual) {
-            odd.extend(adapters.iter().filter(|(_, is_selected)| **is_selected).map(|(&guid, _)| OddFirmware {
-                adapter: monitor.names().end(PortId::new(guid, 0)),
-                model: model.clone(),
-                firmware: firmware.to_owned(),
-                usual: usual.to_owned(),
-            }));
-        }
-    }
+/// The majority is that of the whole fabric.
+fn odd_firmware(monitor: &Monitor, selection: &Selection, now: Now) -> Vec<OddFirmware> {
+    let is_selected =
+        |node| monitor.subnet().cabled_ports(node).flat_map(<[PortId; 2]>::from).any(|end| selection.contains(end));
+    let odd = inventory::of(monitor, is_selected, now).into_iter().filter_map(|device| {
+        Some(OddFirmware {
+            usual: device.usual_firmware?,
+            firmware: device.firmware?,
+            adapter: monitor.names().end(PortId::new(device.guid, 0)),
+            model: [device.model, device.psid].into_iter().flatten().collect::<Vec<_>>().join(" "),
+        })
+    });
+    let mut odd: Vec<OddFirmware> = odd.collect();
     odd.sort_by(|one, other| one.adapter.order(&other.adapter));
     odd
 }
@@ -308,6 +327,10 @@ pub fn certify(shared: &Shared, parameters: &Parameters) -> Result<Certification
         .add(caveats::of_window(shared, &monitor, window).into_iter().map(|caveat| Caveat::note(caveat.text)));
     let mut cables = links::selected(&monitor, &selection);
     cables.retain(|&id| !subnet.links()[&id].retired && !subnet.is_internal(id));
+    let unread = cables.iter().flatten().filter(|&&end| monitor.physical().module(end).is_none()).count();
+    parameters.caveats.add((unread > 0).then(|| {
+        Caveat::note(format!("Light and FEC are not known at {} of {}", unread, counted(2 * cables.len(), "end")))
+    }));
     let subjects = Subjects::new(&monitor, cables.clone(), window);
     let (mut usage, downs) = (subjects.usage(&shared.archive, false)?, downs_since(shared, &monitor, since, until)?);
 
@@ -315,8 +338,12 @@ pub fn certify(shared: &Shared, parameters: &Parameters) -> Result<Certification
     let opened = problems.filter(|problem| {
         problem.since >= since && matches!(problem.kind, ProblemKind::BitErrors | ProblemKind::Flapping)
     });
+    let of_modules = monitor.problems().ranked().into_iter().rev().filter(|problem| problem.kind.is_of_a_module());
     let judge = Judge {
         monitor: &monitor,
+        of_modules: of_modules
+            .flat_map(|problem| problem.ends.iter().map(|end| (end.id(), problem.summary.as_str())))
+            .collect(),
         since,
         downs,
         min_traffic,
@@ -337,7 +364,7 @@ pub fn certify(shared: &Shared, parameters: &Parameters) -> Result<Certification
         until,
         needed_seconds: judge.needed.as_secs_f64(),
         links,
-        firmware: odd_firmware(&monitor, &selection),
+        firmware: odd_firmware(&monitor, &selection, now),
         unseen: parameters.caveats.unseen(),
     })
 }

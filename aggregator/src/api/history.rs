@@ -6,12 +6,14 @@ use std::time::Duration;
 use axum::http::StatusCode;
 use ibscope_common::counter::Counter;
 use ibscope_common::{PortId, Speed, Width};
+use ibscope_core::model::Caveat;
 use ibscope_core::model::{End, Event, EventKind, LinkId, counted, time};
 use ibscope_store::{DAY_MILLISECONDS, EventQuery, Grain, ROLLUP_MILLISECONDS, StoreError, Tier, Window};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::levels::{self, LevelsAt};
 use super::parameters::{Failure, Parameters};
 use super::usage::{Rated, Subjects, Usage, Viewpoint};
 use crate::daemon::Shared;
@@ -23,6 +25,8 @@ const ROUND_STEPS: [i64; 16] = [1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 900, 1_8
 /// Of all links together.
 const MAX_STEPS: i64 = 200_000;
 const MAX_EVENTS: usize = 10_000;
+/// Each port's levels take a search of their own.
+const MAX_LINKS_WITH_LEVELS: usize = 160;
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct History {
@@ -44,6 +48,22 @@ pub struct LinkHistory {
     pub whole: Step,
     pub steps: Vec<Step>,
     pub events: Vec<Event>,
+    /// Of each end.
+    #[serde(default)]
+    pub levels: [Vec<LevelsAt>; 2],
+}
+
+impl LinkHistory {
+    /// For each step, the value of the last reading up to its end. A step in which that end was not read has none.
+    pub fn held(&self, end: usize, step_seconds: f64, value: impl Fn(&LevelsAt) -> Option<f64>) -> Vec<Option<f64>> {
+        let levels = &self.levels[end];
+        let of_step = |step: &Step| {
+            let seconds_until = |reading: &LevelsAt| step.time.duration_since(reading.time).as_secs_f64();
+            let last = levels[..levels.partition_point(|reading| seconds_until(reading) > -step_seconds)].last()?;
+            value(last).filter(|_| step.counts[end].is_some() && seconds_until(last) < levels::HOLDS_FOR.as_secs_f64())
+        };
+        self.steps.iter().map(of_step).collect()
+    }
 }
 
 /// Each pair is in the order of the link's ends, and tells what that end sent or counted.
@@ -159,8 +179,23 @@ pub fn history(shared: &Shared, parameters: &Parameters) -> Result<History, Fail
     };
     let described: Vec<_> = subjects.links.iter().map(describe).collect();
     let (unsaved, longest) = (monitor.event_log().unsaved().cloned().collect(), monitor.freshness().as_millis() as u64);
+    let physical = monitor.physical().clone();
     drop(monitor);
-
+    let has_levels = subjects.links.len() <= MAX_LINKS_WITH_LEVELS;
+    if !has_levels && subjects.links.iter().flatten().any(|&end| physical.was_ever_read(end)) {
+        parameters
+            .caveats
+            .add([Caveat::note(format!("Light and BER are given for at most {MAX_LINKS_WITH_LEVELS} links"))]);
+    }
+    let levels_of = |id: LinkId, end: &End, is_retired: bool| {
+        let mut levels = if has_levels {
+            levels::over(&shared.archive, &physical, end.id(), grid.window, shared.clock.now())?
+        } else {
+            Vec::new()
+        };
+        levels.retain(|reading| !is_retired || subjects.rate_at(id, reading.time.as_millisecond()).is_some());
+        Ok::<_, StoreError>(levels)
+    };
     let usage = shared.archive.with_quarantine(|| gather(shared, &subjects, grid, longest))?;
     let concerns = |event: &Event, id: &LinkId| event.involved().any(|end| is_of_link(end.id(), event.kind, id));
     let wanted = |event: &Event| {
@@ -173,7 +208,8 @@ pub fn history(shared: &Shared, parameters: &Parameters) -> Result<History, Fail
     let events = parameters.known_kinds.show_events(shared.archive.events(&query, unsaved)?);
     let links = described.into_iter().map(|(id, ends, rate, retired, viewpoint)| {
         let (whole, steps) = &usage[&id];
-        LinkHistory {
+        Ok(LinkHistory {
+            levels: [levels_of(id, &ends[0], retired)?, levels_of(id, &ends[1], retired)?],
             ends,
             width: rate.map(|rate| rate.width),
             speed: rate.map(|rate| rate.speed),
@@ -185,9 +221,9 @@ pub fn history(shared: &Shared, parameters: &Parameters) -> Result<History, Fail
                 .map(|(index, usage)| Step::new(grid.start(index), usage, viewpoint))
                 .collect(),
             events: events.iter().filter(|event| concerns(event, &id)).cloned().collect(),
-        }
+        })
     });
-    let mut links: Vec<LinkHistory> = links.collect();
+    let mut links = links.collect::<Result<Vec<LinkHistory>, StoreError>>()?;
     links.sort_by(|one, other| one.ends[0].order(&other.ends[0]).then(one.retired.cmp(&other.retired)));
     let (since, until, step_seconds) = (at(grid.window.since), at(grid.window.until), grid.step as f64 / 1e3);
     Ok(History { since, until, step_seconds, links, events_cut: events.len() == MAX_EVENTS })

@@ -15,8 +15,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::counters::PortView;
+use super::inventory::{self, DeviceView};
 use super::links::LinkView;
 use super::parameters::{Failure, Parameters};
+use super::physical::{self, ModuleView, SignalView};
 use super::{counters, links};
 use crate::daemon::Shared;
 
@@ -54,6 +56,8 @@ pub struct NodeView {
     pub whole: bool,
     /// Those that were named, or else all that have had a link.
     pub ports: Vec<CabledPort>,
+    #[serde(default)]
+    pub device: Option<DeviceView>,
 }
 
 impl NodeView {
@@ -86,6 +90,13 @@ pub struct PortDetail {
     pub counters: Option<PortView>,
     pub corrected_fec_blocks: Option<u64>,
     pub uncorrectable_fec_blocks: Option<u64>,
+    #[serde(default)]
+    pub module: Option<ModuleView>,
+    #[serde(default)]
+    pub signal: Option<SignalView>,
+    /// Why it has no module, or none that was read lately.
+    #[serde(default)]
+    pub module_unread: Option<String>,
     #[serde(flatten)]
     pub facts: PortFacts,
 }
@@ -111,6 +122,9 @@ fn port_detail(monitor: &Monitor, port: PortId, neighbours: &BTreeMap<Guid, BTre
         corrected_fec_blocks: blocks.and_then(|blocks| blocks.corrected),
         uncorrectable_fec_blocks: blocks.and_then(|blocks| blocks.uncorrectable),
         facts: PortFacts::default(),
+        module: physical::module(monitor, port, now),
+        signal: physical::signal(monitor, port, now),
+        module_unread: physical::why_unread(monitor, port, now),
         counters,
     }
 }
@@ -140,6 +154,7 @@ fn nodes(monitor: &Monitor, named: impl Iterator<Item = (Guid, Option<u8>)>, now
             short_name,
             location,
             replaces: subnet.predecessors(guid),
+            device: inventory::device(monitor, guid, None, now),
             guid,
             kind: node.kind,
             description: printable(&node.description),

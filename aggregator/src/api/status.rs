@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use ibscope_common::topology::NodeKind;
 use ibscope_common::{Guid, Lid, PortId};
 use ibscope_core::alerts::NotifierStatus;
+use ibscope_core::model::Now;
 use ibscope_core::model::{End, Severity, Source};
 use ibscope_core::monitor::{IngestStats, Monitor};
 use ibscope_store::TierUse;
@@ -48,6 +49,21 @@ pub struct Status {
     /// How far the system's clock has jumped ahead, while ibscope keeps its own time.
     #[serde(default)]
     pub clock_ahead_seconds: Option<u64>,
+    /// `None` if `physical_layer` is off.
+    #[serde(default)]
+    pub physical: Option<PhysicalStatus>,
+}
+
+/// Of the vendor registers. The counts are since the aggregator started.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct PhysicalStatus {
+    pub interval_seconds: f64,
+    /// Of cables, by whether their module was read lately.
+    pub ends_read: usize,
+    pub ends_unread: usize,
+    pub mads: u64,
+    /// Values that made no sense.
+    pub set_aside: u64,
 }
 
 /// Nodes are counted while they can be reached.
@@ -248,8 +264,31 @@ pub fn in_memory(shared: &Shared) -> Status {
         faults: super::health::faults(&monitor, now),
         last_event: monitor.event_log().last_id(),
         heartbeat: health.heartbeat,
+        physical: physical(&monitor, now),
         clock_ahead_seconds: shared.clock.doubted_step().map(|step| step.as_secs()),
     }
+}
+
+fn physical(monitor: &Monitor, now: Now) -> Option<PhysicalStatus> {
+    let (physical, subnet) = (monitor.physical(), monitor.subnet());
+    let inside_switches = subnet
+        .nodes()
+        .iter()
+        .filter(|(_, node)| node.kind == NodeKind::Aggregation)
+        .flat_map(|(&node, _)| subnet.cabled_ports(node))
+        .count();
+    let ends = 2 * subnet.links().values().filter(|link| !link.retired).count().saturating_sub(inside_switches);
+    let ends_read = physical
+        .fresh_ports(now.monotonic)
+        .filter(|&(port, known)| known.module().is_some() && subnet.peer(port).is_some())
+        .count();
+    Some(PhysicalStatus {
+        interval_seconds: monitor.policy().physical_interval?.as_secs_f64(),
+        ends_read,
+        ends_unread: ends.saturating_sub(ends_read),
+        mads: physical.mads(),
+        set_aside: physical.set_aside(),
+    })
 }
 
 fn problems(monitor: &Monitor) -> ProblemCounts {

@@ -26,7 +26,9 @@ pub fn read_thresholds(given: Option<&Path>) -> Result<Thresholds, FileError> {
 }
 
 pub fn read_cabling(path: &Path, map: &NameMap, options: &SheetOptions) -> Result<Cabling, FileError> {
-    FileKind::Topology.parse(path, |source| Cabling::parse(source, map, options))
+    let kind =
+        if path.extension().is_some_and(|ending| ending == "db_csv") { FileKind::Dump } else { FileKind::Topology };
+    kind.parse(path, |source| Cabling::parse(source, map, options))
 }
 
 /// For the settings. Nobody watches the daemon read it, so a row that cannot be read is an error.

@@ -1,6 +1,7 @@
 //! The programs that the layers are put together into, and their settings.
 
 pub mod demo;
+pub mod dump;
 mod files;
 mod local_port;
 pub mod scan;

@@ -6,7 +6,9 @@ use std::sync::mpsc::RecvTimeoutError;
 use std::time::Duration;
 
 use anyhow::bail;
+use anyhow::ensure;
 use ibscope_common::wire::BootId;
+use ibscope_core::model::Report;
 use ibscope_core::model::{Clock, Job, Now};
 use ibscope_core::monitor::{Action, Input, Monitor, Policy};
 use ibscope_fabric::poll::Progress;
@@ -19,45 +21,64 @@ use super::settings::Settings;
 /// For one slow device. No next sweep is waiting.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-/// With the active ports of this host that it has not used.
-pub fn scan(settings: &Settings) -> anyhow::Result<(Monitor, Vec<String>, Now)> {
+/// With the active ports of this host that it has not used. Vendor registers are read only `with_cables`.
+pub fn scan(settings: &Settings, with_cables: bool) -> anyhow::Result<(Monitor, Vec<String>, Now)> {
     let policy = settings.policy()?;
+    ensure!(
+        settings.physical_layer || !with_cables,
+        "--cables reads vendor registers, and physical_layer is off in the settings"
+    );
     let port = local_port::open(settings)?;
     let other_ports = local_port::others(settings, &port);
     let poller = settings.poller(port.transport, PATIENCE);
     let clock = Clock::resume(None, BootId(0), poller.client.now(), Timestamp::now());
     let now = || clock.at(poller.client.now(), Timestamp::now());
-    let mut monitor = Monitor::new(
-        Policy { local_port: port.name, clears: false, one_pass: true, discover_every: Duration::MAX, ..policy },
-        clock.boot,
-    );
+    let policy =
+        Policy { local_port: port.name, physical_interval: policy.physical_interval.filter(|_| with_cables), ..policy };
+
     let (working, finished) = mpsc::channel::<()>();
     let progress = poller.progress.clone();
     let drawing = std::thread::spawn(move || draw(&progress, &finished));
-    let perform = |monitor: &mut Monitor, is_wanted: fn(&Job) -> bool| {
-        for action in monitor.act(now()) {
-            if let Action::Poll(job) = action
-                && is_wanted(&job)
-            {
-                for report in poller.complete(job) {
-                    monitor.handle(Input::Fabric(Box::new(report)), now());
-                }
-            }
-        }
-    };
-    while monitor.counters().sweeps().count == 0 && monitor.discovery().status().fabric_error.is_none() {
-        perform(&mut monitor, |_| true);
-    }
-    perform(&mut monitor, |job| {
-        matches!(job, Job::AskManagers(_) | Job::ReadFec(_) | Job::ReadUnlinked(_) | Job::Probe(_))
-    });
-
+    let monitor = one_pass(policy, now, |jobs| poller.complete_all(jobs));
     drop(working);
     let _ = drawing.join();
     if let Some(error) = monitor.blindness() {
         bail!("cannot reach the fabric: {error}");
     }
     Ok((monitor, other_ports, now()))
+}
+
+/// `perform` does some jobs side by side.
+pub fn one_pass(policy: Policy, now: impl Fn() -> Now, perform: impl Fn(Vec<Job>) -> Vec<Report>) -> Monitor {
+    let mut monitor =
+        Monitor::new(Policy { clears: false, one_pass: true, discover_every: Duration::MAX, ..policy }, BootId(0));
+    // Returns whether there was any.
+    let perform_due = |monitor: &mut Monitor, is_wanted: fn(&Job) -> bool| {
+        let jobs = monitor
+            .act(now())
+            .into_iter()
+            .filter_map(|action| if let Action::Poll(job) = action { Some(job) } else { None });
+        let (of_registers, others): (Vec<Job>, Vec<Job>) =
+            jobs.filter(is_wanted).partition(|job| matches!(job, Job::ReadRegisters(_)));
+        let has_any = !(of_registers.is_empty() && others.is_empty());
+        for together in others.into_iter().map(|job| vec![job]).chain([of_registers]) {
+            for report in perform(together) {
+                monitor.handle(Input::Fabric(Box::new(report)), now());
+            }
+        }
+        has_any
+    };
+    while monitor.counters().sweeps().count == 0 && monitor.discovery().status().fabric_error.is_none() {
+        perform_due(&mut monitor, |_| true);
+    }
+    perform_due(&mut monitor, |job| {
+        matches!(
+            job,
+            Job::AskManagers(_) | Job::ReadFec(_) | Job::ReadUnlinked(_) | Job::Probe(_) | Job::ReadRegisters(_)
+        )
+    });
+    while monitor.physical().is_on() && perform_due(&mut monitor, |job| matches!(job, Job::ReadRegisters(_))) {}
+    monitor
 }
 
 /// indicatif draws nothing unless standard error is a terminal.

@@ -60,7 +60,7 @@ fn describe(certification: &Certification, has_unseen: bool) -> String {
             certification.firmware.iter().map(|odd| cells([&odd.adapter, &odd.model, &odd.firmware, &odd.usual]));
         text += &format!(
             "\nFirmware that differs from the majority:\n{}",
-            text::table(&["ADAPTER", "MODEL", "FIRMWARE", "MOST HAVE"], rows)
+            text::table(&["DEVICE", "MODEL", "FIRMWARE", "MOST HAVE"], rows)
         );
     }
     let [passed, failed, short] = [Grade::Pass, Grade::Fail, Grade::NotObservedLongEnough]

@@ -22,7 +22,7 @@ use crate::text::{cells, or_empty, output};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The plan: output of ibnetdiscover, or a cabling sheet in CSV [default: the settings' plan]
+    /// The plan: output of ibnetdiscover, an ibdiagnet2.db_csv, or a cabling sheet in CSV [default: the settings' plan]
     #[arg(value_name = "FILE", conflicts_with = "since")]
     plan: Option<PathBuf>,
     /// What to compare it with, in place of the fabric; then no daemon is needed

@@ -7,6 +7,7 @@ use super::Span;
 use crate::api::Received;
 use crate::api::client::{Client, Query};
 use crate::api::history::{History, LinkHistory, Step};
+use crate::api::levels::LevelsAt;
 use crate::text;
 use crate::text::counters::names;
 use crate::text::links::{higher_percent, step_errors};
@@ -121,6 +122,7 @@ fn sparklines(link: &LinkHistory, history: &History) -> String {
             ));
         }
     }
+    lines.extend(level_lines(link, history.step_seconds));
     if !link.events.is_empty() {
         let mut happened = vec![Some(0.0); link.steps.len()];
         for event in &link.events {
@@ -133,6 +135,33 @@ fn sparklines(link: &LinkHistory, history: &History) -> String {
         .iter()
         .map(|(label, bars, figures)| format!("  {label:<9} {bars}  {figures}").trim_end().to_owned() + "\n")
         .collect()
+}
+
+/// The bars span the range of the values, but at least so much that noise stays flat.
+fn level_lines(link: &LinkHistory, step_seconds: f64) -> Vec<(String, String, String)> {
+    type Measure = (&'static str, fn(&LevelsAt) -> Option<f64>, f64, fn(f64) -> String);
+    let measures: [Measure; 2] = [
+        ("light", LevelsAt::lowest_rx_dbm, 4.0, |dbm| format!("{dbm:.1} dBm")),
+        (
+            "raw BER",
+            |reading| reading.raw_ber.filter(|&rate| rate > 0.0).map(f64::log10),
+            4.0,
+            |decades| format!("{:.1e}", 10f64.powf(decades)),
+        ),
+    ];
+    let mut lines = Vec::new();
+    for ((name, value, least_range, show), (end, letter)) in
+        measures.into_iter().flat_map(|measure| LETTERS.into_iter().enumerate().map(move |end| (measure, end)))
+    {
+        let values = link.held(end, step_seconds, value);
+        let known: Vec<f64> = values.iter().flatten().copied().collect();
+        let (Some(&first), Some(&last)) = (known.first(), known.last()) else { continue };
+        let (low, high) = known.iter().fold((first, first), |(low, high), &value| (low.min(value), high.max(value)));
+        let (middle, range) = (low.midpoint(high), (high - low).max(least_range));
+        let bars = sparkline(&values, |value| bar_of((value - middle) / range + 0.5));
+        lines.push((format!("{letter} {name}"), bars, format!("from {} to {}", show(first), show(last))));
+    }
+    lines
 }
 
 /// A row for each step, one for each run of gaps, and each event after its step.

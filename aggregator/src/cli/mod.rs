@@ -1,5 +1,6 @@
 //! The command line. Each query has a file that asks the API and shows the answer.
 
+mod cables;
 mod certify;
 mod certs;
 mod config;
@@ -9,6 +10,7 @@ mod events;
 mod forget;
 mod hardware;
 mod history;
+mod inventory;
 mod links;
 mod notify;
 
@@ -18,8 +20,10 @@ mod routes;
 mod scan;
 mod show;
 mod silence;
+mod source;
 mod status;
 mod store;
+mod ticket;
 mod top;
 mod topology;
 mod watch;
@@ -76,6 +80,12 @@ enum Command {
     Top(top::Arguments),
     /// List the cables, with both ends, traffic and errors
     Links(links::Arguments),
+    /// List what is plugged in at both ends: part, serial, heat, light and raw bit error rate
+    Cables(cables::Arguments),
+    /// List the switches and adapters: model, serial, firmware, fans and supplies
+    Inventory(inventory::Arguments),
+    /// Print all that a vendor's support asks for about a link or a device
+    Ticket(ticket::Arguments),
     /// Show each port's totals, or what it counted in a span of time
     Counters(counters::Arguments),
     /// Show links over time: rates, errors and events of both ends [default: the last hour]
@@ -216,6 +226,9 @@ fn run(arguments: Arguments) -> anyhow::Result<Verdict> {
         Command::Notify(command) => notify::run(command, client, || Ok(settings()?))?,
         Command::Status(arguments) => status::run(&arguments, &client()?)?,
         Command::Links(arguments) => links::run(&arguments, &client()?)?,
+        Command::Cables(arguments) => cables::run(&arguments, client, || Ok(settings()?))?,
+        Command::Inventory(arguments) => inventory::run(&arguments, client, || Ok(settings()?))?,
+        Command::Ticket(arguments) => ticket::run(&arguments, &client()?)?,
         Command::Counters(arguments) => counters::run(&arguments, &client()?)?,
         Command::History(arguments) => history::run(&arguments, &client()?)?,
         Command::Store(arguments) => store::run(arguments, client, settings()?)?,

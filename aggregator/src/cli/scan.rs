@@ -1,13 +1,17 @@
 use ibscope_core::model::Severity;
-use ibscope_core::model::{Caveat, Problem, counted};
+use ibscope_core::model::{Problem, counted};
 use serde::Serialize;
+use std::path::PathBuf;
 
 use super::{Selectors, Verdict};
 use crate::api;
+use crate::api::cables::CableView;
 use crate::api::caveats;
 use crate::api::counters::PortView;
+use crate::api::inventory::DeviceView;
 use crate::api::links::LinkView;
 use crate::api::status::{FabricStatus, SweepStatus};
+use crate::app::dump;
 use crate::app::scan;
 use crate::app::settings::{FabricFlags, Settings};
 use crate::text::or_empty;
@@ -21,6 +25,12 @@ pub struct Arguments {
     /// Only problems from this level up, in the list and in the exit status
     #[arg(long, value_name = "LEVEL")]
     severity: Option<Severity>,
+    /// Judge this ibdiagnet2.db_csv in place of the fabric
+    #[arg(long, value_name = "FILE")]
+    from: Option<PathBuf>,
+    /// Also read the modules and the switches' health, which takes longer
+    #[arg(long)]
+    cables: bool,
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
@@ -38,17 +48,26 @@ struct Scan {
     problems: Vec<Problem>,
     /// What was asked about and not seen, in words.
     unseen: Vec<String>,
+    /// These two only with `--cables` or `--from`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cables: Option<Vec<CableView>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    inventory: Option<Vec<DeviceView>>,
 }
 
 pub fn run(arguments: &Arguments, mut settings: Settings) -> anyhow::Result<Verdict> {
     arguments.fabric.apply(&mut settings);
-    let (mut monitor, other_local_ports, now) = scan::scan(&settings)?;
+    let (mut monitor, other_local_ports, mut caveats, now) = match &arguments.from {
+        Some(path) => dump::scan(&settings, path).map(|(monitor, caveats, now)| (monitor, Vec::new(), caveats, now))?,
+        None => {
+            scan::scan(&settings, arguments.cables).map(|(monitor, others, now)| (monitor, others, Vec::new(), now))?
+        }
+    };
     if let Some(reading) = monitor.policy().plan.as_ref().and_then(|plan| plan.reading()) {
         output::note(&format!("The plan: {reading}."));
     }
     let (selection, unmatched) = monitor.select_with_unmatched(&arguments.selectors.selectors)?;
-    let caveats: Vec<Caveat> =
-        caveats::of_unmatched(unmatched).into_iter().chain(monitor.unseen(&selection, now)).collect();
+    caveats.extend(caveats::of_unmatched(unmatched).into_iter().chain(monitor.unseen(&selection, now)));
     let has_unseen = output::before_verdict(&caveats, arguments.format.is_text())?;
     let mut problems = monitor.examine_once(now);
     problems.retain(|problem| Some(problem.severity) >= arguments.severity && selection.concerns(problem.involved()));
@@ -60,6 +79,8 @@ pub fn run(arguments: &Arguments, mut settings: Settings) -> anyhow::Result<Verd
         links: api::links::of(&monitor, &selection, now),
         counters: api::counters::of(&monitor, &selection, now),
         problems,
+        cables: monitor.physical().is_on().then(|| api::cables::of(&monitor, &selection, now)),
+        inventory: monitor.physical().is_on().then(|| api::inventory::selected(&monitor, &selection, now)),
         unseen: caveats.into_iter().filter(|caveat| caveat.bars_all_clear).map(|caveat| caveat.text).collect(),
     };
     let unlinked: Vec<&PortView> =
@@ -104,8 +125,14 @@ fn describe(scan: &Scan, unlinked: &[&PortView]) -> String {
     let (fabric, read) = (crate::text::status::describe_fabric(&scan.fabric), counted(scan.sweep.ports_read, "port"));
     let others = crate::text::status::other_local_ports(&scan.other_local_ports);
     let through = or_empty(others.map(|others| format!("Read through {}. {others}.\n", scan.local_port)));
+    let cables = or_empty(scan.cables.as_ref().map(|cables| {
+        let modules = cables.iter().flat_map(|cable| &cable.modules).flatten().count();
+        format!("{}, with a module read at {modules} of their ends.\n", counted(cables.len(), "cable"))
+    }));
+    let odd_firmware = scan.inventory.iter().flat_map(|devices| crate::text::devices::odd_firmware(devices));
+    let notes: String = odd_firmware.map(|line| format!("{line}\n")).collect();
     format!(
-        "Found {fabric}.\nRead {read}{missed}.\n{through}\n{errors}\n{}",
+        "Found {fabric}.\nRead {read}{missed}.\n{cables}{notes}{through}\n{errors}\n{}",
         crate::text::problems::describe(&scan.problems, None, !scan.unseen.is_empty())
     )
 }

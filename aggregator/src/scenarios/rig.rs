@@ -289,6 +289,7 @@ impl Rig {
             software: "1".to_owned(),
             boot,
             certificate_expires: None,
+            reads_registers: false,
         };
         self.handle(Input::Connected(connection, greeting));
         let agent = Agent {

@@ -144,13 +144,17 @@ fn agent_stream(protocol: Protocol, mut stream: &[u8]) -> bool {
         inputs.push(match framing.read(&mut stream).now_or_never() {
             Some(Ok(AgentMessage::Hello { software, host_name, boot })) => {
                 let name = "node".to_owned();
-                Input::Connected(connection, Greeting { name, host_name, software, boot, certificate_expires: None })
+                Input::Connected(
+                    connection,
+                    Greeting { name, host_name, software, boot, certificate_expires: None, reads_registers: true },
+                )
             }
             Some(Ok(AgentMessage::Batch { sent, offset, batch })) => {
                 Input::Delivered(connection, Box::new(Delivery { batch, sent, offset, arrived: NOW.monotonic }))
             }
             Some(Ok(AgentMessage::Goodbye)) => Input::Goodbye(connection),
             Some(Ok(AgentMessage::PciePaths(paths))) => Input::PciePaths(connection, paths),
+            Some(Ok(AgentMessage::Physical { port, reading })) => Input::Physical(connection, port, reading),
             _ => return false,
         });
     }

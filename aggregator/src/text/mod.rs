@@ -1,6 +1,8 @@
 //! What the API gives, in words. The command line, `top` and the web page share them.
 
+pub mod cables;
 pub mod counters;
+pub mod devices;
 pub mod events;
 pub mod links;
 pub mod nodes;
@@ -8,5 +10,6 @@ pub mod output;
 pub mod problems;
 pub mod status;
 mod table;
+pub mod ticket;
 
 pub use table::{cells, or_empty, table};

@@ -1,10 +1,12 @@
 use std::collections::BTreeMap;
+use std::fmt::Display;
 
 use ibscope_common::counter::Counter;
 use ibscope_common::topology::NodeKind;
 use ibscope_core::model::some_of;
 use ibscope_core::model::{counted, time, word};
 
+use super::{cables, devices};
 use super::{counters, links, or_empty};
 use crate::api::counters::AgentView;
 use crate::api::links::LinkView;
@@ -23,11 +25,28 @@ pub fn node_facts(node: &NodeView) -> Vec<(&'static str, String)> {
     facts.extend((!node.replaces.is_empty()).then(|| ("Replaces", some_of(&node.replaces))));
     facts.extend(node.lid.filter(|_| node.kind == NodeKind::Switch).map(|lid| ("LID", lid.to_string())));
     let agent = node.ports.iter().find_map(|port| port.own.counters.as_ref()?.agent.as_ref());
+    facts.extend(node.device.iter().flat_map(devices::facts));
     facts.extend(agent.map(describe_agent).into_iter().flatten());
     if agent.is_none() && node.kind == NodeKind::Adapter {
-        facts.push(("Agent", "none, so its firmware and PCIe link are not known".to_owned()));
+        let has_firmware = node.device.as_ref().is_some_and(|device| device.firmware.is_some());
+        facts.push((
+            "Agent",
+            format!(
+                "none, so its {} not known",
+                if has_firmware { "PCIe link is" } else { "firmware and PCIe link are" }
+            ),
+        ));
     }
     facts
+}
+
+/// Those that have a value, a line each.
+pub fn list(facts: impl IntoIterator<Item = (&'static str, String)>) -> String {
+    facts
+        .into_iter()
+        .filter(|(_, value)| !value.is_empty())
+        .map(|(label, value)| format!("  {label:<13}{value}\n"))
+        .collect()
 }
 
 pub fn describe(node: &NodeView) -> String {
@@ -36,9 +55,7 @@ pub fn describe(node: &NodeView) -> String {
         .chain((!node.reachable).then(|| "not reachable".to_owned()));
     let facts = node_facts(node);
     let mut text = format!("{}: {}\n", node.title(), kind.collect::<Vec<_>>().join(", "));
-    text.extend(
-        facts.iter().filter(|(_, value)| !value.is_empty()).map(|(label, value)| format!("  {label:<13}{value}\n")),
-    );
+    text += &list(facts);
     if node.ports.len() > PORTS_IN_FULL {
         let cabled: Vec<&LinkView> = node.ports.iter().filter_map(|port| port.link.as_ref()).collect();
         return format!("{text}\n{}\n", links::table(&cabled, true));
@@ -49,7 +66,7 @@ pub fn describe(node: &NodeView) -> String {
 
 fn describe_agent(agent: &AgentView) -> Vec<(&'static str, String)> {
     let state = if agent.connected { "connected" } else { "not connected" };
-    let model = [&agent.model, &agent.board].into_iter().flatten().cloned().collect::<Vec<_>>();
+
     let pcie = agent.pcie.map(|pcie| {
         format!(
             "{} GT/s x{}, of {} GT/s x{}",
@@ -63,14 +80,12 @@ fn describe_agent(agent: &AgentView) -> Vec<(&'static str, String)> {
         .map(|link| format!("{} at {}, of {}", link.address, link.trained, link.possible));
     vec![
         ("Agent", format!("{} on {}, version {}, {state}", agent.name, agent.host_name, agent.version)),
-        ("Model", model.join(", ")),
-        ("Firmware", or_empty(agent.firmware.as_ref())),
         ("PCIe", or_empty(pcie)),
         ("PCIe above", above.collect::<Vec<_>>().join("; ")),
     ]
 }
 
-fn describe_port(port: &CabledPort) -> String {
+pub fn describe_port(port: &CabledPort) -> String {
     let heading = match &port.link {
         Some(link) => {
             let possible = link.possible.filter(|best| Some((best.width, best.speed)) != link.width.zip(link.speed));
@@ -88,9 +103,30 @@ fn describe_port(port: &CabledPort) -> String {
         }
         None => format!("{} has no known link\n", port.own.end),
     };
-    let (ends, rows) = ([Some(&port.own), port.peer.as_ref()].into_iter().flatten(), port_rows(port));
+    heading + &table_of_ends(port, port_rows(port))
+}
+
+pub fn table_of_ends(port: &CabledPort, rows: Vec<Vec<String>>) -> String {
+    let ends = [Some(&port.own), port.peer.as_ref()].into_iter().flatten();
     let headings: Vec<String> = [String::new()].into_iter().chain(ends.map(|end| format!(">{}", end.end))).collect();
-    heading + &super::table(&headings, rows)
+    super::table(&headings, rows)
+}
+
+/// A row for each label that some end has a value for. All ends have the same labels.
+pub fn side_by_side<L: Display>(ends: Vec<Vec<(L, Option<String>)>>) -> Vec<Vec<String>> {
+    let labels = ends
+        .first()
+        .into_iter()
+        .flatten()
+        .enumerate()
+        .filter(|&(place, _)| ends.iter().any(|facts| facts[place].1.is_some()));
+    let row = |(place, (label, _)): (usize, &(L, _))| {
+        [format!("  {label}")]
+            .into_iter()
+            .chain(ends.iter().map(|facts| facts[place].1.clone().unwrap_or("-".to_owned())))
+            .collect()
+    };
+    labels.map(row).collect()
 }
 
 /// Each is a label, and a cell for each end.
@@ -149,6 +185,12 @@ pub fn port_rows(port: &CabledPort) -> Vec<Vec<String>> {
     row("retransmissions", &|_, end| {
         Some(&end.counters.as_ref()?.agent.as_ref()?.retransmissions).filter(|all| !all.is_empty()).map(causes)
     });
+    row("module not read", &|_, end| end.module_unread.clone());
+    rows.extend(side_by_side(
+        ends.iter()
+            .map(|end| [cables::module_facts(end.module.as_ref()), cables::signal_facts(end.signal.as_ref())].concat())
+            .collect(),
+    ));
     rows
 }
 

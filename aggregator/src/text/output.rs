@@ -94,11 +94,20 @@ pub fn end_cells(ends: &[End]) -> Vec<String> {
 pub fn csv_rows(rows: impl IntoIterator<Item = Vec<String>>) -> anyhow::Result<String> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     for row in rows {
-        let defuse =
-            |cell: String| if cell.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{cell}") } else { cell };
+        let defuse = |cell: String| {
+            if cell.trim_start().starts_with(['=', '+', '-', '@']) && !is_negative_number(&cell) {
+                format!("'{cell}")
+            } else {
+                cell
+            }
+        };
         writer.write_record(row.into_iter().map(defuse))?;
     }
     Ok(String::from_utf8(writer.into_inner()?)?)
+}
+
+fn is_negative_number(cell: &str) -> bool {
+    cell.starts_with('-') && cell.parse::<f64>().is_ok_and(f64::is_finite)
 }
 
 pub fn headings(names: &str) -> Vec<String> {

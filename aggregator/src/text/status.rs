@@ -5,6 +5,7 @@ use ibscope_core::model::{Source, counted, rough_duration, scaled, some_of, time
 use ibscope_store::TierUse;
 
 use super::or_empty;
+use crate::api::status::PhysicalStatus;
 use crate::api::status::{AgentsStatus, FabricStatus, ProblemCounts, Status, StoreStatus, SweepStatus, TrapsStatus};
 
 /// Past this many, the rest of a list is only counted.
@@ -21,6 +22,7 @@ pub fn describe(status: &Status) -> String {
         ("Fabric", describe_fabric(&status.fabric)),
         ("Sweep", describe_sweep(&status.sweep)),
         ("Agents", describe_agents(&status.agents)),
+        ("Cables", describe_physical(status.physical.as_ref())),
         ("Traps", describe_traps(&status.traps)),
         ("Problems", describe_problems(&status.problems, status.fabric.error.is_none() && status.sweep.count > 0)),
         ("Store", describe_store(&status.store)),
@@ -108,6 +110,15 @@ fn describe_agents(agents: &AgentsStatus) -> String {
     }
 }
 
+fn describe_physical(physical: Option<&PhysicalStatus>) -> String {
+    let Some(&PhysicalStatus { interval_seconds, ends_read, ends_unread, .. }) = physical else {
+        return "not read".to_owned();
+    };
+    let interval = humantime::format_duration(Duration::try_from_secs_f64(interval_seconds).unwrap_or_default());
+    let why = if ends_unread > 0 { "; `ibscope cables` says why not the rest" } else { "" };
+    format!("modules read at {ends_read} of {}, every {interval}{why}", counted(ends_read + ends_unread, "end"))
+}
+
 fn describe_traps(traps: &TrapsStatus) -> String {
     match &traps.error {
         _ if !traps.enabled => "off; changes are found by polling".to_owned(),
@@ -188,6 +199,11 @@ pub fn warnings(status: &Status) -> Vec<String> {
         if_any(agents.dropped_batches, "batch", "dropped by agents, whose spool was full or damaged"),
         if_any(agents.dropped_orders, "order", "dropped because an agent was not listening"),
         if_any(counting.implausible_increments, "increment", "set aside as more than the link could carry"),
+        if_any(
+            status.physical.as_ref().map_or(0, |physical| physical.set_aside),
+            "value",
+            "of modules or sensors set aside as making no sense",
+        ),
         if_any(
             store.damaged.len() as u64,
             "part",

@@ -25,7 +25,7 @@ pub fn around(shared: &Shared, path: &str, title: &str, caveats: &[Caveat], body
                 header {
                     a.brand href="./" { "ibscope" }
                     nav {
-                        @for (address, name) in [("/", "Overview"), ("/map", "Map"), ("/events", "Events")] {
+                        @for (address, name) in [("/", "Overview"), ("/map", "Map"), ("/cables", "Cables"), ("/inventory", "Devices"), ("/events", "Events")] {
                             a href={ "." (address) } aria-current=[(address == path).then_some("page")] { (name) }
                         }
                     }

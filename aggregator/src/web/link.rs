@@ -4,8 +4,10 @@ use ibscope_core::model::{End, Severity, scaled, time};
 use maud::{Markup, html};
 
 use super::plot::Plot;
+use super::plot::Scale;
 use super::{Page, parts, plot};
 use crate::api::history::{History, LinkHistory};
+use crate::api::levels::LevelsAt;
 use crate::api::links::LinkState;
 use crate::api::{Failure, Parameters, bad_request, history, nodes, show, status};
 use crate::daemon::Shared;
@@ -54,6 +56,7 @@ pub fn page(shared: &Shared, parameters: &Parameters) -> Result<Page, Failure> {
             label { "Since " input name="since" value=(parameters.all("since").concat()) placeholder="2h, 02:47 or a date"; }
             label { "Until " input name="until" value=(parameters.all("until").concat()) placeholder="now"; }
             button { "Show" }
+            a href=(parts::address("ticket", &[("select", &own)])) { "Text for the vendor" }
             a #permanent href=(parts::address("link", &[("select", &own), ("since", &since), ("until", &until)])) { "Address of this time, for a ticket" }
         }
         @if history.links.is_empty() { section { "There was no link here at that time." } }
@@ -71,6 +74,40 @@ pub fn page(shared: &Shared, parameters: &Parameters) -> Result<Page, Failure> {
     Ok(Page::Shown { title: end.to_string(), body })
 }
 
+/// Those that have any value.
+fn level_plots(link: &LinkHistory, history: &History) -> impl Iterator<Item = Plot> {
+    let plot = |title, value: fn(&LevelsAt) -> Option<f64>, unit, label: fn(f64) -> String| {
+        let values = [0, 1].map(|end| link.held(end, history.step_seconds, value));
+        let last = |end: usize| {
+            values[end]
+                .iter()
+                .flatten()
+                .next_back()
+                .map_or("not read".to_owned(), |&value| format!("last {}", label(value)))
+        };
+        Plot {
+            title,
+            legends: [0, 1].map(|end| format!("at {}: {}", link.ends[end], last(end))),
+            values,
+            scale: Scale::Around(unit),
+            label,
+        }
+    };
+    let dbm = |dbm| format!("{dbm:.1} dBm");
+    let plots = [
+        plot("Light received, on the darkest lane", LevelsAt::lowest_rx_dbm, 2.0, dbm),
+        plot("Light sent, on the darkest lane", LevelsAt::lowest_tx_dbm, 2.0, dbm),
+        plot(
+            "Raw bit error rate",
+            |reading| reading.raw_ber.filter(|&rate| rate > 0.0).map(f64::log10),
+            2.0,
+            |decades| format!("{:.0e}", 10f64.powf(decades)),
+        ),
+        plot("Module temperature", |reading| reading.temperature_celsius, 10.0, |celsius| format!("{celsius:.0} °C")),
+    ];
+    plots.into_iter().filter(|plot| plot.values.iter().flatten().any(Option::is_some))
+}
+
 fn plots(link: &LinkHistory, history: &History) -> Markup {
     let (whole, ends) = (&link.whole, &link.ends);
     let values = |value: &dyn Fn(&history::Step, usize) -> Option<f64>| {
@@ -84,7 +121,7 @@ fn plots(link: &LinkHistory, history: &History) -> Markup {
                 (links::higher_percent([whole.utilisation[end]]), links::higher_percent([whole.peak_utilisation[end]]));
             format!("from {}: mean {mean}, peak {peak}", ends[end])
         }),
-        least_top: 1e3,
+        scale: Scale::FromZero(1e3),
         label: |bits| scaled(bits, "b/s"),
     };
     let errors = Plot {
@@ -95,7 +132,7 @@ fn plots(link: &LinkHistory, history: &History) -> Markup {
             list if list.is_empty() => format!("at {}: none", ends[end]),
             list => format!("at {}: {list}", ends[end]),
         }),
-        least_top: 2.0,
+        scale: Scale::FromZero(2.0),
         label: |count| scaled(count, ""),
     };
     let stalls = Plot {
@@ -108,13 +145,13 @@ fn plots(link: &LinkHistory, history: &History) -> Markup {
                 whole.stalled[end].map_or("not known".to_owned(), |mean| links::higher_percent([Some(mean)]))
             )
         }),
-        least_top: 0.1,
+        scale: Scale::FromZero(0.1),
         label: |share| links::higher_percent([Some(share)]),
     };
     html! {
         section.plots {
             @if link.retired { p { "When it was cabled to " (parts::end(&ends[1])) ":" } }
-            @for one in [traffic, errors, stalls] { (plot::draw(&one, history, &link.events)) }
+            @for one in [traffic, errors, stalls].into_iter().chain(level_plots(link, history)) { (plot::draw(&one, history, &link.events)) }
             p.faint { "Steps of " (history.step_seconds) " s. A break in a line is a time with no readings, and ▼ marks an event." }
         }
         section { h2 { "Events" } (parts::events(&link.events[link.events.len().saturating_sub(EVENTS_SHOWN)..])) }

@@ -4,6 +4,7 @@
 
 mod events;
 mod frame;
+mod hardware;
 pub mod http;
 mod link;
 mod map;
@@ -32,7 +33,10 @@ enum Page {
 type Maker = fn(&Shared, &Parameters) -> Result<Page, Failure>;
 
 pub fn router(shared: Arc<Shared>, budget: &Budget) -> Router {
-    let pages: [(&str, Maker); 6] = [
+    let pages: [(&str, Maker); 9] = [
+        ("/cables", hardware::cables),
+        ("/inventory", hardware::inventory),
+        ("/ticket", hardware::ticket),
         ("/", overview::page),
         ("/map", map::page),
         ("/node", node::page),

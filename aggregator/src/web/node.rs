@@ -32,7 +32,7 @@ pub fn page(shared: &Shared, parameters: &Parameters) -> Result<Page, Failure> {
     let body = html! {
         h1 { (node.title()) @if !node.reachable { " " (parts::badge(Some(Severity::Critical), "not reachable")) } }
         nav {
-            @for (page, name) in [("map", "On the map"), ("events", "Its events")] { a href={ (page) "?select=" (node.guid) } { (name) } }
+            @for (page, name) in [("map", "On the map"), ("events", "Its events"), ("cables", "Its cables"), ("ticket", "Text for the vendor")] { a href={ (page) "?select=" (node.guid) } { (name) } }
         }
         section { (parts::facts(&facts)) }
         @if node.kind == NodeKind::Switch { (panel(node, &shown.problems)) }

@@ -22,13 +22,34 @@ pub struct Plot {
     /// For each end, one for each step.
     pub values: [Vec<Option<f64>>; 2],
     pub legends: [String; 2],
-    /// So that next to nothing does not fill the plot.
-    pub least_top: f64,
+    pub scale: Scale,
     pub label: fn(f64) -> String,
 }
 
+#[derive(Clone, Copy)]
+pub enum Scale {
+    /// Up to at least this, so that next to nothing does not fill the plot.
+    FromZero(f64),
+    /// Around the values, in whole multiples of this.
+    Around(f64),
+}
+
+impl Plot {
+    /// The values at the bottom and at the top.
+    fn range(&self) -> (f64, f64) {
+        let values = || self.values.iter().flatten().flatten().copied();
+        match self.scale {
+            Scale::FromZero(least) => (0.0, round_up(values().fold(least, f64::max))),
+            Scale::Around(unit) => {
+                let [low, high] = [f64::min, f64::max].map(|extreme| values().reduce(extreme).unwrap_or(0.0) / unit);
+                (((low - 0.25).floor()) * unit, ((high + 0.25).ceil()) * unit)
+            }
+        }
+    }
+}
+
 pub fn draw(plot: &Plot, history: &History, events: &[Event]) -> Markup {
-    let top = round_up(plot.values.iter().flatten().flatten().copied().fold(plot.least_top, f64::max));
+    let (bottom, top) = plot.range();
     let span = history.until.duration_since(history.since).as_secs_f64();
     let x = |time: Timestamp| (LEFT + (RIGHT - LEFT) * time.duration_since(history.since).as_secs_f64() / span).round();
     // Events that would overlap share a mark.
@@ -42,7 +63,7 @@ pub fn draw(plot: &Plot, history: &History, events: &[Event]) -> Markup {
             @for share in [0.0, 0.5, 1.0] {
                 @let y = BOTTOM - share * (BOTTOM - TOP);
                 line.grid x1=(LEFT) x2=(RIGHT) y1=(y) y2=(y) {}
-                text.end.faint x=(LEFT - 8.0) y=(y + 4.0) { ((plot.label)(share * top)) }
+                text.end.faint x=(LEFT - 8.0) y=(y + 4.0) { ((plot.label)(bottom + share * (top - bottom))) }
             }
             @for (time, label) in ticks(history).filter(|&(time, _)| x(time) < RIGHT - 25.0) {
                 line.grid x1=(x(time)) x2=(x(time)) y1=(BOTTOM) y2=(BOTTOM + 4.0) {}
@@ -57,7 +78,7 @@ pub fn draw(plot: &Plot, history: &History, events: &[Event]) -> Markup {
             }
             @for (end, class) in ["a", "b"].into_iter().enumerate() {
                 @let left = LEFT + end as f64 * (RIGHT - LEFT) / 2.0;
-                path.trace.(class) d=(steps(&plot.values[end], top)) {}
+                path.trace.(class) d=(steps(&plot.values[end], bottom, top)) {}
                 path.trace.(class) d=(format!("M{left} 150h24")) {}
                 text.start x=(left + 30.0) y="154" { (plot.legends[end].chars().take(82).collect::<String>()) }
             }
@@ -71,7 +92,7 @@ fn round_up(value: f64) -> f64 {
     [1.0, 2.0, 4.0, 6.0, 8.0].into_iter().map(|factor| factor * unit).find(|&top| top >= value).unwrap_or(10.0 * unit)
 }
 
-fn steps(values: &[Option<f64>], top: f64) -> String {
+fn steps(values: &[Option<f64>], bottom: f64, top: f64) -> String {
     let (mut path, width) = (String::new(), (RIGHT - LEFT) / values.len() as f64);
     for (place, value) in values.iter().enumerate().filter_map(|(place, value)| Some((place, (*value)?))) {
         let command = if place > 0 && values[place - 1].is_some() { 'L' } else { 'M' };
@@ -79,7 +100,7 @@ fn steps(values: &[Option<f64>], top: f64) -> String {
             path,
             "{command}{:.1} {:.1}h{width:.1}",
             LEFT + place as f64 * width,
-            BOTTOM - value / top * (BOTTOM - TOP)
+            BOTTOM - (value - bottom) / (top - bottom) * (BOTTOM - TOP)
         );
     }
     path
@@ -109,7 +130,7 @@ mod tests {
     #[test]
     fn a_gap_breaks_the_line() {
         assert_eq!(
-            steps(&[Some(4.0), Some(2.0), None, Some(0.0), None], 4.0),
+            steps(&[Some(4.0), Some(2.0), None, Some(0.0), None], 0.0, 4.0),
             "M80.0 16.0h222.0L302.0 66.0h222.0M746.0 116.0h222.0"
         );
     }

@@ -4,6 +4,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::path::Path;
 use std::path::PathBuf;
 
 use crate::Guid;
@@ -60,9 +61,13 @@ impl KeyFiles {
 impl Keys {
     /// M_Keys: one, or OpenSM's `guid2mkey`, whose lines are a port GUID and its key.
     pub fn parse(source: &str) -> Result<Self, Mistake> {
+        Self::parse_for(source, "m_key")
+    }
+
+    fn parse_for(source: &str, option: &str) -> Result<Self, Mistake> {
         let is_pair = |words: &[&str]| matches!(words, [guid, _] if Key::parse(guid).is_some());
         if !lines(source).next().is_some_and(|(_, words)| is_pair(&words)) {
-            return Ok(Self { subnet: one_key(source, "m_key")?, ..Self::default() });
+            return Ok(Self { subnet: one_key(source, option)?, ..Self::default() });
         }
         let mut by_port = HashMap::new();
         for (number, words) in lines(source) {
@@ -81,6 +86,25 @@ impl Keys {
             Some(&subnet) if by_port.values().all(|&key| key == subnet) => Self { subnet, ..Self::default() },
             _ => Self { by_port, ..Self::default() },
         })
+    }
+}
+
+/// The keys of the vendor class: one for the subnet, or the subnet manager's `guid2vskey`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct VendorKeys(Keys);
+
+impl VendorKeys {
+    pub fn read(path: Option<&Path>) -> Result<Self, FileError> {
+        path.map_or_else(|| Ok(Self::default()), |path| FileKind::NodeList.parse(path, Self::parse))
+    }
+
+    pub fn parse(source: &str) -> Result<Self, Mistake> {
+        Keys::parse_for(source, "vs_key").map(Self)
+    }
+
+    /// `None` for a port that a list of keys lacks.
+    pub fn of(&self, port_guid: Guid) -> Option<Key> {
+        if self.0.by_port.is_empty() { Some(self.0.subnet) } else { self.0.by_port.get(&port_guid).copied() }
     }
 }
 

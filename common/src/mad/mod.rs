@@ -16,11 +16,12 @@ pub mod smp;
 mod split;
 mod transport;
 mod umad;
+pub mod vendor;
 
 pub use address::{Address, DirectedPath, Route};
 pub use client::{Answer, Client};
 pub use inbox::Traps;
-pub use keys::{Key, KeyFiles, Keys};
+pub use keys::{Key, KeyFiles, Keys, VendorKeys};
 pub use losses::Loss;
 pub use packet::{Attribute, Class, Mad, method, status};
 pub use scheduler::{Limits, MadError};

@@ -17,7 +17,9 @@ pub mod method {
 pub mod status {
     pub const BUSY: u16 = 0x01;
     pub const REDIRECT: u16 = 0x02;
+    pub const UNSUPPORTED_CLASS: u16 = 0x04;
     pub const UNSUPPORTED_ATTRIBUTE: u16 = 0x0C;
+    pub const UNSUPPORTED_REGISTER: u16 = 0x14;
     pub const BAD_FIELD: u16 = 0x1C;
     pub const NO_RECORDS: u16 = 0x300;
     /// Not an error: it marks a directed-route SMP that is on its way back.
@@ -31,18 +33,26 @@ pub enum Class {
     LidRoutedSmp = 0x01,
     Administration = 0x03,
     Performance = 0x04,
+    /// Mellanox's.
+    Vendor = 0x0A,
     DirectedSmp = 0x81,
 }
 
 impl Class {
     pub const ALL: [Self; 4] = [Self::Administration, Self::Performance, Self::DirectedSmp, Self::LidRoutedSmp];
+    pub const ALL_WITH_VENDOR: [Self; 5] =
+        [Self::Administration, Self::Performance, Self::DirectedSmp, Self::LidRoutedSmp, Self::Vendor];
 
     pub fn version(self) -> u8 {
         if self == Self::Administration { 2 } else { 1 }
     }
 
     fn data_offset(self) -> usize {
-        if self == Self::Administration { Mad::SA_HEADER_SIZE } else { 64 }
+        match self {
+            Self::Administration => Mad::SA_HEADER_SIZE,
+            Self::Vendor => 24,
+            _ => 64,
+        }
     }
 
     pub fn is_smp(self) -> bool {
@@ -170,7 +180,7 @@ impl Mad {
     }
 
     pub fn class(&self) -> Option<Class> {
-        Class::ALL.into_iter().find(|&class| class as u8 == self.class)
+        Class::ALL_WITH_VENDOR.into_iter().find(|&class| class as u8 == self.class)
     }
 
     pub fn status(&self) -> u16 {

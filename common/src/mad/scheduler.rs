@@ -62,6 +62,8 @@ const REOPEN_EVERY: Duration = Duration::from_secs(1);
 const RATE_BURST: Duration = Duration::from_millis(2);
 /// The kernel's timer runs on while it gathers the segments.
 const LARGE_TABLE_TIMEOUT: Duration = Duration::from_secs(10);
+/// As libibmad waits. A register of a module may have to be fetched over a slow bus.
+const VENDOR_TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_REDIRECTS: u8 = 2;
 const GSI_QKEY: u32 = 0x8001_0000;
 
@@ -92,6 +94,10 @@ struct Request {
 impl Request {
     fn is_counter_query(&self) -> bool {
         self.mad.class() == Some(Class::Performance) && self.mad.method == method::GET
+    }
+
+    fn is_vendors(&self) -> bool {
+        self.mad.class() == Some(Class::Vendor)
     }
 
     fn lane(&self) -> usize {
@@ -261,8 +267,13 @@ impl Scheduler {
         let may_hurry = request.attempt == 0 && self.limits.retries > 0 && request.is_counter_query();
         let quick =
             self.losses.quick_timeout(request.quick_tries.0).filter(|&quick| may_hurry && quick < self.limits.timeout);
-        let usual =
-            if request.is_large { LARGE_TABLE_TIMEOUT } else { self.limits.timeout * (1 << request.attempt.min(4)) };
+        let usual = if request.is_large {
+            LARGE_TABLE_TIMEOUT
+        } else if request.is_vendors() {
+            self.limits.timeout.max(VENDOR_TIMEOUT)
+        } else {
+            self.limits.timeout * (1 << request.attempt.min(4))
+        };
         let timeout = quick.unwrap_or(usual);
         request.quick_tries.1 = quick.is_some();
         let redirected = Self::redirect_key(&request).and_then(|key| self.redirects.get(&key));
@@ -319,7 +330,7 @@ impl Scheduler {
 
     fn judge(&mut self, request: Box<Request>, answer: Mad, records: Vec<u8>) {
         self.sent_at_last_answer = self.sent;
-        if answer.status() == 0 {
+        if answer.status() == 0 && !request.is_vendors() {
             let round_trip =
                 if request.is_counter_query() { self.transport.now() - request.sent } else { Duration::ZERO };
             self.losses.note_answer(request.device, request.attempt + request.quick_tries.0, round_trip);
@@ -385,9 +396,11 @@ impl Scheduler {
     }
 
     /// A Set is never repeated: only its answer may have been lost. Nor is what may have overloaded the SA.
+    /// The reader of vendor registers makes its own, slower retries.
     fn retry(&mut self, mut request: Box<Request>, error: MadError) {
         if !matches!(request.mad.method, method::GET | method::GET_TABLE)
             || request.is_large
+            || request.is_vendors()
             || request.attempt >= self.limits.retries
         {
             return self.finish(&request, Err(error));

@@ -66,6 +66,11 @@ impl<M: Message> Framing<M> {
         Self { protocol, capabilities: M::TAGS[..known].to_vec(), sends: PhantomData }
     }
 
+    /// Whether the peer has said that it reads messages with this tag.
+    pub fn peer_reads(&self, tag: &str) -> bool {
+        self.capabilities.contains(&tag)
+    }
+
     /// It is empty for a message that the peer does not understand.
     pub fn frame(&self, message: &M) -> Vec<u8> {
         let envelope = message.to_envelope();

@@ -25,7 +25,7 @@ pub trait Message: Serialize + DeserializeOwned {
 
 impl Message for AgentMessage {
     type Opposite = AggregatorMessage;
-    const TAGS: &[&str] = &["hello", "batch", "goodbye", "pcie_paths"];
+    const TAGS: &[&str] = &["hello", "batch", "goodbye", "pcie_paths", "physical"];
     const TAGS_IN_V1: usize = 3;
 
     fn to_envelope(&self) -> Envelope {
@@ -34,6 +34,7 @@ impl Message for AgentMessage {
             Self::Batch { sent, offset, batch } => Envelope::new("batch", &(sent, offset, batch)),
             Self::Goodbye => Envelope::new("goodbye", &()),
             Self::PciePaths(paths) => Envelope::new("pcie_paths", paths),
+            Self::Physical { port, reading } => Envelope::new("physical", &(port, reading)),
         }
     }
 
@@ -43,6 +44,7 @@ impl Message for AgentMessage {
             "batch" => Self::Batch { sent: fields.read()?, offset: fields.read()?, batch: fields.read()? },
             "goodbye" => Self::Goodbye,
             "pcie_paths" => Self::PciePaths(fields.read()?),
+            "physical" => Self::Physical { port: fields.read()?, reading: fields.read()? },
             _ => return Ok(None),
         }))
     }
@@ -50,7 +52,7 @@ impl Message for AgentMessage {
 
 impl Message for AggregatorMessage {
     type Opposite = AgentMessage;
-    const TAGS: &[&str] = &["welcome", "stored", "clear", "read", "ignore", "reset"];
+    const TAGS: &[&str] = &["welcome", "stored", "clear", "read", "ignore", "reset", "read_physical"];
     const TAGS_IN_V1: usize = 6;
 
     fn to_envelope(&self) -> Envelope {
@@ -61,6 +63,7 @@ impl Message for AggregatorMessage {
             Self::Read { trap } => Envelope::new("read", trap),
             Self::Ignore { ports } => Envelope::new("ignore", ports),
             Self::Reset { port } => Envelope::new("reset", port),
+            Self::ReadPhysical { port, query } => Envelope::new("read_physical", &(port, query)),
         }
     }
 
@@ -72,6 +75,7 @@ impl Message for AggregatorMessage {
             "read" => Self::Read { trap: fields.read()? },
             "ignore" => Self::Ignore { ports: fields.read()? },
             "reset" => Self::Reset { port: fields.read()? },
+            "read_physical" => Self::ReadPhysical { port: fields.read()?, query: fields.read()? },
             _ => return Ok(None),
         }))
     }

@@ -11,6 +11,7 @@ use utoipa::ToSchema;
 
 use crate::counter::CounterSet;
 use crate::ids::{Lid, PortId};
+use crate::physical::{PhysicalQuery, PhysicalReading};
 use crate::pma::Snapshot;
 use crate::rate::Rate;
 use crate::sysfs::Pcie;
@@ -32,6 +33,8 @@ pub enum AgentMessage {
     Goodbye,
     /// Version 1 does not have it. It comes before the inventory that it belongs to.
     PciePaths(PciePaths),
+    /// Version 1 does not have it. It answers `ReadPhysical`, and is neither acknowledged nor spooled.
+    Physical { port: PortId, reading: Box<PhysicalReading> },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -48,6 +51,8 @@ pub enum AggregatorMessage {
     Ignore { ports: Vec<PortId> },
     /// Read, clear every counter however little it holds, and read back.
     Reset { port: PortId },
+    /// Version 1 does not have it. Read the vendor registers of this port's adapter.
+    ReadPhysical { port: PortId, query: PhysicalQuery },
 }
 
 /// The kernel's id for one boot of a host. Uptimes compare only within one boot.

@@ -11,14 +11,15 @@ const CRATES: [&str; 8] =
     ["agent", "aggregator", "aggregator/core", "aggregator/fabric", "aggregator/store", "certs", "common", "sim"];
 
 /// Each layer, with those that it may use.
-const CORE: [(&str, &str); 7] = [
+const CORE: [(&str, &str); 8] = [
     ("model", ""),
     ("topology", "model"),
     ("counters", "model"),
-    ("diagnose", "model topology counters"),
+    ("physical", "model topology"),
+    ("diagnose", "model topology counters physical"),
     ("alerts", "model topology"),
-    ("format", "model topology counters diagnose alerts"),
-    ("monitor", "model topology counters diagnose alerts format"),
+    ("format", "model topology counters physical diagnose alerts"),
+    ("monitor", "model topology counters physical diagnose alerts format"),
 ];
 const PROGRAM: [(&str, &str); 9] = [
     ("net", ""),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use ibscope_common::PortId;
+use ibscope_common::physical::DownCause;
 
 use super::presence::{Presence, RebootGrace};
 use super::view::FabricView;
@@ -61,7 +62,8 @@ pub struct Involuntary {
 }
 
 impl Downs {
-    pub fn note(&mut self, link: LinkId, source: DownSource, count: u64, now: MonotonicTime) {
+    /// Returns whether no other source has told of them.
+    pub fn note(&mut self, link: LinkId, source: DownSource, count: u64, now: MonotonicTime) -> bool {
         let flaps = self.0.entry(link).or_default();
         let before = flaps.total();
         let seen = match source {
@@ -78,6 +80,7 @@ impl Downs {
             flaps.first = if before == flaps.judged { now } else { flaps.first };
             flaps.last = now;
         }
+        flaps.total() > before
     }
 
     /// The downs so far count for nothing, even when another source tells of them later.
@@ -146,6 +149,15 @@ fn is_links_own(
     }
     if fabric.port_changes.account_for(link, now) {
         return Some(false);
+    }
+    // An end keeps only the reason for the last one.
+    if flaps.total() - flaps.judged == 1 {
+        if fabric.physical.awaits_down_reason(link, fabric.subnet, flaps.last, now) {
+            return None;
+        } else if fabric.physical.down_reason(link, flaps.last).is_some_and(|reason| reason.cause == DownCause::Command)
+        {
+            return Some(false);
+        }
     }
     let is_overdue = now.since(flaps.first) > fabric.rules.reboot_grace;
     let mut is_known =

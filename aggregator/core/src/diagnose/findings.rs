@@ -11,6 +11,7 @@ use super::evidence::Evidence;
 use super::own_health::{OwnCertificates, StoreErrors};
 use super::pass::{Finding, Pass};
 use super::presence::{RebootGrace, has_returned};
+use super::suspects::Suspects;
 use super::tracker::Tracker;
 use super::view::FabricView;
 use super::{Rules, Signal};
@@ -24,6 +25,7 @@ pub const MAX_AFFECTED: usize = 128;
 pub struct PriorState<'a> {
     pub evidence: &'a Evidence,
     pub downs: &'a Downs,
+    pub suspects: &'a Suspects,
     pub problems: &'a Tracker,
     pub reboot_grace: &'a RebootGrace,
     pub store_errors: &'a StoreErrors,
@@ -105,6 +107,11 @@ impl<'a> Findings<'a> {
         self.fabric.sweep_period.mul_f64(f64::from(self.rules.confirm_intervals) - 0.5)
     }
 
+    /// For what a second reading of the registers must confirm. A scan has only one.
+    pub fn until_confirmed(&self, is_confirmed: bool) -> Duration {
+        if is_confirmed || self.fabric.one_pass { Duration::ZERO } else { Duration::MAX }
+    }
+
     /// While one of the ends is starting, a finding keeps a problem open but opens none.
     pub fn unless_starting(&self, ends: &[PortId], patience: Duration) -> Duration {
         let (fabric, now) = (self.fabric, self.now.monotonic);
@@ -182,11 +189,7 @@ impl Draft<'_> {
     }
 
     pub fn action(mut self, action: impl Into<String>) {
-        self.finding.problem.action = action.into();
-        let problem = &mut self.finding.problem;
-        if let Some(whereabouts) = End::whereabouts(&problem.ends).filter(|_| problem.kind.is_of_hardware()) {
-            problem.action = format!("{whereabouts}. {}", problem.action);
-        }
+        self.finding.set_action(action.into());
         self.into.push(self.finding);
     }
 }

@@ -3,10 +3,13 @@
 use std::time::Duration;
 
 use foldhash::HashSet;
+use ibscope_common::physical::Module;
 use ibscope_common::{Guid, PortId};
 
 use super::evidence::Signal;
+use crate::model::End;
 use crate::model::Problem;
+use crate::physical::{PartRole, Suspicion};
 
 pub struct Finding {
     pub problem: Problem,
@@ -27,4 +30,29 @@ pub struct Pass {
     pub accounted_for: Vec<(PortId, Signal)>,
     /// Nodes that are down, and will make noise as they come back.
     pub down_nodes: Vec<Guid>,
+    pub part_notes: Vec<PartNote>,
+}
+
+/// What a finding says of a part. It counts only once the finding is a problem.
+pub struct PartNote {
+    pub problem: String,
+    pub module: Module,
+    pub port: PortId,
+    pub verdict: PartVerdict,
+}
+
+pub enum PartVerdict {
+    Fault(PartRole, Suspicion),
+    /// What moving it has shown, and that in words.
+    Traced(Suspicion, String),
+}
+
+impl Finding {
+    pub(super) fn set_action(&mut self, action: String) {
+        let whereabouts = End::whereabouts(&self.problem.ends).filter(|_| self.problem.kind.is_of_hardware());
+        self.problem.action = match whereabouts {
+            Some(whereabouts) => format!("{whereabouts}. {action}"),
+            None => action,
+        };
+    }
 }

@@ -21,6 +21,10 @@ settings_through! {
     intervals: u32 = |typed| number_in(typed, 1..=1_000);
     percent: f64 = |typed| between(typed, 0.1, 100.0);
     error_rate: f64 = |typed| between(typed, 1e-20, 1e-3);
+    decibels: f64 = |typed| between(typed, 1.0, 30.0);
+    celsius: f64 = |typed| between(typed, 0.0, 120.0);
+    small_percent: f64 = |typed| between(typed, 1e-6, 100.0);
+    factor: f64 = |typed| between(typed, 2.0, 1e12);
 }
 
 fn between(typed: &str, low: f64, high: f64) -> Result<f64, String> {
@@ -43,6 +47,20 @@ pub struct Rules {
     pub flapping_downs: u32,
     #[serde(with = "span")]
     pub flapping_window: Duration,
+    #[serde(with = "decibels")]
+    pub light_fade_db: f64,
+    #[serde(with = "decibels")]
+    pub light_loss_db: f64,
+    #[serde(with = "celsius")]
+    pub module_heat_margin: f64,
+    #[serde(with = "celsius")]
+    pub module_max_celsius: f64,
+    #[serde(with = "factor")]
+    pub raw_ber_rise: f64,
+    #[serde(with = "percent")]
+    pub fec_used_percent: f64,
+    #[serde(with = "small_percent")]
+    pub retransmitted_percent: f64,
     #[serde(with = "percent")]
     pub hot_percent: f64,
     #[serde(with = "percent")]
@@ -76,6 +94,13 @@ impl Default for Rules {
             bit_error_window: 125 * MINUTE,
             flapping_downs: 3,
             flapping_window: 24 * HOUR,
+            light_fade_db: 2.0,
+            light_loss_db: 6.0,
+            module_heat_margin: 5.0,
+            module_max_celsius: 70.0,
+            raw_ber_rise: 100.0,
+            fec_used_percent: 75.0,
+            retransmitted_percent: 0.1,
             hot_percent: 90.0,
             stalled_percent: 10.0,
             mad_loss_percent: 5.0,

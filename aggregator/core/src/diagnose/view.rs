@@ -12,6 +12,7 @@ use super::throughput::Throughput;
 
 use crate::counters::Ledger;
 use crate::model::{AdminDisable, LinkId, MonotonicTime, PortHashMap, SweepSummary, UnreadNode};
+use crate::physical::PhysicalLayer;
 use crate::topology::HostPcie;
 use crate::topology::cabling::Differences;
 use crate::topology::{Agents, Names, Subnet};
@@ -37,6 +38,7 @@ pub struct FabricView<'a> {
     pub names: &'a Names,
     pub agents: &'a Agents,
     pub pcie: &'a HostPcie,
+    pub physical: &'a PhysicalLayer,
     pub ledger: &'a Ledger,
     pub throughput: &'a Throughput,
     /// As last read, with when that was.

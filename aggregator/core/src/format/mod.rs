@@ -5,6 +5,7 @@
 
 mod commit;
 mod event;
+mod physical;
 mod state;
 mod tagged;
 mod v1;

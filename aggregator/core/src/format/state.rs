@@ -11,12 +11,14 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 
 use super::commit::{DECODE_LIMIT, Format, Record, decode};
+use super::physical;
 use super::v1::Key;
 use super::{tagged, v1};
 use crate::alerts::{Outbox, Silences};
 use crate::counters::{Ledger, PortTotals};
 use crate::diagnose::{Evidence, Tracker, UnlinkedPort};
 use crate::model::{AdminDisable, LastReset, LinkId, MonotonicTime, Now, PortIntent};
+use crate::physical::PhysicalLayer;
 use crate::topology::{Agents, Link, SubnetInfo};
 use crate::topology::{Annotations, HostPcie};
 
@@ -64,6 +66,7 @@ pub struct State {
     pub folded_downs: BTreeMap<LinkId, Vec<Timestamp>>,
     pub annotations: Annotations,
     pub pcie: HostPcie,
+    pub physical: PhysicalLayer,
     /// What a later version has written. It is kept for when that runs again.
     pub unknown: Vec<Record>,
 }
@@ -154,6 +157,10 @@ impl State {
             tagged::SUCCESSOR => self.annotations.successors.restore(after_tag(key)?, fields.read()?),
             tagged::PCIE_PATHS => self.pcie.paths.restore(after_tag(key)?, fields.read()?),
             tagged::ACCEPTED_PCIE => self.pcie.accepted.restore(after_tag(key)?, fields.read()?),
+            tagged::MODULES => physical::restore_ports(&mut self.physical, after_tag(key)?, fields.read()?),
+            tagged::DEVICE => physical::restore_device(&mut self.physical, after_tag(key)?, fields.read()?),
+            tagged::FAULTY_PART => self.physical.parts.faulty.restore(after_tag(key)?, fields.read()?),
+            tagged::TAKEN_OUT => self.physical.parts.taken_out.restore(after_tag(key)?, fields.read()?),
             _ => return Ok(false),
         }
         Ok(true)

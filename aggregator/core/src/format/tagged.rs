@@ -34,6 +34,14 @@ pub const ACCEPTED_PCIE: &str = "accepted_pcie";
 pub const PCIE_PATHS: &str = "pcie_paths";
 /// The node that has taken a node's place, by the earlier one.
 pub const SUCCESSOR: &str = "successor";
+/// The module and the baseline of each port, by the node.
+pub const MODULES: &str = "modules";
+/// What a device has said of itself, and which supplies it should have, by the node.
+pub const DEVICE: &str = "device";
+/// A part that was in a bad link, by its vendor and serial.
+pub const FAULTY_PART: &str = "faulty_part";
+/// The last of those that was taken out of a port, by the port.
+pub const TAKEN_OUT: &str = "taken_out";
 
 #[derive(Serialize, Deserialize)]
 pub struct Intent {

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::commit::{Format, Record};
+use super::physical;
 use super::state::Progress;
 use super::v1::Key;
 use super::{tagged, v1};
@@ -18,6 +19,7 @@ use crate::counters::PortTotals;
 use crate::diagnose::{Open, PortEvidence, UnlinkedPort};
 use crate::model::SavedMap;
 use crate::model::{AdminDisable, Event, LastReset, LinkId, Now, PortIntent};
+use crate::physical::PhysicalLayer;
 use crate::topology::{Agent, Link, SubnetInfo};
 use crate::topology::{Annotations, HostPcie};
 
@@ -150,6 +152,19 @@ impl RecordWriter {
     pub fn pcie(&mut self, pcie: &mut HostPcie) {
         self.put_map(tagged::PCIE_PATHS, &mut pcie.paths);
         self.put_map(tagged::ACCEPTED_PCIE, &mut pcie.accepted);
+    }
+
+    pub fn physical(&mut self, layer: &mut PhysicalLayer) {
+        for node in self.wanted(layer.ports.nodes(), &mut layer.unsaved_ports) {
+            self.put_tagged(tagged::MODULES, &node, physical::stored_ports(layer, node));
+        }
+        let identified =
+            layer.devices.iter().filter(|(_, device)| device.identity.is_some()).map(|(whole, _)| whole.guid);
+        for node in self.wanted(identified, &mut layer.unsaved_devices) {
+            self.put_tagged(tagged::DEVICE, &node, physical::stored_device(layer, node));
+        }
+        self.put_map(tagged::FAULTY_PART, &mut layer.parts.faulty);
+        self.put_map(tagged::TAKEN_OUT, &mut layer.parts.taken_out);
     }
 
     fn put_map<K: Clone + Ord + Serialize, V: Serialize>(&mut self, tag: &str, map: &mut SavedMap<K, V>) {

@@ -33,6 +33,7 @@ impl Event {
             kind,
             EventKind::LinkDown
                 | EventKind::LinkBounced
+                | EventKind::SwitchRebooted
                 | EventKind::BatchesDropped
                 | EventKind::PortChangeFailed
                 | EventKind::PortChangeUnconfirmed
@@ -78,6 +79,11 @@ kinds! {
         PortChangeFailed = "port_change_failed",
         PortChangeUnconfirmed = "port_change_unconfirmed",
 Replaced = "replaced",
+        DownReason = "down_reason",
+        CableReplaced = "cable_replaced",
+        FaultTraced = "fault_traced",
+        SwitchRebooted = "switch_rebooted",
+        FirmwareChanged = "firmware_changed",
         /// Only sent, by `ibscope notify test`.
         #[value(skip)]
         Test = "test",

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use ibscope_common::counter::CounterSet;
 use ibscope_common::mad::DirectedPath;
 use ibscope_common::mad::port_change::PortChange;
+use ibscope_common::physical::PhysicalQuery;
 use ibscope_common::{Guid, Lid, PortId};
 
 use super::discovery::{Hints, RescanTarget};
@@ -29,6 +30,7 @@ pub enum Job {
     AskManagers(Vec<NodeAddress>),
     AskSa,
     ChangePort(PortOrder),
+    ReadRegisters(RegisterTarget),
 }
 
 /// Ports that answer at one LID.
@@ -56,6 +58,13 @@ impl Target {
 pub struct FecTarget {
     pub target: Target,
     pub wants_tick: bool,
+}
+
+/// One device of Mellanox's.
+#[derive(Debug)]
+pub struct RegisterTarget {
+    pub target: Target,
+    pub query: PhysicalQuery,
 }
 
 /// All the ways to address a switch, or an adapter's port.

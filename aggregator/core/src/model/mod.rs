@@ -26,7 +26,7 @@ pub use copy_on_write::CopyOnWrite;
 pub use discovery::{DiscoveryError, DiscoveryResult, Duplicate, Hints, RescanTarget, Source};
 pub use end::{End, LinkId, Location, link_id, natural_order, split_switch_name};
 pub use event::{Event, EventKind, MAX_ENDS_OF_AN_EVENT};
-pub use job::{FecTarget, Job, NodeAddress, PortOrder, Target};
+pub use job::{FecTarget, Job, NodeAddress, PortOrder, RegisterTarget, Target};
 pub use kind::KindName;
 pub use port_map::{PortHashMap, PortMap, shard_of};
 pub use port_name::{FrontPanel, PortName};

@@ -57,6 +57,10 @@ impl<V: Clone> PortMap<V> {
             .flat_map(|(&guid, ports)| ports.iter().map(move |(number, value)| (PortId::new(guid, *number), value)))
     }
 
+    pub fn nodes(&self) -> impl Iterator<Item = Guid> {
+        self.0.keys().copied()
+    }
+
     pub fn of_node(&self, node: Guid) -> impl Iterator<Item = (u8, &V)> {
         self.0.get(&node).into_iter().flat_map(|ports| ports.iter().map(|(number, value)| (*number, value)))
     }

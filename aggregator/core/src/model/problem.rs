@@ -19,11 +19,21 @@ kinds! {
         LinkDown = "link_down",
         HostDown = "host_down",
         MadLoss = "mad_loss",
+        HotSwitch = "hot_switch",
+        HotModule = "hot_module",
+        WeakTransmitter = "weak_transmitter",
+        FibreLoss = "fibre_loss",
+        BadReceiver = "bad_receiver",
+        WeakSignal = "weak_signal",
+        ModuleFault = "module_fault",
+        PowerSupply = "power_supply",
+        Fan = "fan",
         Degraded = "degraded",
         Congestion = "congestion",
         Unresponsive = "unresponsive",
         ZeroLid = "zero_lid",
         StuckInInit = "stuck_in_init",
+        FailedPart = "failed_part",
         Threshold = "threshold",
         HotLink = "hot_link",
         RivalClaim = "rival_claim",
@@ -48,7 +58,26 @@ impl ProblemKind {
                 | Self::Degraded
                 | Self::Threshold
                 | Self::Miscabled
+        ) || self.is_of_a_module()
+            || self.is_of_a_chassis()
+    }
+
+    /// Whether only the registers of a link's ends show it.
+    pub fn is_of_a_module(self) -> bool {
+        matches!(
+            self,
+            Self::HotModule
+                | Self::WeakTransmitter
+                | Self::FibreLoss
+                | Self::BadReceiver
+                | Self::WeakSignal
+                | Self::ModuleFault
+                | Self::FailedPart
         )
+    }
+
+    pub fn is_of_a_chassis(self) -> bool {
+        matches!(self, Self::HotSwitch | Self::PowerSupply | Self::Fan)
     }
 
     /// Whether it is of the aggregator itself, and can be told without seeing the fabric.

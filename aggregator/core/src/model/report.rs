@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use ibscope_common::mad::perf::FecBlocks;
 use ibscope_common::mad::{Loss, MadError, Traps};
+use ibscope_common::physical::PhysicalReading;
 use ibscope_common::pma::Snapshot;
 use ibscope_common::subscription::SubscribeError;
 use ibscope_common::{Guid, Lid, PortId};
@@ -30,6 +31,8 @@ pub enum Report {
     Subscribed(Result<(), SubscribeError>),
     Trapped(Traps),
     PortChanged(PortId, ChangeOutcome),
+    /// By the port that has the LID.
+    RegistersRead(PortId, PhysicalReading),
 }
 
 #[derive(Clone, Debug)]

@@ -55,6 +55,8 @@ pub struct AgentConnections {
     names: CopyOnWrite<HashMap<Connection, String>>,
     /// The ports that each agent has been told to ignore.
     ignored: CopyOnWrite<HashMap<Connection, Vec<PortId>>>,
+    /// Those whose agents can read vendor registers.
+    register_readers: CopyOnWrite<HashSet<Connection>>,
     /// Until when each port is left to its agent.
     leases: CopyOnWrite<HashMap<PortId, MonotonicTime>>,
     read_orders: BTreeMap<String, ReadOrder>,
@@ -111,6 +113,10 @@ impl AgentConnections {
         self.by_name.get(self.agents.owner(adapter)?.0).copied()
     }
 
+    pub fn register_reader_of(&self, adapter: Guid) -> Option<Connection> {
+        self.connection_of(adapter).filter(|connection| self.register_readers.contains(connection))
+    }
+
     /// Whether the port is left to its agent, and not swept.
     pub fn is_leased(&self, port: PortId, now: MonotonicTime) -> bool {
         self.leases.get(&port).is_some_and(|&until| until > now)
@@ -127,6 +133,9 @@ impl AgentConnections {
             self.names.remove(&older);
         }
         self.names.insert(connection, greeting.name.clone());
+        if greeting.reads_registers {
+            self.register_readers.insert(connection);
+        }
         let agent = self.agent_to_change(&greeting.name);
         let has_rebooted = agent.boot.is_some_and(|earlier| earlier != greeting.boot);
         agent.host_name = sanitize(&greeting.host_name);
@@ -147,6 +156,7 @@ impl AgentConnections {
 
     pub fn disconnect(&mut self, connection: Connection) {
         self.ignored.remove(&connection);
+        self.register_readers.remove(&connection);
         if let Some(name) = self.names.remove(&connection) {
             self.by_name.remove(&name);
         }
@@ -314,6 +324,7 @@ mod tests {
             software: "1".to_owned(),
             boot: BootId(boot),
             certificate_expires: None,
+            reads_registers: false,
         };
         let Connected { replaces, has_rebooted } = part.connect(Connection(connection), &greeting, at(1).monotonic);
         (replaces, has_rebooted)

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use ibscope_common::physical::ReadFailure;
 use ibscope_common::text::printable;
 use ibscope_common::topology::NodeKind;
 use ibscope_common::{Guid, PortId};
@@ -13,6 +14,7 @@ use super::observation::LONGEST_LATENESS;
 use crate::model::{
     Caveat, End, Gap, Now, Problem, ProblemKind, Severity, counted, link_id, rough_duration, some_of, time,
 };
+use crate::physical::Device;
 use crate::topology::Selection;
 
 /// A larger selection is gone through port by port only while something is amiss.
@@ -108,7 +110,26 @@ impl Monitor {
             Caveat::note(printable(format!("`expect` in the settings matches nothing with {}", some_of(unmatched))))
         }));
         caveats.extend(self.unread_unlinked_ports(selection));
+        caveats.extend(self.unread_modules(selection, now));
         caveats
+    }
+
+    /// The devices whose cables were read before, and cannot be now. The standard counters still tell of their links.
+    pub fn unread_modules(&self, selection: &Selection, now: Now) -> Option<Caveat> {
+        let (physical, subnet) = (self.physical(), self.subnet());
+        let is_unread = |&(node, device): &(Guid, &Device)| {
+            device.failure.is_some_and(|failure| failure != ReadFailure::NotServed)
+                && selection.contains(PortId::new(node, 0))
+                && subnet.cabled_ports(node).any(|(own, _)| {
+                    subnet.is_reachable(own)
+                        && physical.port(own).is_some()
+                        && physical.fresh_port(own, now.monotonic).is_none()
+                })
+        };
+        let unread: Vec<End> =
+            physical.all_devices().filter(is_unread).map(|(node, _)| self.names().end(PortId::new(node, 0))).collect();
+        (!unread.is_empty())
+            .then(|| Caveat::note(format!("Light and FEC have not been read lately: {}", some_of(unread))))
     }
 
     pub fn unread_unlinked_ports(&self, selection: &Selection) -> Option<Caveat> {

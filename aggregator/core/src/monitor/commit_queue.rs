@@ -13,11 +13,14 @@ use super::messages::Connection;
 use super::request::RequestId;
 use super::stats::IngestStats;
 use crate::counters::{Sample, thin_samples};
+use crate::format::Gauge;
 use crate::format::{Commit, Record};
 use crate::model::{Event, MonotonicTime, rough_duration};
 
 /// While the store cannot be written: about 120 MB.
 const MAX_UNSAVED_SAMPLES: usize = 400_000;
+/// While the store cannot be written: about 30 MB.
+const MAX_UNSAVED_GAUGES: usize = 200_000;
 /// A sweep is stored as it goes, so that little is left when it ends.
 const SAMPLES_WORTH_A_COMMIT: usize = 4_096;
 /// A commit that takes longer is reported as a fault of the disk.
@@ -48,6 +51,7 @@ impl AfterCommit {
 #[derive(Default)]
 pub struct CommitQueue {
     samples: Vec<Sample>,
+    gauges: Vec<Gauge>,
     /// There are so many ports that nearly every sample is the only one of its port.
     cannot_be_thinned: bool,
     /// The records of a commit that failed, which may or may not be in the store.
@@ -64,6 +68,7 @@ pub struct CommitQueue {
 impl CommitQueue {
     pub fn is_empty(&self) -> bool {
         self.samples.is_empty()
+            && self.gauges.is_empty()
             && self.failed_records.is_empty()
             && self.after_next.acknowledgements.is_empty()
             && self.after_next.sweep.is_none()
@@ -111,6 +116,14 @@ impl CommitQueue {
         }
     }
 
+    pub fn add_gauge(&mut self, gauge: Gauge) {
+        if self.gauges.len() < MAX_UNSAVED_GAUGES {
+            self.gauges.push(gauge);
+        } else {
+            self.dropped_samples += 1;
+        }
+    }
+
     pub fn acknowledge(&mut self, connection: Connection, batch: BatchId) {
         self.after_next.acknowledgements.insert(connection, batch);
     }
@@ -136,7 +149,7 @@ impl CommitQueue {
         self.after_begun.last_event = events.last().map_or(0, |event| event.id);
         self.is_urgent = false;
         let records = latest_of(mem::take(&mut self.failed_records), records);
-        Commit { records, samples: mem::take(&mut self.samples), events, ..Commit::default() }
+        Commit { records, samples: mem::take(&mut self.samples), gauges: mem::take(&mut self.gauges), events }
     }
 
     pub fn succeeded(&mut self) -> AfterCommit {
@@ -151,6 +164,9 @@ impl CommitQueue {
         self.failed_records = commit.records;
         for later in mem::replace(&mut self.samples, commit.samples) {
             self.add_sample(later);
+        }
+        for later in mem::replace(&mut self.gauges, commit.gauges) {
+            self.add_gauge(later);
         }
         self.after_begun.add_later(mem::take(&mut self.after_next));
         self.after_next = mem::take(&mut self.after_begun);

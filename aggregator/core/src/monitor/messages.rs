@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use ibscope_common::counter::CounterSet;
+use ibscope_common::physical::{PhysicalQuery, PhysicalReading};
 use ibscope_common::sysfs::PciePaths;
 use ibscope_common::wire::{Batch, BatchId, BootId, ClockOffset};
 use ibscope_common::{Guid, PortId};
@@ -25,6 +26,7 @@ pub struct Greeting {
     pub software: String,
     pub boot: BootId,
     pub certificate_expires: Option<i64>,
+    pub reads_registers: bool,
 }
 
 pub struct Delivery {
@@ -39,6 +41,8 @@ pub enum Input {
     Connected(Connection, Greeting),
     Delivered(Connection, Box<Delivery>),
     PciePaths(Connection, PciePaths),
+    /// The answer to `Order::ReadPhysical`.
+    Physical(Connection, PortId, Box<PhysicalReading>),
     Goodbye(Connection),
     Disconnected(Connection),
     /// How a notifier's delivery ended.
@@ -76,4 +80,5 @@ pub enum Order {
     Read(Option<u16>),
     /// These ports of the agent are not cabled to this subnet.
     Ignore(Vec<PortId>),
+    ReadPhysical(PortId, PhysicalQuery),
 }

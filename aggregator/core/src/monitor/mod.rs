@@ -18,6 +18,7 @@ mod observation;
 mod policy;
 mod port_control;
 mod queries;
+mod register_schedule;
 mod request;
 mod stats;
 mod trap_text;
@@ -27,6 +28,7 @@ pub use inventory::Inventory;
 pub use messages::{Action, Connection, Delivery, Greeting, Input, Order};
 use observation::ObservedTimes;
 pub use policy::Policy;
+pub use register_schedule::has_registers;
 pub use request::{
     Forgotten, Impact, PortRequest, PortsChanged, Refusal, Reply, Request, RequestId, Requester, ResetState,
 };
@@ -39,8 +41,10 @@ use self::diagnosis::Diagnosis;
 use self::discovery::Discovery;
 use self::event_log::EventLog;
 use self::port_control::PortControl;
+use self::register_schedule::RegisterSchedule;
 use crate::format::{Record, State};
 use crate::model::CopyOnWrite;
+use crate::physical::PhysicalLayer;
 use crate::topology::Subnet;
 
 pub struct Monitor {
@@ -54,6 +58,8 @@ pub struct Monitor {
     diagnosis: CopyOnWrite<Diagnosis>,
     event_log: CopyOnWrite<EventLog>,
     port_control: CopyOnWrite<PortControl>,
+    physical: CopyOnWrite<PhysicalLayer>,
+    registers: RegisterSchedule,
     observed: ObservedTimes,
     commits: CommitQueue,
     /// What a later version has stored.
@@ -72,8 +78,12 @@ impl Monitor {
         let last_event = state.progress.map_or(0, |progress| progress.next_event.saturating_sub(1));
         let mut event_log = EventLog::new(last_event, state.silences, state.outbox, state.folded_downs);
         event_log.configure_notifiers(&policy.notifiers);
+        let mut physical = state.physical;
+        physical.period = policy.physical_interval;
         let mut monitor = Self {
             policy: policy.into(),
+            physical: physical.into(),
+            registers: RegisterSchedule::default(),
             boot,
             inventory: Inventory::new(Subnet::restore(state.nodes, state.links, state.info, state.annotations)).into(),
             discovery: Discovery::new(state.began).into(),
@@ -103,6 +113,8 @@ impl Monitor {
             diagnosis: self.diagnosis.clone(),
             event_log: self.event_log.clone(),
             port_control: self.port_control.clone(),
+            physical: self.physical.clone(),
+            registers: RegisterSchedule::default(),
             observed: self.observed.clone(),
             commits: self.commits.stats_only(),
             unknown_records: Vec::new(),

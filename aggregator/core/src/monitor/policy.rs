@@ -23,6 +23,10 @@ pub struct Policy {
     pub discover_every: Duration,
     pub swept_kinds: Vec<NodeKind>,
     pub clears: bool,
+    /// How often the vendor registers are read. `None` if they never are.
+    pub physical_interval: Option<Duration>,
+    /// Agents are not given them, so the aggregator then reads their adapters.
+    pub has_vendor_keys: bool,
     /// How long a node is kept once all its links are retired. `None` for ever.
     pub keep_retired: Option<Duration>,
     pub mad_retries: u32,

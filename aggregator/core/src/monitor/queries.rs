@@ -20,6 +20,7 @@ use super::stats::IngestStats;
 use crate::counters::Ledger;
 use crate::diagnose::Tracker;
 use crate::model::{LinkId, Now};
+use crate::physical::PhysicalLayer;
 use crate::topology::{Agents, Link, Names, Selection, SelectorError, Subnet};
 
 impl Monitor {
@@ -69,6 +70,10 @@ impl Monitor {
 
     pub fn event_log(&self) -> &EventLog {
         &self.event_log
+    }
+
+    pub fn physical(&self) -> &PhysicalLayer {
+        &self.physical
     }
 
     pub fn port_control(&self) -> &PortControl {

@@ -2,6 +2,7 @@
 
 mod agents;
 pub mod cabling;
+mod db_csv;
 mod expectation;
 pub mod hostlist;
 mod links;
@@ -10,6 +11,7 @@ mod pcie;
 mod selector;
 
 pub use agents::{Agent, Agents, Claim, sanitize};
+pub use db_csv::{Dump, DumpedManager};
 pub use expectation::Expectation;
 pub use links::{Annotations, Changes, ExpectedRate, Link, RatePeriod, RatePeriods, Replacement, Subnet, SubnetInfo};
 pub use names::{NameMap, Names};

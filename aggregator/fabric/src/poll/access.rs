@@ -4,8 +4,10 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
+use std::path::PathBuf;
 
 use ibscope_common::Guid;
+use ibscope_common::mad::VendorKeys;
 use ibscope_common::mad::sa::PortInfoRecord;
 use ibscope_common::mad::smp::NodeInfo;
 use ibscope_common::mad::{
@@ -30,6 +32,8 @@ pub enum Discovery {
 pub struct Access {
     choice: Discovery,
     files: KeyFiles,
+    vendor_key_file: Option<PathBuf>,
+    vendor_keys: RefCell<VendorKeys>,
     /// Those of ports that have not failed to answer since the files were read.
     port_keys: RefCell<HashMap<Guid, Key>>,
     /// A key for the whole subnet that our own port has refused.
@@ -42,6 +46,15 @@ pub struct Access {
 impl Access {
     pub fn new(choice: Discovery, files: KeyFiles) -> Self {
         Self { choice, files, ..Self::default() }
+    }
+
+    pub fn with_vendor_keys(self, vendor_key_file: Option<PathBuf>) -> Self {
+        Self { vendor_key_file, ..self }
+    }
+
+    /// `None` if the port may not be sent vendor MADs.
+    pub(super) fn vendor_key(&self, port_guid: Guid) -> Option<Key> {
+        self.vendor_keys.borrow().of(port_guid)
     }
 
     /// `None` before the first discovery.
@@ -57,6 +70,7 @@ impl Access {
     pub(super) async fn prepare(&self, client: &Client) -> Result<Source, String> {
         let keys = self.files.read().map_err(|error| error.to_string())?;
         client.use_keys(&keys);
+        self.vendor_keys.replace(VendorKeys::read(self.vendor_key_file.as_deref()).map_err(|error| error.to_string())?);
         let source = match self.choice {
             Discovery::Sa => Source::Sa,
             _ if !keys.by_port.is_empty() => Source::SaAndSmp,

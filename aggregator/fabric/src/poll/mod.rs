@@ -10,6 +10,7 @@ mod manager;
 mod on_demand;
 mod port_change;
 mod probe;
+mod registers;
 mod sa_client;
 mod service_levels;
 mod sweep;
@@ -23,6 +24,7 @@ use std::time::Duration;
 pub use access::{Access, Discovery};
 pub use discovery::Records;
 use futures_util::StreamExt;
+use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
 use ibscope_common::PortId;
 use ibscope_common::mad::{Client, Transport};
@@ -65,6 +67,7 @@ pub struct Poller {
     /// Devices that have answered a probe, and are no longer to be backed off.
     answering_again: RefCell<Vec<PortId>>,
     subscription: Subscription,
+    registers: registers::RegisterReaders,
 }
 
 impl Poller {
@@ -77,6 +80,7 @@ impl Poller {
             manager: RefCell::default(),
             answering_again: RefCell::default(),
             subscription: Subscription::default(),
+            registers: Default::default(),
         }
     }
 
@@ -135,8 +139,14 @@ impl Poller {
 
     /// Performs one job to its end.
     pub fn complete(&self, job: Job) -> Vec<Report> {
+        self.complete_all(vec![job])
+    }
+
+    /// The same for several, side by side.
+    pub fn complete_all(&self, jobs: Vec<Job>) -> Vec<Report> {
         let reports = RefCell::new(Vec::new());
-        self.client.run(self.perform(job, &async |report| reports.borrow_mut().push(report)));
+        let report = async |report| reports.borrow_mut().push(report);
+        self.client.run(join_all(jobs.into_iter().map(|job| self.perform(job, &report))));
         reports.into_inner()
     }
 
@@ -170,6 +180,9 @@ impl Poller {
             }
             Job::AskManagers(ports) => Report::Managers(manager::ask_others(client, access, ports).await),
             Job::ChangePort(order) => Report::PortChanged(order.port, self.change_port(&order).await),
+            Job::ReadRegisters(wanted) => {
+                Report::RegistersRead(wanted.target.lid_port, self.registers.read(client, access, &wanted).await)
+            }
             Job::AskSa => Report::SaCapabilities(manager::sa_capabilities(client, access).await),
         };
         report(last).await;

@@ -65,6 +65,7 @@ pub async fn run(arguments: Arguments, socket: Option<PathBuf>) -> anyhow::Resul
     let socket = socket.map_or_else(socket::for_demo, Ok)?;
     let settings = Settings {
         interval: INTERVAL,
+        physical_interval: INTERVAL,
         certs: Some(certs.clone()),
         listen: (Ipv4Addr::LOCALHOST, 0).into(),
         socket: Some(socket.clone()),
@@ -148,14 +149,16 @@ fn first_report(shared: &Shared, socket: &Path) -> String {
     };
     let [near, far] =
         notable.first().map(|link| link.ends.each_ref().map(|end| quoted(&end.to_string()))).unwrap_or_default();
-    let commands = ["top", "problems", "status", "links", &format!("counters {near} {far}"), "events --follow"];
+    let commands =
+        ["top", "problems", "status", "links", "cables", &format!("counters {near} {far}"), "events --follow"];
     let commands: String =
         commands.iter().map(|command| format!("  {} {}{flag}\n", quoted(&program), command.trim_end())).collect();
     let problems: Vec<_> = shared.monitor().problems().ranked().into_iter().cloned().collect();
     let problems = crate::text::problems::describe(&problems, Some(shared.clock.now().wall), false);
     let page = shared.http.as_deref().unwrap_or_default();
     format!(
-        "{status}\n{problems}\nIn the next 15 seconds a link flaps, a host reboots, a link narrows and a hot spot forms.\n\
+        "{status}\n{problems}\nIn the next 15 seconds a link flaps, a host reboots, a link narrows, a hot spot forms\n\
+         and an optic fades.\n\
          Open {page} in a browser, or try in another terminal:\n{commands}\nCtrl-C stops the demo.\n\n"
     )
 }

@@ -1,8 +1,10 @@
-//! What happens on the demo's fabric: a dirty cable, a flapping link, a reboot, a narrow link and a hot spot.
+//! What happens on the demo's fabric: a dirty cable, a flapping link, a reboot, a narrow link, a hot spot and
+//! a fading optic.
 
 use std::time::Duration;
 
 use ibscope_common::counter::{Counter, CounterSet};
+use ibscope_common::physical::Medium;
 use ibscope_common::topology::{NodeKind, PortState, Topology};
 use ibscope_common::{Guid, PortId, Rate, Width};
 use ibscope_sim::Fabric;
@@ -17,6 +19,7 @@ pub struct Story {
     fabric: Fabric,
     flapping: Part,
     narrow: Part,
+    fading: Part,
     /// The link that too much is sent to, and a trunk that backs up into its switch.
     hot: (Part, Option<PortId>),
     /// Adapters that have a part already, or that the aggregator needs.
@@ -31,6 +34,13 @@ impl Story {
     /// The dirty cable is there from the start.
     pub fn begin(fabric: &Fabric, head: PortId) -> Self {
         let topology = fabric.topology();
+        let is_near_its_switch = |ends: [PortId; 2]| {
+            ends.iter().any(|end| !topology.nodes[&end.guid].is_switch()) && ends.iter().all(|end| end.port < 3)
+        };
+        fabric.fit_cables(|ends| if is_near_its_switch(ends) { Medium::PassiveCopper } else { Medium::Transceiver });
+        for (port, _) in topology.ports() {
+            fabric.change_end(port, |end| end.noise_db = 0.1);
+        }
         for (index, (port, _)) in topology.ports().enumerate() {
             fabric.set_load(port, 0.05 + 0.5 * (index as f64 * 0.618).fract());
         }
@@ -40,19 +50,21 @@ impl Story {
         };
         let (dirty, narrow, hot, flapping) =
             (take(&mut edges, 1), take(&mut edges, 3), take(&mut edges, 2), take(&mut trunks, 3));
+        let fading = take(&mut trunks, 2);
         if let Some([port, _]) = dirty {
             fabric.set_flow(port, Counter::SymbolErrors, 40.0);
             fabric.set_flow(port, Counter::RcvErrors, 2.0);
+            fabric.change_end(port, |end| end.loss_db[1] = 7.0);
         }
         let mut directed = trunks.iter().flat_map(|&[one, other]| [[one, other], [other, one]]);
         let feeder = directed.find(|ends| hot.is_some_and(|hot| ends[1].guid == hot[0].guid)).map(|ends| ends[0]);
         let busy = [dirty, narrow, hot].into_iter().flatten().map(|ends| ends[1].guid).chain([head.guid]).collect();
-        Self { fabric: fabric.clone(), flapping, narrow, hot: (hot, feeder), busy }
+        Self { fabric: fabric.clone(), flapping, narrow, fading, hot: (hot, feeder), busy }
     }
 
     /// It never ends, unless an agent fails.
     pub async fn play(&self, hosts: &mut Hosts) -> anyhow::Result<()> {
-        let (.., rebooted) = tokio::join!(self.flap(), self.narrow_and_heat(), self.reboot(hosts));
+        let (.., rebooted) = tokio::join!(self.flap(), self.narrow_and_heat(), self.fade(), self.reboot(hosts));
         rebooted
     }
 
@@ -64,6 +76,15 @@ impl Story {
                 }
                 seconds(wait).await;
             }
+        }
+    }
+
+    /// One laser loses 5 dB, which is too little for any error to get past FEC.
+    async fn fade(&self) {
+        seconds(3).await;
+        for ends in self.fading.iter().flat_map(|ends| [ends; 10]) {
+            self.fabric.change_end(ends[0], |end| end.fitted().sent_dbm[2] -= 0.5);
+            seconds(1).await;
         }
     }
 

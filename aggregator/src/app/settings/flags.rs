@@ -1,5 +1,6 @@
 //! The settings that a flag or a variable can override.
 
+use crate::app::settings::physical_interval;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -43,6 +44,9 @@ pub struct FabricFlags {
     /// A file with the SA key
     #[arg(long, env = "IBSCOPE_SA_KEY_FILE", value_name = "FILE")]
     sa_key_file: Option<PathBuf>,
+    /// A file with the vendor key, or the subnet manager's guid2vskey
+    #[arg(long, env = "IBSCOPE_VENDOR_KEY_FILE", value_name = "FILE")]
+    vendor_key_file: Option<PathBuf>,
     /// A file with lines of GUID "name"
     #[arg(long, env = "IBSCOPE_NODE_NAME_MAP", value_name = "FILE")]
     node_name_map: Option<PathBuf>,
@@ -86,7 +90,7 @@ pub struct FabricFlags {
 
 impl FabricFlags {
     pub fn apply(&self, settings: &mut Settings) {
-        override_settings!(settings, self, ca, port, node_name_map, error_thresholds, sweep, sysfs);
+        override_settings!(settings, self, ca, port, node_name_map, error_thresholds, sweep, sysfs, vendor_key_file);
         override_settings!(settings, self, plan, plan_columns, plan_adapters, discovery, pkey, m_key_file, sa_key_file);
         override_settings!(
             settings,
@@ -133,6 +137,12 @@ pub struct ServeFlags {
     /// Whether to subscribe to traps [default: true]
     #[arg(long, env = "IBSCOPE_TRAPS", value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
     traps: Option<bool>,
+    /// Whether to read modules, light, FEC and switch health from vendor registers [default: true]
+    #[arg(long, env = "IBSCOPE_PHYSICAL_LAYER", value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
+    physical_layer: Option<bool>,
+    /// How often those are read [default: 5m]
+    #[arg(long, env = "IBSCOPE_PHYSICAL_INTERVAL", value_name = "DURATION", value_parser = physical_interval::parse)]
+    physical_interval: Option<Duration>,
     /// How often the whole fabric is discovered again [default: 5m]
     #[arg(long, env = "IBSCOPE_DISCOVER_EVERY", value_name = "DURATION", value_parser = discover_every::parse)]
     discover_every: Option<Duration>,
@@ -173,6 +183,7 @@ impl ServeFlags {
             max_store,
             log_level
         );
+        override_settings!(settings, self, physical_layer, physical_interval);
         override_settings!(settings, self, http, http_token_file, http_cert_file, http_key_file);
         self.fabric.apply(settings);
     }

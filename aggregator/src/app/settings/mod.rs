@@ -11,6 +11,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 pub use flags::{FabricFlags, ServeFlags};
 use ibscope_common::daemon::LevelFilter;
+use ibscope_common::mad::VendorKeys;
 use ibscope_common::mad::{Client, DEFAULT_PKEY, KeyFiles, Limits, Transport};
 use ibscope_common::settings::{duration_in, number_in};
 use ibscope_common::text::FileKind;
@@ -41,6 +42,7 @@ const YEAR: Duration = Duration::from_secs(31_557_600);
 settings_through! {
     interval: Duration = |typed| duration_in(typed, SECOND / 10..=24 * HOUR);
     discover_every: Duration = |typed| duration_in(typed, SECOND..=168 * HOUR);
+    physical_interval: Duration = |typed| duration_in(typed, SECOND..=24 * HOUR);
     keep: Duration = |typed| duration_in(typed, HOUR..=50 * YEAR);
     max_store: Option<u64> = store_size;
     mad_timeout: Duration = |typed| duration_in(typed, SECOND / 100..=10 * SECOND);
@@ -64,6 +66,9 @@ pub struct Settings {
     pub sweep: Vec<NodeKind>,
     pub clear: Clear,
     pub traps: bool,
+    pub physical_layer: bool,
+    #[serde(with = "physical_interval")]
+    pub physical_interval: Duration,
     pub error_thresholds: Option<PathBuf>,
     pub ca: Option<String>,
     pub port: Option<u8>,
@@ -72,6 +77,7 @@ pub struct Settings {
     pub pkey: u16,
     pub m_key_file: Option<PathBuf>,
     pub sa_key_file: Option<PathBuf>,
+    pub vendor_key_file: Option<PathBuf>,
     pub node_name_map: Option<PathBuf>,
     pub plan: Option<PathBuf>,
     pub plan_columns: ColumnChoices,
@@ -133,6 +139,8 @@ impl Default for Settings {
             sweep: vec![NodeKind::Switch, NodeKind::Router, NodeKind::Adapter, NodeKind::Aggregation],
             clear: Clear::Auto,
             traps: true,
+            physical_layer: true,
+            physical_interval: 300 * SECOND,
             error_thresholds: None,
             ca: None,
             port: None,
@@ -140,6 +148,7 @@ impl Default for Settings {
             pkey: DEFAULT_PKEY,
             m_key_file: None,
             sa_key_file: None,
+            vendor_key_file: None,
             node_name_map: None,
             plan: None,
             plan_columns: ColumnChoices::default(),
@@ -199,6 +208,7 @@ impl Settings {
                 mistake: Mistake { line: None, cause: cause.to_owned() },
             });
         }
+        VendorKeys::read(self.vendor_keys())?;
         let name_map = read_name_map(self.node_name_map.as_deref())?;
         Ok(Policy {
             local_port: String::new(),
@@ -206,6 +216,8 @@ impl Settings {
             discover_every: self.discover_every,
             swept_kinds: self.sweep.clone(),
             clears: self.clear == Clear::Auto,
+            physical_interval: self.physical_layer.then_some(self.physical_interval),
+            has_vendor_keys: self.vendor_key_file.is_some(),
             keep_retired: Some(self.retention().longest()),
             plan: self
                 .plan
@@ -257,6 +269,10 @@ impl Settings {
         })
     }
 
+    fn vendor_keys(&self) -> Option<&Path> {
+        self.vendor_key_file.as_deref().filter(|_| self.physical_layer)
+    }
+
     fn key_files(&self) -> KeyFiles {
         KeyFiles { m_key: self.m_key_file.clone(), sa_key: self.sa_key_file.clone() }
     }
@@ -264,7 +280,11 @@ impl Settings {
     /// `patience` is for one slow device.
     pub fn poller(&self, transport: Box<dyn Transport>, patience: Duration) -> Poller {
         let client = Client::in_partition(transport, self.limits(), self.pkey);
-        Poller::new(client, Access::new(self.discovery, self.key_files()), patience)
+        Poller::new(
+            client,
+            Access::new(self.discovery, self.key_files()).with_vendor_keys(self.vendor_keys().map(Path::to_owned)),
+            patience,
+        )
     }
 
     fn limits(&self) -> Limits {

@@ -158,7 +158,14 @@ impl Peer {
         let name = self.gate.name(identity, &host_name).map_err(Ending::Refused)?;
         tracing::debug!("{name} has connected from {}", connection.remote_address());
         let (orders, ordered) = mpsc::channel(ORDER_QUEUE);
-        let greeting = Greeting { name, host_name, software, boot, certificate_expires: Some(identity.expires) };
+        let greeting = Greeting {
+            name,
+            host_name,
+            software,
+            boot,
+            certificate_expires: Some(identity.expires),
+            reads_registers: framing.peer_reads("read_physical"),
+        };
         self.tell(Message::Connected(self.id, greeting, orders)).await?;
         tokio::select! {
             ending = self.send_orders(&framing, &mut send, ordered) => ending,
@@ -180,6 +187,7 @@ impl Peer {
                 Order::Acknowledge(batch) => AggregatorMessage::Stored { batch, clock: clock() },
                 Order::Clear(port, counters) => AggregatorMessage::Clear { port, counters },
                 Order::Read(trap) => AggregatorMessage::Read { trap },
+                Order::ReadPhysical(port, query) => AggregatorMessage::ReadPhysical { port, query },
                 Order::Reset(port) => AggregatorMessage::Reset { port },
                 Order::Ignore(ports) => AggregatorMessage::Ignore { ports },
             };
@@ -203,6 +211,10 @@ impl Peer {
                 }
                 AgentMessage::PciePaths(paths) => {
                     self.tell(Message::Input(Input::PciePaths(self.id, paths))).await?;
+                    continue;
+                }
+                AgentMessage::Physical { port, reading } => {
+                    self.tell(Message::Input(Input::Physical(self.id, port, reading))).await?;
                     continue;
                 }
                 AgentMessage::Hello { .. } => return Err(Ending::Refused("it sent a second hello".to_owned())),

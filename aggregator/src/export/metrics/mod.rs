@@ -1,6 +1,7 @@
 //! Prometheus metrics: what each series is called and holds, and `/metrics`. `docs/prometheus.md` lists them.
 
 pub mod own;
+pub mod physical;
 pub mod ports;
 mod scrape;
 

@@ -53,7 +53,7 @@ fn problem_labels(problem: &Problem) -> Labels {
 
 #[rustfmt::skip]
 pub fn families(shared: &Shared) -> Vec<Family> {
-    let status::Status { fabric, sweep, agents, traps, problems: open, counting, store, notifiers, remote_write, faults, heartbeat, .. } =
+    let status::Status { fabric, sweep, agents, traps, problems: open, counting, store, notifiers, remote_write, faults, heartbeat, physical, .. } =
         status::in_memory(shared);
     let monitor = shared.monitor();
     let problems = monitor.problems().ranked();
@@ -93,6 +93,13 @@ pub fn families(shared: &Shared) -> Vec<Family> {
         one("ibscope_traps_dropped_total", "Traps that were dropped in a storm.", traps.dropped as f64),
         one("ibscope_clears_total", "Hardware counters that ibscope cleared.", counting.clears as f64),
         one("ibscope_outside_resets_total", "Hardware counters that something else reset.", counting.outside_resets as f64),
+        split("ibscope_cable_ends", "Ends of cables, by whether their module was read lately.", "module",
+            physical.as_ref().map_or([("read", 0), ("unread", 2 * (fabric.links_up + fabric.links_down))],
+                |own| [("read", own.ends_read), ("unread", own.ends_unread)])),
+        one("ibscope_vendor_mads_total", "Vendor MADs that the aggregator and its agents have sent.",
+            physical.as_ref().map_or(0.0, |own| own.mads as f64)),
+        one("ibscope_values_set_aside_total", "Values of modules and sensors that made no sense.",
+            physical.as_ref().map_or(0.0, |own| own.set_aside as f64)),
         one("ibscope_store_bytes", "The size of the store.", store.bytes as f64),
         each("ibscope_notifier_failing", "Whether a notifier's last delivery failed.", &notifiers,
             |own| (&own.name, flag(own.error.is_some()))),

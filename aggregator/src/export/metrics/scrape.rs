@@ -17,6 +17,7 @@ use ibscope_core::model::Now;
 use jiff::Timestamp;
 use tokio::sync::{Semaphore, mpsc};
 
+use super::physical;
 use super::ports::{Description, Device, Port};
 use super::{Labels, own};
 use crate::api::Failure;
@@ -114,6 +115,9 @@ fn gather(shared: &Shared, clocks: Now) -> [Columns; 2] {
 
 fn write_all(shared: &Shared, clocks: Now, page: &mut Page) -> Option<()> {
     for family in own::families(shared) {
+        page.family(family.name, family.help, family.series)?;
+    }
+    for family in physical::families(&shared.monitor(), shared.clock.now()) {
         page.family(family.name, family.help, family.series)?;
     }
     let mut all = gather(shared, clocks);

@@ -15,15 +15,20 @@ use super::receiver::Receiver;
 use super::request::{Point, Request, STALE};
 use super::series::Sent;
 use crate::daemon::{Shared, WriterStatus};
+use crate::export::metrics::physical;
 use crate::export::metrics::ports::Port;
 use crate::export::metrics::{Labels, own};
 use crate::net::outbound;
+use ibscope_core::model::MonotonicTime;
 
 /// Each makes 22 points, and receivers expect up to some ten thousand in a request.
 const SAMPLES_IN_A_REQUEST: usize = 256;
 const FIRST_RETRY_AFTER: Duration = Duration::from_millis(250);
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 const SHORTEST_ROUND: Duration = Duration::from_secs(1);
+/// A query looks back five minutes.
+const LEVELS_EVERY: Duration = Duration::from_secs(60);
+const LEVELS_IN_A_REQUEST: usize = 5_000;
 /// A sample that is dated later than this from now was taken under a wrong clock, and is not sent.
 const MOST_AHEAD_MILLISECONDS: i64 = 3_600_000;
 
@@ -65,11 +70,12 @@ pub struct Writer<'a> {
     receiver: &'a Receiver,
     stop: &'a CancellationToken,
     own_series: BTreeSet<(&'static str, Labels)>,
+    next_levels: MonotonicTime,
 }
 
 impl<'a> Writer<'a> {
     pub fn new(shared: &'a Shared, place: usize, receiver: &'a Receiver, stop: &'a CancellationToken) -> Self {
-        Self { shared, place, receiver, stop, own_series: BTreeSet::new() }
+        Self { shared, place, receiver, stop, own_series: BTreeSet::new(), next_levels: MonotonicTime::default() }
     }
 
     pub fn run(mut self) {
@@ -79,7 +85,10 @@ impl<'a> Writer<'a> {
         while !self.stop.is_cancelled() {
             match self.round(&mut progress) {
                 Ok(true) => continue,
-                Ok(false) => self.send_own(),
+                Ok(false) => {
+                    self.send_own();
+                    self.send_levels();
+                }
                 Err(error) => self.note(Some(error.to_string())),
             }
             self.unless_stopped(tokio::time::sleep(self.shared.interval.clamp(SHORTEST_ROUND, LONGEST_WAIT)));
@@ -155,6 +164,27 @@ impl<'a> Writer<'a> {
             request.add(name, labels, vec![Point { value: STALE, milliseconds }]);
         }
         self.deliver(request, false);
+    }
+
+    /// The same goes for the series of modules and devices, which change far more slowly.
+    fn send_levels(&mut self) {
+        let (monitor, now) = (self.shared.monitor(), self.shared.clock.now());
+        let Some(interval) = monitor.policy().physical_interval.filter(|_| now.monotonic >= self.next_levels) else {
+            return;
+        };
+        self.next_levels = now.monotonic + interval.min(LEVELS_EVERY);
+        let milliseconds = now.wall.as_millisecond();
+        for family in physical::families(&monitor, now) {
+            for some in family.series.chunks(LEVELS_IN_A_REQUEST) {
+                let mut request = Request::default();
+                for (labels, value) in some {
+                    request.add(family.name, labels.clone(), vec![Point { value: *value, milliseconds }]);
+                }
+                if !self.deliver(request, false) {
+                    return;
+                }
+            }
+        }
     }
 
     /// Tries until the receiver has taken it or refused it for good. Returns false if we are stopping first.

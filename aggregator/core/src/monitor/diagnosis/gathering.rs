@@ -8,9 +8,11 @@ use ibscope_common::{Guid, PortId};
 use super::Diagnosis;
 use crate::counters::Interval;
 use crate::diagnose;
+use crate::diagnose::Judge;
 use crate::diagnose::{Counted, DownSource, FabricView, Involuntary, PHYSICAL, Rules, Signal};
 use crate::model::{LinkId, MonotonicTime};
 use crate::monitor::counters::FecIncrement;
+use crate::physical::{Device, PhysicalPort};
 use crate::topology::Selection;
 
 /// After a link has changed. It lets the traps of one fault arrive together.
@@ -50,8 +52,39 @@ impl Diagnosis {
         })
     }
 
-    pub fn note_downs(&mut self, link: LinkId, source: DownSource, count: u64, now: MonotonicTime) {
-        self.downs.note(link, source, count, now);
+    /// Returns whether they are news.
+    pub fn note_downs(&mut self, link: LinkId, source: DownSource, count: u64, now: MonotonicTime) -> bool {
+        self.downs.note(link, source, count, now)
+    }
+
+    /// `like` is the raw BER of the port's like, where its own has risen.
+    pub fn note_physical(
+        &mut self,
+        port: PortId,
+        known: &PhysicalPort,
+        peer: Option<&PhysicalPort>,
+        like: Option<f64>,
+        rules: &Rules,
+    ) {
+        let judge = Judge { rules, is_lasting: self.suspects.has_lasting_symptom(port) };
+        let (has_symptom, strain) = (judge.has_symptom(known, peer), judge.strain(known, like));
+        if has_symptom || strain.is_some() || self.suspects.get(port).is_some() {
+            self.suspects.note(port, has_symptom, strain, rules.quiet, known.read_at);
+        }
+    }
+
+    pub fn note_health(&mut self, switch: Guid, device: &Device, now: MonotonicTime) {
+        let whole = PortId::new(switch, 0);
+        let has_symptom = diagnose::has_chassis_symptom(device, self.suspects.has_lasting_symptom(whole));
+        self.suspects.note(whole, has_symptom, None, Duration::ZERO, now);
+    }
+
+    pub fn forget_strain(&mut self, port: PortId) {
+        self.suspects.forget_strain(port);
+    }
+
+    pub fn forget_suspects(&mut self, is_meant: impl Fn(PortId) -> bool) {
+        self.suspects.forget(is_meant);
     }
 
     pub fn note_retraining(&mut self, link: LinkId, time: MonotonicTime) {

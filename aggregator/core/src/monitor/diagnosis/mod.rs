@@ -14,6 +14,7 @@ use crate::diagnose::{
     Change, Downs, Evidence, FabricView, OwnCertificates, Pass, PriorState, RebootGrace, Rules, Signal, StoreErrors,
     Tracker,
 };
+use crate::diagnose::{PartNote, Suspects};
 use crate::format::RecordWriter;
 use crate::model::{CopyOnWrite, Event, EventKind, MonotonicTime, Now, Problem};
 
@@ -33,6 +34,7 @@ struct PassSchedule {
 pub struct Diagnosis {
     evidence: CopyOnWrite<Evidence>,
     downs: Downs,
+    suspects: CopyOnWrite<Suspects>,
     reboot_grace: RebootGrace,
     problems: CopyOnWrite<Tracker>,
     store_errors: StoreErrors,
@@ -53,6 +55,10 @@ impl Diagnosis {
 
     pub fn evidence(&self) -> &Evidence {
         &self.evidence
+    }
+
+    pub fn suspects(&self) -> &Suspects {
+        &self.suspects
     }
 
     pub fn store_errors(&self) -> &StoreErrors {
@@ -106,7 +112,8 @@ impl Diagnosis {
         diagnose::examine(fabric, self.prior_state(), now)
     }
 
-    pub fn pass(&mut self, fabric: &FabricView, now: Now) -> Vec<Change> {
+    /// With what its problems say of parts.
+    pub fn pass(&mut self, fabric: &FabricView, now: Now) -> (Vec<Change>, Vec<PartNote>) {
         let mut pass = self.findings(fabric, now);
         self.passes.earliest = now.monotonic + PAUSE_FOR_EACH_FINDING * pass.found.len() as u32;
         self.forget_signals(&pass.accounted_for);
@@ -114,10 +121,15 @@ impl Diagnosis {
         let is_hidden = |problem: &Problem| {
             let is_out_of_reach =
                 !problem.ends.is_empty() && !problem.ends.iter().any(|end| fabric.subnet.can_see(end.id()));
-            !problem.kind.is_of_the_aggregator() && (is_out_of_reach || fabric.blindness.is_some())
+            !problem.kind.is_of_the_aggregator()
+                && (is_out_of_reach
+                    || fabric.blindness.is_some()
+                    || diagnose::is_unseen(fabric, problem, now.monotonic))
         };
+        let mut part_notes = mem::take(&mut pass.part_notes);
         let changes = self.problems.update(pass, fabric.sweep_period * fabric.rules.hold_intervals, is_hidden, now);
-        self.note_changes(changes)
+        part_notes.retain(|note| self.problems.get(&note.problem).is_some());
+        (self.note_changes(changes), part_notes)
     }
 
     /// Nothing of the fabric can be seen, which is not the same as nothing being wrong.
@@ -181,8 +193,16 @@ impl Diagnosis {
     }
 
     fn prior_state(&self) -> PriorState<'_> {
-        let Self { evidence, downs, problems, reboot_grace, store_errors, certificates, .. } = self;
-        PriorState { evidence, downs, problems, reboot_grace, store_errors, certificates: certificates.as_ref() }
+        let Self { evidence, downs, suspects, problems, reboot_grace, store_errors, certificates, .. } = self;
+        PriorState {
+            evidence,
+            downs,
+            suspects,
+            problems,
+            reboot_grace,
+            store_errors,
+            certificates: certificates.as_ref(),
+        }
     }
 
     fn note_changes(&mut self, changes: Vec<Change>) -> Vec<Change> {
@@ -224,6 +244,7 @@ mod tests {
         let subnet = subnet();
         let fabric = FabricView {
             pcie: &Default::default(),
+            physical: &Default::default(),
             interval: Duration::from_secs(10),
             local_port: "",
             blindness: None,
@@ -251,7 +272,7 @@ mod tests {
             freshness: Duration::from_secs(30),
             rescan_lag: Duration::ZERO,
         };
-        diagnosis.pass(&fabric, now)
+        diagnosis.pass(&fabric, now).0
     }
 
     #[test]

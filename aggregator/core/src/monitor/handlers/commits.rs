@@ -19,6 +19,7 @@ impl Monitor {
             || self.event_log.has_unsaved()
             || self.port_control.has_unsaved()
             || self.observed.has_unsaved()
+            || self.physical.has_unsaved()
             || !self.commits.is_empty()
     }
 
@@ -52,6 +53,7 @@ impl Monitor {
         self.event_log.save(&mut records);
         self.port_control.save(&mut records);
         self.observed.save(&mut records);
+        records.physical(&mut self.physical);
         self.commits.begin(records.finish(), self.event_log.unsaved().cloned().collect(), now.monotonic)
     }
 

@@ -48,6 +48,7 @@ impl Monitor {
         let repaired: Vec<PortId> = self.diagnosis.evidence().all().keys().copied().filter(is_on_link).collect();
         self.diagnosis.forget_evidence(repaired.into_iter().chain(retired_ends));
         self.diagnosis.forget_downs(&selection);
+        self.accept_physical_state(&selection, now);
         self.counters.dismiss_unlinked_ports(|port| selection.contains(port));
         self.diagnosis.save_evidence_soon();
 

@@ -3,9 +3,11 @@
 mod agents;
 mod commits;
 mod forget;
+mod parts;
 mod ports;
 mod problems;
 mod readings;
+mod registers;
 mod replacements;
 mod requests;
 mod topology;
@@ -25,6 +27,7 @@ impl Monitor {
             Input::Connected(connection, greeting) => self.connected(connection, &greeting, now),
             Input::Delivered(connection, delivery) => self.delivered(connection, *delivery, now),
             Input::PciePaths(connection, paths) => self.connections.set_pcie_paths(connection, paths),
+            Input::Physical(connection, port, reading) => self.registers_read(port, *reading, Some(connection), now),
             Input::Goodbye(connection) => self.said_goodbye(connection, now),
             Input::Disconnected(connection) => self.connections.disconnect(connection),
             Input::Notified(notifier, result) => self.event_log.notified(&notifier, result, now),
@@ -53,6 +56,7 @@ impl Monitor {
             Report::SaCapabilities(names) => self.discovery.sa_answered(names),
             Report::Subscribed(result) => self.discovery.subscribed(result),
             Report::Trapped(traps) => self.trapped(traps, now),
+            Report::RegistersRead(lid_port, reading) => self.registers_read(lid_port, reading, None, now),
             Report::PortChanged(port, outcome) => self.port_changed(port, &outcome, now),
         }
     }
@@ -69,6 +73,7 @@ impl Monitor {
         self.poll(jobs);
         self.open_to_batches(now);
         self.start_counter_job(now);
+        self.start_register_reads(now);
         for (connection, order) in self.connections.due_read_orders(now.monotonic) {
             self.actions.push(Action::Order(connection, order));
         }

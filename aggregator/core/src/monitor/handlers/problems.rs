@@ -12,6 +12,7 @@ use crate::monitor::inventory::Inventory;
 use crate::monitor::observation::ObservedTimes;
 use crate::monitor::policy::Policy;
 use crate::monitor::port_control::PortControl;
+use crate::physical::PhysicalLayer;
 
 /// It takes the parts one by one, so that the diagnosis can change while they are borrowed.
 fn view_of<'a>(
@@ -21,7 +22,7 @@ fn view_of<'a>(
     counters: &'a Counters,
     connections: &'a AgentConnections,
     port_control: &'a PortControl,
-    observed: &ObservedTimes,
+    (observed, physical): (&ObservedTimes, &'a PhysicalLayer),
 ) -> FabricView<'a> {
     let last_sweep = counters.sweeps().last.as_ref();
     FabricView {
@@ -37,6 +38,7 @@ fn view_of<'a>(
         names: inventory.names(),
         agents: connections.agents(),
         pcie: connections.pcie(),
+        physical,
         ledger: counters.ledger(),
         throughput: counters.throughput(),
         fec_blocks: counters.fec_blocks(),
@@ -71,7 +73,7 @@ impl Monitor {
             &self.counters,
             &self.connections,
             &self.port_control,
-            &self.observed,
+            (&self.observed, &self.physical),
         )
     }
 
@@ -98,17 +100,32 @@ impl Monitor {
         if sees_fabric {
             self.compare_with_plan(now);
         }
-        let Self { policy, inventory, discovery, counters, connections, port_control, diagnosis, observed, .. } = self;
-        let fabric = view_of(policy, inventory, discovery, counters, connections, port_control, observed);
+        let Self {
+            policy,
+            inventory,
+            discovery,
+            counters,
+            connections,
+            port_control,
+            diagnosis,
+            observed,
+            physical,
+            ..
+        } = self;
+        let fabric = view_of(policy, inventory, discovery, counters, connections, port_control, (observed, physical));
         let downs = if sees_fabric { diagnosis.judge_downs(&fabric, now.monotonic) } else { Vec::new() };
-        let changes =
-            if sees_fabric { diagnosis.pass(&fabric, now) } else { diagnosis.pass_without_fabric(&fabric, now) };
+        let (changes, part_notes) = if sees_fabric {
+            diagnosis.pass(&fabric, now)
+        } else {
+            (diagnosis.pass_without_fabric(&fabric, now), Vec::new())
+        };
         for down in downs.iter().filter(|down| down.untold > 0) {
             let what =
                 format!("went down {}{} between two readings", down.downs.at_least(), counted(down.untold, "time"));
             self.record_link_event(EventKind::LinkBounced, down.link, &what, now);
         }
         self.record_changes(changes, now);
+        self.note_parts(part_notes, now);
         self.announce_problems(now);
     }
 
@@ -119,7 +136,9 @@ impl Monitor {
             return;
         }
         self.event_log.expire_silences(now.wall);
-        if let Some(before) = self.policy.keep_retired.and_then(|time| now.wall.checked_sub(time).ok()) {
+        let oldest = self.policy.keep_retired.and_then(|time| now.wall.checked_sub(time).ok());
+        self.physical.parts.expire(oldest, now.wall);
+        if let Some(before) = oldest {
             self.event_log.expire_folded_downs(before);
         }
     }

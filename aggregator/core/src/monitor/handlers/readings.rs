@@ -66,6 +66,7 @@ impl Monitor {
         let erring = self.diagnosis.erring_ports(now.monotonic - self.freshness());
         let fec_job = self.counters.due_fec_job(self.inventory.subnet(), &self.policy, erring, now.monotonic);
         self.poll(fec_job);
+        self.read_erring_links(now);
     }
 
     fn start_probes(&mut self, now: Now) {
@@ -173,7 +174,10 @@ impl Monitor {
         {
             let source =
                 DownSource::Counter { end: port, is_lower_bound: interval.inexact.contains(Counter::LinkDowned) };
-            self.diagnosis.note_downs(link, source, count, now.monotonic);
+            let is_news = self.diagnosis.note_downs(link, source, count, now.monotonic);
+            if is_news && self.physical.is_on() {
+                self.registers.link_went_down(subnet, link, now.monotonic);
+            }
             self.diagnosis.note_retraining(link, interval.end);
             self.discovery.link_retrained(subnet, link, now.monotonic);
             self.discovery.rescan_link(subnet, port);

@@ -41,6 +41,7 @@ impl Monitor {
         let ends: Vec<PortId> = retired_links.iter().flatten().copied().filter(is_in_place).collect();
         self.close_problems("its part was replaced", |problem| problem.ends.iter().any(|end| end.guid == earlier), now);
         self.diagnosis.forget_evidence(ends);
+        self.diagnosis.forget_suspects(|port| port.guid == earlier);
         self.diagnosis.forget_downs(&Selection::of_node(earlier));
         self.diagnosis.note_start(self.inventory.names().adapters_of_host(later), now.monotonic);
         self.counters.dismiss_unlinked_ports(|port| port.guid == earlier);

@@ -76,6 +76,9 @@ impl Monitor {
             tracing::info!("dropped {}, of which no history is left", self.names().end(PortId::new(node, 0)));
             self.counters.remove_node(node);
             self.port_control.remove_node(node);
+            self.physical.remove_node(node);
+            self.registers.remove_node(node);
+            self.diagnosis.forget_suspects(|port| port.guid == node);
             self.connections.release(node);
         }
     }
@@ -92,12 +95,14 @@ impl Monitor {
         self.settle_port_changes(started, now);
         let replaced = self.follow_replacements(&mut changes, now);
         for link in changes.retrained {
-            self.diagnosis.note_downs(link, DownSource::Retraining, 1, now.monotonic);
+            let is_news = self.diagnosis.note_downs(link, DownSource::Retraining, 1, now.monotonic);
+            self.read_changed_link(link, is_news, now);
             self.link_trained(link, now);
         }
         for link in changes.went_down {
             self.record_link_event(EventKind::LinkDown, link, "went down", now);
-            self.diagnosis.note_downs(link, DownSource::Rescan, 1, now.monotonic);
+            let is_news = self.diagnosis.note_downs(link, DownSource::Rescan, 1, now.monotonic);
+            self.read_changed_link(link, is_news, now);
             self.link_changed(link, now);
             self.discovery.link_went_down(self.inventory.subnet(), self.inventory.names(), link);
         }
@@ -115,6 +120,7 @@ impl Monitor {
         self.link_changed(link, now);
 
         self.discovery.link_came_up(link, now.monotonic);
+        self.read_changed_link(link, false, now);
     }
 
     fn link_changed(&mut self, link: LinkId, now: Now) {

@@ -9,6 +9,7 @@ use ibscope_common::Guid;
 use ibscope_common::text::Mistake;
 use ibscope_common::topology::Topology;
 
+use super::db_csv::Dump;
 use super::names::{NameMap, Naming};
 pub use compare::{Difference, Differences, Plug, compare};
 pub use identify::PortFacts;
@@ -17,10 +18,12 @@ pub use plan::{Cabling, UnreadRow};
 pub use sheet::{ColumnChoices, SheetOptions};
 
 impl Cabling {
-    /// Output of ibnetdiscover, or else a sheet.
+    /// Output of ibnetdiscover or of ibdiagnet, or else a sheet.
     pub fn parse(source: &str, map: &NameMap, options: &SheetOptions) -> Result<Self, Mistake> {
-        let topology = match Topology::parse(source) {
-            Err(Mistake { line: None, .. }) => return sheet::parse(source, options),
+        let is_dump = Dump::is_one(source);
+        let parsed = if is_dump { Dump::topology_of(source) } else { Topology::parse(source) };
+        let topology = match parsed {
+            Err(Mistake { line: None, .. }) if !is_dump => return sheet::parse(source, options),
             parsed => parsed?,
         };
         let named = Self::of(&topology, |guid| {

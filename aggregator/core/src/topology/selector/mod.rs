@@ -122,6 +122,10 @@ impl Selection {
         Self(Some(BTreeSet::from([(guid, None)])))
     }
 
+    pub fn of_port(port: PortId) -> Self {
+        Self(Some(BTreeSet::from([(port.guid, Some(port.port))])))
+    }
+
     /// Port 0 stands for a whole switch, and is selected with any of its ports.
     pub fn contains(&self, port: PortId) -> bool {
         let Some(selected) = &self.0 else { return true };
