@@ -3,11 +3,8 @@
 use std::time::Duration;
 
 use ibscope_common::counter::CounterSet;
-use ibscope_common::mad::DEFAULT_PKEY;
-use ibscope_common::mad::Key;
-use ibscope_common::mad::MadError;
 use ibscope_common::mad::perf::Capabilities;
-use ibscope_common::mad::{Class, Client, Limits};
+use ibscope_common::mad::{Class, Client, DEFAULT_PKEY, Key, Limits, MadError};
 use ibscope_common::physical::{PhysicalQuery, PhysicalReading, ReadFailure};
 use ibscope_common::pma::{Pma, Purpose, Snapshot};
 use ibscope_common::registers::RegisterReader;

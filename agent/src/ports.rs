@@ -5,8 +5,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use ibscope_common::pma::Snapshot;
-use ibscope_common::sysfs::PciePaths;
-use ibscope_common::sysfs::{PortFiles, Sysfs};
+use ibscope_common::sysfs::{PciePaths, PortFiles, Sysfs};
 use ibscope_common::text::printable;
 use ibscope_common::wire::{Access, HostPort};
 use ibscope_common::{Guid, PortId, uptime};

@@ -149,19 +149,21 @@ impl Uplink {
         let (mut place, mut said_goodbye, mut sent_paths) = (0, false, None);
         loop {
             let message = tokio::select! {
-                            // It goes before the last batch, whose acknowledgement then shows that it arrived.
-                            biased;
-                            () = self.stopping.cancelled(), if !said_goodbye => {
-                                said_goodbye = true;
-                                AgentMessage::Goodbye
-                            }
-                            (port, reading) = self.outbox.next_answer() => AgentMessage::Physical { port, reading: Box::new(reading) },
-            (next, batch) = self.outbox.next(place) => {
-                                place = next;
-                                let offset = self.outbox.offset().context("the aggregator's clock is unknown")?;
-                                AgentMessage::Batch { sent: uptime(), offset, batch }
-                            }
-                        };
+                // It goes before the last batch, whose acknowledgement then shows that it arrived.
+                biased;
+                () = self.stopping.cancelled(), if !said_goodbye => {
+                    said_goodbye = true;
+                    AgentMessage::Goodbye
+                }
+                (port, reading) = self.outbox.next_answer() => {
+                    AgentMessage::Physical { port, reading: Box::new(reading) }
+                }
+                (next, batch) = self.outbox.next(place) => {
+                    place = next;
+                    let offset = self.outbox.offset().context("the aggregator's clock is unknown")?;
+                    AgentMessage::Batch { sent: uptime(), offset, batch }
+                }
+            };
             // They go first, so that an adapter is never judged by its card alone.
             if let Some(paths) = self.outbox.pcie_paths().filter(|paths| sent_paths.as_ref() != Some(paths)) {
                 send.write_all(&framing.frame(&AgentMessage::PciePaths(paths.clone()))).await?;

@@ -28,5 +28,4 @@ pub use ids::{Guid, Lid, PortId};
 pub use rate::{Ability, Rate, Speed, Width};
 #[doc(hidden)]
 pub use stated_rate::StatedRate;
-pub use sys::{Descriptor, Readiness};
-pub use sys::{free_bytes, kill_process_group, uptime, user_id, user_name};
+pub use sys::{Descriptor, Readiness, free_bytes, kill_process_group, uptime, user_id, user_name};

@@ -17,7 +17,7 @@ impl Demo {
         let url = report.split_whitespace().find(|word| word.starts_with("http://127.0.0.1:")).unwrap().to_owned();
         let problems = || http::json(&format!("{url}/api/v1/problems"), &[]).to_string();
         wait_until("the whole story", || {
-            ["flapping", "degraded", "congestion"].iter().all(|kind| problems().contains(kind))
+            ["flapping", "degraded", "congestion", "weak_transmitter"].iter().all(|kind| problems().contains(kind))
         });
         Self { url, _process: process, folder }
     }

@@ -17,6 +17,15 @@ pub struct Ibsim {
     pub manager_options: String,
 }
 
+/// The simulator's sockets are named after `folder`.
+pub(crate) fn client_of(folder: &Path, node: &str, mut command: Command) -> Command {
+    let preload = rig_libraries().join("umad2sim/libumad2sim.so");
+    assert!(Path::exists(&preload), "{} is missing: run the tests with tests/run", preload.display());
+    command.current_dir(folder).env("LD_PRELOAD", preload).env("LD_LIBRARY_PATH", rig_libraries());
+    command.env("IBSIM_SOCKNAME", folder.file_name().unwrap()).env("SIM_HOST", node);
+    command
+}
+
 impl Ibsim {
     /// Starts the simulator on an `ibnetdiscover` file, and OpenSM on `manager_node`.
     pub fn start(topology: &str, manager_node: &str, manager_options: &str) -> Self {
@@ -76,12 +85,8 @@ impl Ibsim {
     }
 
     /// Makes `command` run on a simulated node, and keeps it from the host's own devices.
-    pub fn on(&self, node: &str, mut command: Command) -> Command {
-        let preload = rig_libraries().join("umad2sim/libumad2sim.so");
-        assert!(Path::exists(&preload), "{} is missing: run the tests with tests/run", preload.display());
-        command.current_dir(self.folder.path()).env("LD_PRELOAD", preload).env("LD_LIBRARY_PATH", rig_libraries());
-        command.env("IBSIM_SOCKNAME", self.folder.path().file_name().unwrap()).env("SIM_HOST", node);
-        command
+    pub fn on(&self, node: &str, command: Command) -> Command {
+        client_of(self.folder.path(), node, command)
     }
 
     /// Runs one of infiniband-diags on the manager's node.

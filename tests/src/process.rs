@@ -13,7 +13,7 @@ pub fn profile_folder() -> PathBuf {
 }
 
 /// A command that sees none of the user's settings.
-fn isolated(program: &Path) -> Command {
+pub(crate) fn isolated(program: &Path) -> Command {
     assert!(program.exists(), "{} is missing: run the tests with tests/run", program.display());
     let mut command = Command::new(program);
     command.env_clear().env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin").env("TZ", "UTC");

@@ -11,13 +11,12 @@ use ibscope_core::model::Event;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::outage;
 use super::shape::Shape;
 use super::{
-    Answer, Budget, Failure, Parameters, affected, certify, counters, events, forwarding, history, links, map, nodes,
-    operating, port, problems, reset, route, show, status, store, top, topology,
+    Answer, Budget, Failure, Parameters, affected, cables, certify, counters, events, forwarding, history, inventory,
+    links, map, nodes, operating, outage, parts, port, problems, reset, route, show, status, store, ticket, top,
+    topology,
 };
-use super::{cables, inventory, parts, ticket};
 use crate::daemon::Shared;
 use crate::daemon::notify::Trial;
 

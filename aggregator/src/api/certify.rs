@@ -19,12 +19,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::inventory;
 use super::links::LinkState;
 use super::parameters::{Failure, Parameters, bad_request};
 use super::physical::{self, ModuleView};
 use super::usage::{EndUsage, Rated, Subjects, Usage, Viewpoint};
-use super::{caveats, events, links};
+use super::{caveats, events, inventory, links};
 use crate::daemon::Shared;
 
 /// Management packets alone stay far below this share of a link's rate.

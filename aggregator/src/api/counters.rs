@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::IpAddr;
 
 use ibscope_common::counter::{Counter, Values};
-use ibscope_common::sysfs::Pcie;
-use ibscope_common::sysfs::PcieLink;
+use ibscope_common::sysfs::{Pcie, PcieLink};
 use ibscope_common::wire::Access;
 use ibscope_common::{Lid, PortId};
 use ibscope_core::counters::PortTotals;

@@ -1,18 +1,14 @@
 //! Links as the API gives them.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
-use std::collections::HashMap;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use ibscope_common::counter::{Counter, CounterSet, Values};
 use ibscope_common::{PortId, Rate, Speed, Width};
 use ibscope_core::diagnose::PHYSICAL;
-use ibscope_core::model::Event;
-use ibscope_core::model::{End, LinkId, Now, link_id};
+use ibscope_core::model::{End, Event, LinkId, Now, link_id};
 use ibscope_core::monitor::Monitor;
-use ibscope_core::topology::RatePeriods;
-use ibscope_core::topology::{Link, Selection};
+use ibscope_core::topology::{Link, RatePeriods, Selection};
 use ibscope_store::{StoreError, Window};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};

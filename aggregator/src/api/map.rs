@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use ibscope_common::{Guid, PortId};
-use ibscope_core::model::split_switch_name;
-use ibscope_core::model::{Severity, natural_order};
+use ibscope_core::model::{Severity, natural_order, split_switch_name};
 use ibscope_core::monitor::Monitor;
 use serde::Serialize;
 use utoipa::ToSchema;

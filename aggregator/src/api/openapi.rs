@@ -7,7 +7,7 @@ use super::shape::Shape;
 use super::{ErrorBody, PREFIX};
 
 /// Each parameter's name, type and meaning. A name means the same on every route.
-const PARAMETERS: [(&str, &str, &str); 26] = [
+const PARAMETERS: [(&str, &str, &str); 27] = [
     ("select", "array", "A name, glob, host list, GUID, lid:N or IPoIB address, with /PORT for one port"),
     ("since", "string", "2h, 02:47, a date or RFC 3339"),
     ("until", "string", "A time, as for `since`"),
@@ -17,6 +17,7 @@ const PARAMETERS: [(&str, &str, &str); 26] = [
     ("severity", "string", "Only from this level up: info, warning or critical"),
     ("routes", "boolean", "Also those of the links by which the selected hosts reach each other"),
     ("worst", "integer", "Only so many of the links with errors, worst first"),
+    ("find", "string", "Only the cables with this in a serial or a part number"),
     ("limit", "integer", "At most so many"),
     ("after", "integer", "Only events with a higher id, from the oldest"),
     ("before", "integer", "Only events with a lower id"),

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use axum::http::StatusCode;
 use ibscope_common::mad::port_change::PortChange;
-use ibscope_common::{PortId, Speed};
-use ibscope_common::{Rate, StatedRate};
+use ibscope_common::{PortId, Rate, Speed, StatedRate};
 use ibscope_core::model::{ChangeOutcome, counted, read_reason};
 use ibscope_core::monitor::{Impact, Monitor, PortRequest, PortsChanged, Refusal, Reply, Request, Requester};
 use ibscope_core::topology::Selection;

@@ -2,8 +2,7 @@ use std::collections::BTreeSet;
 
 use clap::ValueEnum;
 use ibscope_common::PortId;
-use ibscope_core::model::Severity;
-use ibscope_core::model::{Event, EventKind, Problem, ProblemKind};
+use ibscope_core::model::{Event, EventKind, Problem, ProblemKind, Severity};
 use ibscope_core::monitor::Monitor;
 use ibscope_core::topology::Selection;
 use ibscope_fabric::query::OnDemandQuery;

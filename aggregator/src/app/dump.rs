@@ -48,10 +48,14 @@ pub fn scan(settings: &Settings, path: &Path) -> anyhow::Result<(Monitor, Vec<Ca
     );
     caveats.extend(dump.cages.is_empty().then(|| Caveat::note("The dump does not tell of modules".to_owned())));
 
+    let (monitor, now) = judge(&dump, policy);
+    Ok((monitor, caveats, now))
+}
+
+pub fn judge(dump: &Dump, policy: Policy) -> (Monitor, Now) {
     let wall = Timestamp::now();
     let now = Clock::resume(None, BootId(0), Duration::ZERO, wall).at(Duration::ZERO, wall);
-    let monitor = one_pass(policy, || now, |jobs| jobs.into_iter().flat_map(|job| answer(&dump, job)).collect());
-    Ok((monitor, caveats, now))
+    (one_pass(policy, || now, |jobs| jobs.into_iter().flat_map(|job| answer(dump, job)).collect()), now)
 }
 
 fn answer(dump: &Dump, job: Job) -> Vec<Report> {

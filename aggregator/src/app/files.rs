@@ -2,13 +2,11 @@
 
 use std::path::Path;
 
-use ibscope_common::text::Mistake;
-use ibscope_common::text::{FileError, FileKind};
+use ibscope_common::text::{FileError, FileKind, Mistake};
 use ibscope_core::diagnose::Thresholds;
 use ibscope_core::model::some_of;
 use ibscope_core::topology::NameMap;
-use ibscope_core::topology::cabling::Cabling;
-use ibscope_core::topology::cabling::SheetOptions;
+use ibscope_core::topology::cabling::{Cabling, SheetOptions};
 
 /// Where the distributions put it.
 const NAME_MAPS: [&str; 2] = ["/etc/opensm/ib-node-name-map", "/etc/rdma/ib-node-name-map"];

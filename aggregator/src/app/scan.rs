@@ -5,11 +5,9 @@ use std::sync::mpsc;
 use std::sync::mpsc::RecvTimeoutError;
 use std::time::Duration;
 
-use anyhow::bail;
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use ibscope_common::wire::BootId;
-use ibscope_core::model::Report;
-use ibscope_core::model::{Clock, Job, Now};
+use ibscope_core::model::{Clock, Job, Now, Report};
 use ibscope_core::monitor::{Action, Input, Monitor, Policy};
 use ibscope_fabric::poll::Progress;
 use indicatif::ProgressBar;

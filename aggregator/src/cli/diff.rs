@@ -4,8 +4,7 @@ use std::path::PathBuf;
 use anyhow::bail;
 use ibscope_core::model::{Caveat, counted, time};
 use ibscope_core::topology::cabling;
-use ibscope_core::topology::cabling::{ColumnChoices, SheetOptions, UnreadRow};
-use ibscope_core::topology::cabling::{Difference, Differences, Plug};
+use ibscope_core::topology::cabling::{ColumnChoices, Difference, Differences, Plug, SheetOptions, UnreadRow};
 use jiff::Timestamp;
 use serde::de::IgnoredAny;
 

@@ -1,5 +1,4 @@
-use ibscope_core::model::Location;
-use ibscope_core::model::{counted, word};
+use ibscope_core::model::{Location, counted, word};
 
 use super::{Selectors, Span};
 use crate::api::Received;

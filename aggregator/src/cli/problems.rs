@@ -1,5 +1,4 @@
-use ibscope_core::model::Severity;
-use ibscope_core::model::{Problem, ProblemKind, counted, word};
+use ibscope_core::model::{Problem, ProblemKind, Severity, counted, word};
 use jiff::Timestamp;
 
 use super::{Selectors, Span, Verdict};

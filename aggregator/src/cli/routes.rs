@@ -1,5 +1,4 @@
-use ibscope_core::model::some_of;
-use ibscope_core::model::{counted, word};
+use ibscope_core::model::{counted, some_of, word};
 
 use super::Verdict;
 use crate::api::Received;

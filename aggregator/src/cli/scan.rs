@@ -1,5 +1,4 @@
-use ibscope_core::model::Severity;
-use ibscope_core::model::{Problem, counted};
+use ibscope_core::model::{Problem, Severity, counted};
 use serde::Serialize;
 use std::path::PathBuf;
 
@@ -11,12 +10,10 @@ use crate::api::counters::PortView;
 use crate::api::inventory::DeviceView;
 use crate::api::links::LinkView;
 use crate::api::status::{FabricStatus, SweepStatus};
-use crate::app::dump;
-use crate::app::scan;
 use crate::app::settings::{FabricFlags, Settings};
-use crate::text::or_empty;
+use crate::app::{dump, scan};
 use crate::text::output::Format;
-use crate::text::{counters, output};
+use crate::text::{counters, or_empty, output};
 
 #[derive(clap::Args)]
 pub struct Arguments {

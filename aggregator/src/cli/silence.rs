@@ -2,8 +2,7 @@ use std::time::Duration;
 
 use ibscope_common::settings::duration_in;
 use ibscope_core::alerts::Silence;
-use ibscope_core::model::rough_duration;
-use ibscope_core::model::time;
+use ibscope_core::model::{rough_duration, time};
 use jiff::Timestamp;
 use reqwest::Method;
 

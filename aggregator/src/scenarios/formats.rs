@@ -1,20 +1,26 @@
 use std::fmt::Write;
 
+use ibscope_common::codec;
 use ibscope_common::counter::Counter;
 use ibscope_common::envelope::Envelope;
 use ibscope_common::mad::port_change::PortChange;
+use ibscope_common::physical::{FecMode, Medium};
 use ibscope_common::topology::PortState;
-use ibscope_common::wire::{Access, BootId};
+use ibscope_common::wire::{Access, AgentMessage, AggregatorMessage, BootId, Message};
 use ibscope_core::alerts::Silence;
 use ibscope_core::format::{Format, Record, RecordWriter, State, decode, decode_event, encode_event};
 use ibscope_core::model::{Event, ProblemKind, word};
 use ibscope_core::monitor::{Monitor, Request};
-use ibscope_sim::FatTree;
+use ibscope_core::physical::PhysicalSample;
+use ibscope_sim::{Fabric, FatTree, SimModule, Time};
 
-use super::rig::{Rig, host, leaf, policy_of, seconds};
+use super::rig::{READING_OFTEN, Rig, host, leaf, policy_of, seconds};
+use crate::testing::specimens;
 
 /// One line for each record and event, as hex. Set IBSCOPE_PRINT_RECORDS to see what is stored now.
 const VERSION_1: &str = include_str!("records-1.txt");
+/// The same of the tagged records, the gauge and the messages of the physical layer.
+const PHYSICAL: &str = include_str!("records-physical.txt");
 
 const NOTIFIER: &str = "[[notify]]\ncommand = ['true']";
 
@@ -124,4 +130,65 @@ fn a_problem_of_a_kind_that_version_1_lacks_is_tagged_and_so_are_its_event_and_n
     let rig = rig.restarted();
     let outbox = rig.monitor.event_log().outbox();
     assert_eq!(outbox.entries().last().and_then(|(name, number)| outbox.entry(&name, number)), Some(&resolved));
+}
+
+#[test]
+fn what_is_stored_and_sent_of_the_physical_layer_has_these_bytes() {
+    const TAGS: [&str; 4] = ["modules", "device", "faulty_part", "taken_out"];
+    let is_physical = |value: &[u8]| TAGS.contains(&decode::<Envelope>(value).unwrap().tag());
+    if std::env::var_os("IBSCOPE_PRINT_RECORDS").is_some() {
+        print_physical_specimens(is_physical);
+    }
+    let lines = |kind: &'static str| PHYSICAL.lines().filter_map(move |line| line.strip_prefix(kind));
+    let stored = lines("record ").filter_map(|line| line.split_once(' '));
+    let stored: Vec<Record> = stored
+        .map(|(key, value)| Record { format: Format::Tagged, key: bytes(key), value: Some(bytes(value)) })
+        .collect();
+    let mut rig = Rig::started();
+    rig.apply(stored.clone());
+    let mut rig = rig.restarted();
+    let physical = rig.monitor.physical();
+    assert_eq!(physical.module(leaf(1, 3)).unwrap().serial.text().unwrap(), "SPARE1");
+    assert!(physical.port(leaf(1, 3)).unwrap().baseline.raw_ber().is_some_and(|ber| (1e-10..1e-7).contains(&ber)));
+    let firmware = physical.device(FatTree::leaf(1)).unwrap().identity.as_ref().unwrap().0.firmware;
+    assert_eq!(firmware.unwrap().to_string(), "27.2012.1068");
+    assert_eq!(physical.parts().taken_out_of(leaf(1, 3), rig.now().wall).unwrap().kind, "weak_transmitter");
+    let again = rig.monitor.begin_commit(true, rig.now()).records;
+    assert!(stored.len() >= TAGS.len() && stored.iter().all(|record| again.contains(record)));
+
+    let [gauge, order, answer] =
+        ["gauge ", "order ", "answer "].map(|kind| decode::<Envelope>(&bytes(lines(kind).next().unwrap())).unwrap());
+    let sample = PhysicalSample::from_envelope(&gauge).unwrap();
+    assert_eq!(
+        (sample.temperature.unwrap().get(), sample.sent[3].unwrap().get(), sample.envelope()),
+        (58.0, 1.0, gauge)
+    );
+    let read = AggregatorMessage::from_fields(order.tag(), &mut order.fields()).unwrap().unwrap();
+    assert_eq!((&read, read.to_envelope()), (&specimens::read_physical(), order));
+    let read = AgentMessage::from_fields(answer.tag(), &mut answer.fields()).unwrap().unwrap();
+    let AgentMessage::Physical { reading, .. } = &read else { panic!("{read:?}") };
+    assert_eq!(
+        (reading.ports[0].1.fec, reading.ports[0].1.histogram.unwrap().correctable, read.to_envelope()),
+        (Some(FecMode(7)), 15, answer)
+    );
+}
+
+fn print_physical_specimens(is_physical: impl Fn(&[u8]) -> bool) {
+    let fabric = Fabric::new(FatTree { spines: 0, leaves: 1, hosts_per_leaf: 3 }.topology(), host(2), Time::Virtual, 1);
+    fabric.fit_cables(|_| Medium::Transceiver);
+    let mut rig = Rig::on(fabric.clone(), policy_of(READING_OFTEN));
+    rig.run(seconds(130));
+    fabric.change_end(leaf(1, 3), |end| end.fitted().sent_dbm[0] -= 4.0);
+    rig.run(seconds(70));
+    fabric.change_end(leaf(1, 3), |end| end.module = Some(SimModule::new(Medium::Transceiver, "SPARE1")));
+    rig.run(seconds(200));
+    let tagged = rig.records.iter().filter(|((format, _), value)| *format == Format::Tagged && is_physical(value));
+    tagged.for_each(|((_, key), value)| println!("record {} {}", hex(key), hex(value)));
+    let gauge = rig.gauges.iter().rfind(|gauge| gauge.port == leaf(1, 3)).unwrap().reading.clone();
+    let messages = [
+        ("gauge", gauge),
+        ("order", specimens::read_physical().to_envelope()),
+        ("answer", specimens::physical().to_envelope()),
+    ];
+    messages.iter().for_each(|(kind, envelope)| println!("{kind} {}", hex(&codec::encode(envelope))));
 }

@@ -9,14 +9,16 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use ibscope_common::PortId;
 use ibscope_common::counter::{Counter, CounterSet};
-use ibscope_common::mad::Transport;
 use ibscope_common::mad::port_change::PortChange;
+use ibscope_common::mad::{Class, Client, Key, Limits, Transport};
+use ibscope_common::physical::{Medium, PhysicalQuery, PhysicalReading, ReadFailure};
 use ibscope_common::pma::{Purpose, Snapshot};
+use ibscope_common::registers::RegisterReader;
 use ibscope_common::sysfs::Pcie;
 use ibscope_common::topology::{PortState, Topology};
 use ibscope_common::wire::{Access, Batch, BatchId, BootId, ClockOffset, HostPort, PortReading};
 use ibscope_core::counters::Sample;
-use ibscope_core::format::{Format, Record, State};
+use ibscope_core::format::{Format, Gauge, Record, State};
 use ibscope_core::model::{ChangeOutcome, Clock, Event, EventKind, Now, Problem, ProblemKind, SteadyClock};
 use ibscope_core::monitor::{
     Action, Connection, Delivery, Greeting, Input, Monitor, Order, Policy, PortRequest, Refusal, Reply, Request,
@@ -31,6 +33,7 @@ use crate::app::settings::Settings;
 pub const TREE: FatTree = FatTree { spines: 2, leaves: 3, hosts_per_leaf: 4 };
 /// The aggregator's port. The subnet manager is on host 2.
 pub const HEAD: u16 = 1;
+pub const READING_OFTEN: &str = "physical_interval = '30s'\n";
 const TICK: Duration = Duration::from_millis(50);
 
 pub fn seconds(count: u64) -> Duration {
@@ -68,6 +71,8 @@ pub struct Agent {
     pub pcie: Option<Pcie>,
     /// Its connection runs over its InfiniBand link, and not over another network.
     pub in_band: bool,
+    /// `None` for an agent of version 0.1.0.
+    registers: Option<RegisterReader>,
     last_state: Option<PortState>,
     next_sequence: u64,
     due: Duration,
@@ -79,6 +84,7 @@ pub struct Rig {
     pub events: Vec<Event>,
     /// Kept only once a test has asked for them.
     pub samples: Option<Vec<Sample>>,
+    pub gauges: Vec<Gauge>,
     pub records: BTreeMap<(Format, Vec<u8>), Vec<u8>>,
     /// All actions but polling.
     pub orders: Vec<Action>,
@@ -113,6 +119,15 @@ impl Rig {
         rig
     }
 
+    /// With sound cables of one `medium`, read every 30 s, and long enough to have their baselines.
+    pub fn cabled(medium: Medium) -> Self {
+        let fabric = Fabric::new(TREE.topology(), host(2), Time::Virtual, 1);
+        fabric.fit_cables(|_| medium);
+        let mut rig = Self { traps: true, ..Self::on(fabric, policy_of(READING_OFTEN)) };
+        rig.run(seconds(130));
+        rig
+    }
+
     pub fn new(topology: Topology, policy: Policy) -> Self {
         Self::on(Fabric::new(topology, host(2), Time::Virtual, 1), policy)
     }
@@ -129,6 +144,7 @@ impl Rig {
             fabric,
             events: Vec::new(),
             samples: None,
+            gauges: Vec::new(),
             records: BTreeMap::new(),
             orders: Vec::new(),
             agents: BTreeMap::new(),
@@ -141,15 +157,17 @@ impl Rig {
     }
 
     /// A new aggregator on what this one has stored. No agent is connected to it.
-    pub fn restarted(mut self) -> Self {
+    pub fn restarted(self) -> Self {
+        let policy = self.monitor.policy().clone();
+        self.restarted_with(policy)
+    }
+
+    pub fn restarted_with(mut self, policy: Policy) -> Self {
         self.monitor.wind_up(self.now());
         self.save();
         drop(self.poller);
-        let mut rig = Self {
-            traps: self.traps,
-            clock_error: self.clock_error,
-            ..Self::on(self.fabric, self.monitor.policy().clone())
-        };
+        let mut rig =
+            Self { traps: self.traps, clock_error: self.clock_error, ..Self::on(self.fabric, policy.clone()) };
         let records = self.records.iter().map(|((format, key), value)| Record {
             format: *format,
             key: key.clone(),
@@ -157,7 +175,7 @@ impl Rig {
         });
         let state = State::decode(records.collect()).unwrap();
         let written = state.progress.map(|progress| (progress.boot, progress.now));
-        rig.monitor = Monitor::resume(self.monitor.policy().clone(), BootId(1), state);
+        rig.monitor = Monitor::resume(policy, BootId(1), state);
         rig.clock = SteadyClock::new(Clock::resume(written, BootId(1), rig.fabric.now(), wall(rig.fabric.now())));
         rig.monitor.wait_for_replay(rig.now());
         Self { events: self.events, samples: self.samples, records: self.records, ..rig }
@@ -237,6 +255,9 @@ impl Rig {
                             asked.for_each(|agent| agent.due = Duration::ZERO);
                             self.orders.push(action);
                         }
+                        Action::Order(connection, Order::ReadPhysical(port, query)) => {
+                            self.answer_as_agent(connection, port, &query);
+                        }
                         order => self.orders.push(order),
                     }
                 }
@@ -266,6 +287,7 @@ impl Rig {
         }
         let commit = self.monitor.begin_commit(false, self.now());
         self.events.extend(commit.events);
+        self.gauges.extend(commit.gauges);
         self.samples.iter_mut().for_each(|samples| samples.extend_from_slice(&commit.samples));
         self.apply(commit.records);
         self.monitor.committed(self.now());
@@ -281,6 +303,14 @@ impl Rig {
     }
 
     pub fn start_agent(&mut self, name: &str, port: PortId, boot: u128, access: Access) {
+        self.connect_agent(name, port, boot, access, access == Access::Umad);
+    }
+
+    pub fn start_released_agent(&mut self, name: &str, port: PortId) {
+        self.connect_agent(name, port, 1, Access::Umad, false);
+    }
+
+    fn connect_agent(&mut self, name: &str, port: PortId, boot: u128, access: Access, reads_registers: bool) {
         self.connections += 1;
         let (connection, boot) = (Connection(self.connections), BootId(boot));
         let greeting = Greeting {
@@ -289,7 +319,7 @@ impl Rig {
             software: "1".to_owned(),
             boot,
             certificate_expires: None,
-            reads_registers: false,
+            reads_registers,
         };
         self.handle(Input::Connected(connection, greeting));
         let agent = Agent {
@@ -299,6 +329,7 @@ impl Rig {
             access,
             pcie: None,
             in_band: false,
+            registers: reads_registers.then(RegisterReader::default),
             last_state: None,
             next_sequence: 0,
             due: Duration::ZERO,
@@ -331,6 +362,17 @@ impl Rig {
             let batch = self.sample(&name);
             self.deliver(&name, batch);
         }
+    }
+
+    fn answer_as_agent(&mut self, connection: Connection, port: PortId, query: &PhysicalQuery) {
+        let agent = self.agents.values_mut().find(|agent| agent.connection == connection);
+        let Some(reader) = agent.and_then(|agent| agent.registers.as_mut()) else { return };
+        let client = Client::new(Box::new(self.fabric.attach_for(port, &[Class::Vendor])), Limits::default());
+        let reading = match self.fabric.port(port).filter(|own| own.state == PortState::Active) {
+            Some(own) => client.run(reader.read(&client, port.guid, &client.at_lid(own.lid), Key::NONE, query)),
+            None => PhysicalReading::failed(ReadFailure::LocalPort),
+        };
+        self.handle(Input::Physical(connection, port, Box::new(reading)));
     }
 
     pub fn sample(&mut self, name: &str) -> Batch {

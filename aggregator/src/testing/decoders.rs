@@ -24,13 +24,15 @@ use ibscope_core::format::{Format, Record, State, decode, decode_event};
 use ibscope_core::model::{DiscoveryResult, Report, time};
 use ibscope_core::monitor::{Connection, Delivery, Greeting, Input, Monitor, Policy};
 use ibscope_core::topology::cabling::Cabling;
-use ibscope_core::topology::{NameMap, cabling};
+use ibscope_core::topology::{Dump, NameMap, cabling};
 use ibscope_fabric::poll::Records;
 use ibscope_store::{backup, table};
 use zerocopy::FromBytes;
 
 use super::specimens;
 use super::specimens::NOW;
+use crate::api;
+use crate::app::dump;
 use crate::app::settings::Settings;
 use crate::daemon::neighbours;
 use crate::export::remote_write;
@@ -43,13 +45,14 @@ pub struct Decoder {
     pub specimens: fn() -> Vec<Vec<u8>>,
 }
 
-pub const ALL: [Decoder; 8] = [
+pub const ALL: [Decoder; 9] = [
     Decoder { name: "mad", accepts: mad, specimens: specimens::mads },
     Decoder { name: "notice", accepts: notice, specimens: specimens::notices },
     Decoder { name: "wire", accepts: frames, specimens: specimens::streams },
     Decoder { name: "chunk", accepts: chunk, specimens: specimens::chunks },
     Decoder { name: "stored", accepts: stored, specimens: specimens::stored },
     Decoder { name: "topology", accepts: topology, specimens: specimens::topologies },
+    Decoder { name: "dump", accepts: dump, specimens: specimens::dumps },
     Decoder { name: "selector", accepts: selector, specimens: specimens::selectors },
     Decoder { name: "file", accepts: file, specimens: specimens::files },
 ];
@@ -207,6 +210,15 @@ fn stored(input: &[u8]) -> bool {
 fn is_read<T>(source: &str, parse: fn(&str) -> Result<T, Mistake>) -> Option<T> {
     let lines = 1..=1 + source.matches(['\n', '\r']).count();
     parse(source).inspect_err(|mistake| assert!(mistake.line.is_none_or(|line| lines.contains(&line)))).ok()
+}
+
+fn dump(bytes: &[u8]) -> bool {
+    let Some(dump) = is_read(&String::from_utf8_lossy(bytes), Dump::parse) else { return false };
+    let (monitor, now) = dump::judge(&dump, specimens::policy());
+    assert!(monitor.subnet().links().len() <= dump.topology.links().count());
+    let everything = monitor.select(&[]).expect("no selector selects all");
+    let _ = api::cables::with_part(&monitor, &everything, None, now);
+    true
 }
 
 fn topology(bytes: &[u8]) -> bool {

@@ -8,15 +8,18 @@ use ibscope_common::mad::notice::Notice;
 use ibscope_common::mad::perf::PortCounters;
 use ibscope_common::mad::sa::{LinkRecord, NodeRecord, PortInfoRecord, Query};
 use ibscope_common::mad::smp::PortInfo;
-use ibscope_common::mad::{Address, Mad, Received, Route, Transport, method};
+use ibscope_common::mad::{Address, Client, Key, Limits, Mad, Received, Route, Transport, method};
+use ibscope_common::physical::{Medium, PhysicalQuery, PortQuery};
 use ibscope_common::pma::{Purpose, Snapshot};
+use ibscope_common::registers::RegisterReader;
 use ibscope_common::sysfs::{PcieLink, PcieRate};
 use ibscope_common::topology::PortState;
-use ibscope_common::wire::{Access, AgentMessage, Batch, BatchId, BootId, ClockOffset, HostPort, Message, PortReading};
+use ibscope_common::wire::{
+    Access, AgentMessage, Batch, BatchId, BootId, ClockOffset, HostPort, Message, PortReading,
+};
 use ibscope_common::{Lid, codec, settings, wire};
 use ibscope_core::counters::Sample;
-use ibscope_core::format::Format;
-use ibscope_core::format::{Record, State, encode_event};
+use ibscope_core::format::{Format, Record, State, encode_event};
 use ibscope_core::model::{DiscoveryResult, Event, EventKind, MonotonicTime, Now, Report};
 use ibscope_core::monitor::{Action, Input, Monitor, Policy};
 use ibscope_sim::{Fabric, FatTree, Time};
@@ -34,9 +37,16 @@ fn fabric() -> Fabric {
     Fabric::new(FatTree { spines: 0, leaves: 1, hosts_per_leaf: 2 }.topology(), FatTree::host(1), Time::Virtual, 1)
 }
 
-fn policy() -> Policy {
-    let Settings { interval, discover_every, sweep, .. } = Settings::default();
-    Policy { interval, discover_every, swept_kinds: sweep, clears: true, ..Policy::default() }
+pub fn policy() -> Policy {
+    let Settings { interval, discover_every, sweep, physical_interval, .. } = Settings::default();
+    Policy {
+        interval,
+        discover_every,
+        swept_kinds: sweep,
+        clears: true,
+        physical_interval: Some(physical_interval),
+        ..Policy::default()
+    }
 }
 
 /// What is stored after a discovery and a sweep.
@@ -97,6 +107,31 @@ pub fn notices() -> Vec<Vec<u8>> {
     numbers.map(|number| Notice::new(number, Lid(1), &[0, 1, 0, 2, 1, 1]).as_bytes().to_vec()).into()
 }
 
+fn physical_query() -> PhysicalQuery {
+    let ports = vec![PortQuery { number: 1, lanes: 4, has_changed: true }];
+    PhysicalQuery { is_switch: false, with_device: true, ports }
+}
+
+#[cfg(test)]
+pub fn read_physical() -> ibscope_common::wire::AggregatorMessage {
+    ibscope_common::wire::AggregatorMessage::ReadPhysical { port: FatTree::host(2), query: physical_query() }
+}
+
+/// An agent's answer to that.
+pub fn physical() -> AgentMessage {
+    let (fabric, port) = (fabric(), FatTree::host(2));
+    fabric.fit_cables(|_| Medium::Transceiver);
+    fabric.pass(Duration::from_secs(60));
+    let client = Client::new(Box::new(fabric.attach(port)), Limits::default());
+    let to = client.at_lid(fabric.port(port).map_or(Lid(0), |own| own.lid));
+    let reading = client.run(RegisterReader::default().read(&client, port.guid, &to, Key::NONE, &physical_query()));
+    AgentMessage::Physical { port, reading: Box::new(reading) }
+}
+
+pub fn dumps() -> Vec<Vec<u8>> {
+    vec![include_bytes!("small.db_csv").into()]
+}
+
 pub fn streams() -> Vec<Vec<u8>> {
     let (fabric, port, boot) = (fabric(), FatTree::host(2), BootId(7));
     let offset = ClockOffset { micros: 1_900_000_000, measured: Duration::from_secs(50) };
@@ -134,6 +169,7 @@ pub fn streams() -> Vec<Vec<u8>> {
     let rate = PcieRate { gigatransfers_per_second: 8.0, lanes: 4 };
     let link = PcieLink { address: "0000:17:00.0".to_owned(), trained: rate, possible: rate };
     messages.push(AgentMessage::PciePaths([(port.guid, vec![link])].into()));
+    messages.push(physical());
     messages.push(AgentMessage::Goodbye);
     let tagged = |message: &AgentMessage| wire::frame(&message.to_envelope());
     vec![messages.iter().flat_map(wire::frame).collect(), messages.iter().flat_map(tagged).collect()]

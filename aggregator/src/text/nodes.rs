@@ -3,11 +3,9 @@ use std::fmt::Display;
 
 use ibscope_common::counter::Counter;
 use ibscope_common::topology::NodeKind;
-use ibscope_core::model::some_of;
-use ibscope_core::model::{counted, time, word};
+use ibscope_core::model::{counted, some_of, time, word};
 
-use super::{cables, devices};
-use super::{counters, links, or_empty};
+use super::{cables, counters, devices, links, or_empty};
 use crate::api::counters::AgentView;
 use crate::api::links::LinkView;
 use crate::api::show::{CabledPort, NodeView, PortDetail};

@@ -5,8 +5,9 @@ use ibscope_core::model::{Source, counted, rough_duration, scaled, some_of, time
 use ibscope_store::TierUse;
 
 use super::or_empty;
-use crate::api::status::PhysicalStatus;
-use crate::api::status::{AgentsStatus, FabricStatus, ProblemCounts, Status, StoreStatus, SweepStatus, TrapsStatus};
+use crate::api::status::{
+    AgentsStatus, FabricStatus, PhysicalStatus, ProblemCounts, Status, StoreStatus, SweepStatus, TrapsStatus,
+};
 
 /// Past this many, the rest of a list is only counted.
 const NAMES_SHOWN: usize = 8;

@@ -3,8 +3,7 @@
 use ibscope_core::model::{End, Severity, scaled, time};
 use maud::{Markup, html};
 
-use super::plot::Plot;
-use super::plot::Scale;
+use super::plot::{Plot, Scale};
 use super::{Page, parts, plot};
 use crate::api::history::{History, LinkHistory};
 use crate::api::levels::LevelsAt;

@@ -14,8 +14,7 @@ use crate::ids::{Lid, PortId};
 use crate::physical::{PhysicalQuery, PhysicalReading};
 use crate::pma::Snapshot;
 use crate::rate::Rate;
-use crate::sysfs::Pcie;
-use crate::sysfs::PciePaths;
+use crate::sysfs::{Pcie, PciePaths};
 use crate::topology::PortState;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -42,7 +42,9 @@ fn the_demo_says_that_it_is_simulated_and_what_it_suggests_works() {
             .map(|problem| problem["kind"].clone())
             .collect::<Vec<_>>()
     };
-    wait_until("the whole story", || kinds() == ["flapping", "bit_errors", "degraded", "congestion"]);
+    wait_until("the whole story", || {
+        kinds() == ["flapping", "bit_errors", "weak_transmitter", "degraded", "congestion"]
+    });
     demo.wait_for_log("node002 has rebooted");
     assert!(
         !ask(&["events", "--kind", "problem_opened", "node002"]).success().contains("node002"),

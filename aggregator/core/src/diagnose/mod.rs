@@ -36,7 +36,7 @@ mod unrouted;
 mod view;
 
 pub use bit_errors::allowed_errors;
-pub use cables::{Judge, is_unseen};
+pub use cables::{Judge, LastingRise, is_unseen};
 pub use chassis::has_symptom as has_chassis_symptom;
 pub use downs::{DownSource, Downs, Involuntary, judge as judge_downs};
 pub use evidence::{Evidence, PHYSICAL, PortEvidence, Signal};

@@ -7,8 +7,7 @@ use ibscope_common::physical::Module;
 use ibscope_common::{Guid, PortId};
 
 use super::evidence::Signal;
-use crate::model::End;
-use crate::model::Problem;
+use crate::model::{End, Problem};
 use crate::physical::{PartRole, Suspicion};
 
 pub struct Finding {

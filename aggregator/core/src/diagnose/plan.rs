@@ -1,10 +1,9 @@
 //! Differences from the site's cabling plan.
 
-use crate::model::some_of;
+use crate::model::{ProblemKind, Severity, counted, link_id, some_of};
 use ibscope_common::PortId;
 
 use super::findings::Findings;
-use crate::model::{ProblemKind, Severity, counted, link_id};
 use crate::topology::cabling::{Difference, Plug};
 
 /// Past this the plan is more likely of another fabric, and one problem says so.

@@ -13,9 +13,8 @@ use super::throughput::Throughput;
 use crate::counters::Ledger;
 use crate::model::{AdminDisable, LinkId, MonotonicTime, PortHashMap, SweepSummary, UnreadNode};
 use crate::physical::PhysicalLayer;
-use crate::topology::HostPcie;
 use crate::topology::cabling::Differences;
-use crate::topology::{Agents, Names, Subnet};
+use crate::topology::{Agents, HostPcie, Names, Subnet};
 
 /// Optical links take most of a minute to train.
 pub const RETRAINING: Duration = Duration::from_secs(90);

@@ -11,16 +11,14 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 
 use super::commit::{DECODE_LIMIT, Format, Record, decode};
-use super::physical;
 use super::v1::Key;
-use super::{tagged, v1};
+use super::{physical, tagged, v1};
 use crate::alerts::{Outbox, Silences};
 use crate::counters::{Ledger, PortTotals};
 use crate::diagnose::{Evidence, Tracker, UnlinkedPort};
 use crate::model::{AdminDisable, LastReset, LinkId, MonotonicTime, Now, PortIntent};
 use crate::physical::PhysicalLayer;
-use crate::topology::{Agents, Link, SubnetInfo};
-use crate::topology::{Annotations, HostPcie};
+use crate::topology::{Agents, Annotations, HostPcie, Link, SubnetInfo};
 
 /// Where the monitor stood at a commit.
 #[derive(Clone, Copy)]

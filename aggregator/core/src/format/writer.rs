@@ -10,18 +10,15 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::commit::{Format, Record};
-use super::physical;
 use super::state::Progress;
 use super::v1::Key;
-use super::{tagged, v1};
+use super::{physical, tagged, v1};
 use crate::alerts::Silences;
 use crate::counters::PortTotals;
 use crate::diagnose::{Open, PortEvidence, UnlinkedPort};
-use crate::model::SavedMap;
-use crate::model::{AdminDisable, Event, LastReset, LinkId, Now, PortIntent};
+use crate::model::{AdminDisable, Event, LastReset, LinkId, Now, PortIntent, SavedMap};
 use crate::physical::PhysicalLayer;
-use crate::topology::{Agent, Link, SubnetInfo};
-use crate::topology::{Annotations, HostPcie};
+use crate::topology::{Agent, Annotations, HostPcie, Link, SubnetInfo};
 
 pub struct RecordWriter {
     is_whole: bool,

@@ -15,8 +15,7 @@ use super::stats::IngestStats;
 use crate::counters::{Ledger, Reader};
 use crate::format::RecordWriter;
 use crate::model::{CopyOnWrite, MonotonicTime};
-use crate::topology::HostPcie;
-use crate::topology::{Agent, Agents, Claim, Subnet, sanitize};
+use crate::topology::{Agent, Agents, Claim, HostPcie, Subnet, sanitize};
 
 /// Between two orders to read, to one agent.
 const READ_ORDER_GAP: Duration = Duration::from_millis(200);

@@ -13,8 +13,7 @@ use super::messages::Connection;
 use super::request::RequestId;
 use super::stats::IngestStats;
 use crate::counters::{Sample, thin_samples};
-use crate::format::Gauge;
-use crate::format::{Commit, Record};
+use crate::format::{Commit, Gauge, Record};
 use crate::model::{Event, MonotonicTime, rough_duration};
 
 /// While the store cannot be written: about 120 MB.

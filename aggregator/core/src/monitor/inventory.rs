@@ -1,7 +1,6 @@
 //! The subnet, the names of its nodes, and how it differs from the cabling plan.
 
-use std::collections::BTreeSet;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,12 +9,11 @@ use ibscope_common::Guid;
 
 use super::policy::Policy;
 use crate::format::RecordWriter;
-use crate::model::link_id;
-use crate::model::{DiscoveryResult, LinkId, MonotonicTime, Now};
-use crate::topology::cabling::PortFacts;
-use crate::topology::cabling::{Cabling, Differences};
-use crate::topology::{Agents, Changes, NameMap, Names, Selection, Subnet, cabling};
-use crate::topology::{Annotations, Expectation, ExpectedRate};
+use crate::model::{DiscoveryResult, LinkId, MonotonicTime, Now, link_id};
+use crate::topology::cabling::{Cabling, Differences, PortFacts};
+use crate::topology::{
+    Agents, Annotations, Changes, Expectation, ExpectedRate, NameMap, Names, Selection, Subnet, cabling,
+};
 
 /// Each new agent changes a name, and all names are then made afresh.
 const PAUSE_FOR_1000_NAMES: Duration = Duration::from_millis(100);

@@ -8,9 +8,8 @@ use ibscope_common::topology::NodeKind;
 
 use crate::alerts::NotifierPolicy;
 use crate::diagnose::Rules;
-use crate::topology::Expectation;
 use crate::topology::cabling::Cabling;
-use crate::topology::{NameMap, Subnet};
+use crate::topology::{Expectation, NameMap, Subnet};
 
 /// Intervals without a usable reading from a port's agent after which the sweep reads the port.
 pub const HANDOVER_INTERVALS: u32 = 3;

@@ -19,6 +19,8 @@ pub struct Baseline {
     sent: UsualLight,
     raw_ber: f32,
     ber_readings: u8,
+    /// The raw BER before a suspected part was moved here, or away. A new baseline would take that fault as usual.
+    pub(crate) ber_of_fault: Option<f32>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -75,7 +77,8 @@ impl Baseline {
     }
 
     pub(super) fn restart(&mut self, own_too: bool, now: MonotonicTime) {
-        *self = Self { since: now, sent: if own_too { UsualLight::default() } else { self.sent }, ..Self::default() };
+        let sent = if own_too { UsualLight::default() } else { self.sent };
+        *self = Self { since: now, sent, ber_of_fault: self.ber_of_fault, ..Self::default() };
     }
 
     pub(super) fn restart_ber(&mut self) {
@@ -98,6 +101,8 @@ impl Baseline {
         self.link = Some((peer, speed));
         self.received.learn(lanes.iter().map(|lane| lane.received));
         self.sent.learn(lanes.iter().map(|lane| lane.sent));
+        self.ber_of_fault
+            .take_if(|&mut fault| rates.is_some_and(|rates| rates.raw_ber_at_most() < f64::from(fault) / 10.0));
         if let Some(rates) = rates.filter(|_| self.ber_readings < READINGS) {
             self.raw_ber = self.raw_ber.max(rates.raw_ber_at_most() as f32);
             self.ber_readings += 1;

@@ -24,8 +24,7 @@ pub use rates::ErrorRates;
 pub use reasons::StatedReason;
 pub use sample::PhysicalSample;
 
-use crate::model::LinkId;
-use crate::model::{CopyOnWrite, MonotonicTime, Now, PortMap};
+use crate::model::{CopyOnWrite, LinkId, MonotonicTime, Now, PortMap};
 use crate::topology::Subnet;
 
 #[derive(Clone, Default)]
@@ -171,6 +170,7 @@ impl PhysicalLayer {
     pub(crate) fn restart_baseline(&mut self, port: PortId, own_too: bool, now: MonotonicTime) {
         if let Some(known) = self.ports.get_mut(port) {
             known.baseline.restart(own_too, now);
+            known.baseline.ber_of_fault.take_if(|_| own_too);
             self.unsaved_ports.insert(port.guid);
         }
     }
@@ -178,6 +178,21 @@ impl PhysicalLayer {
     pub(crate) fn restart_ber_baseline(&mut self, port: PortId) {
         if let Some(known) = self.ports.get_mut(port) {
             known.baseline.restart_ber();
+            self.unsaved_ports.insert(port.guid);
+        }
+    }
+
+    /// Returns whether the rise is so old that all the port's like have been read since it began.
+    pub(crate) fn note_ber_rise(&mut self, port: PortId, has_risen: bool, now: MonotonicTime) -> bool {
+        let Some(known) = self.ports.get_mut(port) else { return false };
+        known.risen_since = has_risen.then(|| known.risen_since.unwrap_or(now));
+        known.risen_since.zip(self.period).is_some_and(|(since, period)| now.since(since) >= period.mul_f64(0.9))
+    }
+
+    /// The port has got, or lost, a part that was in a link with this raw BER.
+    pub(crate) fn expect_fault(&mut self, port: PortId, raw_ber: f32) {
+        if let Some(known) = self.ports.get_mut(port) {
+            known.baseline.ber_of_fault = Some(raw_ber);
             self.unsaved_ports.insert(port.guid);
         }
     }
@@ -208,7 +223,7 @@ impl PhysicalLayer {
     pub fn down_reason(&self, link: LinkId, time: MonotonicTime) -> Option<StatedReason> {
         let stated =
             |end: PortId| StatedReason::of(end, self.port(end)?.last_down.filter(|&(_, asked)| asked >= time)?.0);
-        link.into_iter().filter_map(stated).min_by_key(|reason| (reason.cause, reason.is_remote))
+        link.into_iter().filter_map(stated).min_by_key(|reason| (reason.cause, reason.is_second_hand()))
     }
 
     /// Whether an end that can tell why the link went down at `time` is still to be heard.

@@ -69,6 +69,8 @@ pub struct FaultyPart {
     /// Where it has been plugged in since, although it had failed.
     pub reused_at: Option<PortId>,
     pub(crate) sent: UsualLight,
+    /// At the receiver, if error correction was working too hard.
+    pub(crate) raw_ber: Option<f32>,
 }
 
 impl FaultyPart {

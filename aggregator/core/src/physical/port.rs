@@ -43,6 +43,8 @@ pub struct PhysicalPort {
     pub last_down: Option<(DownReason, MonotonicTime)>,
     pub status: Option<Box<LinkStatus>>,
     pub baseline: Baseline,
+    /// Since when its raw BER has been far above its baseline.
+    pub(crate) risen_since: Option<MonotonicTime>,
     /// The last that was stored, and when.
     pub(crate) stored_sample: Option<(PhysicalSample, MonotonicTime)>,
 }

@@ -19,6 +19,11 @@ impl StatedReason {
         reason.best().map(|(cause, code, is_remote)| Self { end, cause, code, is_remote })
     }
 
+    /// The other end can tell more.
+    pub fn is_second_hand(self) -> bool {
+        self.is_remote || DownReason { local: self.code, remote: 0 }.is_peer_disabled()
+    }
+
     /// As in "because of the cable being unplugged, says leaf01/3".
     pub fn clause(self, names: &Names) -> String {
         let whose = if self.is_remote { "the other end to " } else { "" };

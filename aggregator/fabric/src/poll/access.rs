@@ -7,11 +7,10 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use ibscope_common::Guid;
-use ibscope_common::mad::VendorKeys;
 use ibscope_common::mad::sa::PortInfoRecord;
 use ibscope_common::mad::smp::NodeInfo;
 use ibscope_common::mad::{
-    Address, Client, DEFAULT_PKEY, DirectedPath, Key, KeyFiles, Keys, MadError, Membership, TransportError,
+    Address, Client, DEFAULT_PKEY, DirectedPath, Key, KeyFiles, Keys, MadError, Membership, TransportError, VendorKeys,
 };
 use ibscope_core::model::Source;
 use serde::Deserialize;

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use ibscope_core::model::End;
-use ibscope_core::model::{Event, EventKind, Severity, word};
+use ibscope_core::model::{End, Event, EventKind, Severity, word};
 use jiff::Timestamp;
 use reqwest::Url;
 use serde::Serialize;

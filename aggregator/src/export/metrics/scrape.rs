@@ -17,9 +17,8 @@ use ibscope_core::model::Now;
 use jiff::Timestamp;
 use tokio::sync::{Semaphore, mpsc};
 
-use super::physical;
 use super::ports::{Description, Device, Port};
-use super::{Labels, own};
+use super::{Labels, own, physical};
 use crate::api::Failure;
 use crate::daemon::Shared;
 

@@ -15,9 +15,8 @@ use super::receiver::Receiver;
 use super::request::{Point, Request, STALE};
 use super::series::Sent;
 use crate::daemon::{Shared, WriterStatus};
-use crate::export::metrics::physical;
 use crate::export::metrics::ports::Port;
-use crate::export::metrics::{Labels, own};
+use crate::export::metrics::{Labels, own, physical};
 use crate::net::outbound;
 use ibscope_core::model::MonotonicTime;
 

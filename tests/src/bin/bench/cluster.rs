@@ -1,10 +1,12 @@
 //! A simulated cluster with ten linked ports for each host, and an aggregator process that watches it.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use ibscope_common::physical::Medium;
 use ibscope_common::topology::{Node, NodeKind, Port, PortState, Topology};
 use ibscope_common::{Guid, PortId};
-use ibscope_sim::{Fabric, FatTree, Time};
+use ibscope_sim::{Fabric, FatTree, Statistics, Time};
 use ibscope_tests::{Finished, Process, ibscope, run};
 use serde_json::Value;
 
@@ -40,9 +42,8 @@ pub fn topology(hosts: u32) -> Topology {
         }
     }
     for (host, (index, adapter)) in (0..hosts).flat_map(|host| (0..).zip(adapters(host)).map(move |own| (host, own))) {
-        topology
-            .nodes
-            .insert(adapter.guid, Node::new(NodeKind::Adapter, format!("{} HCA-{index}", host_name(host)), 1));
+        let node = Node::new(NodeKind::Adapter, format!("{} HCA-{index}", host_name(host)), 1);
+        topology.nodes.insert(adapter.guid, Node { vendor_id: 0x2c9, device_id: 0x101b, ..node });
         let on_leaf = PortId::new(guid(1, host / HOSTS_OF_A_LEAF), (host % HOSTS_OF_A_LEAF * 2 + index + 1) as u8);
         topology.connect([on_leaf, adapter], Some(FatTree::RATE));
     }
@@ -65,13 +66,29 @@ pub fn serve(hosts: u32, settings: &Path) {
     let (topology, mut random) = (topology(hosts), fastrand::Rng::with_seed(1));
     let links: Vec<[PortId; 2]> = topology.links().collect();
     let fabric = Fabric::new(topology, adapters(0)[0], Time::Real, 1);
-    for ends in links {
+    for &ends in &links {
         let is_busy = random.f64() < 0.7;
         ends.into_iter().for_each(|end| fabric.set_load(end, if is_busy { 0.1 + 0.6 * random.f64() } else { 0.0 }));
     }
+    fabric.fit_cables(|_| Medium::Transceiver);
+    for &port in links.as_flattened() {
+        fabric.change_end(port, |end| end.noise_db = 0.1);
+    }
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
     println!("the simulator's {}", status.lines().find(|line| line.starts_with("VmRSS")).unwrap());
+    let counted = fabric.clone();
+    std::thread::spawn(move || count_mads(&counted));
     ibscope::testing::serve(Box::new(fabric.attach(adapters(0)[0])), settings).unwrap();
+}
+
+/// Adds a line to the file `mads` each second, with all that the simulator got in it.
+fn count_mads(fabric: &Fabric) {
+    let mut file = std::fs::File::create("mads").unwrap();
+    loop {
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        let Statistics { smps, pma_queries, vendor_mads, .. } = fabric.take_statistics();
+        file.write_all(format!("{}\n", smps + pma_queries + vendor_mads).as_bytes()).unwrap();
+    }
 }
 
 pub struct Cluster {
@@ -103,6 +120,10 @@ impl Cluster {
 
     pub fn status(&self) -> Value {
         self.ask(&["status", "--json"]).json()
+    }
+
+    pub fn mads(&self) -> u64 {
+        std::fs::read_to_string(self.path("mads")).unwrap().lines().map(|line| line.parse::<u64>().unwrap()).sum()
     }
 
     pub fn is_sealed(&self) -> bool {

@@ -5,6 +5,7 @@ mod cluster;
 mod fleet;
 mod history;
 mod lossy;
+mod physical;
 mod reaction;
 mod scale;
 mod selene;
@@ -14,12 +15,13 @@ use std::time::Duration;
 
 use ibscope_tests::Process;
 
-const BENCHMARKS: [(&str, fn()); 8] = [
+const BENCHMARKS: [(&str, fn()); 9] = [
     ("reaction", reaction::run),
     ("slow-disk", reaction::run_on_a_slow_disk),
     ("selene", selene::run),
     ("lossy", lossy::run),
     ("scale", scale::run),
+    ("physical", physical::run),
     ("history", history::run),
     ("agent", agent::run),
     ("viewing", viewing::run),

@@ -38,8 +38,18 @@ pub fn run() {
     let status = cluster.await_status(|status| status["sweep"]["count"].as_u64() > Some(2));
     let (address, skipped) = (&status["http"].as_str().unwrap()["http://".len()..], &status["sweep"]["skipped"]);
     let link = format!("/link?select={}", cluster::adapters(7)[0]);
-    let paths =
-        ["/metrics", "/", "/map", "/map?by=load", "/node?select=leaf007", &link, "/events", "/search?select=node*"];
+    let paths = [
+        "/metrics",
+        "/",
+        "/map",
+        "/map?by=load",
+        "/node?select=leaf007",
+        &link,
+        "/events",
+        "/cables",
+        "/inventory",
+        "/search?select=node*",
+    ];
     let (alone, mut results) = (sweeps(&cluster, || ()), paths.map(|_| (0, Vec::new())));
     let viewed = sweeps(&cluster, || {
         for (path, (bytes, times)) in paths.iter().zip(&mut results) {

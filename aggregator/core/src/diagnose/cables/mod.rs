@@ -2,7 +2,6 @@
 
 mod link_downs;
 mod modules;
-
 mod moved_parts;
 mod symptoms;
 mod verdict;
@@ -13,7 +12,7 @@ use std::time::Duration;
 
 use ibscope_common::PortId;
 
-pub use symptoms::Judge;
+pub use symptoms::{Judge, LastingRise};
 
 use self::link_downs::Explanation;
 use self::moved_parts::BadLink;

@@ -21,6 +21,13 @@ pub struct Judge<'a> {
     pub is_lasting: bool,
 }
 
+/// A raw BER that has stayed far above its own past for a whole round.
+#[derive(Clone, Copy)]
+pub struct LastingRise {
+    /// The raw BER of the port's like, if it has enough.
+    pub like: Option<f64>,
+}
+
 /// The lane with the least light to spare.
 #[derive(Clone, Copy, Debug)]
 pub struct Dimming {
@@ -146,26 +153,25 @@ impl Judge<'_> {
 
     /// Whether its raw BER is far above its own past, and high enough to matter.
     pub fn has_ber_risen(self, end: &PhysicalPort) -> bool {
-        // Three decades below the raw BER at which each code begins to lose codewords.
-        let least = if end.histogram.is_some_and(|histogram| histogram.correctable < 15) { 1e-8 } else { 2e-7 };
-        end.rates
-            .zip(end.baseline.raw_ber())
-            .is_some_and(|(rates, usual)| rates.ber(BerKind::Raw) >= (usual * self.rules.raw_ber_rise).max(least))
+        end.rates.zip(end.baseline.raw_ber()).is_some_and(|(rates, usual)| {
+            rates.ber(BerKind::Raw) >= (usual * self.rules.raw_ber_rise).max(least_telling_ber(end))
+        })
     }
 
-    /// Why error correction is working too hard, in words that follow the port's name. `like` is the raw BER of its like.
-    pub fn strain(self, end: &PhysicalPort, like: Option<f64>) -> Option<String> {
+    /// Why error correction is working too hard, in words that follow the port's name.
+    pub fn strain(self, end: &PhysicalPort, rise: Option<LastingRise>) -> Option<String> {
         let rates = end.rates.as_ref()?;
         let raw = rates.ber(BerKind::Raw);
-        let risen = end
-            .baseline
-            .raw_ber()
-            .filter(|_| self.has_ber_risen(end) && like.is_none_or(|like| raw >= like * TIMES_ITS_LIKE))
-            .map(|usual| {
-                let like = like.map(|like| format!(", and its like have {like:.0e}")).unwrap_or_default();
-                format!("has a raw BER of {raw:.1e}; at first it had {usual:.0e}{like}")
-            });
-        self.near_fec_limit(end, rates).or_else(|| over_own_limit(end, rates)).or(risen)
+        let rise = rise.filter(|rise| rise.like.is_none_or(|like| raw >= like * TIMES_ITS_LIKE));
+        let risen = rise.zip(end.baseline.raw_ber()).map(|(rise, usual)| {
+            let like = rise.like.map(|like| format!(", and its like have {like:.0e}")).unwrap_or_default();
+            format!("has a raw BER of {raw:.1e}; at first it had {usual:.0e}{like}")
+        });
+        let fault =
+            end.baseline.ber_of_fault.filter(|&fault| raw >= (f64::from(fault) / 3.0).max(least_telling_ber(end)));
+        let as_before = fault
+            .map(|fault| format!("has a raw BER of {raw:.1e}; before the part was moved, the fault made {fault:.0e}"));
+        self.near_fec_limit(end, rates).or_else(|| over_own_limit(end, rates)).or(risen).or(as_before)
     }
 
     fn near_fec_limit(self, end: &PhysicalPort, rates: &ErrorRates) -> Option<String> {
@@ -180,6 +186,11 @@ impl Judge<'_> {
         is_near
             .then(|| format!("has had to correct {worst} symbols in one codeword, and FEC can correct {correctable}"))
     }
+}
+
+/// Three decades below the raw BER at which each code begins to lose codewords.
+fn least_telling_ber(end: &PhysicalPort) -> f64 {
+    if end.histogram.is_some_and(|histogram| histogram.correctable < 15) { 1e-8 } else { 2e-7 }
 }
 
 fn over_own_limit(end: &PhysicalPort, rates: &ErrorRates) -> Option<String> {

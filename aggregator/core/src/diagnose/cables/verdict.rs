@@ -3,7 +3,8 @@
 use ibscope_common::PortId;
 
 use super::symptoms::{self, Dimming, Judge};
-use crate::diagnose::findings::Findings;
+use super::words;
+use crate::diagnose::findings::{Findings, id};
 use crate::diagnose::suspects::Sightings;
 use crate::model::MonotonicTime;
 use crate::physical::PhysicalPort;
@@ -55,6 +56,13 @@ pub fn of_direction(
     let (physical, suspects, now) = (findings.fabric.physical, findings.prior.suspects, findings.now.monotonic);
     let [at_receiver, at_sender] =
         [receiver, sender].map(|end| physical.fresh_port(end, now).filter(|known| known.rate.is_some()));
+    // A problem that was judged from both ends is not judged again from one.
+    let is_stale =
+        |end| physical.port(end).is_some_and(|known| known.is_of_this_run) && physical.fresh_port(end, now).is_none();
+    let has_problem = words::KINDS.into_iter().any(|kind| findings.prior.problems.get(&id(kind, receiver)).is_some());
+    if has_problem && (is_stale(receiver) || is_stale(sender)) {
+        return None;
+    }
     let judge = |end| Judge { rules: findings.rules, is_lasting: suspects.has_lasting_symptom(end) };
     let seen = |end| suspects.get(end).and_then(|suspect| suspect.levels);
     let strain = suspects.get(receiver).and_then(|suspect| suspect.strain.clone());

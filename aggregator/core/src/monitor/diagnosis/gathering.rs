@@ -8,8 +8,7 @@ use ibscope_common::{Guid, PortId};
 use super::Diagnosis;
 use crate::counters::Interval;
 use crate::diagnose;
-use crate::diagnose::Judge;
-use crate::diagnose::{Counted, DownSource, FabricView, Involuntary, PHYSICAL, Rules, Signal};
+use crate::diagnose::{Counted, DownSource, FabricView, Involuntary, Judge, LastingRise, PHYSICAL, Rules, Signal};
 use crate::model::{LinkId, MonotonicTime};
 use crate::monitor::counters::FecIncrement;
 use crate::physical::{Device, PhysicalPort};
@@ -63,11 +62,11 @@ impl Diagnosis {
         port: PortId,
         known: &PhysicalPort,
         peer: Option<&PhysicalPort>,
-        like: Option<f64>,
+        rise: Option<LastingRise>,
         rules: &Rules,
     ) {
         let judge = Judge { rules, is_lasting: self.suspects.has_lasting_symptom(port) };
-        let (has_symptom, strain) = (judge.has_symptom(known, peer), judge.strain(known, like));
+        let (has_symptom, strain) = (judge.has_symptom(known, peer), judge.strain(known, rise));
         if has_symptom || strain.is_some() || self.suspects.get(port).is_some() {
             self.suspects.note(port, has_symptom, strain, rules.quiet, known.read_at);
         }

@@ -11,10 +11,9 @@ use ibscope_common::PortId;
 use crate::alerts::Silences;
 use crate::diagnose;
 use crate::diagnose::{
-    Change, Downs, Evidence, FabricView, OwnCertificates, Pass, PriorState, RebootGrace, Rules, Signal, StoreErrors,
-    Tracker,
+    Change, Downs, Evidence, FabricView, OwnCertificates, PartNote, Pass, PriorState, RebootGrace, Rules, Signal,
+    StoreErrors, Suspects, Tracker,
 };
-use crate::diagnose::{PartNote, Suspects};
 use crate::format::RecordWriter;
 use crate::model::{CopyOnWrite, Event, EventKind, MonotonicTime, Now, Problem};
 

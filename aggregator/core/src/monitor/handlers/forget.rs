@@ -1,9 +1,7 @@
 //! Retiring what an operator says is gone, and accepting what is as it should be.
 
 use crate::diagnose::pcie_problem_id;
-use crate::model::MAX_ENDS_OF_AN_EVENT;
-use crate::model::Problem;
-use crate::model::{End, EventKind, LinkId, Now, counted};
+use crate::model::{End, EventKind, LinkId, MAX_ENDS_OF_AN_EVENT, Now, Problem, counted};
 use crate::monitor::Monitor;
 use crate::monitor::request::{Forgotten, Refusal};
 use crate::topology::Selection;

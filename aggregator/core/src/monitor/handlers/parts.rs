@@ -1,11 +1,12 @@
 //! What follows when a module is exchanged, and what the problems teach of each part.
 
 use ibscope_common::PortId;
+use ibscope_common::physical::BerKind;
 
 use crate::diagnose::{PartNote, PartVerdict};
-use crate::model::{EventKind, Now, Problem, ProblemKind};
+use crate::model::{End, EventKind, Now, Problem, ProblemKind};
 use crate::monitor::Monitor;
-use crate::physical::{FaultyPart, ModuleChange, PartId};
+use crate::physical::{FaultyPart, ModuleChange, PartId, PartRole};
 use crate::topology::Selection;
 
 impl Monitor {
@@ -54,6 +55,16 @@ impl Monitor {
             self.diagnosis.forget_strain(peer);
             self.physical.restart_baseline(peer, false, now.monotonic);
         }
+        for module in earlier.iter().chain([&later]) {
+            let fault = self.physical.parts().of(module).and_then(|part| match part.role {
+                PartRole::Receiver => Some((port, part.raw_ber?)),
+                PartRole::Sender => peer.zip(part.raw_ber),
+                PartRole::Either => None,
+            });
+            if let Some((receiver, raw_ber)) = fault {
+                self.physical.expect_fault(receiver, raw_ber);
+            }
+        }
     }
 
     pub(super) fn note_parts(&mut self, notes: Vec<PartNote>, now: Now) {
@@ -64,6 +75,13 @@ impl Monitor {
                         continue;
                     };
                     let (kind, sent) = (open.problem.kind.name().to_owned(), known.baseline.sending());
+                    let is_strained = |&end: &PortId| {
+                        self.diagnosis.suspects().get(end).is_some_and(|suspect| suspect.strain.is_some())
+                    };
+                    let receiver = open.problem.ends.first().map(End::id).filter(is_strained);
+                    let raw_ber = receiver
+                        .and_then(|end| self.physical.port(end)?.rates)
+                        .map(|rates| rates.ber(BerKind::Raw) as f32);
                     let part = FaultyPart {
                         module,
                         port,
@@ -74,6 +92,7 @@ impl Monitor {
                         taken_out: None,
                         reused_at: None,
                         sent,
+                        raw_ber,
                     };
                     self.physical.parts.note_fault(part);
                 }

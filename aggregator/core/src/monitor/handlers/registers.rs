@@ -5,7 +5,7 @@ use std::time::Duration;
 use ibscope_common::physical::{PhysicalReading, PortPhysical, ReadFailure};
 use ibscope_common::{Guid, PortId};
 
-use crate::diagnose::Judge;
+use crate::diagnose::{Judge, LastingRise};
 use crate::format::Gauge;
 use crate::model::{EventKind, Job, LinkId, Now, RegisterTarget, rough_duration};
 use crate::monitor::Monitor;
@@ -151,7 +151,8 @@ impl Monitor {
         }
         let has_risen = Judge { rules: &self.policy.rules, is_lasting: false }.has_ber_risen(known);
         let recheck = self.recheck_time();
-        let like = has_risen.then(|| self.physical.usual_raw_ber(port, recheck, now.monotonic)).flatten();
+        let has_lasted = self.physical.note_ber_rise(port, has_risen, now.monotonic);
+        let rise = has_lasted.then(|| LastingRise { like: self.physical.usual_raw_ber(port, recheck, now.monotonic) });
         // The loss of a fibre is known only once its second end has been read.
         let unjudged_peer =
             link.peer.filter(|&peer| self.policy.one_pass && self.diagnosis.suspects().get(peer).is_none());
@@ -160,7 +161,7 @@ impl Monitor {
                 [Some(end), self.subnet().peer(end)].map(|end| self.physical.fresh_port(end?, now.monotonic));
             known
                 .into_iter()
-                .for_each(|known| self.diagnosis.note_physical(end, known, peer, like, &self.policy.rules));
+                .for_each(|known| self.diagnosis.note_physical(end, known, peer, rise, &self.policy.rules));
         }
 
         let is_suspect = |end| self.diagnosis.suspects().get(end).is_some();

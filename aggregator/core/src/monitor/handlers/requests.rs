@@ -4,8 +4,7 @@ use ibscope_common::PortId;
 use ibscope_common::counter::CounterSet;
 
 use crate::alerts::Silence;
-use crate::model::MAX_ENDS_OF_AN_EVENT;
-use crate::model::{EventKind, Now, counted, time};
+use crate::model::{EventKind, MAX_ENDS_OF_AN_EVENT, Now, counted, time};
 use crate::monitor::Monitor;
 use crate::monitor::messages::{Action, Order};
 use crate::monitor::policy::Policy;

@@ -8,8 +8,7 @@ use serde::Serialize;
 
 use super::identify::{Identifier, Socket};
 use super::plan::{Cable, Cabling, Device, UnreadRow};
-use crate::model::End;
-use crate::model::natural_order;
+use crate::model::{End, natural_order};
 
 /// An end of a link. A sheet may name one that nothing gives a GUID.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

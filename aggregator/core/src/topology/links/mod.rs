@@ -28,8 +28,7 @@ pub use rate_periods::{RatePeriod, RatePeriods};
 use reach::Reach;
 pub use replacements::Replacement;
 
-use crate::model::SavedMap;
-use crate::model::{CopyOnWrite, Duplicate, LinkId, MonotonicTime, Now, link_id};
+use crate::model::{CopyOnWrite, Duplicate, LinkId, MonotonicTime, Now, SavedMap, link_id};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Link {

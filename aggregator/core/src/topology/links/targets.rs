@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use ibscope_common::PortId;
 use ibscope_common::topology::PortState;
-use ibscope_common::{Rate, Width};
+use ibscope_common::{PortId, Rate, Width};
 
 use super::Subnet;
 use crate::model::{Hints, NodeAddress, Target};

@@ -6,8 +6,7 @@ mod naming;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::sync::Arc;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use ibscope_common::{Guid, PortId};
 pub use map::NameMap;
@@ -16,8 +15,7 @@ pub use naming::{Naming, shorten_switch_names};
 
 use super::agents::Agents;
 use super::links::Subnet;
-use crate::model::{End, LinkId, natural_order};
-use crate::model::{Location, split_switch_name};
+use crate::model::{End, LinkId, Location, natural_order, split_switch_name};
 
 const MAX_ADAPTERS_OF_A_HOST: usize = 32;
 
