@@ -14,9 +14,7 @@ use ibscope_common::pma::{Purpose, Snapshot};
 use ibscope_common::registers::RegisterReader;
 use ibscope_common::sysfs::{PcieLink, PcieRate};
 use ibscope_common::topology::PortState;
-use ibscope_common::wire::{
-    Access, AgentMessage, Batch, BatchId, BootId, ClockOffset, HostPort, Message, PortReading,
-};
+use ibscope_common::wire::{Access, AgentMessage, Batch, BatchId, BootId, ClockOffset, HostPort, Message, PortReading};
 use ibscope_common::{Lid, codec, settings, wire};
 use ibscope_core::counters::Sample;
 use ibscope_core::format::{Format, Record, State, encode_event};
