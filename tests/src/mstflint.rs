@@ -10,11 +10,13 @@ use crate::process::isolated;
 use crate::{SimSockets, rig_libraries, run, target};
 
 /// What mstflint must be told before it takes a device for a Quantum switch. ibscope asks for none of it.
-pub fn pose_as_a_quantum(request: &Mad) -> Option<Mad> {
+pub fn pose_as_a_quantum(request: &Mad, simulated: Option<Mad>) -> Option<Mad> {
+    const CLASS_PORT_INFO: u16 = 1;
     const CONFIGURATION_SPACE: u16 = 0x50;
     const ACCESS_REGISTER: u16 = 0x51;
     const ACCESS_REGISTER_BY_SET: u16 = 0xFF52;
     const REGISTER: usize = 36;
+    const FOUR_LANES_OF_HDR: [u8; 4] = [0, 4, 0, 0x40];
     let (mut answer, modifier) = (request.response(0), request.modifier.get());
     let is_vendors = request.class() == Some(Class::Vendor);
     match (request.attribute.get(), modifier) {
@@ -31,13 +33,24 @@ pub fn pose_as_a_quantum(request: &Mad) -> Option<Mad> {
                 word.copy_from_slice(&value.to_be_bytes());
             }
         }
-        (CONFIGURATION_SPACE, _) if is_vendors => {}
+        (CLASS_PORT_INFO | CONFIGURATION_SPACE, _) if is_vendors => {}
         // PMAOS says that a module is plugged in, and SLTP that the chip is of 16 nm.
         (ACCESS_REGISTER, 0x5012) if is_vendors => answer.as_mut_bytes()[REGISTER + 3] = 1,
         (ACCESS_REGISTER, 0x5027) if is_vendors => answer.as_mut_bytes()[REGISTER] = 3,
         // PTYS.
-        (ACCESS_REGISTER, 0x5004) if is_vendors => {}
-        _ => return None,
+        (ACCESS_REGISTER, 0x5004) if is_vendors => {
+            answer.as_mut_bytes()[REGISTER + 40..][..4].copy_from_slice(&FOUR_LANES_OF_HDR)
+        }
+        // The first page of PDDR says that the port is active, and speaks InfiniBand.
+        (ACCESS_REGISTER, 0x5031) if is_vendors && request.as_bytes()[REGISTER + 7] == 0 => {
+            answer = simulated?;
+            answer.as_mut_bytes()[REGISTER + 9] = 0x10;
+            answer.as_mut_bytes()[REGISTER + 12] = 3;
+            answer.as_mut_bytes()[REGISTER + 28..][..4].copy_from_slice(&FOUR_LANES_OF_HDR);
+        }
+        // mstlink reads many more registers, and zeros will do for them.
+        (ACCESS_REGISTER, _) if is_vendors && simulated.as_ref()?.status() == status::UNSUPPORTED_REGISTER => {}
+        _ => return simulated,
     }
     Some(answer)
 }

@@ -25,8 +25,8 @@ const PKEYS: u8 = 10;
 /// A packet is two LIDs, two queue pairs, a status, a length and the MAD.
 const MAD: usize = 32;
 
-/// It answers in the simulator's place if it returns something.
-pub type Extension = fn(&Mad) -> Option<Mad>;
+/// From the port that asks, its request and the simulator's answer, it makes the answer that the client gets.
+pub type Extension = fn(PortId, &Mad, Option<Mad>) -> Option<Mad>;
 
 pub struct SimSockets {
     pub folder: tempfile::TempDir,
@@ -113,7 +113,7 @@ impl Server {
 
     fn answer_packet(&self, port: PortId, packet: &mut [u8; MAD + Mad::SIZE]) {
         let (lid, request) = (Lid(u16::from_be_bytes([packet[0], packet[1]])), Mad::from_received(&packet[MAD..]));
-        match (self.extension)(&request).or_else(|| self.ask(port, lid, &request)) {
+        match (self.extension)(port, &request, self.ask(port, lid, &request)) {
             Some(answer) => packet[MAD..].copy_from_slice(answer.as_bytes()),
             None => packet[16..20].copy_from_slice(&libc::ETIMEDOUT.to_be_bytes()),
         }

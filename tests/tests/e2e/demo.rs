@@ -1,6 +1,6 @@
 use std::process::Command;
 
-use ibscope_tests::{Process, ibscope, run, topology, wait_until};
+use ibscope_tests::{Demo, Process, http, ibscope, run, topology, wait_until};
 
 /// A command of a user whose runtime and temporary folder is `home`.
 fn user(home: &tempfile::TempDir, arguments: &[&str]) -> Command {
@@ -62,4 +62,25 @@ fn the_demo_takes_a_topology_and_a_duration() {
     std::fs::write(&file, topology::healthy().replace("leaf2", "leaf\x1b[2J")).unwrap();
     let report = run(user(&home, &["demo", "--duration", "1s", "--topology"]).arg(file)).success();
     assert!(report.contains("3 switches, 8 adapters, 1 router") && !report.contains('\x1b'), "{report}");
+}
+
+#[test]
+fn the_fading_optic_is_named_by_its_serial_in_every_view() {
+    let demo = Demo::played();
+    let problems = run(&mut demo.command(&["problems", "--json"])).json();
+    let fading = problems.as_array().unwrap().iter().find(|problem| problem["kind"] == "weak_transmitter").unwrap();
+    let port = format!("{}/{}", fading["ends"][0]["guid"].as_str().unwrap(), fading["ends"][0]["port"]);
+    let cable = run(&mut demo.command(&["cables", &port, "--json"])).json()[0].take();
+    let serials = [0, 1].map(|end| cable["modules"][end]["serial"].as_str().unwrap());
+    assert!(fading.to_string().contains(serials[0]), "{fading}");
+    for command in ["cables", "ticket", "show", "problems"] {
+        let printed = run(&mut demo.command(&[command, &port])).out;
+        assert!(printed.contains(serials[0]), "{command}: {printed}");
+    }
+    let ticket = run(&mut demo.command(&["ticket", &port])).out;
+    assert!(ticket.contains(serials[1]) && ticket.contains("27.2012.1068"), "{ticket}");
+    for (page, wanted) in [("cables", serials[0]), ("inventory", "SIM-SWITCH"), ("metrics", serials[0])] {
+        let (status, text) = http::get(&format!("{}/{page}", demo.url), &[]).unwrap();
+        assert!(status == 200 && text.contains(wanted), "{page}: {text}");
+    }
 }

@@ -19,7 +19,7 @@ fn writing(site: &Site, address: &str, fabric: &str) -> Process {
     site.serve(&["--config", "ibscope.toml"])
 }
 
-fn victoria_metrics(folder: &Path, address: &str) -> Process {
+pub fn victoria_metrics(folder: &Path, address: &str) -> Process {
     let server = Process::start(
         rig("usr/bin/victoria-metrics").args(["-httpListenAddr", address, "-storageDataPath"]).arg(folder),
     );
@@ -27,7 +27,7 @@ fn victoria_metrics(folder: &Path, address: &str) -> Process {
     server
 }
 
-fn points(address: &str, series: &str) -> BTreeMap<i64, u64> {
+pub fn points(address: &str, series: &str) -> BTreeMap<i64, u64> {
     http::get(&format!("http://{address}/internal/force_flush"), &[]);
     let (_, lines) = http::get(&format!("http://{address}/api/v1/export"), &[("match[]", series)]).unwrap();
     let blocks = lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());

@@ -139,8 +139,10 @@ fn a_hostile_description_is_plain_text_in_every_output() {
         command.args(line.split(' ')).args(["--url", &url]);
         command
     };
-    let lists = ["problems", "links", "counters", "events", "history *}0/3", "certify --since 1h"];
-    let others = ["show *}0/3", "route node001 *}1", "affected *}0/3", "top --once", "topology --routes *}0"];
+    let lists =
+        ["problems", "links", "counters", "events", "history *}0/3", "certify --since 1h", "cables", "inventory"];
+    let others =
+        ["show *}0/3", "route node001 *}1", "affected *}0/3", "top --once", "ticket *}0/3", "topology --routes *}0"];
     let layouts = ["topology", "topology --format dot", "counters --format perfmgr", "counters --format perfmgr-mach"];
     let lines = lists.iter().flat_map(|list| ["", " --json", " --csv"].map(|format| format!("{list}{format}")));
     for line in lines.chain(others.into_iter().chain(layouts).map(str::to_owned)) {
