@@ -11,17 +11,19 @@ use tokio_util::sync::CancellationToken;
 use crate::command::Command;
 use crate::outbox::SharedOutbox;
 use crate::ports::Ports;
+use crate::questions::Asker;
 use crate::sampler::Sampler;
 use crate::settings::{HostAndPort, Settings};
 use crate::spool::Spool;
 use crate::uplink::Uplink;
-use crate::{Host, Opener, sampler};
+use crate::{Host, Opener, questions, sampler};
 
 /// How long a stopping agent waits for its last batch to be acknowledged before it spools it.
 const LAST_ACKNOWLEDGEMENT: Duration = Duration::from_secs(2);
 
 pub struct Feed {
     pub heartbeat: Heartbeat,
+    pub asker: Asker,
     outbox: Arc<SharedOutbox>,
     uplink: Uplink,
     commands: mpsc::SyncSender<Command>,
@@ -47,13 +49,21 @@ impl Feed {
         let spool = Spool::new(settings.state_dir.join(format!("{name}{which}.spool")));
         let outbox = Arc::new(SharedOutbox::open(spool, host.boot, (settings.spool_megabytes as usize) << 20)?);
         let (commands, received) = mpsc::sync_channel(sampler::COMMAND_QUEUE);
-        let uplink =
-            Uplink::new(aggregator.clone(), credentials, host, outbox.clone(), commands.clone(), stop.clone())?;
-        Ok(Self { heartbeat: Heartbeat::default(), outbox, uplink, commands, received })
+        let (asker, questions) = questions::channel(aggregator.to_string());
+        let uplink = Uplink::new(
+            aggregator.clone(),
+            credentials,
+            host,
+            outbox.clone(),
+            commands.clone(),
+            questions,
+            stop.clone(),
+        )?;
+        Ok(Self { heartbeat: Heartbeat::default(), asker, outbox, uplink, commands, received })
     }
 
     pub async fn run(self, settings: Settings, open: Opener, stop: &CancellationToken) -> anyhow::Result<()> {
-        let Self { heartbeat, outbox, uplink, commands, received } = self;
+        let Self { heartbeat, outbox, uplink, commands, received, .. } = self;
         let sampling = tokio::task::spawn_blocking({
             let (outbox, listen) = (outbox.clone(), settings.subscribe.then(|| (open.clone(), commands.clone())));
             move || Sampler::new(Ports::new(&settings, open), outbox, listen).run(&received, &heartbeat)

@@ -3,6 +3,7 @@
 //! One thread samples, since sysfs and umad block. It fills the outbox, which the uplink empties.
 //! A host on several subnets has all three for each aggregator.
 
+pub mod check;
 mod command;
 mod feed;
 mod listener;
@@ -11,6 +12,7 @@ pub mod once;
 #[doc(hidden)]
 pub mod outbox;
 mod ports;
+mod questions;
 mod sampler;
 pub mod settings;
 mod spool;
@@ -56,12 +58,19 @@ pub async fn run(settings: Settings, host: Host, stop: CancellationToken) -> any
     let stop = stop.child_token();
     let feeds = aggregators.iter().map(|aggregator| Feed::open(aggregator, &settings, &host, &stop));
     let feeds: Vec<Feed> = feeds.collect::<anyhow::Result<_>>()?;
+    let listener = settings.socket.as_deref().map(check::Listener::bind).transpose()?;
+    let askers: Vec<_> = feeds.iter().map(|feed| feed.asker.clone()).collect();
+    let checking = async {
+        if let Some(listener) = &listener {
+            stop.run_until_cancelled(listener.serve(&askers)).await;
+        }
+    };
     let supervising = supervisor::attend(feeds.iter().map(|feed| feed.heartbeat.clone()).collect(), stop.clone());
     let running = feeds.into_iter().map(async |feed| {
         let _stop_the_others = stop.drop_guard_ref();
         feed.run(settings.clone(), host.open.clone(), &stop).await
     });
-    let (ended, ()) = tokio::join!(join_all(running), supervising);
+    let (ended, (), ()) = tokio::join!(join_all(running), supervising, checking);
     tracing::info!("stopped");
     ended.into_iter().collect()
 }

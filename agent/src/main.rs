@@ -1,10 +1,11 @@
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use ibscope_agent::settings::{self, Flags, Settings};
-use ibscope_agent::{Host, once};
+use ibscope_agent::{Host, check, once};
+use ibscope_common::check::{CheckFlags, Fitness};
 use ibscope_common::daemon::{self, LevelFilter};
 use ibscope_common::manual::Describe;
 use ibscope_common::sysfs::Sysfs;
@@ -32,6 +33,16 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Ask the aggregator whether this node is fit for a job, and print one line.
+    ///
+    /// Exit status: 0 pass, 1 fail, 2 unknown.
+    Check {
+        #[command(flatten)]
+        flags: CheckFlags,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Check a settings file, or print the default one
     #[command(subcommand)]
     Config(Config),
@@ -51,10 +62,27 @@ enum Config {
 }
 
 fn main() -> ExitCode {
-    match run(Arguments::parse()) {
-        Ok(()) => ExitCode::SUCCESS,
+    let arguments = Arguments::parse();
+    let ended = match &arguments.command {
+        Some(Command::Check { flags, json }) => check_host(&arguments, flags, *json),
+        _ => run(arguments).map(|()| ExitCode::SUCCESS),
+    };
+    match ended {
+        Ok(code) => code,
         Err(error) => daemon::report_failure("ibscope-agent", error.as_ref()),
     }
+}
+
+fn check_host(arguments: &Arguments, flags: &CheckFlags, json: bool) -> anyhow::Result<ExitCode> {
+    let settings = Settings::load(arguments.config.as_deref(), &arguments.flags)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let checked = runtime.block_on(check::ask(&settings, flags, daemon::host_name()?));
+    writeln!(std::io::stdout(), "{}", if json { serde_json::to_string_pretty(&[&checked])? } else { checked.line() })?;
+    Ok(ExitCode::from(match flags.counted_as(checked.result) {
+        Fitness::Pass => 0,
+        Fitness::Fail => 1,
+        Fitness::Unknown => 2,
+    }))
 }
 
 fn run(arguments: Arguments) -> anyhow::Result<()> {
@@ -67,9 +95,9 @@ fn run(arguments: Arguments) -> anyhow::Result<()> {
             return Ok(writeln!(out, "{} is valid", file.display())?);
         }
         Some(Command::Describe(describe)) => return Ok(describe.run(Arguments::command())?),
-        None => {}
+        Some(Command::Check { .. }) | None => {}
     }
-    let settings = Settings::load(arguments.config.as_deref(), &arguments.flags)?;
+    let mut settings = Settings::load(arguments.config.as_deref(), &arguments.flags)?;
     let host = Host::this_machine(Sysfs::new(&settings.sysfs))?;
     if arguments.once {
         daemon::start_logging(arguments.flags.log_level.unwrap_or(LevelFilter::WARN));
@@ -78,6 +106,11 @@ fn run(arguments: Arguments) -> anyhow::Result<()> {
         return Ok(out.write_all(text.as_bytes())?);
     }
     daemon::start_logging(settings.log_level);
+    let standard = Path::new(check::STANDARD_SOCKET);
+    settings.socket = settings.socket.or(standard
+        .parent()
+        .filter(|&folder| daemon::may_use(folder) && folder.exists())
+        .map(|_| standard.to_owned()));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(async { ibscope_agent::run(settings, host, daemon::stop_on_signal()?).await });
     // A name lookup that hangs must not hold up the exit.

@@ -17,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 use crate::Host;
 use crate::command::Command;
 use crate::outbox::SharedOutbox;
+use crate::questions::Questions;
 use crate::settings::HostAndPort;
 use crate::tls::Tls;
 
@@ -35,6 +36,7 @@ pub struct Uplink {
     hello: AgentMessage,
     outbox: Arc<SharedOutbox>,
     commands: SyncSender<Command>,
+    questions: Questions,
     stopping: CancellationToken,
     /// About one interval, so that the agent is back before the sweep takes its ports over.
     longest_backoff: Duration,
@@ -49,6 +51,7 @@ impl Uplink {
         host: &Host,
         outbox: Arc<SharedOutbox>,
         commands: SyncSender<Command>,
+        questions: Questions,
         stopping: CancellationToken,
     ) -> anyhow::Result<Self> {
         let software = env!("CARGO_PKG_VERSION").to_owned();
@@ -58,6 +61,7 @@ impl Uplink {
             hello: AgentMessage::Hello { software, host_name: host.name.clone(), boot: host.boot },
             outbox,
             commands,
+            questions,
             stopping,
             longest_backoff: Duration::from_secs(10),
             last_failure: String::new(),
@@ -155,6 +159,7 @@ impl Uplink {
                     said_goodbye = true;
                     AgentMessage::Goodbye
                 }
+                check = self.questions.next(framing.peer_reads("check")) => check,
                 (port, reading) = self.outbox.next_answer() => {
                     AgentMessage::Physical { port, reading: Box::new(reading) }
                 }
@@ -190,6 +195,7 @@ impl Uplink {
                 AggregatorMessage::Clear { port, counters } => self.command(Command::Clear { port, counters }),
                 AggregatorMessage::Reset { port } => self.command(Command::Reset { port }),
                 AggregatorMessage::ReadPhysical { port, query } => self.command(Command::ReadPhysical { port, query }),
+                AggregatorMessage::Checked { id, report } => self.questions.answer(id, report),
                 AggregatorMessage::Read { trap } => self.command(Command::Read { trap }),
                 AggregatorMessage::Ignore { ports } => self.command(Command::Ignore(ports.into_iter().collect())),
                 AggregatorMessage::Welcome { .. } => bail!("it sent a second welcome"),

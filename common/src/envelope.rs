@@ -31,6 +31,10 @@ impl Envelope {
         &self.tag
     }
 
+    pub fn field_bytes(&self) -> usize {
+        self.fields.len()
+    }
+
     /// `LIMIT` is as for [`codec::take`].
     pub fn fields<const LIMIT: usize>(&self) -> Fields<'_, LIMIT> {
         Fields(&self.fields)

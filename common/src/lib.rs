@@ -1,5 +1,6 @@
 //! What ibscope's agent, aggregator and simulator share.
 
+pub mod check;
 pub mod codec;
 pub mod counter;
 pub mod daemon;

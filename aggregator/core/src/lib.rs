@@ -8,7 +8,9 @@ pub mod diagnose;
 #[cfg(test)]
 mod fixtures;
 pub mod format;
+pub mod jobs;
 pub mod model;
 pub mod monitor;
 pub mod physical;
+pub mod routing;
 pub mod topology;

@@ -29,6 +29,24 @@ pub enum OnDemandQuery {
         exits: Vec<PortId>,
         answer: Answer<HashMap<PortId, Result<Crossing, MadError>>>,
     },
+    /// The same in tables that were stored. It sends nothing.
+    StoredRoute {
+        map: Map,
+        from: PortId,
+        to: (PortId, Lid),
+        answer: Answer<Trace>,
+    },
+    /// These blocks of each switch's unicast table.
+    Unicast {
+        switches: Vec<NodeAddress>,
+        blocks: BTreeSet<u16>,
+        answer: Answer<Vec<Option<BTreeMap<u16, UnicastBlock>>>>,
+    },
+    /// Of the SA's path between each two LIDs. `None` if it does not give them all.
+    ServiceLevels {
+        routes: Vec<(Lid, Lid)>,
+        answer: Answer<Option<BTreeSet<u8>>>,
+    },
     Tables {
         switch: NodeAddress,
         answer: Answer<Result<ForwardingTables, MadError>>,
@@ -69,6 +87,16 @@ async fn answer(poller: &Poller, query: OnDemandQuery) {
             }
             let _ = answer.send(crossings);
         }
+        OnDemandQuery::StoredRoute { map, from, to: (to, lid), answer } => {
+            let _ = answer.send(routing::trace(poller, &map, from, to, lid).await);
+        }
+        OnDemandQuery::Unicast { switches, blocks, answer } => {
+            let reads = switches.iter().map(async |switch| poller.unicast(switch, Some(&blocks)).await.ok());
+            let _ = answer.send(join_all(reads).await);
+        }
+        OnDemandQuery::ServiceLevels { routes, answer } => {
+            let _ = answer.send(service_levels(poller, routes).await);
+        }
         OnDemandQuery::Tables { switch, answer } => {
             let _ = answer.send(tables(poller, &switch).await);
         }
@@ -81,4 +109,12 @@ async fn answer(poller: &Poller, query: OnDemandQuery) {
 
 async fn tables(poller: &Poller, switch: &NodeAddress) -> Result<ForwardingTables, MadError> {
     Ok(ForwardingTables { unicast: poller.unicast(switch, None).await?, multicast: poller.multicast(switch).await? })
+}
+
+async fn service_levels(poller: &Poller, routes: Vec<(Lid, Lid)>) -> Option<BTreeSet<u8>> {
+    let mut levels = BTreeSet::new();
+    for (source, destination) in routes {
+        levels.insert(poller.path(source, destination).await.ok()??.service_level());
+    }
+    Some(levels)
 }

@@ -50,6 +50,10 @@ pub fn of(monitor: &Monitor, selection: &Selection, now: Now) -> Vec<CableView> 
 
 /// Those with a module whose serial or part number holds `part`, in any letter case.
 pub fn with_part(monitor: &Monitor, selection: &Selection, part: Option<&str>, now: Now) -> Vec<CableView> {
+    views(monitor, having_part(monitor, selection, part), selection, now)
+}
+
+fn having_part(monitor: &Monitor, selection: &Selection, part: Option<&str>) -> Vec<LinkId> {
     let mut cables = present(monitor, selection);
     if let Some(wanted) = part.map(|typed| typed.trim().to_uppercase()) {
         let labels = |id: &LinkId| {
@@ -61,7 +65,21 @@ pub fn with_part(monitor: &Monitor, selection: &Selection, part: Option<&str>, n
         cables
             .retain(|id| labels(id).filter_map(|label| label.text()).any(|text| text.to_uppercase().contains(&wanted)));
     }
-    views(monitor, cables, selection, now)
+    cables
+}
+
+/// The first `limit` of what `cables` gives, and how many that gives.
+pub fn first(shared: &Shared, parameters: &Parameters, limit: usize) -> Result<(Vec<CableView>, usize), Failure> {
+    let monitor = shared.monitor();
+    let selection = parameters.selection(&monitor)?;
+    let all = having_part(&monitor, &selection, parameters.all("find").last().map(String::as_str));
+    let mut named: Vec<_> =
+        all.iter().map(|&id| (monitor.names().end(links::shown_ends(&monitor, id, &selection)[0]), id)).collect();
+    if named.len() > limit {
+        named.select_nth_unstable_by(limit, |one, other| one.0.order(&other.0));
+    }
+    let first = named.into_iter().take(limit).map(|(_, id)| id).collect();
+    Ok((views(&monitor, first, &selection, shared.clock.now()), all.len()))
 }
 
 pub fn cables(shared: &Shared, parameters: &Parameters) -> Result<Vec<CableView>, Failure> {

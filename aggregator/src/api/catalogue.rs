@@ -8,14 +8,15 @@ use axum::response::IntoResponse;
 use futures_util::future::BoxFuture;
 use ibscope_core::alerts::Silence;
 use ibscope_core::model::Event;
+use ibscope_core::monitor::PostedJob;
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::shape::Shape;
 use super::{
-    Answer, Budget, Failure, Parameters, affected, cables, certify, counters, events, forwarding, history, inventory,
-    links, map, nodes, operating, outage, parts, port, problems, reset, route, show, status, store, ticket, top,
-    topology,
+    Answer, Budget, Failure, Parameters, affected, cables, certify, check, counters, events, forwarding, history,
+    inventory, job, jobs, links, map, nodes, operating, outage, parts, port, problems, reset, route, routing, show,
+    slurm_topology, status, store, ticket, top, topology,
 };
 use crate::daemon::Shared;
 use crate::daemon::notify::Trial;
@@ -60,8 +61,21 @@ pub fn all() -> Vec<Operation> {
         query("/map", map::map, "The switches by tier, in groups").takes(&["select"]),
         query("/nodes", nodes::nodes, "The nodes, by name").takes(&["select", "limit"]),
         query("/show", show::show, "All about some nodes or ports").needs(&["select"]).takes(&["brief"]),
-        query("/route", route::route, "The hops from one port to another").needs(&["from", "to"]),
-        query("/affected", affected::affected, "The hosts that are routed over a link").needs(&["select"]),
+        query("/route", route::route, "The hops from one port to another").needs(&["from", "to"]).takes(&["at"]),
+        query("/affected", affected::affected, "The hosts that are routed over a link")
+            .needs(&["select"])
+            .takes(&["at"]),
+        query("/routing", routing::routing, "What is wrong with the forwarding tables, and with the fabric's shape"),
+        query("/jobs", jobs::jobs, "The jobs, newest first, each with its problems")
+            .takes(&["select", "since", "until", "user", "hurt", "limit"]),
+        Operation {
+            body: Some(Shape::of::<PostedJob>()),
+            ..query("/jobs", jobs::post, "Tell of a job's start or end")
+        }
+        .changes(Method::POST),
+        query("/job", job::job, "Whether the network hurt a job").needs(&["job"]),
+        query("/check", check::check, "Whether hosts are fit for a job").needs(&["select"]).takes(&["ports", "rate"]),
+        query("/slurm/topology", slurm_topology::switches, "The switches of a topology.conf").takes(&["select"]),
         query("/outage", outage::outage, "The hosts that depend on some switches").needs(&["select"]),
         query("/forwarding", forwarding::forwarding, "The tables of some switches").needs(&["select"]),
         query("/topology", topology::topology, "The fabric at one time").takes(&["select", "at"]),
@@ -122,12 +136,7 @@ fn query<T: Serialize + ToSchema + 'static>(
     summary: &'static str,
 ) -> Operation {
     let handler = move |shared: Arc<Shared>, parameters: Parameters, budget: Budget| async move {
-        budget
-            .spend(move || {
-                parameters.note_staleness(&shared);
-                Ok(Json(find(&shared, &parameters)?).into_response())
-            })
-            .await
+        budget.spend(move || Ok(Json(find(&shared, &parameters.prepared(&shared)?)?).into_response())).await
     };
     Operation { answer: Some(Shape::of::<T>()), ..raw(path, handler, summary) }
 }

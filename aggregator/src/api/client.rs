@@ -46,6 +46,7 @@ pub struct Client {
     token: Option<String>,
     runtime: tokio::runtime::Runtime,
     simulated: Cell<bool>,
+    was_refused: Cell<bool>,
     caveats: Caveats,
 }
 
@@ -81,6 +82,7 @@ impl Client {
             token: None,
             runtime,
             simulated: false.into(),
+            was_refused: false.into(),
             caveats: Caveats::default(),
         })
     }
@@ -88,6 +90,11 @@ impl Client {
     /// Whether the last answer came from a demo.
     pub fn is_simulated(&self) -> bool {
         self.simulated.get()
+    }
+
+    /// Whether the aggregator found fault with the last request that it answered.
+    pub fn was_refused(&self) -> bool {
+        self.was_refused.get()
     }
 
     /// Those of the answers since they were last taken.
@@ -151,6 +158,7 @@ impl Client {
         let mut answer = self.while_alive(request.send()).await?;
         self.caveats.read_from(answer.headers());
         self.simulated.set(answer.headers().contains_key(SIMULATED_HEADER));
+        self.was_refused.set(answer.status().is_client_error());
         if !answer.status().is_success() {
             let (status, body) = (answer.status(), self.while_alive(answer.bytes()).await?);
             let cause = serde_json::from_slice(&body)

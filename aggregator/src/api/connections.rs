@@ -23,6 +23,8 @@ use super::caller::Caller;
 const KEPT_CONNECTIONS: usize = 128;
 /// With those that are still waiting for it.
 const MAX_CONNECTIONS: usize = 256;
+/// When thousands of checks start at once, a client may be slow to send what it has connected for.
+const TIME_TO_ASK: Duration = Duration::from_secs(1);
 
 pub async fn accept(listener: UnixListener, router: Router) {
     let (places, mut kept) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), VecDeque::<CancellationToken>::new());
@@ -53,7 +55,11 @@ async fn converse(stream: UnixStream, router: Router, closing: CancellationToken
         router.call(request)
     });
     let mut connection = std::pin::pin!(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+    let time_to_ask = tokio::time::sleep(TIME_TO_ASK);
     tokio::select! { biased; _ = &mut connection => return, () = closing.cancelled() => {} }
+    if !has_asked.load(Relaxed) {
+        tokio::select! { biased; _ = &mut connection => return, () = time_to_ask => {} }
+    }
     if has_asked.load(Relaxed) {
         connection.as_mut().graceful_shutdown();
         let _ = connection.await;

@@ -75,8 +75,7 @@ pub(super) async fn await_events(shared: Arc<Shared>, mut parameters: Parameters
         let search = move || {
             // Only what holds at the end of the wait is told.
             asked.caveats.take();
-            asked.note_staleness(&shared);
-            events(&shared, &asked).map(|found| (found.is_empty(), Json(found).into_response()))
+            events(&shared, &asked.prepared(&shared)?).map(|found| (found.is_empty(), Json(found).into_response()))
         };
         let (is_empty, answer) = budget.spend(search).await?;
         let next = async { newest.wait_for(|&id| id > searched_to).await.is_ok() };

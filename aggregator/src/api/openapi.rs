@@ -7,8 +7,8 @@ use super::shape::Shape;
 use super::{ErrorBody, PREFIX};
 
 /// Each parameter's name, type and meaning. A name means the same on every route.
-const PARAMETERS: [(&str, &str, &str); 27] = [
-    ("select", "array", "A name, glob, host list, GUID, lid:N or IPoIB address, with /PORT for one port"),
+const PARAMETERS: [(&str, &str, &str); 32] = [
+    ("select", "array", "A name, glob, host list, GUID, lid:N, IPoIB address or job:ID, with /PORT for one port"),
     ("since", "string", "2h, 02:47, a date or RFC 3339"),
     ("until", "string", "A time, as for `since`"),
     ("at", "string", "A time, as for `since`"),
@@ -35,6 +35,11 @@ const PARAMETERS: [(&str, &str, &str); 27] = [
     ("dry_run", "boolean", "Only say what would be done"),
     ("sudo_user", "string", "Who ran sudo; only root is believed"),
     ("name", "array", "Only these notifiers"),
+    ("job", "string", "A job's id, as in 81234 or 81234_7"),
+    ("user", "array", "Only the jobs of these users"),
+    ("hurt", "boolean", "Only the jobs that the network has hurt"),
+    ("ports", "integer", "How many active ports each host must have"),
+    ("rate", "string", "The rate that each of its links must have, as in NDR or 200G"),
 ];
 
 pub fn document() -> Value {

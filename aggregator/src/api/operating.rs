@@ -9,7 +9,7 @@ use ibscope_core::alerts::Silence;
 use ibscope_core::monitor::{Forgotten, Reply, Request};
 use serde_json::{Value, json};
 
-use super::{Answer, Budget, Failure, Parameters, bad_request, caveats};
+use super::{Answer, Budget, Failure, Parameters, bad_request, caveats, runs};
 use crate::daemon::{Shared, notify};
 
 pub fn forget(shared: &Shared, parameters: &Parameters) -> Result<Forgotten, Failure> {
@@ -38,7 +38,8 @@ pub fn add_silence(shared: &Shared, parameters: &Parameters) -> Result<Silence, 
             "unknown field {name:?}; a silence has select, kinds, reason, since and until"
         )));
     }
-    let silence: Silence = serde_json::from_value(asked).map_err(bad_request)?;
+    let mut silence: Silence = serde_json::from_value(asked).map_err(bad_request)?;
+    runs::resolve_selectors(shared, silence.select.iter_mut().collect(), |_| {})?;
     parameters.caveats.add(caveats::of_unmatched(shared.monitor().select_with_unmatched(&silence.select)?.1));
     change_silences(shared, Request::AddSilence(silence))
 }

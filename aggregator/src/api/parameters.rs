@@ -6,6 +6,7 @@ use axum::Json;
 use axum::body::Bytes;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
+use ibscope_common::codec::DecodeError;
 use ibscope_common::settings::number_in;
 use ibscope_core::alerts::SilenceError;
 use ibscope_core::model::{Caveat, time};
@@ -48,6 +49,7 @@ impl From<Refusal> for Failure {
             Refusal::Selector(error) => error.into(),
             Refusal::Silence(error @ SilenceError::Unknown(_)) => Self(StatusCode::NOT_FOUND, error.to_string()),
             Refusal::Silence(error) => bad_request(error),
+            Refusal::Job(..) => bad_request(refusal),
             Refusal::Harmful(_) => Self(StatusCode::CONFLICT, refusal.to_string()),
             Refusal::Busy | Refusal::NotStored | Refusal::NoMaster => {
                 Self(StatusCode::SERVICE_UNAVAILABLE, refusal.to_string())
@@ -72,6 +74,15 @@ impl From<Stopping> for Failure {
 impl From<StoreError> for Failure {
     fn from(error: StoreError) -> Self {
         Self(StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
+    }
+}
+
+impl From<DecodeError> for Failure {
+    fn from(error: DecodeError) -> Self {
+        Self(
+            StatusCode::INTERNAL_SERVER_ERROR,
+            format!("the store is damaged: {error}. Check it with: ibscope store verify"),
+        )
     }
 }
 

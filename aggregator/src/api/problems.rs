@@ -12,6 +12,7 @@ use ibscope_store::Window;
 use super::affected::Hosts;
 use super::{Failure, Parameters, bad_request, events, past_problems};
 use crate::daemon::Shared;
+use jiff::Timestamp;
 
 /// Each costs a read of the tables upstream of it.
 const MAX_TRUNK_ENDS: usize = 200;
@@ -37,6 +38,18 @@ pub fn problems(shared: &Shared, parameters: &Parameters) -> Result<Vec<Problem>
     let everywhere = find(shared, &monitor, parameters, &Selection::default())?;
     drop(monitor);
     on_routes(shared, &selection, everywhere)
+}
+
+/// With the words that each had then.
+pub(super) fn open_at(shared: &Shared, monitor: &Monitor, time: Timestamp) -> Result<Vec<Problem>, Failure> {
+    let mut problems: Vec<Problem> = monitor.problems().ranked().into_iter().cloned().collect();
+    let resolved = events::in_window(shared, monitor, Window::new(Some(time), None), |event| {
+        event.kind == EventKind::ProblemResolved
+    })?;
+    problems.extend(resolved.into_iter().filter_map(|event| Some(*event.problem?)));
+    problems.retain(|problem| problem.since <= time);
+    past_problems::rewind_problems(shared, monitor, &mut problems, time)?;
+    Ok(problems)
 }
 
 /// Those of the selected hosts, and of the links between switches by which they now reach each other.

@@ -1,22 +1,31 @@
-//! The route from one port to another, as the switches have it at this moment.
+//! The route from one port to another, as the switches have it at this moment or had it at some time.
 
 use axum::http::StatusCode;
 use ibscope_common::mad::MadError;
+use ibscope_common::mad::forwarding::PathRecord;
 use ibscope_common::{Guid, Lid, PortId};
 use ibscope_core::model::{End, Problem};
 use ibscope_core::monitor::Monitor;
+use ibscope_core::routing::{Routes, Tables};
 use ibscope_core::topology::lid_in;
 use ibscope_fabric::query::OnDemandQuery;
 use ibscope_fabric::routing::{Fault, Map, Trace};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::links;
 use super::links::LinkView;
 use super::parameters::{Failure, Parameters, bad_request};
-use crate::daemon::Shared;
+use super::{links, past_routes, problems};
+use crate::daemon::{Shared, routes};
+use jiff::Timestamp;
 
-pub(super) const ADAPTIVE_ROUTING: &str = "Adaptive routing can use more links than the tables show.";
+pub(super) fn note_on_adaptive_routing(monitor: &Monitor) -> String {
+    match monitor.policy().adaptive_routing {
+        true => "Routing is adaptive, so each shortest path counts as a possible one.",
+        false => "Adaptive routing can use more links than the tables show.",
+    }
+    .to_owned()
+}
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Route {
@@ -29,6 +38,12 @@ pub struct Route {
     /// Why there is no `path`.
     pub path_error: Option<String>,
     pub note: String,
+    /// With `at`: when the tables were read that held then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tables_read: Option<Timestamp>,
+    /// With adaptive routing: the other links between switches that a packet may take.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_hops: Vec<Hop>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -92,38 +107,97 @@ fn explain(monitor: &Monitor, (at, fault): (PortId, Fault), to: &End, lid: Lid) 
     RouteFault { kind: kind.to_owned(), at, summary }
 }
 
+fn ask_switches(
+    shared: &Shared,
+    from: PortId,
+    (to, typed_lid): (PortId, Option<Lid>),
+) -> Result<(Lid, Trace, Result<PathRecord, String>), Failure> {
+    let inventory = shared.inventory();
+    let (map, lid_of) = (Map::of(inventory.subnet()), |lid_port| {
+        inventory.subnet().port(lid_port).map(|port| port.lid).unwrap_or_default()
+    });
+    let lid = typed_lid.unwrap_or(lid_of(to));
+    let (trace, path) =
+        shared.ask_fabric(|answer| OnDemandQuery::Route { map, from: (from, lid_of(from)), to: (to, lid), answer })?;
+    let path = path.map_err(|error| format!("the SA gave no path: {error}"));
+    Ok((
+        lid,
+        trace,
+        path.and_then(|path| path.ok_or_else(|| "the SA knows no path, as when no partition is shared".to_owned())),
+    ))
+}
+
+/// The LID is the one that the port had then.
+fn follow_stored(
+    shared: &Shared,
+    tables: &Tables,
+    from: PortId,
+    (to, typed_lid): (PortId, Option<Lid>),
+) -> Result<(Lid, Trace, Result<PathRecord, String>), Failure> {
+    let of_host =
+        || tables.values().flat_map(|table| &table.links.to_hosts).find(|host| host.1 == to).map(|host| host.2);
+    let lid = typed_lid.or(tables.get(&to.guid).map(|switch| switch.links.lid)).or_else(of_host);
+    let lid = lid.ok_or_else(|| {
+        bad_request(format!("{} had no active link at that time", shared.inventory().names().end(to)))
+    })?;
+    let trace = shared.ask_fabric(|answer| OnDemandQuery::StoredRoute {
+        map: Map::of_stored(tables),
+        from,
+        to: (to, lid),
+        answer,
+    })?;
+    Ok((lid, trace, Err("the SA knows only the present".to_owned())))
+}
+
+fn adaptive_trunks(tables: &Tables, from: PortId, lid: Lid) -> Vec<[PortId; 2]> {
+    let routes = Routes::new(tables, true);
+    routes.destinations().iter().find(|to| to.lid == lid).map(|&to| routes.trunks_between(from, to)).unwrap_or_default()
+}
+
 pub fn route(shared: &Shared, parameters: &Parameters) -> Result<Route, Failure> {
-    let (source, destination) = (parameters.selectors("from")?, parameters.selectors("to")?);
+    let (source, destination, at) =
+        (parameters.selectors("from")?, parameters.selectors("to")?, parameters.time("at")?);
     let monitor = shared.monitor();
-    let (from, to, map) =
-        (one_lid_port(&monitor, &source)?, one_lid_port(&monitor, &destination)?, Map::of(monitor.subnet()));
-    let lid_of = |lid_port| monitor.subnet().port(lid_port).map(|port| port.lid).unwrap_or_default();
     // With LMC, each of a port's LIDs has its own route.
-    let (own_lid, lid) = (lid_of(from), lid_in(&destination[0]).unwrap_or(lid_of(to)));
+    let (from, to) =
+        (one_lid_port(&monitor, &source)?, (one_lid_port(&monitor, &destination)?, lid_in(&destination[0])));
+    let stored = at.map(|time| past_routes::at(shared, &monitor, parameters, time)).transpose()?;
+    let is_adaptive = monitor.policy().adaptive_routing;
     drop(monitor);
-    let (Trace { hops, fault }, path) =
-        shared.ask_fabric(|answer| OnDemandQuery::Route { map, from: (from, own_lid), to: (to, lid), answer })?;
+    let (lid, Trace { hops, fault }, path) = match &stored {
+        Some((_, tables)) => follow_stored(shared, tables, from, to)?,
+        None => ask_switches(shared, from, to)?,
+    };
+    let mut other_hops = match &stored {
+        _ if !is_adaptive => Vec::new(),
+        Some((_, tables)) => adaptive_trunks(tables, from, lid),
+        None => adaptive_trunks(&routes::latest(shared)?.tables, from, lid),
+    };
+    other_hops.retain(|ends| !hops.contains(ends));
+
     let (monitor, now) = (shared.monitor(), shared.clock.now());
-    let (to, problems) = (monitor.names().end(to), monitor.problems().ranked());
+    let problems = match at {
+        Some(time) => problems::open_at(shared, &monitor, time)?,
+        None => monitor.problems().ranked().into_iter().cloned().collect(),
+    };
     let hop = |ends: [PortId; 2]| {
         let is_here = |end: &End| ends.contains(&end.id()) || (end.port == 0 && end.guid == ends[0].guid);
         Hop {
             from: monitor.names().end(ends[0]),
             to: monitor.names().end(ends[1]),
-            link: links::at(&monitor, ends[0], now),
+            link: links::at(&monitor, ends[0], now).filter(|_| at.is_none()),
             problems: problems
                 .iter()
                 .filter(|problem| problem.ends.iter().any(is_here))
-                .map(|&problem| parameters.known_kinds.show_problem(problem.clone()))
+                .map(|problem| parameters.known_kinds.show_problem(problem.clone()))
                 .collect(),
         }
     };
-    let path = path.map_err(|error| format!("the SA gave no path: {error}"));
-    let path =
-        path.and_then(|path| path.ok_or_else(|| "the SA knows no path, as when no partition is shared".to_owned()));
+    let to = monitor.names().end(to.0);
     Ok(Route {
         from: monitor.names().end(from),
         hops: hops.into_iter().map(hop).collect(),
+        other_hops: other_hops.into_iter().map(hop).collect(),
         fault: fault.map(|fault| explain(&monitor, fault, &to, lid)),
         path_error: path.as_ref().err().cloned(),
         path: path.ok().map(|path| Path {
@@ -132,7 +206,8 @@ pub fn route(shared: &Shared, parameters: &Parameters) -> Result<Route, Failure>
             gigabits_per_second: path.gigabits_per_second(),
             pkey: format!("{:#06x}", path.pkey.get()),
         }),
-        note: ADAPTIVE_ROUTING.to_owned(),
+        note: note_on_adaptive_routing(&monitor),
+        tables_read: stored.map(|(read, _)| read),
         to,
         lid,
     })

@@ -14,7 +14,7 @@ use utoipa::ToSchema;
 
 use super::links::LinkState;
 use super::{Failure, Parameters, links};
-use crate::daemon::{HeartbeatStatus, Shared, WriterStatus};
+use crate::daemon::{HeartbeatStatus, Shared, SlurmStatus, WriterStatus};
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Status {
@@ -51,6 +51,31 @@ pub struct Status {
     /// `None` if `physical_layer` is off.
     #[serde(default)]
     pub physical: Option<PhysicalStatus>,
+    #[serde(default)]
+    pub jobs: JobsStatus,
+    /// `None` until the tables have been read.
+    #[serde(default)]
+    pub routes: Option<RoutesStatus>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct JobsStatus {
+    pub running: usize,
+    /// `None` if Slurm is not followed.
+    pub slurm: Option<SlurmStatus>,
+    /// When Slurm last listed its jobs.
+    pub listed: Option<Timestamp>,
+    /// A host list of the nodes that it has powered down.
+    pub powered_down: String,
+}
+
+/// Of the last reading of the forwarding tables.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct RoutesStatus {
+    pub time: Timestamp,
+    pub switches: usize,
+    pub unread: usize,
+    pub reading_seconds: f64,
 }
 
 /// Of the vendor registers. The counts are since the aggregator started.
@@ -264,6 +289,18 @@ pub fn in_memory(shared: &Shared) -> Status {
         last_event: monitor.event_log().last_id(),
         heartbeat: health.heartbeat,
         physical: physical(&monitor, now),
+        jobs: JobsStatus {
+            running: monitor.jobs().running().len(),
+            listed: monitor.jobs().slurm().queue,
+            powered_down: monitor.jobs().slurm().powered_down.clone(),
+            slurm: health.slurm,
+        },
+        routes: monitor.routes().latest().map(|reading| RoutesStatus {
+            time: reading.time,
+            switches: reading.routes.switch_count(),
+            unread: reading.routes.unread().count(),
+            reading_seconds: reading.reading_time.as_secs_f64(),
+        }),
         clock_ahead_seconds: shared.clock.doubted_step().map(|step| step.as_secs()),
     }
 }

@@ -21,14 +21,14 @@ use ibscope_store::Store;
 use jiff::Timestamp;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::{mpsc, watch};
-use tokio::task::spawn_blocking;
+use tokio::task::{JoinHandle, spawn_blocking};
 use tokio_util::sync::CancellationToken;
 
 use super::local_port;
 use super::settings::Settings;
 use crate::api::{Budget, socket};
 use crate::daemon::ingest::Gate;
-use crate::daemon::{Engine, Message, Shared, heartbeat, ingest, neighbours};
+use crate::daemon::{Engine, Message, Shared, heartbeat, ingest, neighbours, routes, slurm};
 use crate::export::{metrics, remote_write};
 use crate::web::http;
 use crate::{api, web};
@@ -123,6 +123,8 @@ impl Aggregator {
             health: Default::default(),
 
             head_finished: Default::default(),
+            host_went_down: Default::default(),
+            route_reader: Default::default(),
         };
         Ok(Self {
             shared: Arc::new(shared),
@@ -153,6 +155,10 @@ impl Aggregator {
             tokio::spawn(supervisor::attend(vec![engine_heartbeat.clone(), poller_heartbeat.clone()], stop.clone()));
         let engine = spawn_blocking(move || (engine.run(messages, &engine_heartbeat), engine_guard).0);
         let writing = tokio::spawn(remote_write::run(settings.remote_write.clone(), shared.clone(), stop.clone()));
+        let following = [
+            settings.slurm.interval().map(|interval| tokio::spawn(slurm::follow(shared.clone(), interval))),
+            settings.routing.interval().map(|interval| tokio::spawn(routes::follow(shared.clone(), interval))),
+        ];
         let reports = to_engine.clone();
         let poller = spawn_blocking(move || {
             let _guard = poller_guard;
@@ -184,6 +190,7 @@ impl Aggregator {
         }
 
         beating.abort();
+        following.iter().flatten().for_each(JoinHandle::abort);
         serving.abort();
         if let Some(serving) = &serving_http {
             serving.abort();

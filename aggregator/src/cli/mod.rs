@@ -3,6 +3,7 @@
 mod cables;
 mod certify;
 mod certs;
+mod check;
 mod config;
 mod counters;
 mod diff;
@@ -11,12 +12,14 @@ mod forget;
 mod hardware;
 mod history;
 mod inventory;
+mod jobs;
 mod links;
 mod notify;
 
 mod perfmgr;
 mod problems;
 mod routes;
+mod routing;
 mod scan;
 mod show;
 mod silence;
@@ -98,7 +101,17 @@ enum Command {
     Route(routes::RouteArguments),
     /// List the hosts that are routed over a link, or that would lose paths without a switch
     Affected(routes::AffectedArguments),
-    /// Export the fabric as ibnetdiscover does or for Graphviz, or list a switch's routes
+    /// Check the tables for broken paths, loops and imbalance, and the fabric for an uneven shape
+    Routing(routing::Arguments),
+    /// List the scheduler's jobs, each with the problems on its links [default: the last day]
+    Jobs(jobs::ListArguments),
+    /// Say whether the network hurt a job
+    Job(jobs::JobArguments),
+    /// Tell of the start or the end of a job of another scheduler than Slurm
+    PostJob(jobs::PostArguments),
+    /// Say of each host whether it is fit for a job: pass, fail or unknown
+    Check(check::Arguments),
+    /// Export the fabric as ibnetdiscover does, for Graphviz or for Slurm, or list a switch's routes
     Topology(topology::Arguments),
     /// Compare the fabric with a plan or with its past, or compare two files
     Diff(diff::Arguments),
@@ -151,7 +164,7 @@ impl Verdict {
 
 #[derive(clap::Args)]
 struct Selectors {
-    /// A name, glob, host list (node[001-016]), GUID, lid:N or IPoIB address; add /PORT for one port
+    /// A name, glob, host list (node[001-016]), GUID, lid:N, IPoIB address or job:ID; add /PORT for one port
     #[arg(value_name = "SELECTOR")]
     selectors: Vec<String>,
 }
@@ -213,6 +226,11 @@ fn run(arguments: Arguments) -> anyhow::Result<Verdict> {
         }
         Command::Problems(arguments) => return problems::run(&arguments, &client()?),
         Command::Route(arguments) => return routes::route(&arguments, &client()?),
+        Command::Routing(arguments) => return routing::run(&arguments, &client()?),
+        Command::Jobs(arguments) => return jobs::list(&arguments, &client()?),
+        Command::Job(arguments) => return jobs::job(&arguments, &client()?),
+        Command::PostJob(arguments) => jobs::post(arguments, &client()?)?,
+        Command::Check(arguments) => return check::run(&arguments, &client()?),
         Command::Diff(arguments) => return diff::run(&arguments, client, &settings()?),
         Command::Certify(arguments) => return certify::run(&arguments, &client()?),
         Command::Top(arguments) => top::run(arguments, client()?)?,

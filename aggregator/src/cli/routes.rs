@@ -1,4 +1,4 @@
-use ibscope_core::model::{counted, some_of, word};
+use ibscope_core::model::{counted, some_of, time, word};
 
 use super::Verdict;
 use crate::api::Received;
@@ -10,6 +10,9 @@ use crate::api::show::Shown;
 use crate::text;
 use crate::text::{cells, links, or_empty, output};
 use ibscope_common::topology::NodeKind;
+use jiff::Timestamp;
+
+const HOP_HEADINGS: [&str; 5] = ["FROM", "TO", "RATE", ">LOAD", "HEALTH"];
 
 #[derive(clap::Args)]
 pub struct RouteArguments {
@@ -19,6 +22,9 @@ pub struct RouteArguments {
     /// The same. With LMC, lid:N chooses among a port's routes
     #[arg(value_name = "TO")]
     to: String,
+    /// As the tables were then: 2h, 02:47, a date or RFC 3339
+    #[arg(long, value_name = "TIME", value_parser = time::parse_local)]
+    at: Option<Timestamp>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -29,18 +35,26 @@ pub struct AffectedArguments {
     /// Either end of one link, or whole switches
     #[arg(value_name = "SWITCH[/PORT]")]
     port: String,
+    /// As the tables were then: 2h, 02:47, a date or RFC 3339
+    #[arg(long, value_name = "TIME", value_parser = time::parse_local)]
+    at: Option<Timestamp>,
     /// Print JSON
     #[arg(long)]
     json: bool,
 }
 
 pub(super) fn route(arguments: &RouteArguments, client: &Client) -> anyhow::Result<Verdict> {
-    let route: Received<Route> =
-        client.get("route", &vec![("from", arguments.from.clone()), ("to", arguments.to.clone())])?;
+    let mut query = vec![("from", arguments.from.clone()), ("to", arguments.to.clone())];
+    query.extend(arguments.at.map(|time| ("at", time.to_string())));
+    let route: Received<Route> = client.get("route", &query)?;
     let has_unseen = output::note_caveats(client);
     output::print(&if arguments.json { output::json(&route)? } else { describe_route(&route) })?;
     let is_unread = route.fault.as_ref().is_some_and(|fault| fault.kind == "unread");
     Ok(Verdict::of(route.fault.is_some() && !(has_unseen && is_unread), has_unseen))
+}
+
+fn tables_read(time: Timestamp) -> String {
+    format!("These are the tables that were read at {}.\n", time::show(time))
 }
 
 fn hop_row(hop: &Hop) -> Vec<String> {
@@ -65,10 +79,21 @@ fn describe_route(route: &Route) -> String {
     let mut text =
         format!("From {} to {}, LID {}: {}\n", route.from, route.to, route.lid, counted(route.hops.len(), "hop"));
     if !route.hops.is_empty() {
-        text += &text::table(&["FROM", "TO", "RATE", ">LOAD", "HEALTH"], route.hops.iter().map(hop_row));
+        text += &text::table(&HOP_HEADINGS, route.hops.iter().map(hop_row));
     }
-    let mut summaries: Vec<&str> =
-        route.hops.iter().flat_map(|hop| &hop.problems).map(|problem| &problem.summary[..]).collect();
+    if !route.other_hops.is_empty() {
+        text += &format!(
+            "\nAdaptive routing may also take:\n{}",
+            text::table(&HOP_HEADINGS, route.other_hops.iter().map(hop_row))
+        );
+    }
+    let mut summaries: Vec<&str> = route
+        .hops
+        .iter()
+        .chain(&route.other_hops)
+        .flat_map(|hop| &hop.problems)
+        .map(|problem| &problem.summary[..])
+        .collect();
     summaries.dedup();
     text.extend(
         summaries
@@ -76,6 +101,7 @@ fn describe_route(route: &Route) -> String {
             .chain(route.fault.as_ref().map(|fault| &fault.summary[..]))
             .map(|line| format!("{line}.\n")),
     );
+    text.extend(route.tables_read.map(tables_read));
     let path = route.path.as_ref().map(|path| {
         let [mtu, rate] = [path.mtu.map(f64::from), path.gigabits_per_second]
             .map(|value| value.map_or("?".to_owned(), |value| value.to_string()));
@@ -85,17 +111,19 @@ fn describe_route(route: &Route) -> String {
 }
 
 pub fn affected(arguments: &AffectedArguments, client: &Client) -> anyhow::Result<()> {
-    let query = vec![("select", arguments.port.clone())];
+    let mut query = vec![("select", arguments.port.clone())];
     let nodes = client.get::<Shown>("show", &[query.clone(), vec![("brief", "true".to_owned())]].concat())?.nodes;
     client.take_caveats();
     // A switch with one link has always stood for that link.
-    if nodes.iter().all(|node| node.whole && node.kind == NodeKind::Switch)
+    if arguments.at.is_none()
+        && nodes.iter().all(|node| node.whole && node.kind == NodeKind::Switch)
         && nodes.iter().map(|node| node.ports.len()).sum::<usize>() > 1
     {
         let outage: Received<Outage> = client.get("outage", &query)?;
         output::note_caveats(client);
         return Ok(output::print(&if arguments.json { output::json(&outage)? } else { describe_outage(&outage) })?);
     }
+    query.extend(arguments.at.map(|time| ("at", time.to_string())));
     let affected: Received<Affected> = client.get("affected", &query)?;
     output::note_caveats(client);
     Ok(output::print(&if arguments.json { output::json(&affected)? } else { describe_affected(&affected) })?)
@@ -125,7 +153,13 @@ fn describe_outage(outage: &Outage) -> String {
 
 fn describe_affected(affected: &Affected) -> String {
     let (link, hosts) = (&affected.link, |hosts: &Hosts| format!("{}: {}", counted(hosts.count, "host"), hosts.list));
-    let mut text = format!("The link between {} and {} is {}.\n", link.ends[0], link.ends[1], links::state(link));
+    let mut text = format!(
+        "The link between {} and {} {} {}.\n",
+        link.ends[0],
+        link.ends[1],
+        if affected.tables_read.is_some() { "was" } else { "is" },
+        links::state(link)
+    );
     for direction in &affected.directions {
         text += &format!("\n{} to {}\n", direction.from, direction.to);
         text += &match (&direction.sources, &direction.destinations) {
@@ -144,5 +178,12 @@ fn describe_affected(affected: &Affected) -> String {
             .iter()
             .map(|switch| format!("The table of {switch} could not be read, so sources may be missing.\n")),
     );
+    if !affected.jobs.is_empty() {
+        text += &format!(
+            "Jobs that use it: {}\n",
+            affected.jobs.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+        );
+    }
+    text.extend(affected.tables_read.map(tables_read));
     format!("{text}{}\n", affected.note)
 }

@@ -7,6 +7,7 @@ use super::Selectors;
 use crate::api::Received;
 use crate::api::client::Client;
 use crate::api::forwarding::Forwarding;
+use crate::api::slurm_topology::SlurmSwitch;
 use crate::api::topology::Snapshot;
 use crate::text;
 use crate::text::{cells, links, or_empty, output};
@@ -16,6 +17,7 @@ enum Layout {
     Ibnetdiscover,
     #[value(alias = "graphviz")]
     Dot,
+    Slurm,
 }
 
 #[derive(clap::Args)]
@@ -44,17 +46,31 @@ pub fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
         } else {
             tables.iter().map(describe_tables).collect::<Vec<_>>().join("\n")
         }
+    } else if matches!(arguments.format, Layout::Slurm) {
+        anyhow::ensure!(arguments.at.is_none(), "a topology.conf is of the fabric as it is cabled now; leave out --at");
+        topology_conf(&client.get::<Vec<SlurmSwitch>>("slurm/topology", &query)?)
     } else {
         query.extend(arguments.at.map(|time| ("at", time.to_string())));
         let snapshot: Received<Snapshot> = client.get("topology", &query)?;
         match arguments.format {
             _ if arguments.json => output::json(&snapshot)?,
-            Layout::Ibnetdiscover => snapshot.topology().to_ibnetdiscover(snapshot.origin.as_ref().map(End::id)),
+            Layout::Ibnetdiscover | Layout::Slurm => {
+                snapshot.topology().to_ibnetdiscover(snapshot.origin.as_ref().map(End::id))
+            }
             Layout::Dot => graphviz(&snapshot),
         }
     };
     output::note_caveats(client);
     Ok(output::print(&text)?)
+}
+
+fn topology_conf(switches: &[SlurmSwitch]) -> String {
+    let line = |SlurmSwitch { name, nodes, switches }: &SlurmSwitch| match nodes {
+        Some(nodes) => format!("SwitchName={name} Nodes={nodes}\n"),
+        None => format!("SwitchName={name} Switches={}\n", or_empty(switches.as_ref())),
+    };
+    let heading = "# From `ibscope topology --format slurm`, for TopologyPlugin=topology/tree.\n";
+    [heading.to_owned()].into_iter().chain(switches.iter().map(line)).collect()
 }
 
 fn graphviz(snapshot: &Snapshot) -> String {

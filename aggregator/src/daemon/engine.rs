@@ -80,6 +80,7 @@ impl Engine {
             // The poller takes jobs as fast as they come, and is gone only when we are stopping.
             Action::Poll(job) => drop(self.jobs.blocking_send(job)),
             Action::Notify(group) => drop(tokio::spawn(notify(group, self.shared.clone()))),
+            Action::AskSlurmForNodes => self.shared.host_went_down.notify_one(),
             Action::Replace(connection) => self.peers.disconnect(connection),
             Action::Reply(request, reply) => self.peers.reply(request, reply),
             Action::Order(connection, order) => {

@@ -7,9 +7,14 @@ mod message;
 pub mod neighbours;
 pub mod notify;
 mod peers;
+mod process_group;
+mod route_history;
+pub mod routes;
 mod shared;
+pub mod slurm;
 mod writer;
 
 pub use engine::Engine;
 pub use message::Message;
-pub use shared::{HeartbeatStatus, Shared, Stopping, WriterStatus};
+pub use route_history::WHOLE_EVERY;
+pub use shared::{HeartbeatStatus, Shared, SlurmStatus, Stopping, WriterStatus};

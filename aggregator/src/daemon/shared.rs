@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use ibscope_core::model::{CopyOnWrite, MonotonicTime, SteadyClock};
 use ibscope_core::monitor::{Input, Inventory, Monitor, Refusal, Reply, Request};
+use ibscope_core::routing::RouteReading;
 use ibscope_fabric::query::OnDemandQuery;
 use ibscope_store::Archive;
 use jiff::Timestamp;
@@ -15,6 +16,7 @@ use utoipa::ToSchema;
 
 use super::message::Message;
 use super::notify::{HeartbeatSettings, Notifiers};
+use super::route_history::RouteHistory;
 
 const LOG_REFUSALS_EVERY: Duration = Duration::from_secs(10);
 
@@ -47,6 +49,15 @@ pub struct Shared {
     pub takes_batches: watch::Sender<bool>,
     /// A head is ready to be sealed.
     pub head_finished: Notify,
+    pub host_went_down: Notify,
+    /// Held while the tables are read.
+    pub route_reader: Mutex<RouteReader>,
+}
+
+#[derive(Default)]
+pub struct RouteReader {
+    pub last: Option<Arc<RouteReading>>,
+    pub history: RouteHistory,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -66,6 +77,7 @@ pub struct Health {
     /// In the order of the settings.
     pub remote_write: Vec<WriterStatus>,
     pub heartbeat: Option<HeartbeatStatus>,
+    pub slurm: Option<SlurmStatus>,
     /// Each cause of refusal that was logged lately.
     logged_refusals: Vec<(MonotonicTime, String)>,
 }
@@ -87,6 +99,18 @@ pub struct HeartbeatStatus {
     pub last_sent: Option<Timestamp>,
     /// Why the last one failed, if it did.
     pub error: Option<String>,
+}
+
+/// Why each of Slurm's commands failed the last time, if it did.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct SlurmStatus {
+    /// Of squeue.
+    pub error: Option<String>,
+    pub nodes_error: Option<String>,
+    /// A site need not have accounting.
+    pub accounting_error: Option<String>,
+    /// The last job that made no sense, and why.
+    pub left_out: Option<String>,
 }
 
 impl Shared {

@@ -10,7 +10,9 @@ use ibscope_common::counter::{CounterSet, Values};
 use ibscope_common::mad::Transport;
 use ibscope_common::{PortId, daemon};
 use ibscope_core::counters::{Interval, Sample};
+use ibscope_core::format::JournalEntry;
 use ibscope_core::format::{Commit, Record};
+use ibscope_core::jobs::JobRun;
 use ibscope_core::model::{Job, MonotonicTime, Now, Report, Target};
 use ibscope_fabric::poll::{LocalPort, Poller};
 use ibscope_store::Store;
@@ -85,6 +87,26 @@ impl Past {
         let records =
             if with_state && self.store.position().wants_whole(now) { self.records.clone() } else { Vec::new() };
         self.store.commit(now, &Commit { records, samples, ..Commit::default() })?;
+        Ok(())
+    }
+
+    /// Takes each job's id and host list. They all end at `now`, after an hour.
+    pub fn add_jobs(&mut self, now: Timestamp, jobs: impl Iterator<Item = (String, String)>) -> anyhow::Result<()> {
+        let start = now.checked_sub(Duration::from_secs(3_600))?;
+        let run = |(id, hosts)| JobRun {
+            id,
+            number: None,
+            user: "someone".to_owned(),
+            name: "a_name_of_24_characters_".to_owned(),
+            hosts,
+            start,
+            end: Some(now),
+            is_end_estimated: false,
+            state: "completed".to_owned(),
+            was_posted: false,
+        };
+        let journal = jobs.map(run).flat_map(|run| JournalEntry::of_run(&run)).collect();
+        self.store.commit(now, &Commit { journal, ..Commit::default() })?;
         Ok(())
     }
 

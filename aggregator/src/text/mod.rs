@@ -4,6 +4,7 @@ pub mod cables;
 pub mod counters;
 pub mod devices;
 pub mod events;
+pub mod jobs;
 pub mod links;
 pub mod nodes;
 pub mod output;

@@ -1,12 +1,14 @@
 use std::time::Duration;
 
 use ibscope_common::text::printable;
+use ibscope_core::model::shorten;
 use ibscope_core::model::{Source, counted, rough_duration, scaled, some_of, time, word};
 use ibscope_store::TierUse;
 
 use super::or_empty;
 use crate::api::status::{
-    AgentsStatus, FabricStatus, PhysicalStatus, ProblemCounts, Status, StoreStatus, SweepStatus, TrapsStatus,
+    AgentsStatus, FabricStatus, JobsStatus, PhysicalStatus, ProblemCounts, Status, StoreStatus, SweepStatus,
+    TrapsStatus,
 };
 
 /// Past this many, the rest of a list is only counted.
@@ -29,6 +31,11 @@ pub fn describe(status: &Status) -> String {
         ("Store", describe_store(&status.store)),
         ("History", describe_reach(&status.store)),
     ];
+    lines.extend(status.routes.as_ref().map(|routes| {
+        let tables = counted(routes.switches - routes.unread, "table");
+        ("Routes", format!("{tables} read at {}, in {:.1} s", time::show(routes.time), routes.reading_seconds))
+    }));
+    lines.extend(describe_jobs(&status.jobs).map(|jobs| ("Jobs", jobs)));
     lines.extend(other_local_ports(&status.other_local_ports).map(|others| ("Ports", others)));
     if !status.notifiers.is_empty() {
         let each = status.notifiers.iter().map(|notifier| format!("{} has sent {}", notifier.name, notifier.sent));
@@ -111,6 +118,18 @@ fn describe_agents(agents: &AgentsStatus) -> String {
     }
 }
 
+fn describe_jobs(jobs: &JobsStatus) -> Option<String> {
+    let Some(slurm) = &jobs.slurm else { return (jobs.running > 0).then(|| format!("{} running", jobs.running)) };
+    let parts = [
+        Some(jobs.listed.map_or("Slurm has not answered yet".to_owned(), |listed| {
+            format!("{} running, as Slurm said at {}", jobs.running, time::show(listed))
+        })),
+        (!jobs.powered_down.is_empty()).then(|| format!("powered down: {}", shorten(&jobs.powered_down, 200))),
+        slurm.accounting_error.as_ref().map(|error| format!("no accounting, since {error}")),
+    ];
+    Some(parts.into_iter().flatten().collect::<Vec<_>>().join("; "))
+}
+
 fn describe_physical(physical: Option<&PhysicalStatus>) -> String {
     let Some(&PhysicalStatus { interval_seconds, ends_read, ends_unread, .. }) = physical else {
         return "not read".to_owned();
@@ -176,6 +195,23 @@ pub fn warnings(status: &Status) -> Vec<String> {
             .as_ref()
             .and_then(|heartbeat| heartbeat.error.as_ref())
             .map(|error| format!("the heartbeat is failing: {error}")),
+        status
+            .jobs
+            .slurm
+            .as_ref()
+            .and_then(|slurm| slurm.error.as_ref().or(slurm.nodes_error.as_ref()))
+            .map(|error| format!("Slurm cannot be followed: {error}")),
+        status
+            .jobs
+            .slurm
+            .as_ref()
+            .and_then(|slurm| slurm.left_out.as_ref())
+            .map(|cause| format!("a job of Slurm's was left out; the last was {cause}")),
+        if_any(
+            status.routes.as_ref().map_or(0, |routes| routes.unread as u64),
+            "forwarding table",
+            "not read the last time",
+        ),
         status.clock_ahead_seconds.map(|ahead| {
             format!(
                 "the system's clock has jumped {} ahead; ibscope follows it if that lasts ten minutes",

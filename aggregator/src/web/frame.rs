@@ -25,14 +25,14 @@ pub fn around(shared: &Shared, path: &str, title: &str, caveats: &[Caveat], body
                 header {
                     a.brand href="./" { "ibscope" }
                     nav {
-                        @for (address, name) in [("/", "Overview"), ("/map", "Map"), ("/cables", "Cables"), ("/inventory", "Devices"), ("/events", "Events")] {
+                        @for (address, name) in [("/", "Overview"), ("/map", "Map"), ("/jobs", "Jobs"), ("/cables", "Cables"), ("/inventory", "Devices"), ("/events", "Events")] {
                             a href={ "." (address) } aria-current=[(address == path).then_some("page")] { (name) }
                         }
                     }
                     @if shared.simulated { span.simulated { "Simulated fabric" } }
                     form action="search" role="search" {
                         input type="search" name="select" aria-label="Search" required
-                            placeholder="Host, switch/port, node[01-16], GUID, lid:12 or IP";
+                            placeholder="Host, switch/port, node[01-16], GUID, lid:12, IP or job:123";
                         button { "Search" }
                     }
                 }

@@ -2,27 +2,11 @@
 
 use maud::{Markup, html};
 
+use super::parts::{ROWS_SHOWN, table};
 use super::{Page, parts};
 use crate::api::{self, Failure, Parameters};
 use crate::daemon::Shared;
 use crate::text::{self, cables, devices};
-
-const ROWS_SHOWN: usize = 500;
-
-/// Each row has its links, and then its other cells.
-fn table(headings: &[&str], rows: impl Iterator<Item = (Vec<Markup>, Vec<String>)>) -> Markup {
-    html! {
-        table.links {
-            tr { @for heading in headings { th.number[heading.starts_with('>')] { (heading.trim_start_matches('>')) } } }
-            @for (links, cells) in rows.take(ROWS_SHOWN) {
-                tr {
-                    @for link in &links { td { (link) } }
-                    @for (cell, heading) in cells.iter().zip(&headings[links.len()..]) { td.number[heading.starts_with('>')] { (cell) } }
-                }
-            }
-        }
-    }
-}
 
 fn footnotes(notes: Vec<String>, count: usize, command: &str) -> Markup {
     html! {
@@ -36,7 +20,8 @@ fn selector_field(parameters: &Parameters) -> Markup {
 }
 
 pub fn cables(shared: &Shared, parameters: &Parameters) -> Result<Page, Failure> {
-    let (all, groups) = (api::cables::cables(shared, parameters)?, api::parts::parts(shared, parameters)?);
+    let ((all, count), groups) =
+        (api::cables::first(shared, parameters, ROWS_SHOWN)?, api::parts::parts(shared, parameters)?);
     let body = html! {
         h1 { "Cables" }
         form.controls action="cables" {
@@ -51,7 +36,7 @@ pub fn cables(shared: &Shared, parameters: &Parameters) -> Result<Page, Failure>
             @if all.is_empty() { p { "No cables." } } @else {
                 (table(&cables::HEADINGS, all.iter().map(|cable| (cable.ends.iter().map(parts::end).collect(), cables::row(cable)))))
             }
-            (footnotes(cables::unread(&all), all.len(), "cables"))
+            (footnotes(cables::unread(&all), count, "cables"))
         }
     };
     Ok(Page::Shown { title: "Cables".to_owned(), body })

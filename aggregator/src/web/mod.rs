@@ -6,6 +6,7 @@ mod events;
 mod frame;
 mod hardware;
 pub mod http;
+mod jobs;
 mod link;
 mod map;
 mod node;
@@ -33,7 +34,9 @@ enum Page {
 type Maker = fn(&Shared, &Parameters) -> Result<Page, Failure>;
 
 pub fn router(shared: Arc<Shared>, budget: &Budget) -> Router {
-    let pages: [(&str, Maker); 9] = [
+    let pages: [(&str, Maker); 11] = [
+        ("/jobs", jobs::list),
+        ("/job", jobs::page),
         ("/cables", hardware::cables),
         ("/inventory", hardware::inventory),
         ("/ticket", hardware::ticket),
@@ -55,8 +58,10 @@ pub fn router(shared: Arc<Shared>, budget: &Budget) -> Router {
             let caveats = asked.as_ref().map(|asked| asked.caveats.clone()).unwrap_or_default();
             let page = budget.spend(move || {
                 let asked = filled_in(asked?);
-                asked.note_staleness(&own);
-                make(&own, &asked)
+                match search::job_address(&asked).filter(|_| path == "/search") {
+                    Some(address) => Ok(Page::Elsewhere(address)),
+                    None => make(&own, &asked.prepared(&own)?),
+                }
             });
             let (page, caveats) = (page.await, caveats.take());
             let framed = |title: &str, body| Html(frame::around(&shared, path, title, &caveats, &body).into_string());

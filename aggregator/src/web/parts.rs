@@ -10,6 +10,7 @@ use crate::api::links::{LinkState, LinkView};
 use crate::api::top::TopLink;
 use crate::text::{counters, links};
 
+pub const ROWS_SHOWN: usize = 500;
 const PROBLEMS_IN_FULL: usize = 10;
 const MAX_PROBLEMS: usize = 200;
 const AFFECTED_SHOWN: usize = 6;
@@ -42,6 +43,21 @@ pub fn badge(severity: Option<Severity>, text: impl Display) -> Markup {
     html! { span.badge.(class) { (sign) " " (text) } }
 }
 
+/// Each row has its links, and then its other cells.
+pub fn table(headings: &[&str], rows: impl Iterator<Item = (Vec<Markup>, Vec<String>)>) -> Markup {
+    html! {
+        table.links {
+            tr { @for heading in headings { th.number[heading.starts_with('>')] { (heading.trim_start_matches('>')) } } }
+            @for (links, cells) in rows.take(ROWS_SHOWN) {
+                tr {
+                    @for link in &links { td { (link) } }
+                    @for (cell, heading) in cells.iter().zip(&headings[links.len()..]) { td.number[heading.starts_with('>')] { (cell) } }
+                }
+            }
+        }
+    }
+}
+
 pub fn facts(facts: &[(&str, String)]) -> Markup {
     html! {
         dl { @for (name, value) in facts.iter().filter(|(_, value)| !value.is_empty()) { div { dt { (name) } dd { (value) } } } }
@@ -61,7 +77,9 @@ pub fn problems(problems: &[Problem]) -> Markup {
 }
 
 fn problem(problem: &Problem, in_full: bool) -> Markup {
-    let lasted = rough_duration(Timestamp::now().duration_since(problem.since).try_into().unwrap_or_default());
+    let lasted = rough_duration(
+        problem.resolved.unwrap_or_else(Timestamp::now).duration_since(problem.since).try_into().unwrap_or_default(),
+    );
     let class = if problem.silenced.is_some() { "unknown" } else { health(Some(problem.severity)).0 };
     html! {
         article.problem.(class) {
@@ -71,7 +89,9 @@ fn problem(problem: &Problem, in_full: bool) -> Markup {
             }
             @if in_full {
                 p.faint {
-                    "Since " (time::show(problem.since)) " (" (lasted) ")" @if problem.recovering { ", not seen just now" } ". "
+                    "Since " (time::show(problem.since)) " (" (lasted) ")"
+                    @if let Some(resolved) = problem.resolved { ", resolved at " (time::show(resolved)) }
+                    @if problem.recovering { ", not seen just now" } ". "
                     @for line in &problem.evidence { (line.trim_end_matches('.')) ". " }
                     @if let Some(reason) = &problem.silenced { "Silenced: " (reason) }
                 }
@@ -82,7 +102,10 @@ fn problem(problem: &Problem, in_full: bool) -> Markup {
                         @if problem.affected.len() > AFFECTED_SHOWN { " and more" }
                     }
                 }
-                p { b { "Next: " } (problem.action) "." }
+                @if !problem.jobs.is_empty() {
+                    nav { @for job in problem.jobs.iter().take(AFFECTED_SHOWN) { a href=(address("job", &[("job", &job.id)])) { "Job " (job.id) } } }
+                }
+                @if problem.resolved.is_none() { p { b { "Next: " } (problem.action) "." } }
             }
         }
     }

@@ -2,11 +2,17 @@ use ibscope_core::model::{End, counted, word};
 use maud::html;
 
 use super::{Page, parts};
-use crate::api::{Failure, Parameters, nodes, problems, top};
+use crate::api::{Failure, Parameters, job_in, nodes, problems, top};
 use crate::daemon::Shared;
 use ibscope_common::PortId;
 
 const NODES_SHOWN: usize = 200;
+
+/// The page of the job, if just one is searched for.
+pub fn job_address(parameters: &Parameters) -> Option<String> {
+    let typed = parameters.all("select").concat();
+    job_in(typed.trim()).filter(|id| !id.contains(',')).map(|id| parts::address("job", &[("job", id)]))
+}
 
 /// A single port or node is shown at once.
 pub fn page(shared: &Shared, parameters: &Parameters) -> Result<Page, Failure> {

@@ -7,7 +7,7 @@ use std::sync::PoisonError;
 use foldhash::HashMap;
 use ibscope_common::{PortId, codec};
 use ibscope_core::counters::Sample;
-use ibscope_core::format::{Commit, Format, Gauge, Record, decode, encode_event};
+use ibscope_core::format::{Commit, Format, Gauge, JournalEntry, Record, decode, encode_event};
 use ibscope_core::model::shard_of;
 use jiff::Timestamp;
 
@@ -29,6 +29,8 @@ const HAS_TAGGED: &[u8] = b"P";
 pub const TAGGED_RECORDS: &[u8] = b"R";
 /// Before a shard and a commit, as the samples are.
 pub const GAUGES: &[u8] = b"S";
+/// Before the first byte of their keys and a commit: that commit's entries of the journal.
+pub const JOURNAL: &[u8] = b"J";
 /// Before a commit's number: the key that shows that this commit is there, with the head's `Contents`.
 const COMMITS: &[u8] = b"C";
 
@@ -169,6 +171,14 @@ impl Head {
         for (shard, gauges) in shards {
             batch.put(&[GAUGES, &[shard], &self.commits.to_be_bytes()].concat(), &gauge_table::pack(gauges));
         }
+        let mut kinds: BTreeMap<u8, Vec<&JournalEntry>> = BTreeMap::new();
+        for entry in &commit.journal {
+            kinds.entry(entry.key.first().copied().unwrap_or_default()).or_default().push(entry);
+        }
+        appended += kinds.len() as u64;
+        for (kind, entries) in kinds {
+            batch.put(&[JOURNAL, &[kind], &self.commits.to_be_bytes()].concat(), &codec::encode(&entries));
+        }
         for event in &commit.events {
             let (format, bytes) = encode_event(event);
             batch.put(&[events_in(format), &event.id.to_be_bytes()].concat(), &bytes);
@@ -202,7 +212,7 @@ fn record_sums(db: &Db) -> Result<RecordSums, StoreError> {
 pub fn check(db: &Db) -> Result<(), StoreError> {
     let Some((_, last)) = db.scan(COMMITS, &[]).next_back().transpose()? else { return Ok(()) };
     let Contents { appended, checksum } = decode(&last).map_err(damaged(db.path()))?;
-    let mut values = [SAMPLES, GAUGES, EVENTS, TAGGED_EVENTS].into_iter().flat_map(|kind| db.scan(kind, &[]));
+    let mut values = [SAMPLES, GAUGES, JOURNAL, EVENTS, TAGGED_EVENTS].into_iter().flat_map(|kind| db.scan(kind, &[]));
     // A commit that failed may have left more.
     let found = values.try_fold(0, |count, entry| entry.map(|_| count + 1))?;
     if found < appended || record_sums(db)?.checksum() != checksum {
@@ -225,7 +235,7 @@ pub fn tagged_records(db: &Db) -> Result<Option<Vec<Record>>, StoreError> {
 /// All but the samples and the gauges, with their whole keys.
 pub fn all_but_readings(db: &Db) -> Result<Vec<KeyAndValue>, StoreError> {
     let of = |kind| db.scan(kind, &[]).map(move |entry| entry.map(|(key, value)| ([kind, &key].concat(), value)));
-    [TAGGED_EVENTS, HAS_TAGGED, TAGGED_RECORDS, EVENTS, POSITION, RECORDS].into_iter().flat_map(of).collect()
+    [TAGGED_EVENTS, JOURNAL, HAS_TAGGED, TAGGED_RECORDS, EVENTS, POSITION, RECORDS].into_iter().flat_map(of).collect()
 }
 
 /// Passes on the wanted samples of a shard, in the order of their commits.

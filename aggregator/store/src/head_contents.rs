@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Contents {
-    /// The values of samples, gauges and events, which are never changed.
+    /// The values of samples, gauges, events and the journal, which are never changed.
     pub appended: u64,
     /// Of the records.
     pub checksum: u64,

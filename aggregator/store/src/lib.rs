@@ -15,6 +15,7 @@ mod gauge_table;
 mod gauges;
 mod head;
 mod head_contents;
+mod journal;
 mod position;
 mod read;
 mod replay;

@@ -26,6 +26,7 @@ impl Archive {
         let Some(records) = head::tagged_records(source)? else { return Ok(()) };
         self.copy_tagged_events(number, source)?;
         self.copy_gauges(number, source)?;
+        self.copy_journal(number, source)?;
         checkpoint::write(&self.path, Format::Tagged, number, records)
     }
 

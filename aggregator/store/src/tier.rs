@@ -29,6 +29,8 @@ pub const TAGGED_EVENTS: &[u8] = b"E";
 pub const TAGGED_MARKS: &[u8] = b"M";
 /// In the tier of the rollups, before a day, a port and a head: that port's gauges.
 pub const GAUGE_TABLES: &[u8] = b"T";
+/// In the tier of the events, before the key of an entry of the journal.
+pub const JOURNAL_ENTRIES: &[u8] = b"K";
 
 pub fn events_in(format: Format) -> &'static [u8] {
     if format == Format::V1 { EVENTS } else { TAGGED_EVENTS }

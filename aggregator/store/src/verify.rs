@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use ibscope_core::format::{Format, Record, State, decode, decode_event};
+use ibscope_core::format::{Format, JournalEntry, Record, State, decode, decode_event};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::backup::Entry;
-use super::head::{GAUGES, RECORDS, SAMPLES, TAGGED_RECORDS};
-use super::tier::{ERROR_SUMS, EVENTS, GAUGE_TABLES, MARKS, Mark, SUMS, TABLES, TAGGED_EVENTS, TAGGED_MARKS};
+use super::head::{GAUGES, JOURNAL, RECORDS, SAMPLES, TAGGED_RECORDS};
+use super::tier::{
+    ERROR_SUMS, EVENTS, GAUGE_TABLES, JOURNAL_ENTRIES, MARKS, Mark, SUMS, TABLES, TAGGED_EVENTS, TAGGED_MARKS,
+};
 use super::{Archive, StoreError, backup, damaged, gauge_table, table};
 
 #[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -72,6 +74,8 @@ impl Check {
                 gauge_table::unpack(&value)?;
                 self.counts.entry(kind.to_vec()).or_default().1 += 1;
             }
+            JOURNAL => decode::<Vec<JournalEntry>>(&value)?.iter().try_for_each(JournalEntry::check)?,
+            JOURNAL_ENTRIES => JournalEntry { key: rest.to_vec(), value: decode(&value)? }.check()?,
             MARKS | TAGGED_MARKS => {
                 let Mark { values, first_event } = decode(&value)?;
                 let counted = match (kind, first_event) {

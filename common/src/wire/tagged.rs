@@ -25,7 +25,7 @@ pub trait Message: Serialize + DeserializeOwned {
 
 impl Message for AgentMessage {
     type Opposite = AggregatorMessage;
-    const TAGS: &[&str] = &["hello", "batch", "goodbye", "pcie_paths", "physical"];
+    const TAGS: &[&str] = &["hello", "batch", "goodbye", "pcie_paths", "physical", "check"];
     const TAGS_IN_V1: usize = 3;
 
     fn to_envelope(&self) -> Envelope {
@@ -35,6 +35,7 @@ impl Message for AgentMessage {
             Self::Goodbye => Envelope::new("goodbye", &()),
             Self::PciePaths(paths) => Envelope::new("pcie_paths", paths),
             Self::Physical { port, reading } => Envelope::new("physical", &(port, reading)),
+            Self::Check { id, rate } => Envelope::new("check", &(id, rate)),
         }
     }
 
@@ -45,6 +46,7 @@ impl Message for AgentMessage {
             "goodbye" => Self::Goodbye,
             "pcie_paths" => Self::PciePaths(fields.read()?),
             "physical" => Self::Physical { port: fields.read()?, reading: fields.read()? },
+            "check" => Self::Check { id: fields.read()?, rate: fields.read()? },
             _ => return Ok(None),
         }))
     }
@@ -52,7 +54,7 @@ impl Message for AgentMessage {
 
 impl Message for AggregatorMessage {
     type Opposite = AgentMessage;
-    const TAGS: &[&str] = &["welcome", "stored", "clear", "read", "ignore", "reset", "read_physical"];
+    const TAGS: &[&str] = &["welcome", "stored", "clear", "read", "ignore", "reset", "read_physical", "checked"];
     const TAGS_IN_V1: usize = 6;
 
     fn to_envelope(&self) -> Envelope {
@@ -64,6 +66,7 @@ impl Message for AggregatorMessage {
             Self::Ignore { ports } => Envelope::new("ignore", ports),
             Self::Reset { port } => Envelope::new("reset", port),
             Self::ReadPhysical { port, query } => Envelope::new("read_physical", &(port, query)),
+            Self::Checked { id, report } => Envelope::new("checked", &(id, report)),
         }
     }
 
@@ -76,6 +79,7 @@ impl Message for AggregatorMessage {
             "ignore" => Self::Ignore { ports: fields.read()? },
             "reset" => Self::Reset { port: fields.read()? },
             "read_physical" => Self::ReadPhysical { port: fields.read()?, query: fields.read()? },
+            "checked" => Self::Checked { id: fields.read()?, report: fields.read()? },
             _ => return Ok(None),
         }))
     }

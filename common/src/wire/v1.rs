@@ -9,6 +9,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::check::RailReport;
 use crate::counter::CounterSet;
 use crate::ids::{Lid, PortId};
 use crate::physical::{PhysicalQuery, PhysicalReading};
@@ -34,6 +35,8 @@ pub enum AgentMessage {
     PciePaths(PciePaths),
     /// Version 1 does not have it. It answers `ReadPhysical`, and is neither acknowledged nor spooled.
     Physical { port: PortId, reading: Box<PhysicalReading> },
+    /// Version 1 does not have it. Asks whether the host is fit. The rate is as it was typed.
+    Check { id: u64, rate: Option<String> },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,6 +55,8 @@ pub enum AggregatorMessage {
     Reset { port: PortId },
     /// Version 1 does not have it. Read the vendor registers of this port's adapter.
     ReadPhysical { port: PortId, query: PhysicalQuery },
+    /// Version 1 does not have it. It answers `Check`.
+    Checked { id: u64, report: RailReport },
 }
 
 /// The kernel's id for one boot of a host. Uptimes compare only within one boot.

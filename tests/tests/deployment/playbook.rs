@@ -35,6 +35,10 @@ ibscope_agents:
   hosts:
     head:
     node[3:4]:
+  vars:
+    ibscope_agent_prolog: /etc/slurm/prolog.d/50-ibscope
+    ibscope_agent_prolog_flags: --ports 1 --unknown fail
+    ibscope_agent_nhc_scripts: /etc/nhc/scripts
 "#;
 
 fn ansible(program: &str, folder: &Path) -> Command {
@@ -105,6 +109,13 @@ fn it_deploys_changes_nothing_the_second_time_and_then_renews_upgrades_and_remov
     wait_until("the head node's own port", || status()["agents"]["ports"] == 1);
 
     assert!(head.sh("ibscope status --url http://127.0.0.1:7473").contains("Remote    compute"));
+    wait_until("the head node to pass", || head.try_to("ibscope-agent check").out == "pass\n");
+    head.sh("env -i SLURMD_NODENAME=head /etc/slurm/prolog.d/50-ibscope; test -f /etc/nhc/scripts/ibscope.nhc");
+    assert_eq!(
+        node3.try_to("env -i SLURMD_NODENAME=node3 /etc/slurm/prolog.d/50-ibscope").code,
+        Some(1),
+        "it has no port"
+    );
 
     let ca_key = head.sh("sed -n 3p /etc/ibscope/ca/ca.key");
     for node in [node3, node4] {

@@ -136,6 +136,7 @@ fn every_query_answers_as_the_openapi_document_says() {
             ("since", "1m"),
             ("from", "node001"),
             ("to", "node009"),
+            ("job", "81234"),
         ];
         let takes = |(name, _): &(&str, &str)| {
             operations["get"]["parameters"].as_array().unwrap().iter().any(|one| one["name"] == *name)
@@ -144,7 +145,7 @@ fn every_query_answers_as_the_openapi_document_says() {
         schema["components"] = document["components"].clone();
         cases.push(json!([schema, get(path, &examples.into_iter().filter(takes).collect::<Vec<_>>())]));
     }
-    assert_eq!(cases.len(), 21);
+    assert_eq!(cases.len(), 26);
     let is_valid = |cases: &[Value]| {
         let file = demo.folder.path().join("cases");
         std::fs::write(&file, json!(cases).to_string()).unwrap();

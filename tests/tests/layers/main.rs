@@ -11,15 +11,17 @@ const CRATES: [&str; 8] =
     ["agent", "aggregator", "aggregator/core", "aggregator/fabric", "aggregator/store", "certs", "common", "sim"];
 
 /// Each layer, with those that it may use.
-const CORE: [(&str, &str); 8] = [
+const CORE: [(&str, &str); 10] = [
     ("model", ""),
     ("topology", "model"),
     ("counters", "model"),
     ("physical", "model topology"),
-    ("diagnose", "model topology counters physical"),
+    ("routing", "model topology"),
+    ("jobs", "model topology routing"),
+    ("diagnose", "model topology counters physical routing"),
     ("alerts", "model topology"),
-    ("format", "model topology counters physical diagnose alerts"),
-    ("monitor", "model topology counters physical diagnose alerts format"),
+    ("format", "model topology counters physical routing jobs diagnose alerts"),
+    ("monitor", "model topology counters physical routing jobs diagnose alerts format"),
 ];
 const PROGRAM: [(&str, &str); 9] = [
     ("net", ""),

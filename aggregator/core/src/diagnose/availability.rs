@@ -20,6 +20,8 @@ const TIME_TO_ANSWER: Duration = Duration::from_secs(5);
 const TIME_TO_RESCAN: Duration = Duration::from_secs(2);
 /// A switch that is shutting down may take its ports down one by one.
 const SHUTDOWN_TIME: Duration = Duration::from_secs(10);
+/// Slurm is asked whether it has powered a host down as soon as its links are found down.
+const TIME_FOR_SLURM: Duration = Duration::from_secs(5);
 const CHECK_CABLE: &str =
     "Check that the cable is seated at both ends; then reset the port, clean it, or replace the cable";
 
@@ -191,6 +193,12 @@ fn examine_host(findings: &mut Findings, first_adapter: Guid, links: &[Down]) {
         adapters.iter().flat_map(|&adapter| subnet.cabled_ports(adapter)).map(|(own, _)| own).collect();
     let is_cut_off = !ports.iter().any(|&port| subnet.is_reachable(port));
     let last = links.iter().map(|down| down.since).max().unwrap_or_default();
+    let down_since = findings.now.wall_at(last);
+    if adapters.iter().any(|&adapter| fabric.power_saving.accounts_for(adapter, down_since)) {
+        findings.pass.superseded.insert(id(ProblemKind::HostDown, PortId::new(first_adapter, 0)));
+        findings.pass.down_nodes.extend(adapters.iter());
+        return absorb(findings, links);
+    }
     let host = fabric.names.host(first_adapter);
     let ago = |time| rough_duration(now.since(time));
     let all =
@@ -222,6 +230,11 @@ fn examine_host(findings: &mut Findings, first_adapter: Guid, links: &[Down]) {
         _ => {
             (false, Severity::Info, Duration::ZERO, format!("{host} has no agent, so it may only be off or rebooting"))
         }
+    };
+    let patience = if is_cut_off && fabric.power_saving.is_about_to_tell(down_since) {
+        patience.max(TIME_FOR_SLURM)
+    } else {
+        patience
     };
     if !is_host {
         findings.pass.superseded.insert(id(ProblemKind::HostDown, PortId::new(first_adapter, 0)));

@@ -136,6 +136,7 @@ impl<'a> Findings<'a> {
             affected: Vec::new(),
             recovering: false,
             silenced: None,
+            jobs: Vec::new(),
         };
         let finding = Finding { problem, patience: Duration::ZERO, weight: 0.0, rearms: Vec::new() };
         Draft { finding, into: &mut self.pass.found, names: self.fabric.names, now: self.now }

@@ -24,6 +24,7 @@ mod plan;
 mod presence;
 
 mod rates;
+mod routing;
 mod rules;
 mod series;
 mod storage;
@@ -52,7 +53,8 @@ pub use suspects::Suspects;
 pub use throughput::Throughput;
 pub use tracker::{Change, Open, Tracker};
 pub use unlinked::fatal_errors;
-pub use view::{FabricView, PortChanges, RETRAINING, UnlinkedPort};
+pub use unrouted::REROUTING;
+pub use view::{FabricView, LastingFinding, PortChanges, PowerSaving, RETRAINING, UnlinkedPort};
 
 use crate::model::Now;
 
@@ -72,6 +74,7 @@ pub fn examine(fabric: &FabricView, prior: PriorState, now: Now) -> Pass {
     cables::examine(&mut findings);
     chassis::examine(&mut findings);
     plan::examine(&mut findings);
+    routing::examine(&mut findings);
     load::examine(&mut findings);
     thresholds::examine(&mut findings);
     certificates::examine(&mut findings);

@@ -21,6 +21,12 @@ pub struct Open {
     pub(crate) last_found: MonotonicTime,
 }
 
+impl Open {
+    pub fn last_found(&self) -> MonotonicTime {
+        self.last_found
+    }
+}
+
 pub enum Change {
     Opened(String),
     Worsened(String),
@@ -99,8 +105,10 @@ impl Tracker {
                     severity,
                     since: open.problem.since.min(now.wall),
                     silenced: open.problem.silenced.take(),
+                    jobs: std::mem::take(&mut open.problem.jobs),
                     ..problem
                 };
+                open.problem.add_jobs([]);
                 open.weight = weight;
                 open.last_found = open.last_found.max(now.monotonic);
                 continue;

@@ -1,9 +1,11 @@
 //! What the diagnosis reads. It borrows all of it, and changes none.
 
 use std::collections::BTreeMap;
+use std::collections::HashSet;
 use std::time::Duration;
 
 use foldhash::HashMap;
+use ibscope_common::Guid;
 use ibscope_common::PortId;
 use ibscope_common::mad::perf::FecBlocks;
 
@@ -13,8 +15,10 @@ use super::throughput::Throughput;
 use crate::counters::Ledger;
 use crate::model::{AdminDisable, LinkId, MonotonicTime, PortHashMap, SweepSummary, UnreadNode};
 use crate::physical::PhysicalLayer;
+use crate::routing::RoutingFinding;
 use crate::topology::cabling::Differences;
 use crate::topology::{Agents, HostPcie, Names, Subnet};
+use jiff::Timestamp;
 
 /// Optical links take most of a minute to train.
 pub const RETRAINING: Duration = Duration::from_secs(90);
@@ -50,6 +54,9 @@ pub struct FabricView<'a> {
     /// `None` without a cabling plan.
     pub plan_differences: Option<&'a Differences>,
     pub port_changes: PortChanges<'a>,
+    /// `None` until the tables have been read.
+    pub routing: Option<&'a [LastingFinding]>,
+    pub power_saving: &'a PowerSaving,
     /// The time from one sweep to the next.
     pub sweep_period: Duration,
     /// How long a reading stays the latest word on its port.
@@ -89,5 +96,38 @@ impl PortChanges<'_> {
 
     pub fn changed_within(self, port: PortId, time: Duration, now: MonotonicTime) -> bool {
         self.being_changed == Some(port) || self.changed.get(&port).is_some_and(|&at| now.since(at) < time)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct LastingFinding {
+    pub finding: RoutingFinding,
+    pub since: MonotonicTime,
+    /// A second reading has shown it, after the subnet manager has had its time.
+    pub is_confirmed: bool,
+}
+
+/// What Slurm has last said of the nodes that it turns off.
+#[derive(Clone, Debug, Default)]
+pub struct PowerSaving {
+    pub adapters: HashSet<Guid>,
+    pub listed: Option<Timestamp>,
+    /// From one list to the next. `None` if Slurm is not followed.
+    pub interval: Option<Duration>,
+}
+
+impl PowerSaving {
+    /// A list says nothing of a host that went down much later: it may have been in use meanwhile.
+    pub fn accounts_for(&self, adapter: Guid, down_since: Timestamp) -> bool {
+        const LONGEST_SHUTDOWN_SECONDS: i64 = 600;
+        let is_in_time =
+            self.listed.is_some_and(|listed| down_since.duration_since(listed).as_secs() < LONGEST_SHUTDOWN_SECONDS);
+        self.interval.is_some() && is_in_time && self.adapters.contains(&adapter)
+    }
+
+    /// Whether Slurm has been answering, and has not been asked since that time.
+    pub fn is_about_to_tell(&self, down_since: Timestamp) -> bool {
+        let age = self.listed.and_then(|listed| Duration::try_from(down_since.duration_since(listed)).ok());
+        age.zip(self.interval).is_some_and(|(age, interval)| age < 2 * interval)
     }
 }

@@ -3,8 +3,8 @@
 use ibscope_common::codec::DecodeError;
 use ibscope_common::envelope::Envelope;
 use ibscope_common::{PortId, codec};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use crate::counters::Sample;
 use crate::model::Event;
@@ -51,6 +51,15 @@ pub struct Gauge {
     pub reading: Envelope,
 }
 
+/// A piece of the history of jobs or routes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct JournalEntry {
+    /// Its first byte tells its kind.
+    #[serde(with = "serde_bytes")]
+    pub key: Vec<u8>,
+    pub value: Envelope,
+}
+
 /// What is stored in one step: all of it, or none.
 #[derive(Default)]
 pub struct Commit {
@@ -58,4 +67,5 @@ pub struct Commit {
     pub samples: Vec<Sample>,
     pub gauges: Vec<Gauge>,
     pub events: Vec<Event>,
+    pub journal: Vec<JournalEntry>,
 }

@@ -16,6 +16,8 @@ use super::{physical, tagged, v1};
 use crate::alerts::{Outbox, Silences};
 use crate::counters::{Ledger, PortTotals};
 use crate::diagnose::{Evidence, Tracker, UnlinkedPort};
+use crate::jobs::{JobRun, RunKey, SlurmProgress};
+use crate::model::SavedMap;
 use crate::model::{AdminDisable, LastReset, LinkId, MonotonicTime, Now, PortIntent};
 use crate::physical::PhysicalLayer;
 use crate::topology::{Agents, Annotations, HostPcie, Link, SubnetInfo};
@@ -65,6 +67,8 @@ pub struct State {
     pub annotations: Annotations,
     pub pcie: HostPcie,
     pub physical: PhysicalLayer,
+    pub running_jobs: SavedMap<RunKey, JobRun>,
+    pub slurm: SlurmProgress,
     /// What a later version has written. It is kept for when that runs again.
     pub unknown: Vec<Record>,
 }
@@ -159,6 +163,8 @@ impl State {
             tagged::DEVICE => physical::restore_device(&mut self.physical, after_tag(key)?, fields.read()?),
             tagged::FAULTY_PART => self.physical.parts.faulty.restore(after_tag(key)?, fields.read()?),
             tagged::TAKEN_OUT => self.physical.parts.taken_out.restore(after_tag(key)?, fields.read()?),
+            tagged::JOB => self.running_jobs.restore(after_tag(key)?, fields.read()?),
+            tagged::SLURM => self.slurm = fields.read()?,
             _ => return Ok(false),
         }
         Ok(true)

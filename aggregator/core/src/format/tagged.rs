@@ -42,6 +42,14 @@ pub const DEVICE: &str = "device";
 pub const FAULTY_PART: &str = "faulty_part";
 /// The last of those that was taken out of a port, by the port.
 pub const TAKEN_OUT: &str = "taken_out";
+/// A run of a job: as a record while it runs, by its id and start, and then in the journal.
+pub const JOB: &str = "job";
+/// How far Slurm has been read, and the hosts that it has powered down.
+pub const SLURM: &str = "slurm";
+/// In the journal: a change of the forwarding tables.
+pub const ROUTES: &str = "routes";
+/// In the journal: the time of such a change that holds all the tables.
+pub const WHOLE_ROUTES: &str = "whole_routes";
 
 #[derive(Serialize, Deserialize)]
 pub struct Intent {

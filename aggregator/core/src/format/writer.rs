@@ -16,6 +16,7 @@ use super::{physical, tagged, v1};
 use crate::alerts::Silences;
 use crate::counters::PortTotals;
 use crate::diagnose::{Open, PortEvidence, UnlinkedPort};
+use crate::jobs::{JobRun, RunKey, SlurmProgress};
 use crate::model::{AdminDisable, Event, LastReset, LinkId, Now, PortIntent, SavedMap};
 use crate::physical::PhysicalLayer;
 use crate::topology::{Agent, Annotations, HostPcie, Link, SubnetInfo};
@@ -162,6 +163,14 @@ impl RecordWriter {
         }
         self.put_map(tagged::FAULTY_PART, &mut layer.parts.faulty);
         self.put_map(tagged::TAKEN_OUT, &mut layer.parts.taken_out);
+    }
+
+    pub fn running_jobs(&mut self, runs: &mut SavedMap<RunKey, JobRun>) {
+        self.put_map(tagged::JOB, runs);
+    }
+
+    pub fn slurm(&mut self, progress: &SlurmProgress) {
+        self.put_tagged(tagged::SLURM, &(), Some(progress).filter(|&progress| *progress != SlurmProgress::default()));
     }
 
     fn put_map<K: Clone + Ord + Serialize, V: Serialize>(&mut self, tag: &str, map: &mut SavedMap<K, V>) {

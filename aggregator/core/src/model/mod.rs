@@ -30,7 +30,7 @@ pub use job::{FecTarget, Job, NodeAddress, PortOrder, RegisterTarget, Target};
 pub use kind::KindName;
 pub use port_map::{PortHashMap, PortMap, shard_of};
 pub use port_name::{FrontPanel, PortName};
-pub use problem::{Problem, ProblemKind, Severity};
+pub use problem::{JobOfUser, Problem, ProblemKind, Severity};
 pub use report::{
     FecReadings, NodeReadings, OtherManager, Probe, ReadError, Report, SubnetManager, SweepSummary, UnreadNode,
 };

@@ -1,9 +1,11 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use std::fmt;
 use utoipa::ToSchema;
 
 use super::end::End;
 use super::kind::kinds;
+use super::units::some_of;
 
 kinds! {
     /// In the order of their rank among problems of one severity. A new kind goes wherever it ranks.
@@ -14,6 +16,8 @@ kinds! {
         SwitchDown = "switch_down",
         DuplicateGuid = "duplicate_guid",
         DuplicateLid = "duplicate_lid",
+        ForwardingLoop = "forwarding_loop",
+        Unroutable = "unroutable",
         Flapping = "flapping",
         BitErrors = "bit_errors",
         LinkDown = "link_down",
@@ -30,6 +34,7 @@ kinds! {
         Fan = "fan",
         Degraded = "degraded",
         Congestion = "congestion",
+        CreditLoop = "credit_loop",
         Unresponsive = "unresponsive",
         ZeroLid = "zero_lid",
         StuckInInit = "stuck_in_init",
@@ -41,6 +46,10 @@ kinds! {
         Store = "store",
         Certificate = "certificate",
         Miscabled = "miscabled",
+        Imbalance = "imbalance",
+        FewUplinks = "few_uplinks",
+        Oversubscribed = "oversubscribed",
+        OddRails = "odd_rails",
     }
 }
 
@@ -73,6 +82,40 @@ impl ProblemKind {
                 | Self::WeakSignal
                 | Self::ModuleFault
                 | Self::FailedPart
+        )
+    }
+
+    /// Whether `routing` finds it.
+    pub fn is_of_the_routing(self) -> bool {
+        matches!(
+            self,
+            Self::ForwardingLoop
+                | Self::Unroutable
+                | Self::CreditLoop
+                | Self::Imbalance
+                | Self::FewUplinks
+                | Self::Oversubscribed
+                | Self::OddRails
+        )
+    }
+
+    /// Whether packets are lost or held up by it, and it is not only a warning that they may be.
+    pub fn disturbs_traffic(self) -> bool {
+        matches!(
+            self,
+            Self::SwitchDown
+                | Self::DuplicateLid
+                | Self::ForwardingLoop
+                | Self::Unroutable
+                | Self::Flapping
+                | Self::BitErrors
+                | Self::LinkDown
+                | Self::HostDown
+                | Self::Degraded
+                | Self::Congestion
+                | Self::ZeroLid
+                | Self::StuckInInit
+                | Self::Threshold
         )
     }
 
@@ -117,9 +160,50 @@ pub struct Problem {
     pub recovering: bool,
     /// The reason of the silence that mutes it.
     pub silenced: Option<String>,
+    /// The jobs that have run on its links while it was open. The evidence names them too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub jobs: Vec<JobOfUser>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+pub struct JobOfUser {
+    pub id: String,
+    pub user: String,
+}
+
+impl fmt::Display for JobOfUser {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.user.is_empty() { f.write_str(&self.id) } else { write!(f, "{} ({})", self.id, self.user) }
+    }
 }
 
 impl Problem {
+    /// How the line of evidence that names the jobs begins. Only that line is stored.
+    const JOBS_LINE: &str = "Jobs hit: ";
+
+    /// Keeps the first hundred.
+    pub fn add_jobs(&mut self, jobs: impl IntoIterator<Item = JobOfUser>) {
+        const MAX_JOBS: usize = 100;
+        for job in jobs {
+            if self.jobs.len() < MAX_JOBS && !self.jobs.contains(&job) {
+                self.jobs.push(job);
+            }
+        }
+        if !self.jobs.is_empty() {
+            self.evidence.retain(|line| !line.starts_with(Self::JOBS_LINE));
+            self.evidence.push(format!("{}{}", Self::JOBS_LINE, some_of(&self.jobs)));
+        }
+    }
+
+    pub fn jobs_line(&self) -> Option<&String> {
+        self.evidence.iter().find(|line| line.starts_with(Self::JOBS_LINE))
+    }
+
+    /// Whether a job that uses its links is slowed or stopped by it.
+    pub fn disturbs_traffic(&self) -> bool {
+        self.kind.disturbs_traffic() && self.severity > Severity::Info
+    }
+
     pub fn involved(&self) -> impl Iterator<Item = &End> {
         self.ends.iter().chain(&self.affected)
     }

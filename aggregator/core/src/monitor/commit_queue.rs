@@ -13,13 +13,15 @@ use super::messages::Connection;
 use super::request::RequestId;
 use super::stats::IngestStats;
 use crate::counters::{Sample, thin_samples};
-use crate::format::{Commit, Gauge, Record};
+use crate::format::{Commit, Gauge, JournalEntry, Record};
 use crate::model::{Event, MonotonicTime, rough_duration};
 
 /// While the store cannot be written: about 120 MB.
 const MAX_UNSAVED_SAMPLES: usize = 400_000;
 /// While the store cannot be written: about 30 MB.
 const MAX_UNSAVED_GAUGES: usize = 200_000;
+/// While the store cannot be written.
+const MAX_UNSAVED_JOURNAL_BYTES: usize = 100 << 20;
 /// A sweep is stored as it goes, so that little is left when it ends.
 const SAMPLES_WORTH_A_COMMIT: usize = 4_096;
 /// A commit that takes longer is reported as a fault of the disk.
@@ -51,6 +53,8 @@ impl AfterCommit {
 pub struct CommitQueue {
     samples: Vec<Sample>,
     gauges: Vec<Gauge>,
+    journal: Vec<JournalEntry>,
+    journal_bytes: usize,
     /// There are so many ports that nearly every sample is the only one of its port.
     cannot_be_thinned: bool,
     /// The records of a commit that failed, which may or may not be in the store.
@@ -68,6 +72,7 @@ impl CommitQueue {
     pub fn is_empty(&self) -> bool {
         self.samples.is_empty()
             && self.gauges.is_empty()
+            && self.journal.is_empty()
             && self.failed_records.is_empty()
             && self.after_next.acknowledgements.is_empty()
             && self.after_next.sweep.is_none()
@@ -123,6 +128,15 @@ impl CommitQueue {
         }
     }
 
+    pub fn add_to_journal(&mut self, entry: JournalEntry) {
+        if self.journal_bytes < MAX_UNSAVED_JOURNAL_BYTES {
+            self.journal_bytes += entry.bytes();
+            self.journal.push(entry);
+        } else {
+            self.dropped_samples += 1;
+        }
+    }
+
     pub fn acknowledge(&mut self, connection: Connection, batch: BatchId) {
         self.after_next.acknowledgements.insert(connection, batch);
     }
@@ -148,7 +162,14 @@ impl CommitQueue {
         self.after_begun.last_event = events.last().map_or(0, |event| event.id);
         self.is_urgent = false;
         let records = latest_of(mem::take(&mut self.failed_records), records);
-        Commit { records, samples: mem::take(&mut self.samples), gauges: mem::take(&mut self.gauges), events }
+        self.journal_bytes = 0;
+        Commit {
+            records,
+            samples: mem::take(&mut self.samples),
+            gauges: mem::take(&mut self.gauges),
+            events,
+            journal: mem::take(&mut self.journal),
+        }
     }
 
     pub fn succeeded(&mut self) -> AfterCommit {
@@ -166,6 +187,10 @@ impl CommitQueue {
         }
         for later in mem::replace(&mut self.gauges, commit.gauges) {
             self.add_gauge(later);
+        }
+        self.journal_bytes = 0;
+        for entry in commit.journal.into_iter().chain(mem::take(&mut self.journal)) {
+            self.add_to_journal(entry);
         }
         self.after_begun.add_later(mem::take(&mut self.after_next));
         self.after_next = mem::take(&mut self.after_begun);

@@ -1,8 +1,10 @@
 //! What goes into the monitor, and what comes out.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
+use ibscope_common::check::RailReport;
 use ibscope_common::counter::CounterSet;
 use ibscope_common::physical::{PhysicalQuery, PhysicalReading};
 use ibscope_common::sysfs::PciePaths;
@@ -13,7 +15,10 @@ use super::policy::Policy;
 use super::request::{Refusal, Reply, Request, RequestId};
 use crate::alerts::{DeliveryFailure, Group};
 use crate::diagnose::OwnCertificates;
+use crate::format::JournalEntry;
+use crate::jobs::SlurmReport;
 use crate::model::{Job, MonotonicTime, Report};
+use crate::routing::RouteReading;
 
 /// Tells one connection from every other since the aggregator started.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -55,6 +60,9 @@ pub enum Input {
         error: Option<String>,
         damaged: Vec<String>,
     },
+    Slurm(SlurmReport),
+    /// With what is to be stored of them.
+    Routes(Arc<RouteReading>, Vec<JournalEntry>),
     /// Its rules, names, plan and notifiers are taken. The rest of it needs a restart.
     Reload(Box<Policy>),
     Request(RequestId, Request),
@@ -65,6 +73,8 @@ pub enum Action {
     Poll(Job),
     Order(Connection, Order),
     Notify(Group),
+    /// A host has gone down, and Slurm may know why.
+    AskSlurmForNodes,
     /// A newer connection has the same certificate.
     Replace(Connection),
     Reply(RequestId, Result<Reply, Refusal>),
@@ -81,4 +91,6 @@ pub enum Order {
     /// These ports of the agent are not cabled to this subnet.
     Ignore(Vec<PortId>),
     ReadPhysical(PortId, PhysicalQuery),
+    /// The answer to its question with this number.
+    Checked(u64, RailReport),
 }

@@ -11,8 +11,11 @@ mod counters;
 mod diagnosis;
 mod discovery;
 mod event_log;
+mod fitness;
 mod handlers;
 mod inventory;
+mod job_exposure;
+mod jobs;
 mod messages;
 mod observation;
 mod policy;
@@ -20,6 +23,7 @@ mod port_control;
 mod queries;
 mod register_schedule;
 mod request;
+mod route_watch;
 mod stats;
 mod trap_text;
 
@@ -30,9 +34,10 @@ use observation::ObservedTimes;
 pub use policy::Policy;
 pub use register_schedule::has_registers;
 pub use request::{
-    Forgotten, Impact, PortRequest, PortsChanged, Refusal, Reply, Request, RequestId, Requester, ResetState,
+    Forgotten, Impact, PortRequest, PortsChanged, PostedJob, Refusal, Reply, Request, RequestId, Requester, ResetState,
 };
 pub use stats::IngestStats;
+use std::sync::Arc;
 
 use self::agent_connections::AgentConnections;
 use self::commit_queue::CommitQueue;
@@ -40,8 +45,12 @@ use self::counters::Counters;
 use self::diagnosis::Diagnosis;
 use self::discovery::Discovery;
 use self::event_log::EventLog;
+use self::job_exposure::JobExposure;
+use self::jobs::Jobs;
 use self::port_control::PortControl;
 use self::register_schedule::RegisterSchedule;
+use self::route_watch::RouteWatch;
+use crate::diagnose::PowerSaving;
 use crate::format::{Record, State};
 use crate::model::CopyOnWrite;
 use crate::physical::PhysicalLayer;
@@ -60,6 +69,10 @@ pub struct Monitor {
     port_control: CopyOnWrite<PortControl>,
     physical: CopyOnWrite<PhysicalLayer>,
     registers: RegisterSchedule,
+    jobs: CopyOnWrite<Jobs>,
+    exposure: JobExposure,
+    power_saving: Arc<PowerSaving>,
+    routes: RouteWatch,
     observed: ObservedTimes,
     commits: CommitQueue,
     /// What a later version has stored.
@@ -84,6 +97,10 @@ impl Monitor {
             policy: policy.into(),
             physical: physical.into(),
             registers: RegisterSchedule::default(),
+            jobs: Jobs::new(state.running_jobs, state.slurm).into(),
+            exposure: JobExposure::default(),
+            power_saving: Arc::default(),
+            routes: RouteWatch::default(),
             boot,
             inventory: Inventory::new(Subnet::restore(state.nodes, state.links, state.info, state.annotations)).into(),
             discovery: Discovery::new(state.began).into(),
@@ -115,6 +132,10 @@ impl Monitor {
             port_control: self.port_control.clone(),
             physical: self.physical.clone(),
             registers: RegisterSchedule::default(),
+            jobs: self.jobs.clone(),
+            exposure: JobExposure::default(),
+            power_saving: self.power_saving.clone(),
+            routes: self.routes.clone(),
             observed: self.observed.clone(),
             commits: self.commits.stats_only(),
             unknown_records: Vec::new(),

@@ -28,6 +28,11 @@ pub struct Policy {
     pub has_vendor_keys: bool,
     /// How long a node is kept once all its links are retired. `None` for ever.
     pub keep_retired: Option<Duration>,
+    /// How often Slurm is asked for its jobs. `None` if it never is.
+    pub slurm_interval: Option<Duration>,
+    /// The longest time between two readings of the tables. `None` if they are read only when someone asks.
+    pub routing_interval: Option<Duration>,
+    pub adaptive_routing: bool,
     pub mad_retries: u32,
     /// For a scan, which has totals and no rates.
     pub one_pass: bool,

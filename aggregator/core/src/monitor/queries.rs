@@ -13,9 +13,11 @@ use super::diagnosis::Diagnosis;
 use super::discovery::Discovery;
 use super::event_log::EventLog;
 use super::inventory::Inventory;
+use super::jobs::Jobs;
 use super::observation::ObservedTimes;
 use super::policy::Policy;
 use super::port_control::PortControl;
+use super::route_watch::RouteWatch;
 use super::stats::IngestStats;
 use crate::counters::Ledger;
 use crate::diagnose::Tracker;
@@ -74,6 +76,14 @@ impl Monitor {
 
     pub fn physical(&self) -> &PhysicalLayer {
         &self.physical
+    }
+
+    pub fn jobs(&self) -> &Jobs {
+        &self.jobs
+    }
+
+    pub fn routes(&self) -> &RouteWatch {
+        &self.routes
     }
 
     pub fn port_control(&self) -> &PortControl {

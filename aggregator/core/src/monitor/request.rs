@@ -9,8 +9,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::alerts::{Silence, SilenceError};
+use crate::jobs::JobRun;
 use crate::model::{ChangeOutcome, End};
 use crate::topology::SelectorError;
+use jiff::Timestamp;
 
 /// Tells one request from every other since the aggregator started.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -27,6 +29,7 @@ pub enum Request {
         ports: Vec<PortId>,
     },
     ChangePorts(PortRequest),
+    PostJob(PostedJob),
     /// Only shows that the monitor is being run.
     Ping,
 }
@@ -37,6 +40,7 @@ pub enum Reply {
     Silence(Silence),
     CountersReset(BTreeMap<PortId, ResetState>),
     PortsChanged(PortsChanged),
+    Job(JobRun),
     Done,
 }
 
@@ -49,12 +53,28 @@ pub enum Refusal {
     Silence(#[from] SilenceError),
     #[error("that would do grave harm")]
     Harmful(Impact),
+    #[error("the job {0:?} cannot be taken: {1}")]
+    Job(String, String),
     #[error("too many changes of ports are waiting; try again when they have been made")]
     Busy,
     #[error("an automatic change is not made while it cannot be stored")]
     NotStored,
     #[error("an automatic change is not made while the master subnet manager is not known")]
     NoMaster,
+}
+
+/// The start of a job, its end, or both. What is left out is as it was posted before.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PostedJob {
+    pub id: String,
+    pub user: Option<String>,
+    pub name: Option<String>,
+    /// A host list.
+    pub hosts: Option<String>,
+    /// Now, for a job that is not running yet.
+    pub start: Option<Timestamp>,
+    pub end: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug)]

@@ -4,6 +4,7 @@ mod crossing;
 mod trace;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 
 pub use crossing::{Crossing, crossing};
 use ibscope_common::mad::MadError;
@@ -11,16 +12,22 @@ use ibscope_common::mad::forwarding::UnicastBlock;
 use ibscope_common::topology::NodeKind;
 use ibscope_common::{Guid, Lid, PortId};
 use ibscope_core::model::NodeAddress;
+use ibscope_core::routing::{SwitchTable, Tables};
 use ibscope_core::topology::Subnet;
 pub use trace::{Fault, Trace, trace};
 
 use crate::poll::Poller;
 
+enum TableSource {
+    Switch(NodeAddress),
+    Stored(Arc<SwitchTable>),
+}
+
 /// What following a route needs of the subnet, so that the monitor is not held while switches are asked.
 pub struct Map {
     /// Over the links that are up.
     peers: BTreeMap<PortId, PortId>,
-    switches: HashMap<Guid, NodeAddress>,
+    switches: HashMap<Guid, TableSource>,
     /// The ports of hosts and routers, by each of their LIDs.
     hosts: BTreeMap<Lid, PortId>,
 }
@@ -39,9 +46,24 @@ impl Map {
             |lid_port| subnet.port(lid_port).into_iter().flat_map(|port| port.lids()).map(move |lid| (lid, lid_port));
         Self {
             peers: up.collect(),
-            switches: switches.filter_map(|switch| Some((switch.guid, subnet.address(switch)?))).collect(),
+            switches: switches
+                .filter_map(|switch| Some((switch.guid, TableSource::Switch(subnet.address(switch)?))))
+                .collect(),
             hosts: subnet.reachable_lid_ports().filter(is_host).flat_map(lids).collect(),
         }
+    }
+
+    /// Enough to follow one route in them.
+    pub fn of_stored(tables: &Tables) -> Self {
+        let mut peers = BTreeMap::new();
+        for (&switch, table) in tables {
+            let to_hosts = table.links.to_hosts.iter().map(|&(port, host, ..)| (port, host));
+            for (port, peer) in to_hosts.chain(table.links.to_switches.iter().copied()) {
+                peers.extend([(PortId::new(switch, port), peer), (peer, PortId::new(switch, port))]);
+            }
+        }
+        let switches = tables.iter().map(|(&switch, table)| (switch, TableSource::Stored(table.clone()))).collect();
+        Self { peers, switches, hosts: BTreeMap::new() }
     }
 
     /// As if there were no other hosts.
@@ -56,8 +78,15 @@ impl Map {
 
     /// The port by which a switch sends each of `lids` on. One that it has no route for is left out.
     async fn exits(&self, poller: &Poller, switch: Guid, lids: &BTreeSet<Lid>) -> Result<BTreeMap<Lid, u8>, MadError> {
+        let address = match self.switches.get(&switch) {
+            Some(TableSource::Switch(address)) => address,
+            Some(TableSource::Stored(table)) if table.exits.is_some() => {
+                return Ok(lids.iter().filter_map(|&lid| Some((lid, table.exit(lid)?))).collect());
+            }
+            _ => return Err(MadError::Timeout),
+        };
         let numbers = lids.iter().map(|lid| lid.0 / UnicastBlock::LIDS).collect();
-        let blocks = poller.unicast(self.switches.get(&switch).ok_or(MadError::Timeout)?, Some(&numbers)).await?;
+        let blocks = poller.unicast(address, Some(&numbers)).await?;
         let exit =
             |lid: Lid| Some(blocks.get(&(lid.0 / UnicastBlock::LIDS))?.0[usize::from(lid.0 % UnicastBlock::LIDS)]);
         Ok(lids

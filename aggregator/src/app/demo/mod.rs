@@ -1,6 +1,7 @@
 //! `ibscope demo`: the real aggregator and real agents, over real QUIC, on a simulated fabric.
 
 mod hosts;
+mod jobs;
 mod story;
 
 use std::net::{Ipv4Addr, SocketAddr};
@@ -89,6 +90,10 @@ pub async fn run(arguments: Arguments, socket: Option<PathBuf>) -> anyhow::Resul
             while !is_ready(&shared, hosts.all().count()) && started.elapsed() < FIRST_REPORT_BY {
                 sleep(Duration::from_millis(100)).await;
             }
+            let spare: Vec<_> =
+                hosts.all().map(|(_, adapters)| adapters[0]).filter(|&adapter| !story.has_a_part(adapter)).collect();
+            let (own, unlucky) = (shared.clone(), story.unlucky);
+            tokio::task::spawn_blocking(move || jobs::post(&own, unlucky, &spare)).await??;
             output::print(&first_report(&shared, &socket))?;
             let left = arguments.duration.map_or(Duration::MAX, |duration| duration.saturating_sub(started.elapsed()));
             tokio::select! {
@@ -149,8 +154,17 @@ fn first_report(shared: &Shared, socket: &Path) -> String {
     };
     let [near, far] =
         notable.first().map(|link| link.ends.each_ref().map(|end| quoted(&end.to_string()))).unwrap_or_default();
-    let commands =
-        ["top", "problems", "status", "links", "cables", &format!("counters {near} {far}"), "events --follow"];
+    let commands = [
+        "top",
+        "problems",
+        "status",
+        "links",
+        "cables",
+        "jobs",
+        &format!("job {}", jobs::HURT),
+        &format!("counters {near} {far}"),
+        "events --follow",
+    ];
     let commands: String =
         commands.iter().map(|command| format!("  {} {}{flag}\n", quoted(&program), command.trim_end())).collect();
     let problems: Vec<_> = shared.monitor().problems().ranked().into_iter().cloned().collect();

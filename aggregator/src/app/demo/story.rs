@@ -24,6 +24,8 @@ pub struct Story {
     hot: (Part, Option<PortId>),
     /// Adapters that have a part already, or that the aggregator needs.
     busy: Vec<Guid>,
+    /// The host at the end of the dirty cable.
+    pub unlucky: Option<Guid>,
 }
 
 fn seconds(count: u64) -> tokio::time::Sleep {
@@ -59,7 +61,19 @@ impl Story {
         let mut directed = trunks.iter().flat_map(|&[one, other]| [[one, other], [other, one]]);
         let feeder = directed.find(|ends| hot.is_some_and(|hot| ends[1].guid == hot[0].guid)).map(|ends| ends[0]);
         let busy = [dirty, narrow, hot].into_iter().flatten().map(|ends| ends[1].guid).chain([head.guid]).collect();
-        Self { fabric: fabric.clone(), flapping, narrow, fading, hot: (hot, feeder), busy }
+        Self {
+            fabric: fabric.clone(),
+            flapping,
+            narrow,
+            fading,
+            hot: (hot, feeder),
+            busy,
+            unlucky: dirty.map(|ends| ends[1].guid),
+        }
+    }
+
+    pub fn has_a_part(&self, adapter: Guid) -> bool {
+        self.busy.contains(&adapter)
     }
 
     /// It never ends, unless an agent fails.

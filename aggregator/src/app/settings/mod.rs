@@ -2,6 +2,7 @@
 
 mod flags;
 mod misplaced;
+mod tables;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
@@ -23,6 +24,7 @@ use ibscope_core::topology::cabling::{ColumnChoices, SheetOptions};
 use ibscope_fabric::poll::{Access, Discovery, Poller};
 use ibscope_store::Retention;
 use serde::Deserialize;
+use tables::{RoutingSettings, SlurmSettings};
 
 use super::files::{read_name_map, read_plan, read_thresholds};
 use crate::daemon::notify::{HeartbeatSettings, Notifiers};
@@ -113,6 +115,8 @@ pub struct Settings {
     pub sysfs: PathBuf,
     #[serde(with = "log_level")]
     pub log_level: LevelFilter,
+    pub slurm: SlurmSettings,
+    pub routing: RoutingSettings,
     pub rules: Rules,
     pub thresholds: Thresholds,
     pub expect: Vec<Expectation>,
@@ -174,6 +178,8 @@ impl Default for Settings {
             mad_retries: limits.retries,
             sysfs: "/sys".into(),
             log_level: LevelFilter::INFO,
+            slurm: SlurmSettings::default(),
+            routing: RoutingSettings::default(),
             rules: Rules::default(),
             thresholds: Thresholds::default(),
             notify: Notifiers::default(),
@@ -215,6 +221,9 @@ impl Settings {
             swept_kinds: self.sweep.clone(),
             clears: self.clear == Clear::Auto,
             physical_interval: self.physical_layer.then_some(self.physical_interval),
+            slurm_interval: self.slurm.interval(),
+            routing_interval: self.routing.interval(),
+            adaptive_routing: self.routing.adaptive,
             has_vendor_keys: self.vendor_key_file.is_some(),
             keep_retired: Some(self.retention().longest()),
             plan: self

@@ -166,10 +166,11 @@ impl Peer {
             certificate_expires: Some(identity.expires),
             reads_registers: framing.peer_reads("read_physical"),
         };
+        let (name, answers) = (greeting.name.clone(), orders.downgrade());
         self.tell(Message::Connected(self.id, greeting, orders)).await?;
         tokio::select! {
             ending = self.send_orders(&framing, &mut send, ordered) => ending,
-            ending = self.take_batches(&framing, &mut receive) => ending,
+            ending = self.take_batches(&framing, &mut receive, &name, &answers) => ending,
         }
     }
 
@@ -189,6 +190,7 @@ impl Peer {
                 Order::Read(trap) => AggregatorMessage::Read { trap },
                 Order::ReadPhysical(port, query) => AggregatorMessage::ReadPhysical { port, query },
                 Order::Reset(port) => AggregatorMessage::Reset { port },
+                Order::Checked(id, report) => AggregatorMessage::Checked { id, report },
                 Order::Ignore(ports) => AggregatorMessage::Ignore { ports },
             };
         }
@@ -199,6 +201,8 @@ impl Peer {
         &self,
         framing: &Framing<AggregatorMessage>,
         receive: &mut RecvStream,
+        name: &str,
+        answers: &mpsc::WeakSender<Order>,
     ) -> Result<Infallible, Ending> {
         let mut takes_batches = self.shared.takes_batches.subscribe();
         loop {
@@ -215,6 +219,18 @@ impl Peer {
                 }
                 AgentMessage::Physical { port, reading } => {
                     self.tell(Message::Input(Input::Physical(self.id, port, reading))).await?;
+                    continue;
+                }
+                AgentMessage::Check { id, rate } => {
+                    let report =
+                        self.shared.monitor().check_host_of_agent(name, rate.as_deref(), self.shared.clock.now());
+                    // An agent that asks faster than it reads is made to wait.
+                    answers
+                        .upgrade()
+                        .ok_or(Ending::Replaced)?
+                        .send(Order::Checked(id, report))
+                        .await
+                        .map_err(|_| Ending::Lost)?;
                     continue;
                 }
                 AgentMessage::Hello { .. } => return Err(Ending::Refused("it sent a second hello".to_owned())),

@@ -6,23 +6,16 @@ use ibscope_core::alerts::DeliveryFailure;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 
+use crate::daemon::process_group::ProcessGroup;
+
 const MAX_COMPLAINT_BYTES: u64 = 500;
-
-/// Kills the program and all that it started, unless it has ended by itself.
-struct Running(Option<u32>);
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        self.0.into_iter().for_each(ibscope_common::kill_process_group);
-    }
-}
 
 pub async fn run(words: &[String], input: &[u8]) -> Result<(), DeliveryFailure> {
     let (program, arguments) = words.split_first().ok_or("there is no program")?;
     let mut command = Command::new(program);
     command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).process_group(0);
     let mut child = command.spawn().map_err(|error| format!("cannot run {program}: {error}"))?;
-    let mut running = Running(child.id());
+    let mut group = ProcessGroup::of(&child);
     let (Some(mut stdin), Some(mut stderr)) = (child.stdin.take(), child.stderr.take()) else {
         return Err("it has no pipes".into());
     };
@@ -41,7 +34,7 @@ pub async fn run(words: &[String], input: &[u8]) -> Result<(), DeliveryFailure> 
             status = child.wait() => status?,
         }
     };
-    running.0 = None;
+    group.has_ended();
     let said = String::from_utf8_lossy(&complaint);
     status
         .success()

@@ -41,7 +41,8 @@ fn message(events: &[Event]) -> Result<Vec<u8>, DeliveryFailure> {
         .iter()
         .take(LINES)
         .map(|event| {
-            let located = [event.summary.clone()].into_iter().chain(End::whereabouts(&event.ends));
+            let jobs = event.problem.as_ref().and_then(|problem| problem.jobs_line().cloned());
+            let located = [event.summary.clone()].into_iter().chain(End::whereabouts(&event.ends)).chain(jobs);
             format!("[{}] {}", word(event.severity), escaped(&located.collect::<Vec<_>>().join(". ")))
         })
         .collect();

@@ -1,8 +1,10 @@
 use std::io::Write;
 
 use ibscope_common::codec;
+use ibscope_common::envelope::Envelope;
 
 use super::*;
+use ibscope_core::format::JournalEntry;
 
 const NAME: &str = "backup";
 
@@ -62,4 +64,24 @@ fn a_bad_backup_is_refused_and_leaves_nothing_and_a_store_is_not_overwritten() {
         assert_eq!(verify_backup(&bytes[..], Path::new(NAME)).unwrap_err().to_string(), error);
     }
     assert!(matches!(restore(&backup[..], Path::new(NAME), source.path()), Err(StoreError::NotEmpty(_))));
+}
+
+#[test]
+fn the_journal_is_whole_across_months_before_and_after_sealing_and_in_a_backup() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut store = open(folder.path());
+    let entry =
+        |key: &[u8], value: u8| JournalEntry { key: key.to_vec(), value: Envelope::new("test", &vec![value; 10_000]) };
+    for (number, journal) in
+        [(0, vec![entry(b"a1", 1), entry(b"b1", 2)]), (800, vec![entry(b"a2", 3)]), (801, vec![entry(b"a1", 4)])]
+    {
+        store.commit(hour(number), &Commit { journal, ..Commit::default() }).unwrap();
+    }
+    let found = |store: &Store| store.archive.journal(&(b"a".to_vec()..=b"a9".to_vec()), hour(0)).unwrap();
+    let expected = [entry(b"a1", 4), entry(b"a2", 3)];
+    assert_eq!(found(&store), expected);
+    store.archive.maintain(hour(801), &|| true).unwrap();
+    let mut backup = Vec::new();
+    store.archive.back_up(&mut backup).unwrap();
+    assert_eq!([found(&store), found(&restored(&backup).0)], [expected.clone(), expected]);
 }

@@ -49,7 +49,7 @@ fn commit(store: &mut Store, time: Timestamp, id: u64, value: &[u8]) {
         value: Some(value.to_vec()),
     }));
     store
-        .commit(time, &Commit { records, samples: samples.into(), events: events.into(), gauges: Vec::new() })
+        .commit(time, &Commit { records, samples: samples.into(), events: events.into(), ..Commit::default() })
         .unwrap();
 }
 

@@ -46,7 +46,7 @@ fn commit_tagged(store: &mut Store, number: i64, first_id: u64) {
     let events = vec![event(first_id, EventKind::LinkUp), event(first_id + 1, EventKind::from_name("door_opened"))];
     let records = vec![rack_record(&format!("rack {number}"))];
     store
-        .commit(hour(number), &Commit { records, events, gauges: vec![temperature(number)], samples: Vec::new() })
+        .commit(hour(number), &Commit { records, events, gauges: vec![temperature(number)], ..Commit::default() })
         .unwrap();
 }
 

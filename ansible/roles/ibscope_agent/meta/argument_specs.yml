@@ -17,5 +17,17 @@ argument_specs:
         description: How long the agents may take to connect.
         type: int
         default: 120
+      ibscope_agent_prolog:
+        description: Where the Slurm prolog is put, as in /etc/slurm/prolog.d/50-ibscope. By default it is not installed.
+        type: str
+        default: ""
+      ibscope_agent_prolog_flags:
+        description: The flags that it gives to `ibscope-agent check`.
+        type: str
+        default: --unknown pass
+      ibscope_agent_nhc_scripts:
+        description: The folder that gets the check for NHC, as in /etc/nhc/scripts. By default it is not installed.
+        type: str
+        default: ""
   remove:
     short_description: Revoke the agent's certificates, and remove it

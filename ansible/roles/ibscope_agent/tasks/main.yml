@@ -6,6 +6,9 @@
     ibscope_daemon_name: ibscope-agent
     ibscope_daemon_settings: "{{ {'aggregator': ibscope_agent_addresses} | combine(ibscope_agent_settings) }}"
 
+- name: Install the checks for the scheduler
+  ansible.builtin.import_tasks: scheduler.yml
+
 - name: Group the agents by aggregator
   ansible.builtin.group_by:
     key: "ibscope_agents_of_{{ groups['ibscope_aggregators'].index(item) }}"

@@ -14,13 +14,13 @@ const HOSTS: u32 = 10_000;
 const INTERVAL: Duration = Duration::from_secs(10);
 const HOUR: Duration = Duration::from_secs(3_600);
 
-fn hour_start(hours_ago: i64) -> Timestamp {
+pub fn hour_start(hours_ago: i64) -> Timestamp {
     Timestamp::from_second((Timestamp::now().as_second() / 3_600 - hours_ago) * 3_600).unwrap()
 }
 
 /// A busy port's load is drawn afresh for each sample and direction, from nothing to all of HDR.
 /// One port in a hundred counts errors now and then.
-fn counted(index: usize, span: Duration, busy_share: f64, random: &mut fastrand::Rng) -> Values {
+pub fn counted(index: usize, span: Duration, busy_share: f64, random: &mut fastrand::Rng) -> Values {
     let mut counts: Values = Counter::all().map(|counter| (counter, 0)).collect();
     if (index % 100) as f64 >= busy_share * 100.0 {
         return counts;

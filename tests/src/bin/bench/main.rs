@@ -4,9 +4,11 @@ mod agent;
 mod cluster;
 mod fleet;
 mod history;
+mod jobs;
 mod lossy;
 mod physical;
 mod reaction;
+mod routing;
 mod scale;
 mod selene;
 mod viewing;
@@ -15,7 +17,7 @@ use std::time::Duration;
 
 use ibscope_tests::Process;
 
-const BENCHMARKS: [(&str, fn()); 9] = [
+const BENCHMARKS: [(&str, fn()); 11] = [
     ("reaction", reaction::run),
     ("slow-disk", reaction::run_on_a_slow_disk),
     ("selene", selene::run),
@@ -23,6 +25,8 @@ const BENCHMARKS: [(&str, fn()); 9] = [
     ("scale", scale::run),
     ("physical", physical::run),
     ("history", history::run),
+    ("routing", routing::run),
+    ("jobs", jobs::run),
     ("agent", agent::run),
     ("viewing", viewing::run),
 ];
@@ -81,4 +85,11 @@ fn processor_time(process: &Process) -> Duration {
     let ticks =
         text.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2).map(|field| field.parse::<u64>().unwrap());
     Duration::from_millis(10 * ticks.sum::<u64>())
+}
+
+fn bytes_in(folder: &std::path::Path) -> u64 {
+    let size = |entry: std::fs::DirEntry| {
+        if entry.path().is_dir() { bytes_in(&entry.path()) } else { entry.metadata().unwrap().len() }
+    };
+    folder.read_dir().unwrap().map(|entry| size(entry.unwrap())).sum()
 }

@@ -1,12 +1,11 @@
 //! What the physical layer costs at 100,000 ports: the same aggregator with it off, and then on.
 
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use ibscope::testing::Past;
 
 use crate::cluster::{self, Cluster};
-use crate::{history, proc_number, processor_time};
+use crate::{bytes_in, history, proc_number, processor_time};
 
 const HOSTS: u32 = 10_000;
 /// Each port is read five times as often as by default, so that a run sees it change and has its baselines.
@@ -17,15 +16,10 @@ struct Cost {
     resident_megabytes: f64,
     peak_megabytes: f64,
     store_megabytes: f64,
+    /// The same once the hour of the run has been sealed too.
+    sealed_megabytes: f64,
     mads_a_second: f64,
     cores: f64,
-}
-
-fn bytes_in(folder: &Path) -> u64 {
-    let size = |entry: std::fs::DirEntry| {
-        if entry.path().is_dir() { bytes_in(&entry.path()) } else { entry.metadata().unwrap().len() }
-    };
-    folder.read_dir().unwrap().map(|entry| size(entry.unwrap())).sum()
 }
 
 fn measure(is_on: bool) -> Cost {
@@ -34,8 +28,9 @@ fn measure(is_on: bool) -> Cost {
     let aggregator = cluster.start(&format!("physical_layer = {is_on}\nphysical_interval = '{}s'", ROUND.as_secs()));
     let await_sweep = |count: u64| cluster.await_status(|status| status["sweep"]["count"].as_u64() >= Some(count));
     await_sweep(9);
+    cluster.await_status(|status| status["routes"].is_object());
     let (mads, processor, started) = (cluster.mads(), processor_time(&aggregator), Instant::now());
-    let status = await_sweep(21);
+    let status = await_sweep(cluster.status()["sweep"]["count"].as_u64().unwrap() + 12);
     let (mads, processor, span) = (cluster.mads() - mads, processor_time(&aggregator) - processor, started.elapsed());
     assert!(cluster.is_sealed() && (!is_on || status["physical"]["ends_read"] == ports.len()), "{status}");
     println!(
@@ -47,10 +42,15 @@ fn measure(is_on: bool) -> Cost {
     let [resident_megabytes, peak_megabytes] =
         ["VmRSS:", "VmHWM:"].map(|key| proc_number(&aggregator, "status", key) as f64 * 1.024e-3);
     aggregator.stop();
+    let store_megabytes = bytes_in(&cluster.path("state")) as f64 / 1e6;
+    let again = cluster.start(&format!("physical_layer = {is_on}"));
+    cluster.await_status(|status| status["sweep"]["count"].as_u64() > Some(0) && cluster.is_sealed());
+    again.stop();
     Cost {
         resident_megabytes,
         peak_megabytes,
-        store_megabytes: bytes_in(&cluster.path("state")) as f64 / 1e6,
+        store_megabytes,
+        sealed_megabytes: bytes_in(&cluster.path("state")) as f64 / 1e6,
         mads_a_second: mads as f64 / span.as_secs_f64(),
         cores: processor.div_duration_f64(span),
     }
@@ -69,6 +69,11 @@ pub fn run() {
         "a store with an hour of samples: {:+.1}% of {:.0} MB; the target is 15",
         percent(off.store_megabytes, on.store_megabytes),
         off.store_megabytes
+    );
+    println!(
+        "the same after a restart, which seals the run: {:+.1}% of {:.0} MB",
+        percent(off.sealed_megabytes, on.sealed_megabytes),
+        off.sealed_megabytes
     );
     println!(
         "MADs, scaled to the default interval: {:+.1}% of {:.0} a second; the target is 10",

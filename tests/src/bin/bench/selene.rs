@@ -101,10 +101,10 @@ pub fn run() {
         read.push(seconds(&sweep["seconds"]));
         bare.push(seconds(&run_command(ibsim.on(&node, this_program()).args(["--bare-loop", "ports"])).json()));
     }
-    assert!(
-        status()["problems"].as_object().unwrap().values().all(|count| count == 0),
-        "a healthy fabric has no problem"
-    );
+    // Selene lacks some uplinks, and minhop gives it a credit loop.
+    let problems = run_command(ibscope().args(["problems", "--json", "--socket"]).arg(ibsim.path("api.sock"))).json();
+    let is_of_the_routing = |problem: &Value| problem["kind"] == "few_uplinks" || problem["kind"] == "credit_loop";
+    assert!(problems.as_array().unwrap().iter().all(is_of_the_routing), "sound links have no problem: {problems}");
 
     let [perfmgr, scan, query, stored, read, bare] =
         [perfmgr, scans, queries, stored, read, bare].map(|times| median(times).as_secs_f64());

@@ -177,6 +177,7 @@ pub struct Problem<K> {
 impl<K: KindCode> Problem<K> {
     pub fn of(problem: &model::Problem) -> Result<Self, K::Missing> {
         let model::Problem {
+            jobs: _,
             id,
             kind,
             severity,
@@ -224,6 +225,7 @@ impl<K: KindCode> From<Problem<K>> for model::Problem {
             silenced,
         } = problem;
         Self {
+            jobs: Vec::new(),
             id,
             kind: kind.problem_kind(),
             severity: severity.into(),

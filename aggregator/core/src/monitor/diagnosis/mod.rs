@@ -123,6 +123,7 @@ impl Diagnosis {
             !problem.kind.is_of_the_aggregator()
                 && (is_out_of_reach
                     || fabric.blindness.is_some()
+                    || (problem.kind.is_of_the_routing() && fabric.routing.is_none())
                     || diagnose::is_unseen(fabric, problem, now.monotonic))
         };
         let mut part_notes = mem::take(&mut pass.part_notes);
@@ -151,6 +152,10 @@ impl Diagnosis {
         if let Some(open) = self.problems.get_mut(problem) {
             open.untold = Some((kind, event));
         }
+    }
+
+    pub fn open_problems_mut(&mut self) -> impl Iterator<Item = &mut Problem> {
+        self.problems.all_mut().map(|open| &mut open.problem)
     }
 
     /// Applies the silences. Returns an event for each problem that is neither silenced nor told.
@@ -262,6 +267,8 @@ mod tests {
             last_sweep: None,
             masters: None,
             plan_differences: None,
+            routing: None,
+            power_saving: &Default::default(),
             port_changes: PortChanges {
                 disabled: &Default::default(),
                 changed: &Default::default(),

@@ -20,6 +20,7 @@ impl Monitor {
             || self.port_control.has_unsaved()
             || self.observed.has_unsaved()
             || self.physical.has_unsaved()
+            || self.jobs.has_unsaved()
             || !self.commits.is_empty()
     }
 
@@ -53,6 +54,7 @@ impl Monitor {
         self.event_log.save(&mut records);
         self.port_control.save(&mut records);
         self.observed.save(&mut records);
+        self.jobs.save(&mut records);
         records.physical(&mut self.physical);
         self.commits.begin(records.finish(), self.event_log.unsaved().cloned().collect(), now.monotonic)
     }

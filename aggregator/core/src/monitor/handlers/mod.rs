@@ -3,6 +3,7 @@
 mod agents;
 mod commits;
 mod forget;
+mod jobs;
 mod parts;
 mod ports;
 mod problems;
@@ -34,6 +35,8 @@ impl Monitor {
             Input::Neighbours(found) => self.inventory.add_neighbours(found),
             Input::Certificates(own) => self.diagnosis.set_certificates(own),
             Input::Archive { error, damaged } => self.diagnosis.set_archive_state(error, damaged),
+            Input::Slurm(report) => self.slurm_reported(report, now),
+            Input::Routes(reading, changes) => self.routes_read(reading, changes),
             Input::Reload(policy) => self.reload(*policy, now),
             Input::Request(id, request) => self.requested(id, request, now),
         }
@@ -93,6 +96,8 @@ impl Monitor {
                 self.inventory.names(),
                 self.connections.agents(),
             );
+            self.exposure.names_changed();
+            self.find_powered_down_adapters();
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::diagnose::{Change, FabricView, Open};
+use crate::diagnose::{Change, FabricView, Open, PowerSaving};
 use crate::model::{Event, EventKind, Now, Problem, counted, word};
 use crate::monitor::Monitor;
 use crate::monitor::agent_connections::AgentConnections;
@@ -12,6 +12,7 @@ use crate::monitor::inventory::Inventory;
 use crate::monitor::observation::ObservedTimes;
 use crate::monitor::policy::Policy;
 use crate::monitor::port_control::PortControl;
+use crate::monitor::route_watch::RouteWatch;
 use crate::physical::PhysicalLayer;
 
 /// It takes the parts one by one, so that the diagnosis can change while they are borrowed.
@@ -22,7 +23,7 @@ fn view_of<'a>(
     counters: &'a Counters,
     connections: &'a AgentConnections,
     port_control: &'a PortControl,
-    (observed, physical): (&ObservedTimes, &'a PhysicalLayer),
+    (observed, physical, routes, power_saving): (&ObservedTimes, &'a PhysicalLayer, &'a RouteWatch, &'a PowerSaving),
 ) -> FabricView<'a> {
     let last_sweep = counters.sweeps().last.as_ref();
     FabricView {
@@ -47,6 +48,8 @@ fn view_of<'a>(
         masters: discovery.masters(inventory.subnet(), last_sweep),
         plan_differences: inventory.plan_differences(),
         port_changes: port_control.changes(),
+        routing: if policy.routing_interval.is_some() { routes.findings() } else { Some(&[]) },
+        power_saving,
         sweep_period: counters.sweep_period(policy),
         freshness: counters.freshness(policy),
         rescan_lag: discovery.rescan_lag(),
@@ -73,7 +76,7 @@ impl Monitor {
             &self.counters,
             &self.connections,
             &self.port_control,
-            (&self.observed, &self.physical),
+            (&self.observed, &self.physical, &self.routes, &self.power_saving),
         )
     }
 
@@ -87,6 +90,7 @@ impl Monitor {
         }
         if self.diagnosis.tidy_if_due(&self.policy.rules, now.monotonic) {
             self.port_control.expire(now.monotonic);
+            self.expire_jobs(now);
             self.remove_long_retired_nodes(now);
             self.remove_what_has_expired(now);
         }
@@ -110,9 +114,19 @@ impl Monitor {
             diagnosis,
             observed,
             physical,
+            routes,
+            power_saving,
             ..
         } = self;
-        let fabric = view_of(policy, inventory, discovery, counters, connections, port_control, (observed, physical));
+        let fabric = view_of(
+            policy,
+            inventory,
+            discovery,
+            counters,
+            connections,
+            port_control,
+            (observed, physical, routes, power_saving),
+        );
         let downs = if sees_fabric { diagnosis.judge_downs(&fabric, now.monotonic) } else { Vec::new() };
         let (changes, part_notes) = if sees_fabric {
             diagnosis.pass(&fabric, now)
@@ -124,6 +138,7 @@ impl Monitor {
                 format!("went down {}{} between two readings", down.downs.at_least(), counted(down.untold, "time"));
             self.record_link_event(EventKind::LinkBounced, down.link, &what, now);
         }
+        self.add_jobs_to_problems();
         self.record_changes(changes, now);
         self.note_parts(part_notes, now);
         self.announce_problems(now);

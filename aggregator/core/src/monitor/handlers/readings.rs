@@ -38,6 +38,7 @@ impl Monitor {
                 port.map_or_else(|| format!("the port {}", manager.port_guid), |port| self.names().joined(&[port]));
             let summary = format!("The subnet manager has started or changed; it is on {name}");
             self.record_event(EventKind::SmChanged, port.as_slice(), summary, now);
+            self.routes.note_reroute(now.monotonic);
         }
         let manager_jobs = self.discovery.swept(&summary, self.inventory.subnet(), &self.policy);
         self.poll(manager_jobs);

@@ -23,6 +23,7 @@ impl Monitor {
                 Err(refusal) => Err(refusal),
             },
             Request::Ping => Ok(Reply::Done),
+            Request::PostJob(posted) => self.post_job(posted, now).map(Reply::Job),
         };
         self.actions.push(Action::Reply(id, result));
     }

@@ -124,6 +124,7 @@ impl Monitor {
     }
 
     fn link_changed(&mut self, link: LinkId, now: Now) {
+        self.note_new_routes(link, now);
         self.diagnosis.note_link_change(link, now.monotonic);
         self.discovery.link_retrained(self.inventory.subnet(), link, now.monotonic);
         for end in link {

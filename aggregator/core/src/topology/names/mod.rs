@@ -114,8 +114,17 @@ impl Names {
 
     /// The name of an adapter's host, or else of the adapter.
     pub fn host(&self, adapter: Guid) -> String {
-        let host = self.nodes.get(&adapter).and_then(|naming| naming.host.clone());
-        host.filter(|host| self.hosts.contains_key(host)).unwrap_or_else(|| self.end(PortId::new(adapter, 0)).name)
+        self.known_host(adapter).map_or_else(|| self.shown(adapter).into_owned(), str::to_owned)
+    }
+
+    /// `None` if its name tells no host, as a factory's description does not.
+    pub fn known_host(&self, adapter: Guid) -> Option<&str> {
+        self.nodes.get(&adapter)?.host.as_deref().filter(|&host| self.hosts.contains_key(host))
+    }
+
+    /// What tells an adapter from the others of its host, as in `mlx5_0`.
+    pub fn device(&self, adapter: Guid) -> String {
+        self.shown(adapter).rsplit(' ').next().unwrap_or_default().to_owned()
     }
 
     /// In order, and never none: `adapter` is among them.

@@ -119,7 +119,11 @@ impl Selection {
     }
 
     pub fn of_node(guid: Guid) -> Self {
-        Self(Some(BTreeSet::from([(guid, None)])))
+        Self::of_nodes([guid])
+    }
+
+    pub fn of_nodes(nodes: impl IntoIterator<Item = Guid>) -> Self {
+        Self(Some(nodes.into_iter().map(|guid| (guid, None)).collect()))
     }
 
     pub fn of_port(port: PortId) -> Self {

@@ -1,0 +1,122 @@
+//! `ibscope-agent check`, and the socket on which the running agent answers it. Each side sends one line of JSON.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use futures_util::future::join_all;
+use ibscope_common::check::{CheckFlags, HostCheck, RailReport};
+use ibscope_common::sysfs::Sysfs;
+use ibscope_common::topology::PortState;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::time::timeout;
+
+use crate::questions::Asker;
+use crate::settings::Settings;
+
+/// Its unit makes the folder.
+pub const STANDARD_SOCKET: &str = "/run/ibscope-agent/check.sock";
+/// A job's start waits meanwhile.
+const AGGREGATOR_TIMEOUT: Duration = Duration::from_secs(3);
+const AGENT_TIMEOUT: Duration = Duration::from_secs(4);
+const MAX_LINE_BYTES: u64 = 1 << 20;
+
+#[derive(Serialize, Deserialize)]
+struct Request {
+    rate: Option<String>,
+}
+
+async fn write_line(stream: &mut UnixStream, value: &impl Serialize) -> anyhow::Result<()> {
+    Ok(stream.write_all(&[serde_json::to_vec(value)?, vec![b'\n']].concat()).await?)
+}
+
+async fn read_line<T: serde::de::DeserializeOwned>(stream: &mut UnixStream) -> anyhow::Result<T> {
+    let mut line = Vec::new();
+    BufReader::new(stream.take(MAX_LINE_BYTES)).read_until(b'\n', &mut line).await?;
+    Ok(serde_json::from_slice(&line)?)
+}
+
+/// The socket is removed when this is dropped.
+pub(crate) struct Listener(UnixListener, PathBuf);
+
+impl Listener {
+    pub fn bind(path: &Path) -> anyhow::Result<Self> {
+        let shown = path.display();
+        if let Ok(found) = fs::symlink_metadata(path) {
+            ensure!(found.file_type().is_socket(), "{shown} exists and is not a socket; choose another with --socket");
+            ensure!(
+                std::os::unix::net::UnixStream::connect(path).is_err(),
+                "another agent answers on {shown}; stop it, or choose another --socket"
+            );
+            fs::remove_file(path).with_context(|| format!("cannot remove {shown}"))?;
+        }
+        let listener = UnixListener::bind(path).with_context(|| format!("cannot listen on {shown}"))?;
+        fs::set_permissions(path, Permissions::from_mode(0o660))
+            .with_context(|| format!("cannot listen on {shown}"))?;
+        Ok(Self(listener, path.to_owned()))
+    }
+
+    /// It never ends.
+    pub async fn serve(&self, aggregators: &[Asker]) {
+        loop {
+            match self.0.accept().await {
+                Ok((stream, _)) => drop(tokio::spawn(timeout(AGENT_TIMEOUT, answer(stream, aggregators.to_vec())))),
+                // As when it has run out of descriptors.
+                Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+            }
+        }
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.1);
+    }
+}
+
+async fn answer(mut stream: UnixStream, aggregators: Vec<Asker>) -> anyhow::Result<()> {
+    let Request { rate } = read_line(&mut stream).await?;
+    let reports = aggregators.iter().map(async |asker| {
+        let silent = || {
+            RailReport::of_doubt(format!(
+                "The aggregator {} did not answer within {} s",
+                asker.aggregator,
+                AGGREGATOR_TIMEOUT.as_secs()
+            ))
+        };
+        timeout(AGGREGATOR_TIMEOUT, asker.ask(rate.clone())).await.ok().flatten().unwrap_or_else(silent)
+    });
+    let report = join_all(reports).await.into_iter().reduce(RailReport::and).context("there is no aggregator")?;
+    write_line(&mut stream, &report).await
+}
+
+/// `None` if the host shows no InfiniBand port at all, as in a container.
+fn active_local_ports(settings: &Settings) -> Option<u32> {
+    let ports = Sysfs::new(&settings.sysfs).ports().into_iter().filter(|port| port.link_layer() == "InfiniBand");
+    ports.map(|port| u32::from(port.state() == Some(PortState::Active))).reduce(|sum, one| sum + one)
+}
+
+/// Whatever goes wrong is a reason of the result.
+pub async fn ask(settings: &Settings, flags: &CheckFlags, host: String) -> HostCheck {
+    let path = settings.socket.as_deref().unwrap_or(Path::new(STANDARD_SOCKET));
+    let exchange = async {
+        let mut stream = UnixStream::connect(path).await?;
+        write_line(&mut stream, &Request { rate: flags.rate.clone() }).await?;
+        read_line::<RailReport>(&mut stream).await
+    };
+    let mut report = timeout(AGENT_TIMEOUT, exchange).await.context("it hangs").flatten().unwrap_or_else(|error| {
+        RailReport::of_doubt(format!(
+            "No agent answers on {}: {error}. See: systemctl status ibscope-agent",
+            path.display()
+        ))
+    });
+    // The host knows of a port that is down sooner than the aggregator, and knows it even when that cuts it off.
+    if let Some(active) = active_local_ports(settings).filter(|&active| Some(active) < flags.ports) {
+        report.active_ports = Some(report.active_ports.map_or(active, |told| told.min(active)));
+    }
+    report.judge(host, flags.ports)
+}
