@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use ibscope_core::jobs::{Allocation, Placement};
 use ibscope_core::model::{Caveat, Gap, counted, time};
 use ibscope_core::monitor::Monitor;
-use ibscope_core::topology::{Selection, hostlist};
+use ibscope_core::topology::hostlist;
 use ibscope_store::Window;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -57,20 +57,11 @@ pub struct RunView {
     pub traffic: Option<JobTraffic>,
 }
 
-fn note_unobserved(
-    shared: &Shared,
-    monitor: &Monitor,
-    parameters: &Parameters,
-    (run, placement): &(Allocation, Placement),
-) {
+fn note_unobserved(shared: &Shared, monitor: &Monitor, parameters: &Parameters, run: &Allocation) {
     let now = shared.clock.now();
     let (since, until) = span_of(run, now.wall);
     let moment_before = since.checked_sub(jiff::SignedDuration::from_millis(1)).ok().min(Some(now.wall));
     parameters.caveats.add(caveats::of_window(shared, monitor, Window::new(moment_before, Some(until))));
-    // A fault of its last moments may not be a problem yet.
-    if now.wall.duration_since(until).unsigned_abs() <= monitor.freshness() && placement.hosts_found > 0 {
-        parameters.caveats.add(monitor.unseen(&Selection::of_nodes(placement.host_of.keys().copied()), now));
-    }
 }
 
 pub fn job(shared: &Shared, parameters: &Parameters) -> Result<JobReport, Failure> {
@@ -104,7 +95,7 @@ pub fn job(shared: &Shared, parameters: &Parameters) -> Result<JobReport, Failur
     for (place, (placed_run, own)) in runs.iter().zip(&found.of_run).enumerate() {
         let is_measured = place >= unmeasured;
         if is_measured {
-            note_unobserved(shared, &monitor, parameters, placed_run);
+            note_unobserved(shared, &monitor, parameters, &placed_run.0);
         }
         let traffic =
             is_measured.then(|| job_traffic::measure(shared, &monitor, parameters, placed_run)).transpose()?;

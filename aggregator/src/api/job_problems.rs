@@ -1,12 +1,13 @@
 //! The problems that were on the links of some jobs while those ran, and which of them disturbed its traffic then.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Duration;
 
 use ibscope_common::PortId;
-use ibscope_common::counter::Counter;
+use ibscope_common::counter::{Counter, CounterSet};
 use ibscope_core::diagnose::PHYSICAL;
 use ibscope_core::jobs::{Allocation, JobIndex, Placement};
-use ibscope_core::model::{Event, EventKind, Gap, Problem, ProblemKind};
+use ibscope_core::model::{Event, EventKind, Gap, Problem, ProblemKind, Severity};
 use ibscope_core::monitor::Monitor;
 use ibscope_core::routing::Routes;
 use ibscope_store::{Grain, SampleQuery, Window};
@@ -56,12 +57,52 @@ fn problems_during(shared: &Shared, monitor: &Monitor, span: Span) -> Result<Vec
         let own = (problem.since, last_found.max(problem.since));
         common(own, span).map(|_| (problem, own))
     };
-    Ok(open.chain(resolved).filter_map(with_span).collect())
+    let mut problems: Vec<_> = open.chain(resolved).filter_map(with_span).collect();
+    let is_a_down = |event: &Event| event.kind.is_a_down() && event.time >= span.0;
+    let downs = events::in_window(shared, monitor, Window::new(Some(span.0), Some(span.1)), is_a_down)?;
+    problems.extend(brief_downs(downs, &problems, monitor.freshness()));
+    Ok(problems)
+}
+
+/// A link that goes down once, for a moment, opens no problem and may still end a job. Each such down is given as one.
+fn brief_downs(downs: Vec<Event>, problems: &[(Problem, Span)], slack: Duration) -> Vec<(Problem, Span)> {
+    let mut told: HashMap<PortId, Vec<Span>> = HashMap::new();
+    let is_of_downs = |kind| {
+        matches!(kind, ProblemKind::LinkDown | ProblemKind::HostDown | ProblemKind::SwitchDown | ProblemKind::Flapping)
+    };
+    for (problem, span) in problems.iter().filter(|(problem, _)| is_of_downs(problem.kind)) {
+        problem.involved().for_each(|end| told.entry(end.id()).or_default().push(*span));
+    }
+    let as_problem = |Event { time, summary, ends, .. }: Event| {
+        let around = (time.checked_sub(slack).ok()?, time.checked_add(slack).ok()?);
+        if ends.iter().filter_map(|end| told.get(&end.id())).flatten().any(|&span| common(span, around).is_some()) {
+            return None;
+        }
+        let problem = Problem {
+            id: format!("{}:{}", ProblemKind::LinkDown.name(), ends.first()?.id()),
+            kind: ProblemKind::LinkDown,
+            severity: Severity::Warning,
+            summary,
+            evidence: vec![
+                "That opened no problem, since it was brief, or a reboot or a command explains it".to_owned(),
+            ],
+            action: format!("Look at its history: ibscope events {}", ends.first()?.id()),
+            since: time,
+            resolved: Some(time),
+            ends,
+            affected: Vec::new(),
+            recovering: false,
+            silenced: None,
+            jobs: Vec::new(),
+        };
+        Some((problem, (time, time)))
+    };
+    downs.into_iter().filter_map(as_problem).collect()
 }
 
 /// These stay open long after their last error or down, and a job that runs meanwhile loses nothing.
 fn comes_and_goes(problem: &Problem) -> bool {
-    matches!(problem.kind, ProblemKind::BitErrors | ProblemKind::Flapping)
+    matches!(problem.kind, ProblemKind::BitErrors | ProblemKind::Flapping | ProblemKind::Threshold)
 }
 
 /// When the ports counted errors, or their links were down.
@@ -69,10 +110,10 @@ fn troubled_times(
     shared: &Shared,
     monitor: &Monitor,
     ports: &BTreeSet<PortId>,
+    counters: &[Counter],
     since: Timestamp,
 ) -> Result<HashMap<PortId, Vec<Span>>, Failure> {
     let (window, mut times) = (Window::new(Some(since), None), HashMap::<PortId, Vec<Span>>::new());
-    let counters = [&PHYSICAL[..], &[Counter::LinkDowned, Counter::LinkErrorRecovery]].concat();
     shared.archive.each_sample(SampleQuery { ports, window, grain: Grain::Reading, only_errors: true }, |sample| {
         let time = |milliseconds| Timestamp::from_millisecond(milliseconds).unwrap_or_default();
         if counters.iter().any(|&counter| sample.increments.get(counter) > Some(0)) {
@@ -106,12 +147,29 @@ fn troubled_times(
 
 /// For each problem, the times in which it disturbed traffic.
 fn disturbances(shared: &Shared, monitor: &Monitor, problems: &[(Problem, Span)]) -> Result<Vec<Vec<Span>>, Failure> {
-    let fitful = || problems.iter().map(|(problem, _)| problem).filter(|problem| comes_and_goes(problem));
-    let ports = fitful().flat_map(|problem| &problem.ends).map(|end| end.id()).collect();
-    let first = fitful().filter_map(|problem| problem.since.checked_sub(monitor.freshness()).ok()).min();
-    let times = first.map(|since| troubled_times(shared, monitor, &ports, since)).transpose()?.unwrap_or_default();
+    let physical = [&PHYSICAL[..], &[Counter::LinkDowned, Counter::LinkErrorRecovery]].concat();
+    let is_a_threshold = |problem: &Problem| problem.kind == ProblemKind::Threshold;
+    let times_of = |of_thresholds: bool, counters: &[Counter]| {
+        let fitful = || {
+            problems
+                .iter()
+                .map(|(problem, _)| problem)
+                .filter(|problem| comes_and_goes(problem) && is_a_threshold(problem) == of_thresholds)
+        };
+        let ports = fitful().flat_map(|problem| &problem.ends).map(|end| end.id()).collect();
+        let first = fitful().filter_map(|problem| problem.since.checked_sub(monitor.freshness()).ok()).min();
+        first
+            .map(|since| troubled_times(shared, monitor, &ports, counters, since))
+            .transpose()
+            .map(Option::unwrap_or_default)
+    };
+    let times = [times_of(false, &physical)?, times_of(true, &Vec::from_iter(CounterSet::ERRORS.iter()))?];
     let of = |(problem, span): &(Problem, Span)| {
-        let of_ends = problem.ends.iter().filter(|_| comes_and_goes(problem)).filter_map(|end| times.get(&end.id()));
+        let of_ends = problem
+            .ends
+            .iter()
+            .filter(|_| comes_and_goes(problem))
+            .filter_map(|end| times[usize::from(is_a_threshold(problem))].get(&end.id()));
         let own: Vec<Span> = of_ends.flatten().filter_map(|&troubled| common(troubled, *span)).collect();
         // With no times to go by, as for errors that only the vendor's registers show, it is all the time.
         Vec::from_iter(problem.disturbs_traffic().then(|| if own.is_empty() { vec![*span] } else { own })).concat()

@@ -7,6 +7,7 @@ use ibscope_core::jobs::{Allocation, Placement};
 use ibscope_core::model::{Caveat, End, JobOfUser, LinkId, link_id, some_of};
 use ibscope_core::monitor::Monitor;
 use ibscope_core::routing::{Routes, Tables};
+use ibscope_core::topology::Selection;
 use ibscope_store::{ROLLUP_MILLISECONDS, Tier, Window};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -137,6 +138,34 @@ fn unread_ports(
     (!unread.is_empty()).then(|| Caveat::unseen(format!("Not read for most of its time: {unread}")))
 }
 
+/// Each of `rails` has the host's port first.
+fn unknown_routes(
+    monitor: &Monitor,
+    placement: &Placement,
+    rails: &[[PortId; 2]],
+    routes: Option<&Routes>,
+) -> Option<Caveat> {
+    let leaves: BTreeSet<_> = rails.iter().map(|ends| ends[1].guid).collect();
+    if placement.hosts_found < 2 || leaves.len() < 2 {
+        return None;
+    }
+    let Some(routes) = routes.filter(|_| monitor.policy().routing_interval.is_some()) else {
+        return Some(Caveat::unseen("The routes between its hosts are not known for that time".to_owned()));
+    };
+    let routed: HashSet<PortId> = (0..routes.switch_count()).flat_map(|leaf| routes.hosts_on(leaf)).collect();
+    let missing =
+        some_of(rails.iter().filter(|ends| !routed.contains(&ends[0])).map(|ends| monitor.names().end(ends[0])));
+    (!missing.is_empty()).then(|| Caveat::unseen(format!("Not in the tables for most of its time: {missing}")))
+}
+
+fn unlinked_hosts(monitor: &Monitor, placement: &Placement, rails: &[[PortId; 2]]) -> Option<Caveat> {
+    let linked: HashSet<usize> = rails.iter().map(|ends| placement.host_of[&ends[0].guid]).collect();
+    let others = placement.host_of.iter().filter(|(_, host)| !linked.contains(host));
+    let names: BTreeMap<usize, String> =
+        others.map(|(&adapter, &host)| (host, monitor.names().host(adapter))).collect();
+    (!names.is_empty()).then(|| Caveat::unseen(format!("No known link in its time: {}", some_of(names.values()))))
+}
+
 /// What was not read of it becomes a caveat.
 pub fn measure(
     shared: &Shared,
@@ -155,29 +184,20 @@ pub fn measure(
     let subjects = Subjects::new(monitor, links, window);
     let usage = subjects.usage(&shared.archive, false)?;
 
-    let leaves = rails.iter().map(|ends| ends[1].guid).collect::<BTreeSet<_>>();
-    let lacks_routes = routes.is_none() && placement.hosts_found > 1 && leaves.len() > 1;
-    let has_link: HashSet<usize> = rails
-        .iter()
-        .filter(|ends| subjects.links.binary_search(&link_id(ends[0], ends[1])).is_ok())
-        .map(|ends| placement.host_of[&ends[0].guid])
-        .collect();
-    let unlinked: BTreeMap<usize, String> = placement
-        .host_of
-        .iter()
-        .filter(|(_, host)| !has_link.contains(host))
-        .map(|(&adapter, &host)| (host, monitor.names().host(adapter)))
-        .collect();
-    parameters.caveats.add(
-        [
-            unread_ports(shared, monitor, &subjects, &usage, window),
-            lacks_routes.then(|| Caveat::unseen("The routes between its hosts are not known for that time".to_owned())),
-            (!unlinked.is_empty())
-                .then(|| Caveat::unseen(format!("No known link in its time: {}", some_of(unlinked.values())))),
-        ]
-        .into_iter()
-        .flatten(),
-    );
+    let present: Vec<[PortId; 2]> =
+        rails.iter().copied().filter(|ends| subjects.links.binary_search(&link_id(ends[0], ends[1])).is_ok()).collect();
+    let doubts = [
+        unread_ports(shared, monitor, &subjects, &usage, window),
+        unknown_routes(monitor, placement, &present, routes.as_ref()),
+        unlinked_hosts(monitor, placement, &present),
+    ];
+    parameters.caveats.add(doubts.into_iter().flatten());
+    // A fault of its last moments may not be a problem yet.
+    let now = shared.clock.now();
+    if run.end.is_none_or(|end| now.wall.duration_since(end).unsigned_abs() <= monitor.freshness()) {
+        let up = subjects.links.iter().flatten().copied().filter(|&port| subnet.peer(port).is_some());
+        parameters.caveats.add(monitor.unseen(&Selection::of_ports(up), now));
+    }
 
     let of = |ends: [PortId; 2]| direction(monitor, &usage, ends);
     let of_rails: Vec<[Direction; 2]> =
@@ -188,6 +208,13 @@ pub fn measure(
         Some(RailTraffic { port: out.ends[0], bytes: out.bytes? + back.bytes?, share: out.share?.max(back.share?) })
     });
     let most_stalled = highest([of_rails.concat(), of_trunks.clone()].concat(), |direction| direction.stalled);
+    // A problem of congestion keeps only its latest victims, so an earlier one shows only here.
+    let worst = most_stalled.first().and_then(|direction| Some((direction.ends[0], 100.0 * direction.stalled?)));
+    parameters.caveats.add(worst.filter(|&(_, percent)| percent >= monitor.policy().rules.stalled_percent).map(
+        |(port, percent)| {
+            Caveat::unseen(format!("{} was stalled for {percent:.0}% of its time", monitor.names().end(port)))
+        },
+    ));
     let busiest = highest(of_trunks, |direction| direction.share);
 
     let others = if busiest.is_empty() && most_stalled.is_empty() {

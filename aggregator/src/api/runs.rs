@@ -83,6 +83,10 @@ pub fn why_incomplete(shared: &Shared, monitor: &Monitor) -> Option<Caveat> {
     };
     let last = monitor.jobs().slurm().queue;
     let since = last.map_or("yet".to_owned(), |last| format!("since {}", time::show(last)));
+    if let (None, Some(error), Some(until)) = (&slurm.error, &slurm.accounting_error, monitor.jobs().slurm().accounted)
+    {
+        return Some(Caveat::note(format!("Short jobs since {} may be missing: {error}", time::show(until))));
+    }
     let cause = slurm.error.map(|error| format!(": {error}"));
     (cause.is_some() || last < Some(shared.started))
         .then(|| Caveat::unseen(format!("Slurm has not listed its jobs {since}{}", cause.unwrap_or_default())))

@@ -1,5 +1,6 @@
 //! What the monitor makes of Slurm's reports, and whether it finds a host fit.
 
+use ibscope_common::PortId;
 use ibscope_common::check::Fitness;
 use ibscope_common::physical::Medium;
 use ibscope_common::sysfs::Pcie;
@@ -8,6 +9,7 @@ use ibscope_common::wire::Access;
 use ibscope_core::jobs::{JobRun, SlurmReport};
 use ibscope_core::model::ProblemKind;
 use ibscope_core::monitor::{Action, Input};
+use ibscope_core::routing::{self, RouteReading, Routes, SwitchLinks, SwitchTable};
 
 use super::rig::{Rig, host, leaf, seconds};
 
@@ -103,4 +105,36 @@ fn a_host_fails_for_its_pcie_its_cable_and_its_flaps_and_is_unknown_while_an_end
     rig.fabric.set_link(host(1), PortState::Down);
     rig.run(seconds(40));
     assert_eq!(fitness(&rig, 7).0, Fitness::Unknown);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_missing_entry_hits_the_job_that_needs_it_and_not_another_on_the_same_host() {
+        let mut rig = Rig::listening_with(FOLLOWING);
+        let runs = [run_on(&rig, "near", "node[003-004]"), run_on(&rig, "far", "node[003,005]")];
+        list(&mut rig, &runs);
+        rig.fabric.set_route(leaf(2, 0).guid, rig.fabric.port(host(3)).unwrap().lid, u8::MAX);
+        for _ in 0..2 {
+            rig.run(seconds(40));
+            let subnet = rig.monitor.subnet();
+            let read = |switch| {
+                let address = subnet.address(PortId::new(switch, 0)).unwrap();
+                let blocks = rig.with_poller(async |poller| poller.unicast(&address, None).await.ok());
+                (switch, SwitchTable::new(SwitchLinks::of(subnet, switch), blocks).into())
+            };
+            let routes = Routes::new(&subnet.switches_in_reach().map(read).collect(), false);
+            let findings = routing::analyse(&routes, subnet, rig.monitor.names()).findings;
+            let reading = RouteReading { started: rig.now().monotonic, routes, findings, ..RouteReading::default() };
+            assert_eq!(rig.opened(), []);
+            rig.handle(Input::Routes(reading.into(), Vec::new()));
+        }
+        rig.run(seconds(2));
+        assert_eq!(
+            (rig.problems(), rig.worst().jobs_line().unwrap().as_str()),
+            (vec![(ProblemKind::Unroutable, vec![leaf(2, 0)])], "Jobs hit: far (ann)")
+        );
+    }
 }

@@ -155,7 +155,7 @@ fn the_greeting_of_version_2_has_these_bytes() {
     let sent = Framing::<AgentMessage>::new(Protocol::V2).frame(&hello());
     assert_eq!(
         sent,
-        b"\0\0\0\x42\x05hello\x3b\x011\x01n\x03\x07\x07welcome\x06stored\x05clear\x04read\x06ignore\x05reset\x0dread_physical"
+        b"\0\0\0\x4a\x05hello\x43\x011\x01n\x03\x08\x07welcome\x06stored\x05clear\x04read\x06ignore\x05reset\x0dread_physical\x07checked"
     );
 }
 

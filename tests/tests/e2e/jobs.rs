@@ -201,3 +201,23 @@ fn the_demo_has_a_job_that_was_hurt_and_a_clean_one_each_with_its_page() {
         assert!(status == 200 && text.contains(wanted), "{page}: {text}");
     }
 }
+
+#[test]
+fn a_link_that_goes_down_once_and_opens_no_problem_still_hurts_its_job() {
+    let site = Site::healthy();
+    let _aggregator = site.serve(&[]);
+    site.await_sweeps(2);
+    for (id, hosts) in [("1", "node[3-4]"), ("2", "node[5-6]")] {
+        site.ask(&["post-job", id, "--hosts", hosts]).success();
+    }
+    site.ibsim.set(LEAF_1, 3, "PortCounters.LinkDownedCounter", 1);
+    let job = job_when(&site, "1", "the down", |job| job["hurt"] == true);
+    assert!(
+        job["problems"][0]["summary"].as_str().unwrap().contains("went down") && site.problems().is_empty(),
+        "{job}"
+    );
+    assert_eq!(site.ask(&["job", "2"]).code, Some(0));
+
+    site.ask(&["post-job", "1", "--start", "1h", "--end"]).success();
+    assert_eq!(site.status()["jobs"]["running"], 1, "an end with a truer start leaves no run behind");
+}

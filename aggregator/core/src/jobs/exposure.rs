@@ -1,12 +1,13 @@
 //! Which jobs use the link or the switch that a problem is of.
 
+use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 
 use ibscope_common::{Guid, PortId};
 
 use super::run::JobRun;
 use crate::model::{End, Problem, ProblemKind};
-use crate::routing::Routes;
+use crate::routing::{Flow, Routes};
 use crate::topology::{Names, Subnet};
 
 /// Where a run's hosts are on the fabric.
@@ -78,23 +79,39 @@ impl JobIndex {
 
     /// Those of the `wanted` in which one host's packets to another leave a switch by that port.
     pub fn runs_out_of(&self, exit: PortId, routes: &Routes, wanted: impl Fn(usize) -> bool) -> BTreeSet<usize> {
-        let receivers = |port: PortId| self.members(port.guid).filter(|member| member.has_peers && wanted(member.run));
-        let mut found = BTreeSet::new();
-        for flow in routes.flows_out_of(exit, |host| receivers(host).next().is_some()) {
-            let mut open: HashMap<usize, usize> = receivers(flow.destination.host)
-                .filter(|member| !found.contains(&member.run))
-                .map(|member| (member.run, member.host))
-                .collect();
-            for sender in flow.sources.iter().flat_map(|source| self.members(source.guid)) {
-                if open.is_empty() {
-                    break;
-                } else if open.get(&sender.run).is_some_and(|&host| host != sender.host) {
-                    open.remove(&sender.run);
-                    found.insert(sender.run);
-                }
-            }
-        }
-        found
+        let found = RefCell::default();
+        let flows = routes.flows_out_of(exit, |host| !self.receivers(host, &wanted, &found).is_empty());
+        flows.for_each(|flow| self.find_in(&flow, &wanted, &found));
+        found.into_inner()
+    }
+
+    /// The same for packets that do not arrive.
+    fn runs_with_broken_paths(&self, routes: &Routes, wanted: impl Fn(usize) -> bool) -> BTreeSet<usize> {
+        let found = RefCell::default();
+        let flows = routes.broken_flows(|host| !self.receivers(host, &wanted, &found).is_empty());
+        flows.for_each(|flow| self.find_in(&flow, &wanted, &found));
+        found.into_inner()
+    }
+
+    /// The runs on a port that are still looked for, each with its host there.
+    fn receivers(
+        &self,
+        port: PortId,
+        wanted: impl Fn(usize) -> bool,
+        found: &RefCell<BTreeSet<usize>>,
+    ) -> HashMap<usize, usize> {
+        let open = self
+            .members(port.guid)
+            .filter(|member| member.has_peers && wanted(member.run) && !found.borrow().contains(&member.run));
+        open.map(|member| (member.run, member.host)).collect()
+    }
+
+    fn find_in(&self, flow: &Flow, wanted: impl Fn(usize) -> bool, found: &RefCell<BTreeSet<usize>>) {
+        let receivers = self.receivers(flow.destination.host, wanted, found);
+        let senders = flow.sources.iter().flat_map(|source| self.members(source.guid));
+        let from_other_hosts =
+            senders.filter(|sender| receivers.get(&sender.run).is_some_and(|&host| host != sender.host));
+        found.borrow_mut().extend(from_other_hosts.map(|sender| sender.run));
     }
 
     /// Those that have a host on a link of the problem, or one that it cuts off.
@@ -102,12 +119,6 @@ impl JobIndex {
         let members = |ports: Vec<PortId>| ports.into_iter().flat_map(|port| self.members(port.guid));
         let ids = |ends: &[End]| ends.iter().map(End::id).collect::<Vec<_>>();
         let ports = match problem.kind {
-            ProblemKind::Unroutable | ProblemKind::ForwardingLoop => {
-                return members(ids(&problem.affected))
-                    .filter(|member| member.has_peers)
-                    .map(|member| member.run)
-                    .collect();
-            }
             ProblemKind::SwitchDown => {
                 let on_it = problem.ends.iter().flat_map(|switch| subnet.cabled_ports(switch.guid));
                 on_it.map(|(_, peer)| peer).chain(ids(&problem.affected)).collect()
@@ -131,6 +142,9 @@ impl JobIndex {
         routes: &Routes,
         wanted: impl Fn(usize) -> bool,
     ) -> BTreeSet<usize> {
+        if problem.kind.breaks_paths() {
+            return self.runs_with_broken_paths(routes, wanted);
+        }
         Self::exits_of(problem, routes).into_iter().flat_map(|exit| self.runs_out_of(exit, routes, &wanted)).collect()
     }
 
@@ -157,7 +171,8 @@ impl JobIndex {
     /// Whether it takes the tables to tell whom the problem reaches.
     pub fn needs_routes(problem: &Problem, subnet: &Subnet) -> bool {
         let is_between_switches = problem.ends.len() > 1 && problem.ends.iter().all(|end| subnet.is_switch(end.guid));
-        !problem.kind.is_of_the_routing()
-            && (is_between_switches || matches!(problem.kind, ProblemKind::SwitchDown | ProblemKind::Congestion))
+        problem.kind.breaks_paths()
+            || (!problem.kind.is_of_the_routing()
+                && (is_between_switches || matches!(problem.kind, ProblemKind::SwitchDown | ProblemKind::Congestion)))
     }
 }

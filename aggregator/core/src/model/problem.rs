@@ -85,6 +85,10 @@ impl ProblemKind {
         )
     }
 
+    pub fn breaks_paths(self) -> bool {
+        matches!(self, Self::ForwardingLoop | Self::Unroutable)
+    }
+
     /// Whether `routing` finds it.
     pub fn is_of_the_routing(self) -> bool {
         matches!(

@@ -9,8 +9,8 @@ use crate::jobs::{JobIndex, JobRun, Placement, RunKey, allocations};
 use crate::model::{End, JobOfUser, Problem};
 use crate::routing::Routes;
 
-/// In one pass, so that a fabric with thousands of problems holds up no event. The rest follow in the next.
-const MAX_LOOKUPS: usize = 100;
+/// The ports that are looked up in one pass, so that thousands of problems hold up no event. The rest follow in the next.
+const MAX_PORTS: usize = 200;
 
 #[derive(Default)]
 pub struct JobExposure {
@@ -18,25 +18,28 @@ pub struct JobExposure {
     placements: HashMap<(RunKey, String), Placement>,
     /// `None` once it is out of date.
     index: Option<(JobIndex, Vec<JobOfUser>)>,
-    /// The problems whose jobs have been looked up since, with their ports.
-    done: HashSet<(String, Vec<PortId>)>,
+    /// Rises with each change.
+    generation: u64,
+    /// When the jobs of each problem, with its ports, were last looked up.
+    done: HashMap<(String, Vec<PortId>), u64>,
 }
 
 impl JobExposure {
     pub fn names_changed(&mut self) {
-        *self = Self::default();
+        self.placements.clear();
+        self.jobs_changed();
     }
 
     pub fn jobs_changed(&mut self) {
         self.index = None;
-        self.done.clear();
+        self.generation += 1;
     }
 
     pub fn routes_changed(&mut self) {
-        self.done.clear();
+        self.generation += 1;
     }
 
-    /// Adds to each problem the jobs that it reaches now. The newest problems come first.
+    /// Adds to each problem the jobs that it reaches now. Those that have waited longest come first, and new ones before all.
     pub fn add_jobs<'a>(
         &mut self,
         problems: impl Iterator<Item = &'a mut Problem>,
@@ -48,15 +51,20 @@ impl JobExposure {
         let mut problems: Vec<_> =
             problems.filter(|problem| problem.disturbs_traffic() && !problem.recovering).collect();
         let present: HashSet<_> = problems.iter().map(|problem| key(problem)).collect();
-        self.done.retain(|done| present.contains(done));
-        problems.retain(|problem| !self.done.contains(&key(problem)));
-        problems.sort_by_key(|problem| std::cmp::Reverse(problem.since));
-        for problem in problems.into_iter().take(MAX_LOOKUPS) {
+        self.done.retain(|done, _| present.contains(done));
+        problems.retain(|problem| self.done.get(&key(problem)) != Some(&self.generation));
+        problems.sort_by_cached_key(|problem| self.done.get(&key(problem)).copied());
+        let mut ports = 0;
+        for problem in problems {
+            if ports >= MAX_PORTS {
+                break;
+            }
+            ports += problem.involved().count();
             let (index, jobs) = self.index.get_or_insert_with(|| index_of(running, inventory, &mut self.placements));
             let mut reached = index.runs_with_a_host_in(problem, inventory.subnet());
             reached.extend(routes.into_iter().flat_map(|routes| index.runs_routed_over(problem, routes, |_| true)));
             problem.add_jobs(reached.into_iter().map(|run| jobs[run].clone()));
-            self.done.insert(key(problem));
+            self.done.insert(key(problem), self.generation);
         }
     }
 }

@@ -49,6 +49,10 @@ impl Jobs {
         self.is_slurm_unsaved = true;
         let runs = match report {
             SlurmReport::Queue(time, mut runs) => {
+                // Slurm lists only the hosts that are still cleaning up, and that run has been stored with all of them.
+                runs.retain(|run| {
+                    run.state != "completing" || run.end >= self.slurm.queue || self.running.contains_key(&run.key())
+                });
                 let last_seen = self.slurm.queue.replace(time).and_then(|last| last.checked_add(interval).ok());
                 runs.extend(self.missing_from(&runs, last_seen.map_or(time, |last| last.min(time))));
                 runs
@@ -90,7 +94,8 @@ impl Jobs {
             }
             return None;
         }
-        let earlier = self.running.remove(&key).filter(|known| !run.was_posted && known.hosts != run.hosts);
+        let earlier = self.running.remove(&key).or_else(|| Some(self.ended.get(&key)?.0.clone()));
+        let earlier = earlier.filter(|known| !run.was_posted && known.hosts != run.hosts);
         let run = JobRun { hosts: earlier.map_or(run.hosts.clone(), |known| known.hosts_with(&run)), ..run };
         if self.ended.len() < MAX_RUNS {
             self.ended.insert(key, (run.clone(), now));
@@ -105,7 +110,11 @@ impl Jobs {
         let running = self.running.range(of_id.clone()).next_back().map(|(_, run)| run.clone());
         // An end may be posted twice, as by the epilog of each host.
         let just_ended = self.ended.range(of_id).next_back().map(|(_, (run, _))| run.clone()).filter(|_| end.is_some());
-        let known = running.clone().or(just_ended).filter(|known| start.is_none_or(|start| start == known.start));
+        let is_the_same = |known: &JobRun| {
+            start.is_none_or(|start| start <= known.start)
+                && end.is_none_or(|end| known.start <= end || start.is_none())
+        };
+        let known = running.clone().or(just_ended).filter(is_the_same);
         let refuse = |cause: &str| Refusal::Job(id.clone(), cause.to_owned());
         let hosts = hosts.or(known.as_ref().map(|known| known.hosts.clone()));
         let start = start.or(known.as_ref().map(|known| known.start)).or(end.is_none().then_some(now.time()));
@@ -134,6 +143,12 @@ impl Jobs {
             was_posted: true,
         };
         let run = run.checked().map_err(|cause| refuse(&cause))?;
+        // An end may come with a truer start than the one that was posted.
+        if let Some(same) =
+            running.as_ref().filter(|earlier| start < earlier.start && end.is_none_or(|end| earlier.start <= end))
+        {
+            self.running.remove(&same.key());
+        }
         let restarted = running.filter(|earlier| earlier.start < start).map(|earlier| ended_unseen(&earlier, start));
         let ended =
             restarted.into_iter().chain([run.clone()]).filter_map(|run| self.take(run, now.monotonic)).collect();
@@ -151,6 +166,10 @@ impl Jobs {
         };
         let over: Vec<JobRun> = self.running.values().filter_map(|run| Some(ended_unseen(run, end_of(run)?))).collect();
         over.into_iter().filter_map(|run| self.take(run, now.monotonic)).collect()
+    }
+
+    pub fn has_unsaved_runs(&self) -> bool {
+        self.running.has_unsaved()
     }
 
     pub fn has_unsaved(&self) -> bool {

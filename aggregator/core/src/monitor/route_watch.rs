@@ -1,6 +1,6 @@
 //! When the forwarding tables are read again, and which of the findings in them have lasted.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -74,7 +74,18 @@ impl RouteWatch {
             since: since(finding),
             is_confirmed: self.was_settled_at(started) && started.since(since(finding)) >= REROUTING,
         });
-        self.lasting = Arc::new(lasting.collect());
+        let mut lasting: Vec<LastingFinding> = lasting.collect();
+        // What was not read this time is not known to have been mended.
+        if reading.caveats.iter().any(|caveat| caveat.bars_all_clear) {
+            let found: HashSet<FindingKey> = lasting.iter().map(|seen| key_of(&seen.finding)).collect();
+            lasting.extend(
+                self.lasting
+                    .iter()
+                    .filter(|seen| seen.is_confirmed && !found.contains(&key_of(&seen.finding)))
+                    .cloned(),
+            );
+        }
+        self.lasting = Arc::new(lasting);
         self.first_seen = Arc::new(self.lasting.iter().map(|seen| (key_of(&seen.finding), seen.since)).collect());
     }
 
@@ -87,13 +98,14 @@ impl RouteWatch {
             .zip(self.last_reroute)
             .map(|(first, last)| (last + QUIET).min(first + LONGEST_WAIT));
         let once_settled = self.last_reroute.filter(|_| !self.was_settled_at(started)).map(|last| last + REROUTING);
-        let for_hosts = self
-            .last_host_change
-            .filter(|&last| last >= started)
-            .map(|_| started + (took * PAUSE_FOR_A_HOST).max(REROUTING));
+        // A port that has only just come up is not active yet, so one more reading follows when it has had its time.
+        let for_hosts = self.last_host_change.filter(|&last| started < last + REROUTING).map(|last| {
+            let earliest = started + (took * PAUSE_FOR_A_HOST).max(QUIET);
+            earliest.max((last + REROUTING).min(started + REROUTING))
+        });
         let to_confirm = self.lasting.iter().any(|seen| !seen.is_confirmed).then_some(started + REROUTING);
         let is_broken = self.lasting.iter().any(|seen| seen.finding.severity() == Severity::Critical)
-            || latest.routes.unread().next().is_some();
+            || latest.caveats.iter().any(|caveat| caveat.bars_all_clear);
         let to_see_a_repair = is_broken.then_some(started + (took * PAUSE_FOR_A_HOST).max(WHILE_BROKEN));
         let reasons = [after_a_reroute, once_settled, for_hosts, to_confirm, to_see_a_repair, Some(started + interval)];
         now >= started + (took * PAUSE_FOR_A_REROUTE).max(QUIET.min(interval))
@@ -105,6 +117,7 @@ impl RouteWatch {
 mod tests {
     use super::*;
     use crate::fixtures::{at, leaf};
+    use crate::model::Caveat;
 
     const HOUR: Duration = Duration::from_secs(3_600);
 
@@ -161,5 +174,33 @@ mod tests {
             watch.findings().unwrap()[0].is_confirmed
         };
         assert_eq!([confirmed(|_| 1), confirmed(|second| second as u8)], [true, false]);
+    }
+
+    #[test]
+    fn a_host_that_comes_up_is_looked_for_again_when_its_port_has_had_time_to_become_active() {
+        let happen = |watch: &mut RouteWatch, second| {
+            if second == 100 {
+                watch.note_host_change(at(second).monotonic);
+            }
+            Vec::new()
+        };
+        assert_eq!(readings(&mut RouteWatch::default(), 0, 400, happen), [0, 100, 130]);
+    }
+
+    #[test]
+    fn a_confirmed_finding_outlasts_a_reading_that_did_not_see_all() {
+        let mut watch = RouteWatch::default();
+        readings(&mut watch, 0, 35, |_, _| {
+            vec![RoutingFinding::new(ProblemKind::CreditLoop, Vec::new(), String::new())]
+        });
+        let mut left_after = |caveats| {
+            watch.take_reading(Arc::new(RouteReading {
+                started: at(90).monotonic,
+                caveats,
+                ..RouteReading::default()
+            }));
+            watch.findings().unwrap().len()
+        };
+        assert_eq!([left_after(vec![Caveat::unseen(String::new())]), left_after(Vec::new())], [1, 0]);
     }
 }

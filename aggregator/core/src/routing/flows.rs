@@ -26,6 +26,31 @@ impl Routes {
         })
     }
 
+    /// For each LID of a host that `is_wanted`, the ports whose packets do not arrive there, by the tables that were read.
+    pub fn broken_flows(&self, is_wanted: impl Fn(PortId) -> bool) -> impl Iterator<Item = Flow> {
+        self.destinations().iter().filter(move |to| is_wanted(to.host)).filter_map(|&destination| {
+            let leaves = (0..self.switch_count())
+                .filter(|&leaf| self.hosts_on(leaf).len() > 0 && self.is_broken(leaf, destination));
+            let sources: Vec<PortId> =
+                leaves.flat_map(|leaf| self.hosts_on(leaf)).filter(|&host| host != destination.host).collect();
+            (!sources.is_empty()).then_some(Flow { destination, sources })
+        })
+    }
+
+    fn is_broken(&self, mut switch: usize, to: Destination) -> bool {
+        // No directed route is longer, so no subnet is wider.
+        const MAX_HOPS: usize = 64;
+        for _ in 0..MAX_HOPS {
+            let table = self.table(switch);
+            switch = match table.exit(to.lid).map(|port| self.next(switch, port)) {
+                Some(Next::Switch(neighbour, _)) => neighbour,
+                Some(next) => return !next.has_lid(to.lid),
+                None => return table.exits.is_some(),
+            };
+        }
+        true
+    }
+
     /// The ports whose packets for `to` come to the switch.
     pub fn sources_through(&self, switch: usize, to: Destination) -> Vec<PortId> {
         let (mut sources, mut pending, mut seen) = (Vec::new(), vec![switch], foldhash::HashSet::from_iter([switch]));

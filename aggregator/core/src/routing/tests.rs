@@ -174,6 +174,8 @@ proptest! {
         let flows = flows.flat_map(|(exit, flow)| flow.sources.into_iter().map(move |source| (exit, source, flow.destination.host)));
         prop_assert_eq!(&flows.collect::<BTreeSet<_>>(), &crossings);
 
+        prop_assert_eq!(routes.broken_flows(|_| true).map(|flow| flow.sources.len() as u64).sum::<u64>(), analysed(&tables).broken_paths);
+
         let job: HashMap<Guid, usize> = [0, 2, 3].map(|number| (host(number).guid, number)).into();
         let of_job = crossings.iter().filter(|(_, from, to)| job.contains_key(&from.guid) && job.contains_key(&to.guid));
         prop_assert_eq!(

@@ -58,7 +58,7 @@ pub async fn follow(shared: Arc<Shared>, interval: Duration) {
             }
         }
         let (turn, started, now) = (&mut turns[next], Instant::now(), shared.clock.now().time());
-        let answer = ask(turn.question, now, accounted).await;
+        let answer = ask(turn.question, now, accounted, turn.failures).await;
         note(&shared, turn.question, &answer);
         turn.failures = if answer.is_ok() { 0 } else { turn.failures.saturating_add(1) };
         let is_catching_up = matches!(answer, Ok((SlurmReport::Accounted(until, _), _)) if until < now);
@@ -84,11 +84,13 @@ pub async fn follow(shared: Arc<Shared>, interval: Duration) {
 /// With why the first job that makes no sense was left out.
 type Answer = Result<(SlurmReport, Option<String>), String>;
 
-async fn ask(question: Question, now: Timestamp, accounted: Option<Timestamp>) -> Answer {
+async fn ask(question: Question, now: Timestamp, accounted: Option<Timestamp>, failures: u32) -> Answer {
     let separator = FieldSeparator::new();
     let earlier = |time: Timestamp, by: Duration| time.checked_sub(by).unwrap_or(time);
     let since = earlier(accounted.unwrap_or(now).clamp(earlier(now, LONGEST_CATCHING_UP), now), ACCOUNTING_LAG);
-    let until = since.checked_add(LONGEST_ACCOUNTING_QUERY).map_or(now, |until| until.min(now));
+    // A query that has failed may have been too large.
+    let until =
+        since.checked_add(LONGEST_ACCOUNTING_QUERY / (1 << failures.min(5))).map_or(now, |until| until.min(now));
     let printed = match question {
         Question::Nodes => run("sinfo", &["--noheader", "--all", "--format=%T %N"]).await?,
         Question::Queue => {

@@ -38,7 +38,9 @@ impl Monitor {
     }
 
     fn jobs_changed(&mut self, ended: &[JobRun]) {
-        self.exposure.jobs_changed();
+        if self.jobs.has_unsaved_runs() {
+            self.exposure.jobs_changed();
+        }
         ended.iter().flat_map(JournalEntry::of_run).for_each(|entry| self.commits.add_to_journal(entry));
     }
 

@@ -88,6 +88,10 @@ impl Monitor {
         let is_whole = found.origin.is_some();
         let started = now.monotonic_at(found.started);
         let mut changes = self.inventory.merge(found, now);
+        // As when a port has become active, or has got another LID.
+        if !changes.nodes.is_empty() && !is_first {
+            self.routes.note_host_change(now.monotonic);
+        }
         if changes.contradicted && !is_whole {
             self.discovery.suspect_lids();
         }

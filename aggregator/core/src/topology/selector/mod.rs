@@ -119,15 +119,15 @@ impl Selection {
     }
 
     pub fn of_node(guid: Guid) -> Self {
-        Self::of_nodes([guid])
-    }
-
-    pub fn of_nodes(nodes: impl IntoIterator<Item = Guid>) -> Self {
-        Self(Some(nodes.into_iter().map(|guid| (guid, None)).collect()))
+        Self(Some(BTreeSet::from([(guid, None)])))
     }
 
     pub fn of_port(port: PortId) -> Self {
-        Self(Some(BTreeSet::from([(port.guid, Some(port.port))])))
+        Self::of_ports([port])
+    }
+
+    pub fn of_ports(ports: impl IntoIterator<Item = PortId>) -> Self {
+        Self(Some(ports.into_iter().map(|port| (port.guid, Some(port.port))).collect()))
     }
 
     /// Port 0 stands for a whole switch, and is selected with any of its ports.
