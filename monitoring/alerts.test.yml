@@ -7,6 +7,10 @@ tests:
         values: 1 1 stale
       - series: 'ibscope_problem_start_time_seconds{kind="flapping",severity="critical",silenced="true"}'
         values: 1x5
+      - series: 'ibscope_problem_start_time_seconds{problem="link_down:a",kind="link_down",severity="critical",silenced="false"}'
+        values: 1x5
+      - series: 'ibscope_problem_acknowledged{problem="link_down:a"}'
+        values: 1x5
       - series: 'ibscope_problem_start_time_seconds{kind="hot_link",severity="info",silenced="false"}'
         values: 1x5
     alert_rule_test:

@@ -3,7 +3,9 @@ groups:
   - name: ibscope
     rules:
       - alert: InfinibandProblem
-        expr: ibscope_problem_start_time_seconds{severity=~"critical|warning", silenced="false"}
+        expr: >-
+          ibscope_problem_start_time_seconds{severity=~"critical|warning", silenced="false"}
+          unless on (instance, problem) ibscope_problem_acknowledged
         annotations:
           summary: "{{ $labels.kind }}{{ with $labels.end }} at {{ . }}{{ end }}{{ with $labels.other_end }} and {{ . }}{{ end }}"
           description: "`ibscope problems` has the evidence and the next step."

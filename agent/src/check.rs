@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use futures_util::future::join_all;
+use futures_util::stream::{FuturesUnordered, StreamExt};
 use ibscope_common::check::{CheckFlags, HostCheck, RailReport};
 use ibscope_common::sysfs::Sysfs;
 use ibscope_common::topology::PortState;
@@ -28,6 +28,8 @@ const MAX_LINE_BYTES: u64 = 1 << 20;
 #[derive(Serialize, Deserialize)]
 struct Request {
     rate: Option<String>,
+    /// As the host sees them.
+    active_ports: Option<u32>,
 }
 
 async fn write_line(stream: &mut UnixStream, value: &impl Serialize) -> anyhow::Result<()> {
@@ -79,19 +81,28 @@ impl Drop for Listener {
 }
 
 async fn answer(mut stream: UnixStream, aggregators: Vec<Asker>) -> anyhow::Result<()> {
-    let Request { rate } = read_line(&mut stream).await?;
-    let reports = aggregators.iter().map(async |asker| {
-        let silent = || {
-            RailReport::of_doubt(format!(
-                "The aggregator {} did not answer within {} s",
-                asker.aggregator,
-                AGGREGATOR_TIMEOUT.as_secs()
-            ))
-        };
-        timeout(AGGREGATOR_TIMEOUT, asker.ask(rate.clone())).await.ok().flatten().unwrap_or_else(silent)
-    });
-    let report = join_all(reports).await.into_iter().reduce(RailReport::and).context("there is no aggregator")?;
-    write_line(&mut stream, &report).await
+    let Request { rate, active_ports } = read_line(&mut stream).await?;
+    let silent = |asker: &Asker| {
+        RailReport::of_doubt(format!(
+            "The aggregator {} did not answer within {} s",
+            asker.aggregator,
+            AGGREGATOR_TIMEOUT.as_secs()
+        ))
+    };
+    let mut reports: Vec<RailReport> = aggregators.iter().map(silent).collect();
+    let ask = async |(place, asker): (usize, &Asker)| {
+        (place, timeout(AGGREGATOR_TIMEOUT, asker.ask(rate.clone())).await.ok().flatten())
+    };
+    let mut answers: FuturesUnordered<_> = aggregators.iter().enumerate().map(ask).collect();
+    let mut verdict = None;
+    // No job waits for the aggregator of a pair that is down.
+    while verdict.as_ref().is_none_or(|verdict: &RailReport| verdict.active_ports.is_none())
+        && let Some((place, report)) = answers.next().await
+    {
+        reports[place] = report.unwrap_or_else(|| silent(&aggregators[place]));
+        verdict = RailReport::of_all(reports.clone(), active_ports);
+    }
+    write_line(&mut stream, &verdict.context("there is no aggregator")?).await
 }
 
 /// `None` if the host shows no InfiniBand port at all, as in a container.
@@ -103,9 +114,10 @@ fn active_local_ports(settings: &Settings) -> Option<u32> {
 /// Whatever goes wrong is a reason of the result.
 pub async fn ask(settings: &Settings, flags: &CheckFlags, host: String) -> HostCheck {
     let path = settings.socket.as_deref().unwrap_or(Path::new(STANDARD_SOCKET));
+    let active_ports = active_local_ports(settings);
     let exchange = async {
         let mut stream = UnixStream::connect(path).await?;
-        write_line(&mut stream, &Request { rate: flags.rate.clone() }).await?;
+        write_line(&mut stream, &Request { rate: flags.rate.clone(), active_ports }).await?;
         read_line::<RailReport>(&mut stream).await
     };
     let mut report = timeout(AGENT_TIMEOUT, exchange).await.context("it hangs").flatten().unwrap_or_else(|error| {
@@ -115,7 +127,7 @@ pub async fn ask(settings: &Settings, flags: &CheckFlags, host: String) -> HostC
         ))
     });
     // The host knows of a port that is down sooner than the aggregator, and knows it even when that cuts it off.
-    if let Some(active) = active_local_ports(settings).filter(|&active| Some(active) < flags.ports) {
+    if let Some(active) = active_ports.filter(|&active| Some(active) < flags.ports) {
         report.active_ports = Some(report.active_ports.map_or(active, |told| told.min(active)));
     }
     report.judge(host, flags.ports)

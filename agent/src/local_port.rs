@@ -1,5 +1,7 @@
 //! Reading one port: through umad while that works, and from sysfs otherwise.
 
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use ibscope_common::counter::CounterSet;
@@ -17,6 +19,12 @@ use crate::Opener;
 
 const FIRST_RETRY: Duration = Duration::from_secs(5);
 const SLOWEST_RETRY: Duration = Duration::from_secs(600);
+
+/// The samplers for a primary and its standby read the same adapter. They take turns, so that it has one MAD at a time.
+fn turns_at(adapter: Option<Guid>) -> Arc<Mutex<()>> {
+    static ALL: Mutex<BTreeMap<Option<Guid>, Arc<Mutex<()>>>> = Mutex::new(BTreeMap::new());
+    ALL.lock().unwrap_or_else(PoisonError::into_inner).entry(adapter).or_default().clone()
+}
 
 pub struct LocalPort {
     pub files: PortFiles,
@@ -95,6 +103,8 @@ impl LocalPort {
             .files
             .lid()
             .filter(|lid| lid.is_unicast() && self.has_umad() && self.files.state() == Some(PortState::Active));
+        let turns = turns_at(self.node_guid);
+        let _turn = turns.lock().unwrap_or_else(PoisonError::into_inner);
         let transport = lid.and(self.open.as_ref()).and_then(|open| open(&self.files, &[Class::Vendor]).ok());
         let Some((lid, transport)) = lid.zip(transport) else { return PhysicalReading::failed(ReadFailure::LocalPort) };
         let client = Client::new(transport, Limits::default());
@@ -117,6 +127,8 @@ impl LocalPort {
         let usable = self.link_layer == "InfiniBand" && self.state == Some(PortState::Active);
         let lid = self.lid.filter(|lid| usable && lid.is_unicast())?;
         let open = self.open.as_ref().filter(|_| self.has_umad() || (may_probe && uptime() >= self.next_umad_try))?;
+        let turns = turns_at(self.node_guid);
+        let _turn = turns.lock().unwrap_or_else(PoisonError::into_inner);
         // umad is closed again after each job: the driver cannot be reloaded while it is open.
         let outcome = self.reach_pma(open, lid).and_then(|(client, pma)| {
             let result = job(&client, &pma, self.files.number()).map_err(|error| error.to_string())?;

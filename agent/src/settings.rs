@@ -49,7 +49,7 @@ impl Default for Settings {
     }
 }
 
-/// One for each subnet that the host is on.
+/// One for each subnet that the host is on, and one for each standby.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(try_from = "Typed")]
 pub struct Aggregators(pub Vec<HostAndPort>);
@@ -93,7 +93,7 @@ pub enum CounterSource {
 
 #[derive(clap::Args)]
 pub struct Flags {
-    /// The aggregator's address, or one for each subnet with commas between
+    /// The aggregator's address, or with commas between one for each subnet and each standby
     #[arg(long, env = "IBSCOPE_AGGREGATOR", value_name = "HOST:PORT", value_parser = |typed: &str| Aggregators::try_from(Typed::One(typed.to_owned())))]
     aggregator: Option<Aggregators>,
     /// This agent's folder from `ibscope certs issue`

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::PortId;
 use crate::StatedRate;
 use crate::text::printable;
 
@@ -25,6 +26,10 @@ pub struct RailReport {
     pub doubts: Vec<String>,
     /// `None` if it cannot tell.
     pub active_ports: Option<u32>,
+    /// The host's ports that were judged.
+    pub rails: Vec<PortId>,
+    /// Another aggregator watches the same subnet.
+    pub is_of_a_pair: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -69,8 +74,29 @@ impl RailReport {
         Self { doubts: vec![doubt], ..Self::default() }
     }
 
+    /// The host's verdict, from a report for each of its aggregators. Of a primary and its standby one is enough.
+    /// `active_here` is how many active ports the host itself sees.
+    pub fn of_all(reports: Vec<Self>, active_here: Option<u32>) -> Option<Self> {
+        let (mut verdicts, mut lacking, mut spare) = (Vec::<Self>::new(), Vec::new(), 0usize);
+        for report in reports {
+            if report.active_ports.is_none() {
+                lacking.push(report);
+            } else if verdicts.iter().any(|earlier| earlier.rails.iter().any(|rail| report.rails.contains(rail))) {
+                spare = spare.saturating_sub(1);
+            } else {
+                spare += usize::from(report.is_of_a_pair);
+                verdicts.push(report);
+            }
+        }
+        let judged = verdicts.iter().map(|verdict| verdict.rails.len()).sum::<usize>();
+        if lacking.len() <= spare && judged >= active_here.unwrap_or(0) as usize {
+            lacking.clear();
+        }
+        verdicts.into_iter().chain(lacking).reduce(Self::and)
+    }
+
     /// With the report of another subnet.
-    pub fn and(mut self, other: Self) -> Self {
+    fn and(mut self, other: Self) -> Self {
         self.faults.extend(other.faults);
         self.doubts.extend(other.doubts);
         Self {
@@ -128,5 +154,22 @@ mod tests {
         let line = RailReport { faults, ..with_ports(1) }.judge("n1".to_owned(), None).line();
         assert!(line.chars().count() <= MAX_LINE_CHARACTERS && !line.contains(['\n', '"', '\x1b']), "{line}");
         assert!(line.starts_with("fail: a") && line.ends_with("... (and 1 more)"), "{line}");
+    }
+
+    #[test]
+    fn one_aggregator_of_a_pair_is_enough_and_two_count_no_port_twice_but_a_silent_subnet_is_not_passed_over() {
+        let of_subnet = |adapter, is_of_a_pair| RailReport {
+            rails: vec![PortId::new(crate::Guid(adapter), 1)],
+            is_of_a_pair,
+            ..with_ports(1)
+        };
+        let silent = || RailReport::of_doubt("silent".to_owned());
+        let ports = |reports, active_here| RailReport::of_all(reports, Some(active_here)).unwrap().active_ports;
+        assert_eq!(ports(vec![silent(), of_subnet(1, true)], 1), Some(1));
+        assert_eq!(ports(vec![of_subnet(1, true), of_subnet(1, true)], 1), Some(1));
+        assert_eq!(ports(vec![of_subnet(1, true), silent(), of_subnet(2, false)], 2), Some(2));
+        assert_eq!(ports(vec![of_subnet(1, false), silent()], 1), None);
+        assert_eq!(ports(vec![of_subnet(1, true), silent()], 2), None);
+        assert_eq!(ports(vec![of_subnet(1, true), of_subnet(1, true), silent()], 1), None);
     }
 }

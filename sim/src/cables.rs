@@ -1,64 +1,12 @@
 //! The modules and fibres of the simulated links. A subnet has none until it is fitted with them.
 
 use ibscope_common::PortId;
-use ibscope_common::physical::{DownReason, FecMode, Label, Medium, Module};
+use ibscope_common::physical::{DownReason, FecMode, Medium};
 use ibscope_common::topology::{Node, PortState};
 
-use crate::devices::SimDevice;
 use crate::fabric::Fabric;
-use crate::signal::SignalCounts;
+use crate::hardware::{SignalCounts, SimDevice, SimEnd, SimModule};
 use crate::subnet::Subnet;
-
-/// All that goes with a module when it is moved.
-#[derive(Clone, Debug)]
-pub struct SimModule {
-    pub identity: Module,
-    pub sent_dbm: [f64; 4],
-    pub bias_milliamperes: [f64; 4],
-    pub celsius: f64,
-    pub volts: f64,
-    /// Its receiver errs as if it got so much less light.
-    pub penalty_db: f64,
-}
-
-impl SimModule {
-    pub fn new(medium: Medium, serial: &str) -> Self {
-        let is_copper = medium == Medium::PassiveCopper;
-        let identity = Module {
-            vendor: Label::new("Simulated"),
-            part: Label::new(["SIM", "SIM-DAC-2M", "SIM-ACC-4M", "SIM-AOC-20M", "SIM-SR4"][medium as usize]),
-            revision: Label::new("A1"),
-            serial: Label::new(serial),
-            medium,
-            form_factor: Some(8),
-            decimetres: [0, 20, 40, 200, 0][medium as usize],
-            firmware: if is_copper { 0 } else { 0x2E82_0017 },
-            nanometres: if is_copper { 0 } else { 850 },
-        };
-        Self { identity, sent_dbm: [1.0; 4], bias_milliamperes: [7.3; 4], celsius: 58.0, volts: 3.3, penalty_db: 0.0 }
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct SimEnd {
-    pub module: Option<SimModule>,
-    /// Of the fibres that lead into this end.
-    pub loss_db: [f64; 4],
-    /// As a module's, but of the port itself.
-    pub penalty_db: f64,
-    pub fec: FecMode,
-    pub last_down: DownReason,
-    /// How far each reading of light is off, at most.
-    pub noise_db: f64,
-    pub(crate) counts: SignalCounts,
-}
-
-impl SimEnd {
-    /// It panics if the cage is empty.
-    pub fn fitted(&mut self) -> &mut SimModule {
-        self.module.as_mut().expect("a test changes only a module that it has fitted")
-    }
-}
 
 /// Two ports of a Quantum-2 switch share a cage, and the second has its upper lanes.
 pub(crate) fn first_lane(node: &Node, port: u8) -> u8 {

@@ -18,7 +18,7 @@ use zerocopy::big_endian::{I16, U16};
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::cables::first_lane;
-use crate::devices::SimDevice;
+use crate::hardware::SimDevice;
 use crate::signal::code_of;
 use crate::sma::reply;
 use crate::subnet::Subnet;

@@ -1,10 +1,8 @@
 //! How light turns into bit errors, and what FEC makes of those. The curve is made up: it is not a model of any optic.
 
-use std::time::Duration;
-
 use ibscope_common::PortId;
 use ibscope_common::counter::Counter;
-use ibscope_common::physical::{ErrorCounts, FecMode};
+use ibscope_common::physical::FecMode;
 
 use crate::subnet::Subnet;
 
@@ -15,20 +13,6 @@ const DECADES_A_DB: f64 = 0.7;
 const HEAT_PENALTY: (f64, f64) = (75.0, 0.3);
 /// Errors come in bursts, so this share of the codewords with some errors have one more.
 const BURST_SHARE: f64 = 0.02;
-
-#[derive(Clone, Debug, Default)]
-pub struct SignalCounts {
-    pub errors: ErrorCounts,
-    pub codewords: [u64; 16],
-    pub rejected: u64,
-    settled: Duration,
-}
-
-impl SignalCounts {
-    pub fn since(now: Duration) -> Self {
-        Self { settled: now, ..Self::default() }
-    }
-}
 
 /// The bits in a codeword, and the errors that can be corrected in it.
 pub fn code_of(fec: FecMode) -> (f64, u8) {

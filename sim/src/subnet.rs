@@ -8,9 +8,8 @@ use ibscope_common::mad::{Address, Class, Mad, Received, Route, method};
 use ibscope_common::topology::{PortState, Topology};
 use ibscope_common::{Guid, Lid, PortId};
 
-use crate::cables::SimEnd;
 use crate::counters::PortCounts;
-use crate::devices::SimDevice;
+use crate::hardware::{SimDevice, SimEnd};
 use crate::models::{Administrator, Locks, PmaModel};
 
 /// What the fabric has been asked to do.

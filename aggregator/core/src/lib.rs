@@ -8,6 +8,7 @@ pub mod diagnose;
 #[cfg(test)]
 mod fixtures;
 pub mod format;
+pub mod isolation;
 pub mod jobs;
 pub mod model;
 pub mod monitor;

@@ -7,12 +7,12 @@ use ibscope_core::jobs::allocations;
 use ibscope_core::model::{End, JobOfUser};
 use ibscope_core::monitor::Monitor;
 use ibscope_core::routing::Routes;
-use ibscope_core::topology::hostlist;
 use ibscope_fabric::query::OnDemandQuery;
 use ibscope_fabric::routing::{Crossing, Map};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::hosts::Hosts;
 use super::link_users::LinkUsers;
 use super::links::LinkView;
 use super::parameters::{Failure, Parameters, bad_request};
@@ -44,24 +44,6 @@ pub struct Direction {
     pub to: End,
     pub sources: Hosts,
     pub destinations: Hosts,
-}
-
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct Hosts {
-    /// As a Slurm host list.
-    pub list: String,
-    pub count: usize,
-    pub ports: Vec<End>,
-}
-
-impl Hosts {
-    pub(super) fn of(monitor: &Monitor, ports: impl IntoIterator<Item = PortId>) -> Self {
-        let of_hosts = ports.into_iter().filter(|port| !monitor.subnet().is_switch(port.guid));
-        let mut ports: Vec<End> = of_hosts.map(|port| monitor.names().end(port)).collect();
-        ports.sort_by(End::order);
-        let names: BTreeSet<String> = ports.iter().map(|port| monitor.names().host(port.guid)).collect();
-        Self { count: names.len(), list: hostlist::compress(names), ports }
-    }
 }
 
 /// What crosses a link in each direction, and the ports that it alone joins to the rest.

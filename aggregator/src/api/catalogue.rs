@@ -18,6 +18,7 @@ use super::{
     inventory, job, jobs, links, map, nodes, operating, outage, parts, port, problems, reset, route, routing, show,
     slurm_topology, status, store, ticket, top, topology,
 };
+use super::{isolation, pair, remarks, report};
 use crate::daemon::Shared;
 use crate::daemon::notify::Trial;
 
@@ -88,6 +89,26 @@ pub fn all() -> Vec<Operation> {
         Operation { body: Some(Shape::of::<Silence>()), ..query("/silences", operating::add_silence, "Add a silence") }
             .changes(Method::POST),
         query("/silences/{id}", operating::end_silence, "End a silence").needs(&["id"]).changes(Method::DELETE),
+        query("/report", report::report, "The review of a week, or of another time").takes(&["since", "until"]),
+        query("/isolation", isolation::list, "The links that are isolated or bad enough to be, and why")
+            .takes(&["select"]),
+        query("/isolation", isolation::change, "Undo an isolation, tell of a repair, or pause all automatic action")
+            .needs(&["action"])
+            .takes(&["select", "for", "reason", "sudo_user"])
+            .changes(Method::POST),
+        query("/remarks", remarks::remark, "Acknowledge problems, or give them a note or a ticket")
+            .needs(&["select"])
+            .takes(&["kind", "acknowledged", "note", "ticket", "sudo_user"])
+            .changes(Method::POST),
+        query("/promote", pair::promote, "Act although the other aggregator does not answer")
+            .takes(&["sudo_user"])
+            .changes(Method::POST),
+        // It must not wait behind slow queries, or the standby would take over.
+        Operation {
+            answer: Some(Shape::of::<pair::HandoverView>()),
+            ..raw("/handover", pair::unqueued_handover, "What a standby follows")
+        }
+        .takes(&["standby", "acts", "fault"]),
         query("/forget", operating::forget, "Retire what is gone or repaired")
             .needs(&["select"])
             .takes(&["dry_run"])

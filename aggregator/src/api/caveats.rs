@@ -69,15 +69,21 @@ pub fn of_unmatched(unmatched: Vec<String>) -> Option<Caveat> {
     (!unmatched.is_empty()).then(|| Caveat::unseen(format!("Not on the fabric: {}", hostlist::compress(unmatched))))
 }
 
+/// Where the history begins, if its start has been deleted.
+pub(super) fn kept_since(shared: &Shared, monitor: &Monitor) -> Option<Timestamp> {
+    let began = monitor.discovery().status().began?;
+    // The first sample comes an interval after the first discovery.
+    shared
+        .archive
+        .reach(Tier::Summaries)
+        .filter(|kept| kept.duration_since(began).as_secs_f64() > monitor.freshness().as_secs_f64() + 5.0)
+}
+
 /// The parts of a window that were not observed, or of which nothing is kept.
 pub(super) fn of_window(shared: &Shared, monitor: &Monitor, window: Window) -> Vec<Caveat> {
     let now = shared.clock.now();
     let began = monitor.discovery().status().began;
-    // The first sample comes an interval after the first discovery.
-    let is_later = |kept: &Timestamp| {
-        began.is_some_and(|began| kept.duration_since(began).as_secs_f64() > monitor.freshness().as_secs_f64() + 5.0)
-    };
-    let kept_since = shared.archive.reach(Tier::Summaries).filter(is_later);
+    let kept_since = kept_since(shared, monitor);
     let asked_until = Timestamp::from_millisecond(window.until).unwrap_or(Timestamp::MAX);
     let since =
         window.start().or(began.max(kept_since).filter(|&first| first < asked_until)).unwrap_or(Timestamp::UNIX_EPOCH);

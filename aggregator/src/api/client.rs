@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
-use ibscope_common::text::{FileKind, printable};
+use ibscope_common::text::printable;
 use ibscope_core::model::Caveat;
-use reqwest::{Certificate, Method, Url};
+use reqwest::{Method, Url};
 use serde::de::DeserializeOwned;
 
 use super::caveats::Caveats;
@@ -60,10 +60,7 @@ impl Client {
     pub fn at(url: &Url, remote: &Remote) -> anyhow::Result<Self> {
         let mut builder = outbound::client_for(url).connect_timeout(CONNECT_WITHIN);
         if let Some(path) = &remote.tls_ca_file {
-            let trusted = FileKind::Certificates
-                .parse(path, |text| Ok(Certificate::from_pem_bundle(text.as_bytes()).unwrap_or_default()))?;
-            ensure!(!trusted.is_empty(), "{} holds no certificate in PEM form", path.display());
-            builder = builder.tls_certs_only(trusted);
+            builder = outbound::trusting(builder, path)?;
         }
         Ok(Self {
             token: remote.token_file.as_deref().map(secret::read).transpose()?,

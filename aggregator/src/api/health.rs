@@ -29,7 +29,8 @@ pub(super) fn faults(monitor: &Monitor, now: Now) -> Vec<String> {
             .as_ref()
             .map(|error| format!("cannot write the store: {error}")),
         idle.map_or(Some("the first sweep has not finished".to_owned()), |idle| {
-            (idle > monitor.freshness() + GRACE).then(|| format!("no sweep has finished for {}", rough_duration(idle)))
+            (idle > monitor.freshness() + GRACE && !monitor.pair().is_following())
+                .then(|| format!("no sweep has finished for {}", rough_duration(idle)))
         }),
     ];
     faults.into_iter().flatten().collect()

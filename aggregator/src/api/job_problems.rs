@@ -94,6 +94,7 @@ fn brief_downs(downs: Vec<Event>, problems: &[(Problem, Span)], slack: Duration)
             recovering: false,
             silenced: None,
             jobs: Vec::new(),
+            remarks: Default::default(),
         };
         Some((problem, (time, time)))
     };

@@ -7,7 +7,7 @@ use super::shape::Shape;
 use super::{ErrorBody, PREFIX};
 
 /// Each parameter's name, type and meaning. A name means the same on every route.
-const PARAMETERS: [(&str, &str, &str); 32] = [
+const PARAMETERS: [(&str, &str, &str); 39] = [
     ("select", "array", "A name, glob, host list, GUID, lid:N, IPoIB address or job:ID, with /PORT for one port"),
     ("since", "string", "2h, 02:47, a date or RFC 3339"),
     ("until", "string", "A time, as for `since`"),
@@ -28,13 +28,20 @@ const PARAMETERS: [(&str, &str, &str); 32] = [
     ("observe", "string", "How long a link must have been read to pass"),
     ("min_traffic", "string", "How much each direction must have carried to pass, as in 1TB"),
     ("id", "integer", "The silence's number"),
-    ("action", "string", "disable, enable, reset or speed"),
+    ("action", "string", "For a port: disable, enable, reset or speed. For isolation: undo, repaired, pause or resume"),
     ("speed", "string", "The fastest speed to enable, or auto"),
-    ("reason", "string", "Why the port is changed"),
+    ("reason", "string", "Why that is done"),
     ("force", "boolean", "Disable even if that splits the fabric"),
     ("dry_run", "boolean", "Only say what would be done"),
     ("sudo_user", "string", "Who ran sudo; only root is believed"),
     ("name", "array", "Only these notifiers"),
+    ("for", "string", "How long it holds, as in 4h"),
+    ("acknowledged", "boolean", "Whether somebody is seeing to the problems"),
+    ("note", "string", "A note to add"),
+    ("ticket", "string", "The number or address of a ticket"),
+    ("standby", "string", "The host of the standby that asks"),
+    ("acts", "boolean", "Whether that standby clears counters and isolates links"),
+    ("fault", "string", "Why that standby could not take over"),
     ("job", "string", "A job's id, as in 81234 or 81234_7"),
     ("user", "array", "Only the jobs of these users"),
     ("hurt", "boolean", "Only the jobs that the network has hurt"),

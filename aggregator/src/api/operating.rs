@@ -57,6 +57,6 @@ fn change_silences(shared: &Shared, request: Request) -> Result<Silence, Failure
 
 pub async fn test_notifiers(shared: Arc<Shared>, parameters: Parameters, _: Budget) -> Answer {
     let notifiers = shared.notifiers.borrow().clone();
-    let trials = notify::try_out(&notifiers, &shared.fabric_label(), &parameters.all("name")).await;
+    let trials = notify::try_out(&notifiers, &shared.sender(), &parameters.all("name")).await;
     Ok(Json(trials.map_err(|error| Failure(StatusCode::NOT_FOUND, error))?).into_response())
 }

@@ -7,7 +7,7 @@ use ibscope_core::model::End;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::affected::Hosts;
+use super::hosts::Hosts;
 use super::parameters::{Failure, Parameters, bad_request};
 use crate::daemon::Shared;
 

@@ -50,7 +50,13 @@ impl From<Refusal> for Failure {
             Refusal::Silence(error @ SilenceError::Unknown(_)) => Self(StatusCode::NOT_FOUND, error.to_string()),
             Refusal::Silence(error) => bad_request(error),
             Refusal::Job(..) => bad_request(refusal),
-            Refusal::Harmful(_) => Self(StatusCode::CONFLICT, refusal.to_string()),
+            Refusal::NotIsolated => Self(StatusCode::NOT_FOUND, refusal.to_string()),
+            Refusal::Harmful(_)
+            | Refusal::Following(_)
+            | Refusal::Watching
+            | Refusal::NoPartner
+            | Refusal::PartnerIsWell(_)
+            | Refusal::NotPrimary => Self(StatusCode::CONFLICT, refusal.to_string()),
             Refusal::Busy | Refusal::NotStored | Refusal::NoMaster => {
                 Self(StatusCode::SERVICE_UNAVAILABLE, refusal.to_string())
             }

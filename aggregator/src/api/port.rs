@@ -9,7 +9,7 @@ use ibscope_core::model::{ChangeOutcome, counted, read_reason};
 use ibscope_core::monitor::{Impact, Monitor, PortRequest, PortsChanged, Refusal, Reply, Request, Requester};
 use ibscope_core::topology::Selection;
 
-use super::affected::Hosts;
+use super::hosts::Hosts;
 use super::intervention::{Intervention, PortOutcome};
 use super::parameters::{Failure, Parameters, bad_request};
 use crate::daemon::Shared;

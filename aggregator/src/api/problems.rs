@@ -9,7 +9,7 @@ use ibscope_fabric::query::OnDemandQuery;
 use ibscope_fabric::routing::Map;
 use ibscope_store::Window;
 
-use super::affected::Hosts;
+use super::hosts::Hosts;
 use super::{Failure, Parameters, bad_request, events, past_problems};
 use crate::daemon::Shared;
 use jiff::Timestamp;

@@ -12,7 +12,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::isolation::{self, IsolationStatus};
 use super::links::LinkState;
+use super::pair::{self, PairStatus};
 use super::{Failure, Parameters, links};
 use crate::daemon::{HeartbeatStatus, Shared, SlurmStatus, WriterStatus};
 
@@ -56,6 +58,11 @@ pub struct Status {
     /// `None` until the tables have been read.
     #[serde(default)]
     pub routes: Option<RoutesStatus>,
+    #[serde(default)]
+    pub isolation: IsolationStatus,
+    /// `None` for an aggregator that is alone.
+    #[serde(default)]
+    pub pair: Option<PairStatus>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -249,7 +256,8 @@ pub fn in_memory(shared: &Shared) -> Status {
             dropped_orders: health.dropped_orders,
         },
         traps: TrapsStatus {
-            subscribed: monitor.discovery().status().traps.subscription == Some(Ok(())),
+            subscribed: monitor.discovery().status().traps.subscription == Some(Ok(()))
+                && !monitor.pair().is_following(),
             error: monitor
                 .discovery()
                 .status()
@@ -258,7 +266,7 @@ pub fn in_memory(shared: &Shared) -> Status {
                 .clone()
                 .and_then(Result::err)
                 .map(|error| error.to_string()),
-            enabled: shared.wants_traps,
+            enabled: shared.wants_traps && !monitor.pair().is_following(),
             received: monitor.discovery().status().traps.received,
             dropped: monitor.discovery().status().traps.dropped,
             watched: monitor
@@ -301,11 +309,13 @@ pub fn in_memory(shared: &Shared) -> Status {
             unread: reading.routes.unread().count(),
             reading_seconds: reading.reading_time.as_secs_f64(),
         }),
+        isolation: isolation::status(&monitor, now),
+        pair: Some(pair::status(&monitor)).filter(|pair| pair.partner.is_some()),
         clock_ahead_seconds: shared.clock.doubted_step().map(|step| step.as_secs()),
     }
 }
 
-fn physical(monitor: &Monitor, now: Now) -> Option<PhysicalStatus> {
+pub(super) fn physical(monitor: &Monitor, now: Now) -> Option<PhysicalStatus> {
     let (physical, subnet) = (monitor.physical(), monitor.subnet());
     let inside_switches = subnet
         .nodes()

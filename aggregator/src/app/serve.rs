@@ -28,6 +28,7 @@ use super::local_port;
 use super::settings::Settings;
 use crate::api::{Budget, socket};
 use crate::daemon::ingest::Gate;
+use crate::daemon::standby::Primary;
 use crate::daemon::{Engine, Message, Shared, heartbeat, ingest, neighbours, routes, slurm};
 use crate::export::{metrics, remote_write};
 use crate::web::http;
@@ -53,6 +54,7 @@ pub struct Aggregator {
     agents: Option<(quinn::Endpoint, Arc<Gate>)>,
     api: (tokio::net::UnixListener, socket::Bound),
     http: Option<http::Listener>,
+    primary: Option<Primary>,
 }
 
 impl Aggregator {
@@ -66,6 +68,7 @@ impl Aggregator {
         if let Some(reading) = policy.plan.as_ref().and_then(|plan| plan.reading()) {
             tracing::info!("the plan: {reading}");
         }
+        let primary = settings.primary()?;
         let credentials = settings.certs.as_deref().map(Credentials::load).transpose()?;
         let http = settings.http_options().map(http::Listener::bind).transpose()?;
         let (store, records) = Store::open(&settings.state_dir, settings.retention())?;
@@ -120,6 +123,7 @@ impl Aggregator {
             other_local_ports,
             fabric: settings.fabric.clone(),
             http: http.as_ref().map(|http| http.url.clone()),
+            web_url: settings.web_url.as_ref().map(ToString::to_string),
             health: Default::default(),
 
             head_finished: Default::default(),
@@ -136,13 +140,24 @@ impl Aggregator {
             agents,
             api,
             http,
+            primary,
         })
     }
 
     /// Runs until `stop` is cancelled, and stores what it has before it returns.
     pub async fn run(self, stop: CancellationToken) -> anyhow::Result<()> {
-        let Self { shared, settings, transport, store, messages, queries, agents, api: (listener, _bound), http } =
-            self;
+        let Self {
+            shared,
+            settings,
+            transport,
+            store,
+            messages,
+            queries,
+            agents,
+            api: (listener, _bound),
+            http,
+            primary,
+        } = self;
         let to_engine = shared.engine.clone();
         let (to_poller, jobs) = mpsc::channel(JOB_QUEUE);
         let engine = Engine::new(shared.clone(), store, to_poller).context("cannot start a thread")?;
@@ -154,8 +169,11 @@ impl Aggregator {
         let supervising =
             tokio::spawn(supervisor::attend(vec![engine_heartbeat.clone(), poller_heartbeat.clone()], stop.clone()));
         let engine = spawn_blocking(move || (engine.run(messages, &engine_heartbeat), engine_guard).0);
-        let writing = tokio::spawn(remote_write::run(settings.remote_write.clone(), shared.clone(), stop.clone()));
+        // The totals of a standby are not those of its primary, and would spoil the same series.
+        let receivers = if primary.is_none() { settings.remote_write.clone() } else { Default::default() };
+        let writing = tokio::spawn(remote_write::run(receivers, shared.clone(), stop.clone()));
         let following = [
+            primary.map(|primary| tokio::spawn(primary.follow(shared.clone()))),
             settings.slurm.interval().map(|interval| tokio::spawn(slurm::follow(shared.clone(), interval))),
             settings.routing.interval().map(|interval| tokio::spawn(routes::follow(shared.clone(), interval))),
         ];

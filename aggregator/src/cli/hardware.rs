@@ -88,7 +88,7 @@ pub fn port(command: &PortCommand, client: &Client) -> anyhow::Result<()> {
 
 /// `words` are for what would be done, and for what was.
 fn carry_out(order: &Order, client: &Client, route: &str, mut query: Query, words: [&str; 2]) -> anyhow::Result<()> {
-    query.extend(std::env::var("SUDO_USER").ok().map(|user| ("sudo_user", user)));
+    query.extend(super::sudo_user());
     let send = |dry_run: bool| {
         client.send::<Received<Intervention>>(
             Method::POST,

@@ -12,9 +12,13 @@ mod forget;
 mod hardware;
 mod history;
 mod inventory;
+mod isolation;
 mod jobs;
 mod links;
 mod notify;
+mod promote;
+mod remarks;
+mod report;
 
 mod perfmgr;
 mod problems;
@@ -117,11 +121,22 @@ enum Command {
     Diff(diff::Arguments),
     /// Say of each link whether it has proved itself since a bring-up or a repair
     Certify(certify::Arguments),
+    /// Review a time: availability, what broke, links that worsen, jobs and parts [default: the last 7 days]
+    Report(report::Arguments),
     /// Clear hardware counters; totals are kept
     Reset(hardware::Order),
     /// Disable, enable or retrain a switch's port
     #[command(subcommand)]
     Port(hardware::PortCommand),
+    /// List the links that were isolated automatically, undo that, or pause it
+    Isolation(isolation::Arguments),
+    /// Say that somebody is seeing to a problem; it then pages again only if it gets worse
+    #[command(alias = "acknowledge")]
+    Ack(remarks::AckArguments),
+    /// Give a problem a note, or a ticket
+    Note(remarks::NoteArguments),
+    /// Let this aggregator clear counters and isolate links, since the other of its pair is off
+    Promote(promote::Arguments),
     /// Mute the notifications of some ports or kinds for a time
     Silence(silence::Arguments),
     /// Retire what was removed for good, and close its problems
@@ -177,6 +192,10 @@ impl Selectors {
 
 fn selecting(selectors: &[String]) -> Query {
     selectors.iter().map(|selector| ("select", selector.clone())).collect()
+}
+
+fn sudo_user() -> Option<(&'static str, String)> {
+    std::env::var("SUDO_USER").ok().map(|user| ("sudo_user", user))
 }
 
 #[derive(clap::Args)]
@@ -239,6 +258,11 @@ fn run(arguments: Arguments) -> anyhow::Result<Verdict> {
         Command::Topology(arguments) => topology::run(&arguments, &client()?)?,
         Command::Reset(order) => hardware::reset(&order, &client()?)?,
         Command::Port(command) => hardware::port(&command, &client()?)?,
+        Command::Report(arguments) => report::run(&arguments, &client()?)?,
+        Command::Isolation(arguments) => isolation::run(arguments, &client()?)?,
+        Command::Ack(arguments) => remarks::acknowledge(arguments, &client()?)?,
+        Command::Note(arguments) => remarks::note(arguments, &client()?)?,
+        Command::Promote(arguments) => promote::run(&arguments, &client()?)?,
         Command::Silence(arguments) => silence::run(&arguments, &client()?)?,
         Command::Forget(arguments) => forget::run(&arguments, &client()?)?,
         Command::Notify(command) => notify::run(command, client, || Ok(settings()?))?,

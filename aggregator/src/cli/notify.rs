@@ -44,8 +44,14 @@ pub fn run(
         output::note("No aggregator is running, so the test is sent from here.");
         let settings = settings()?;
         let fabric = settings.fabric.clone().map_or_else(ibscope_common::daemon::host_name, Ok)?;
+        let sender = notify::Sender {
+            fabric,
+            is_named: true,
+            web_url: settings.web_url.as_ref().map(ToString::to_string),
+            monitor: None,
+        };
         Received::of(
-            client.block_on(notify::try_out(&settings.notify, &fabric, &names)).map_err(|error| anyhow!(error))?,
+            client.block_on(notify::try_out(&settings.notify, &sender, &names)).map_err(|error| anyhow!(error))?,
         )?
     };
     ensure!(!trials.is_empty(), "no notifier is set; `ibscope config default` shows how to add one");
@@ -53,7 +59,11 @@ pub fn run(
         vec![
             trial.name.clone(),
             trial.channel.clone(),
-            trial.error.as_ref().map_or("sent".to_owned(), |error| format!("FAILED: {error}")),
+            match (&trial.error, &trial.answer) {
+                (Some(error), _) => format!("FAILED: {error}"),
+                (None, Some(answer)) => format!("sent, and answered with {answer}"),
+                (None, None) => "sent; look for it at the receiver".to_owned(),
+            },
         ]
     };
     output::print(&if json {

@@ -2,8 +2,9 @@ use ibscope_core::model::{counted, some_of, time, word};
 
 use super::Verdict;
 use crate::api::Received;
-use crate::api::affected::{Affected, Hosts};
+use crate::api::affected::Affected;
 use crate::api::client::Client;
+use crate::api::hosts::Hosts;
 use crate::api::outage::Outage;
 use crate::api::route::{Hop, Route};
 use crate::api::show::Shown;

@@ -15,6 +15,7 @@ use super::message::Message;
 use super::notify::deliver;
 use super::peers::Peers;
 use super::shared::Shared;
+use super::slurm;
 use super::writer::Writer;
 
 /// Queries wait while these are taken in.
@@ -81,6 +82,7 @@ impl Engine {
             Action::Poll(job) => drop(self.jobs.blocking_send(job)),
             Action::Notify(group) => drop(tokio::spawn(notify(group, self.shared.clone()))),
             Action::AskSlurmForNodes => self.shared.host_went_down.notify_one(),
+            Action::OrderSlurm(order) => drop(tokio::spawn(slurm::order(order, self.shared.clone()))),
             Action::Replace(connection) => self.peers.disconnect(connection),
             Action::Reply(request, reply) => self.peers.reply(request, reply),
             Action::Order(connection, order) => {
@@ -100,7 +102,7 @@ fn publish<T: Copy + PartialEq>(watched: &watch::Sender<T>, value: T) {
 async fn notify(group: Group, shared: Arc<Shared>) {
     let notifiers = shared.notifiers.borrow().clone();
     let result = match notifiers.named(&group.notifier) {
-        Some(notifier) => deliver(notifier, &shared.fabric_label(), &group.events).await,
+        Some(notifier) => deliver(notifier, &shared.sender(), &group.events).await.map(drop),
         None => Err("it has been removed from the settings".into()),
     };
     let _ = shared.tell(Input::Notified(group.notifier, result)).await;

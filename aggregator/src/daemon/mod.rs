@@ -12,6 +12,7 @@ mod route_history;
 pub mod routes;
 mod shared;
 pub mod slurm;
+pub mod standby;
 mod writer;
 
 pub use engine::Engine;

@@ -15,6 +15,7 @@ use tokio::sync::{Notify, mpsc, oneshot, watch};
 use utoipa::ToSchema;
 
 use super::message::Message;
+use super::notify::Sender;
 use super::notify::{HeartbeatSettings, Notifiers};
 use super::route_history::RouteHistory;
 
@@ -41,6 +42,8 @@ pub struct Shared {
     pub listen: Option<SocketAddr>,
     /// The address of the web page.
     pub http: Option<String>,
+    /// The same as people reach it, from the settings.
+    pub web_url: Option<String>,
     pub health: Mutex<Health>,
 
     /// The id of the newest event.
@@ -122,8 +125,14 @@ impl Shared {
         };
         self.fabric
             .clone()
+            .or_else(|| self.monitor().pair().fabric().map(str::to_owned))
             .or_else(port_guid)
             .unwrap_or_else(|| ibscope_common::daemon::host_name().unwrap_or_default())
+    }
+
+    pub fn sender(&self) -> Sender {
+        let web_url = self.web_url.clone().or(self.http.clone());
+        Sender { fabric: self.fabric_label(), is_named: self.fabric.is_some(), web_url, monitor: Some(self.monitor()) }
     }
 
     /// A snapshot, which holds up nobody. While it is kept, the engine copies what it changes.

@@ -11,7 +11,7 @@ use super::rig::{Rig, host, leaf, seconds};
 use crate::app::settings::Settings;
 use crate::daemon::notify;
 
-fn notifier(name: &str, more: &str) -> String {
+pub fn notifier(name: &str, more: &str) -> String {
     format!("[[notify]]\nname = '{name}'\ncommand = ['true']\n{more}\n")
 }
 
@@ -33,7 +33,7 @@ fn deliveries(
     all
 }
 
-fn accepted(rig: &mut Rig, time: u64) -> Vec<Vec<EventKind>> {
+pub fn accepted(rig: &mut Rig, time: u64) -> Vec<Vec<EventKind>> {
     deliveries(rig, time, |_| Some(Ok(()))).into_iter().map(|(_, kinds)| kinds).collect()
 }
 
@@ -141,7 +141,13 @@ fn alertmanager_gets_an_end_that_is_past_on_a_slow_clock_too_and_no_wait_that_ou
         rig.run(seconds(200));
     }
     let resolved = [rig.events.iter().find(|event| event.kind == ProblemResolved).unwrap().clone()];
-    let sent = notify::alertmanager::alerts(&resolved, "compute", Severity::Warning, resolved[0].time).unwrap();
+    let sent = notify::alertmanager::alerts(
+        &resolved,
+        &notify::Sender { fabric: "compute".to_owned(), is_named: true, web_url: None, monitor: None },
+        Severity::Warning,
+        resolved[0].time,
+    )
+    .unwrap();
     let end = serde_json::from_slice::<serde_json::Value>(&sent).unwrap()[0]["endsAt"].as_str().unwrap().parse();
     assert_eq!(resolved[0].time.duration_since(end.unwrap()).as_secs(), 10);
 

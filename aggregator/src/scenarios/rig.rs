@@ -78,6 +78,14 @@ pub struct Agent {
     due: Duration,
 }
 
+/// The aggregator is killed while it changes a port.
+pub struct Death {
+    /// How many more commits it makes, from when the change is asked for.
+    pub commits: u32,
+    /// Whether it lives to send what the last of those allows.
+    pub sends: bool,
+}
+
 pub struct Rig {
     pub fabric: Fabric,
     pub monitor: Monitor,
@@ -91,6 +99,8 @@ pub struct Rig {
     /// Those that are running, by name.
     pub agents: BTreeMap<String, Agent>,
     pub store_works: bool,
+    pub death: Option<Death>,
+    pub is_dead: bool,
     pub traps: bool,
     /// How far the system's clock is ahead.
     pub clock_error: SignedDuration,
@@ -149,6 +159,8 @@ impl Rig {
             orders: Vec::new(),
             agents: BTreeMap::new(),
             store_works: true,
+            death: None,
+            is_dead: false,
             traps: false,
             clock_error: SignedDuration::ZERO,
             connections: 0,
@@ -165,6 +177,11 @@ impl Rig {
     pub fn restarted_with(mut self, policy: Policy) -> Self {
         self.monitor.wind_up(self.now());
         self.save();
+        self.killed_and_started_with(policy)
+    }
+
+    /// What it has not stored is lost.
+    pub fn killed_and_started_with(self, policy: Policy) -> Self {
         drop(self.poller);
         let mut rig =
             Self { traps: self.traps, clock_error: self.clock_error, ..Self::on(self.fabric, policy.clone()) };
@@ -246,7 +263,8 @@ impl Rig {
                     meddle(self);
                     self.sample_agents();
                 }
-                let actions = if self.fabric.now() < end { self.monitor.act(self.now()) } else { Vec::new() };
+                let actions =
+                    if self.fabric.now() < end && !self.is_dead { self.monitor.act(self.now()) } else { Vec::new() };
                 for action in actions {
                     match action {
                         Action::Poll(job) => running.push(poller.perform(job, &report)),
@@ -282,6 +300,13 @@ impl Rig {
     }
 
     pub fn save(&mut self) {
+        if let Some(death) =
+            self.death.as_mut().filter(|_| self.monitor.port_control().has_requests() && self.monitor.has_unsaved())
+        {
+            self.store_works &= death.commits > 0;
+            self.is_dead = death.commits <= 1 && !death.sends;
+            death.commits = death.commits.saturating_sub(1);
+        }
         if !self.store_works || !self.monitor.has_unsaved() {
             return;
         }

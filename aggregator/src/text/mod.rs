@@ -3,12 +3,15 @@
 pub mod cables;
 pub mod counters;
 pub mod devices;
+mod document;
 pub mod events;
+pub mod isolation;
 pub mod jobs;
 pub mod links;
 pub mod nodes;
 pub mod output;
 pub mod problems;
+pub mod report;
 pub mod status;
 mod table;
 pub mod ticket;

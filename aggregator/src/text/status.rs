@@ -1,11 +1,14 @@
 use std::time::Duration;
 
 use ibscope_common::text::printable;
+use ibscope_core::isolation::IsolationMode;
+use ibscope_core::model::Role;
 use ibscope_core::model::shorten;
 use ibscope_core::model::{Source, counted, rough_duration, scaled, some_of, time, word};
 use ibscope_store::TierUse;
 
 use super::or_empty;
+use crate::api::pair::PairStatus;
 use crate::api::status::{
     AgentsStatus, FabricStatus, JobsStatus, PhysicalStatus, ProblemCounts, Status, StoreStatus, SweepStatus,
     TrapsStatus,
@@ -27,7 +30,15 @@ pub fn describe(status: &Status) -> String {
         ("Agents", describe_agents(&status.agents)),
         ("Cables", describe_physical(status.physical.as_ref())),
         ("Traps", describe_traps(&status.traps)),
-        ("Problems", describe_problems(&status.problems, status.fabric.error.is_none() && status.sweep.count > 0)),
+        (
+            "Problems",
+            describe_problems(
+                &status.problems,
+                status.fabric.error.is_none()
+                    && status.sweep.count > 0
+                    && status.pair.as_ref().is_none_or(|pair| pair.role != Role::Following),
+            ),
+        ),
         ("Store", describe_store(&status.store)),
         ("History", describe_reach(&status.store)),
     ];
@@ -36,6 +47,10 @@ pub fn describe(status: &Status) -> String {
         ("Routes", format!("{tables} read at {}, in {:.1} s", time::show(routes.time), routes.reading_seconds))
     }));
     lines.extend(describe_jobs(&status.jobs).map(|jobs| ("Jobs", jobs)));
+    let is_of_interest =
+        status.isolation.mode != IsolationMode::Off || status.isolation.isolated + status.isolation.drained > 0;
+    lines.extend(is_of_interest.then(|| ("Isolation", super::isolation::tally(&status.isolation))));
+    lines.extend(status.pair.as_ref().map(|pair| ("Role", describe_pair(pair))));
     lines.extend(other_local_ports(&status.other_local_ports).map(|others| ("Ports", others)));
     if !status.notifiers.is_empty() {
         let each = status.notifiers.iter().map(|notifier| format!("{} has sent {}", notifier.name, notifier.sent));
@@ -128,6 +143,24 @@ fn describe_jobs(jobs: &JobsStatus) -> Option<String> {
         slurm.accounting_error.as_ref().map(|error| format!("no accounting, since {error}")),
     ];
     Some(parts.into_iter().flatten().collect::<Vec<_>>().join("; "))
+}
+
+pub fn describe_pair(pair: &PairStatus) -> String {
+    let (partner, since) = (or_empty(pair.partner.as_ref()), or_empty(pair.took_over.map(time::show)));
+    let role = match pair.role {
+        Role::Primary if pair.partner.is_none() => return "primary, with no standby".to_owned(),
+        Role::Primary if pair.acts => format!("primary, with a standby on {partner}"),
+        Role::Primary => {
+            format!("primary; it clears and isolates nothing until the standby on {partner} says that it does not")
+        }
+        Role::Following => format!("standby, following {partner}"),
+        Role::Watching => format!("standby; it has taken over from {partner} at {since}, and only watches and tells"),
+        Role::Promoted => format!("standby; it has taken over from {partner} at {since}, and is promoted"),
+    };
+    let heard = pair
+        .last_heard
+        .map_or("not heard from yet".to_owned(), |time| format!("last heard from at {}", time::show(time)));
+    format!("{role}; {heard}{}", or_empty(pair.fault.as_ref().map(|fault| format!("; {fault}"))))
 }
 
 fn describe_physical(physical: Option<&PhysicalStatus>) -> String {

@@ -59,7 +59,7 @@ fn panel(node: &NodeView, problems: &[Problem]) -> Markup {
         };
         let title =
             format!("{}: {}, {}, {load} full", link.ends[1], links::state(link), links::rate(link.width, link.speed));
-        html! { @if !link.internal { a.port.(class) href=(parts::address_of(&link.ends[0])) title=(title) { (number) b { (sign) } } } }
+        html! { @if !link.internal { a.port.(class) href=(link.ends[0].page_address()) title=(title) { (number) b { (sign) } } } }
     };
     html! {
         section {

@@ -1,12 +1,15 @@
 //! Is the fabric healthy?
 
+use ibscope_core::model::word;
 use ibscope_core::model::{Severity, counted};
 use maud::html;
 
 use super::{Page, parts};
+use crate::api::isolation;
 use crate::api::status::Status;
 use crate::api::{Failure, Parameters, problems, status, top};
 use crate::daemon::Shared;
+use crate::text;
 use crate::text::problems::none_found;
 
 /// An aggregator that cannot see the fabric never calls it healthy.
@@ -37,6 +40,7 @@ pub fn page(shared: &Shared, parameters: &Parameters) -> Result<Page, Failure> {
         verdict(&status, !all.caveats.unseen().is_empty()),
     );
     let Status { fabric, sweep, agents, .. } = &status;
+    let isolation = isolation::list(shared, &all)?;
     let (class, sign) = parts::health(severity);
     let body = html! {
         section.verdict.(class) {
@@ -48,9 +52,19 @@ pub fn page(shared: &Shared, parameters: &Parameters) -> Result<Page, Failure> {
                 ("Agents", format!("{} of {} connected", agents.connected, agents.connected + agents.missing.len())),
                 ("Subnet manager", fabric.manager.as_ref().and_then(|own| own.end.as_ref()).map_or("none found".to_owned(), ToString::to_string)),
                 ("Last sweep", format!("{:.2} s, every {} s", sweep.seconds, sweep.interval_seconds)),
+                ("Role", status.pair.as_ref().map(text::status::describe_pair).unwrap_or_default()),
             ]))
         }
         (parts::problems(&problems))
+        @if !isolation.links.is_empty() || isolation.status.pause.is_some() {
+            section #isolation {
+                h2 { "Isolation" }
+                p { "Mode " (text::isolation::tally(&isolation.status)) "." }
+                (parts::table(&["Port", "Leads to", "Stage", "Cause", "Now"], isolation.links.iter().map(|link| {
+                    (link.ends.iter().map(parts::end).collect(), vec![word(link.stage), link.cause.clone(), text::isolation::stage(link)])
+                })))
+            }
+        }
         (parts::top_links("Most errors", &top.most_errors))
         (parts::top_links("Most stalled", &top.most_stalled))
         (parts::top_links("Busiest", &top.busiest))

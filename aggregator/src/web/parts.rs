@@ -19,13 +19,8 @@ pub fn address(page: &str, query: &[(&str, &str)]) -> String {
     format!("{page}?{}", serde_urlencoded::to_string(query).unwrap_or_default().replace("%2F", "/").replace("%3A", ":"))
 }
 
-/// By GUID, so that it still leads there when the name has changed.
-pub fn address_of(end: &End) -> String {
-    if end.port == 0 { format!("node?select={}", end.guid) } else { format!("link?select={}", end.id()) }
-}
-
 pub fn end(end: &End) -> Markup {
-    html! { a href=(address_of(end)) { (end) } }
+    html! { a href=(end.page_address()) { (end) } }
 }
 
 /// Its class, and its sign.
@@ -85,7 +80,7 @@ fn problem(problem: &Problem, in_full: bool) -> Markup {
         article.problem.(class) {
             h3 {
                 (badge(Some(problem.severity), word(problem.severity))) " "
-                @if let Some(first) = problem.ends.first() { a href=(address_of(first)) { (problem.summary) } } @else { (problem.summary) }
+                @if let Some(first) = problem.ends.first() { a href=(first.page_address()) { (problem.summary) } } @else { (problem.summary) }
             }
             @if in_full {
                 p.faint {
@@ -175,7 +170,7 @@ pub fn events(events: &[Event]) -> Markup {
                         @else { (badge(Some(event.severity), kind)) }
                     }
                     td {
-                        @if let Some(first) = event.ends.first() { a href=(address_of(first)) { (event.summary) } } @else { (event.summary) }
+                        @if let Some(first) = event.ends.first() { a href=(first.page_address()) { (event.summary) } } @else { (event.summary) }
                     }
                 }
             }

@@ -23,7 +23,7 @@ pub fn page(shared: &Shared, parameters: &Parameters) -> Result<Page, Failure> {
         ..End::named(PortId::new(node.guid, 0), node.name.clone())
     };
     if let Some(only) = found.only_port.or(found.nodes.first().filter(|_| found.count == 1).map(whole)) {
-        return Ok(Page::Elsewhere(parts::address_of(&only)));
+        return Ok(Page::Elsewhere(only.page_address()));
     }
     let top = top::top(shared, &parameters.clone().with("limit", 10))?;
     let body = html! {

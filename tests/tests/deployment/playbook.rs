@@ -41,6 +41,33 @@ ibscope_agents:
     ibscope_agent_nhc_scripts: /etc/nhc/scripts
 "#;
 
+/// What is added to that for a standby.
+const PAIR: &str = r#"
+ibscope_aggregators:
+  hosts:
+    head:
+    node4:
+      ibscope_aggregator_standby_of: http://head:7473
+  vars:
+    ibscope_aggregator_secrets:
+      http_token: the token of both
+    ibscope_aggregator_settings:
+      interval: 1s
+      traps: false
+      http: 0.0.0.0:7473
+      http_token_file: /etc/ibscope/secrets/http_token
+"#;
+
+fn run_on_ibsim(machine: &Host, service: &str, node: u8) {
+    let settings = format!(
+        "[Service]\nWorkingDirectory=/tmp\nEnvironment=SIM_HOST={} LD_PRELOAD=/usr/lib/x86_64-linux-gnu/umad2sim/libumad2sim.so\nWatchdogSec=8",
+        host(node)
+    );
+    machine.sh(&format!(
+        "cd /etc/systemd/system; mkdir {service}.service.d; echo '{settings}' >{service}.service.d/ibsim.conf"
+    ));
+}
+
 fn ansible(program: &str, folder: &Path) -> Command {
     let (tools, mut command) = (target().join("rigs/ansible"), Command::new("python3"));
     command.arg(tools.join("bin").join(program)).current_dir(checkout().join("ansible"));
@@ -71,15 +98,8 @@ fn it_deploys_changes_nothing_the_second_time_and_then_renews_upgrades_and_remov
     let [head, node3, node4] = &hosts;
     head.wire_to(node3, 3);
     head.start_fabric();
-    for (service, node) in [("ibscope", 2), ("ibscope-agent", 5)] {
-        let on_ibsim = format!(
-            "[Service]\nWorkingDirectory=/tmp\nEnvironment=SIM_HOST={} LD_PRELOAD=/usr/lib/x86_64-linux-gnu/umad2sim/libumad2sim.so\nWatchdogSec=8",
-            host(node)
-        );
-        head.sh(&format!(
-            "cd /etc/systemd/system; mkdir {service}.service.d; echo '{on_ibsim}' >{service}.service.d/ibsim.conf"
-        ));
-    }
+    run_on_ibsim(head, "ibscope", 2);
+    run_on_ibsim(head, "ibscope-agent", 5);
     let play = |words: &str| -> Finished {
         let mut play = ansible("ansible-playbook", folder);
         play.env("ANSIBLE_SSH_EXECUTABLE", checkout().join("tests/machines/enter")).env("IBSCOPE_HOSTS", folder);
@@ -157,11 +177,25 @@ fn it_deploys_changes_nothing_the_second_time_and_then_renews_upgrades_and_remov
     wait_until("the watchdog", || head.sh("journalctl -u ibscope-agent").contains("Watchdog timeout"));
     head.sh(&format!("kill -KILL {hung} || true"));
 
+    // The standby's host has a simulator of its own, with the same fabric.
+    node4.start_fabric();
+    hosts.iter().for_each(|host| drop(host.sh("echo 192.0.2.4 node4 >>/etc/hosts")));
+    run_on_ibsim(node4, "ibscope", 2);
+    std::fs::write(folder.join("pair.yml"), PAIR).unwrap();
+    play(&format!("deploy.yml --limit head,node4 -i {}", folder.join("pair.yml").display())).success();
+    assert_eq!(status()["pair"]["partner"], "node4");
+    assert!(node4.sh("ibscope status").contains("standby, following http://head:7473"));
+    assert!(node4.sh("ibscope status").contains("2 connected"));
+    head.sh("systemctl stop ibscope");
+    wait_until("the takeover", || node4.try_to("ibscope problems").out.contains("The standby has taken over"));
+    head.sh("systemctl start ibscope");
+    wait_until("the handback", || node4.sh("ibscope status").contains("standby, following"));
+
     node3.sh("cp -r /etc/ibscope/agent-certs /root/kept; cp /usr/bin/ibscope-agent /root");
     play("remove.yml --limit node3").success();
     node3.sh("systemd-run --unit kept /root/ibscope-agent --aggregator head --certs /root/kept");
     wait_until("its refusal", || node3.sh("journalctl -u kept").contains("been revoked"));
-    play("remove.yml").success();
+    play(&format!("remove.yml -i {}", folder.join("pair.yml").display())).success();
     for host in &hosts {
         assert_eq!(
             host.sh("find /usr /etc -path '*ibscope*' -type f ! -path '/etc/ibscope/ca/*' ! -name ibsim.conf"),

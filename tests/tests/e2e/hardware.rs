@@ -7,7 +7,7 @@ use ibscope_tests::{Process, Site, rig, run, wait_until};
 use serde_json::json;
 
 /// A field that ibportstate prints for a switch's port. It goes on to the peer, which fails on ibsim.
-fn field(site: &Site, switch: &str, port: u8, name: &str) -> String {
+pub fn field(site: &Site, switch: &str, port: u8, name: &str) -> String {
     let lid = site.port(switch, 1)["lid"].to_string();
     let printed =
         run(site.ibsim.on(&host(1), rig("usr/sbin/ibportstate")).args([&lid, &port.to_string(), "query"])).out;

@@ -145,7 +145,7 @@ fn every_query_answers_as_the_openapi_document_says() {
         schema["components"] = document["components"].clone();
         cases.push(json!([schema, get(path, &examples.into_iter().filter(takes).collect::<Vec<_>>())]));
     }
-    assert_eq!(cases.len(), 26);
+    assert_eq!(cases.len(), 29);
     let is_valid = |cases: &[Value]| {
         let file = demo.folder.path().join("cases");
         std::fs::write(&file, json!(cases).to_string()).unwrap();

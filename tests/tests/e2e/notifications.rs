@@ -10,7 +10,7 @@ use serde_json::Value;
 
 const PULLED: &str = "The link between leaf1/4 and node4 HCA-1/1 is down";
 
-fn serve_with(site: &Site, settings: &str) -> Process {
+pub fn serve_with(site: &Site, settings: &str) -> Process {
     std::fs::write(site.ibsim.path("ibscope.toml"), settings).unwrap();
     site.listen(&["--config", "ibscope.toml"])
 }
@@ -68,7 +68,7 @@ fn a_command_gets_the_event_with_no_shell_and_one_that_hangs_is_killed_with_its_
 }
 
 /// Takes one request, answers it with `status`, and returns its head and body.
-fn receive(listener: &TcpListener, status: &str) -> (String, Value) {
+pub fn receive(listener: &TcpListener, status: &str) -> (String, Value) {
     receive_by_size(listener, |_| status)
 }
 
@@ -97,7 +97,7 @@ fn a_webhook_is_retried_from_a_queue_that_survives_a_restart_and_its_address_is_
     site.ibsim.unlink(LEAF_1, 4);
     let (head, first) = receive(&listener, "503 Busy");
     assert!(head.starts_with("POST /secret ") && head.contains("authorization: Bearer sesame\r\n"), "{head}");
-    assert_eq!(first["text"], format!("[critical] {PULLED}"));
+    assert_eq!(first["text"].as_str().unwrap().lines().next().unwrap(), format!("[critical] {PULLED}"));
     let log = aggregator.wait_for_log("the receiver answered 503");
     assert!(!log.contains("secret") && !log.contains("sesame"));
     aggregator.stop();
@@ -177,7 +177,12 @@ fn a_real_alertmanager_gets_a_problem_its_worsening_and_its_end() {
         only_alert("warning")["labels"]["fabric"],
         site.ask(&["show", "node2", "--json"]).json()["nodes"][0]["ports"][0]["port_guid"]
     );
+    site.ask(&["ack", "leaf2/2"]).success();
+    wait_until("the silence", || only_alert("warning")["status"]["state"] == "suppressed");
     site.ibsim.set(LEAF_2, 2, "PortCounters.SymbolErrorCounter", 900);
+    assert_eq!(only_alert("critical")["status"]["silencedBy"], serde_json::json!([]), "it has got worse");
+    site.ask(&["ack", "bit_errors"]).success();
+    wait_until("the second silence", || only_alert("critical")["status"]["state"] == "suppressed");
     let notes = only_alert("critical")["annotations"].take();
     assert_eq!([&notes["end"], &notes["other_end"]], ["leaf2/2", "node6 HCA-1/1"]);
     site.ask(&["forget", "leaf2/2"]).success();

@@ -11,7 +11,7 @@ const CRATES: [&str; 8] =
     ["agent", "aggregator", "aggregator/core", "aggregator/fabric", "aggregator/store", "certs", "common", "sim"];
 
 /// Each layer, with those that it may use.
-const CORE: [(&str, &str); 10] = [
+const CORE: [(&str, &str); 11] = [
     ("model", ""),
     ("topology", "model"),
     ("counters", "model"),
@@ -19,9 +19,10 @@ const CORE: [(&str, &str); 10] = [
     ("routing", "model topology"),
     ("jobs", "model topology routing"),
     ("diagnose", "model topology counters physical routing"),
+    ("isolation", "model topology"),
     ("alerts", "model topology"),
     ("format", "model topology counters physical routing jobs diagnose alerts"),
-    ("monitor", "model topology counters physical routing jobs diagnose alerts format"),
+    ("monitor", "model topology counters physical routing jobs isolation diagnose alerts format"),
 ];
 const PROGRAM: [(&str, &str); 9] = [
     ("net", ""),

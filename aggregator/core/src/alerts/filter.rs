@@ -26,6 +26,9 @@ impl NotifierPolicy {
                 problem.severity >= self.severity
                     && self.problems.as_ref().is_none_or(|kinds| kinds.contains(&problem.kind))
             }
+            None if event.kind.is_told_as_a_problem() && self.problems.is_none() && event.severity >= self.severity => {
+                true
+            }
             None => self.events.contains(&event.kind) || event.trap.is_some_and(|number| self.traps.contains(&number)),
         }
     }

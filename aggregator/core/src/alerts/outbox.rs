@@ -75,7 +75,10 @@ struct Queue {
 
 impl Queue {
     fn wants(&self, event: &Event) -> bool {
-        let concerns_all = event.problem.as_ref().is_some_and(|problem| problem.kind == ProblemKind::FabricUnreachable);
+        let concerns_all = event
+            .problem
+            .as_ref()
+            .is_some_and(|problem| matches!(problem.kind, ProblemKind::FabricUnreachable | ProblemKind::PrimaryDown));
         self.notifier.as_ref().is_some_and(|notifier| notifier.wants(event))
             && (concerns_all || self.selection.concerns(event.involved()))
     }
@@ -209,6 +212,17 @@ impl Outbox {
             queue.failures = queue.failures.saturating_add(1);
             queue.next_refresh = MonotonicTime::default();
         }
+    }
+
+    /// Those that are told again of each open problem are told at once.
+    pub fn refresh_soon(&mut self) {
+        self.queues.values_mut().for_each(|queue| queue.next_refresh = MonotonicTime::default());
+    }
+
+    /// The ids of the problems of which some notifier has still to hear.
+    pub fn waiting_problems(&self) -> BTreeSet<&str> {
+        let events = self.queues.values().flat_map(|queue| queue.waiting.values());
+        events.filter_map(|event| Some(event.problem.as_ref()?.id.as_str())).collect()
     }
 
     pub fn status(&self) -> Vec<NotifierStatus> {

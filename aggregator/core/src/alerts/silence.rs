@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::model::End;
 use crate::model::{Event, EventKind, MAX_REASON_CHARACTERS, Problem, ProblemKind, read_reason, word};
 use crate::topology::Selection;
 
@@ -52,7 +53,7 @@ impl Silence {
     }
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Silences {
     pub(crate) all: BTreeMap<u64, (Silence, Selection)>,
     pub(crate) last_id: u64,
@@ -106,6 +107,14 @@ impl Silences {
     /// Only by its ends: silencing one host must not mute the dead switch that it hangs on.
     pub fn reason_for_problem(&self, problem: &Problem, now: Timestamp) -> Option<&str> {
         self.reason(problem.kind, |selection| selection.covers(&problem.ends), now)
+    }
+
+    /// Of a silence of any kinds that names one of the ends: somebody may be working there.
+    pub fn reason_at(&self, ends: &[End], now: Timestamp) -> Option<&str> {
+        let applies = |(silence, selection): &&(Silence, Selection)| {
+            (silence.since..silence.until).contains(&now) && !selection.is_everything() && selection.covers(ends)
+        };
+        self.all.values().find(applies).map(|(silence, _)| silence.reason.as_str())
     }
 
     pub fn reason_for_event(&self, event: &Event, now: Timestamp) -> Option<&str> {

@@ -17,7 +17,7 @@ pub const PHYSICAL: [Counter; 3] = [Counter::SymbolErrors, Counter::RcvErrors, C
 const SETTLING: Duration = Duration::from_secs(5);
 const REMEMBER_RETRAINING: Duration = Duration::from_secs(3_600);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub enum Signal {
     /// Over the window of the rule that reads it.
     ForRule(Counter),

@@ -137,6 +137,7 @@ impl<'a> Findings<'a> {
             recovering: false,
             silenced: None,
             jobs: Vec::new(),
+            remarks: Default::default(),
         };
         let finding = Finding { problem, patience: Duration::ZERO, weight: 0.0, rearms: Vec::new() };
         Draft { finding, into: &mut self.pass.found, names: self.fabric.names, now: self.now }

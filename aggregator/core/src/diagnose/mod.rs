@@ -15,9 +15,11 @@ mod evidence;
 mod findings;
 mod flapping;
 mod identity;
+mod isolated;
 mod load;
 mod local_port;
 mod own_health;
+mod partner;
 mod pass;
 mod pcie;
 mod plan;
@@ -73,12 +75,14 @@ pub fn examine(fabric: &FabricView, prior: PriorState, now: Now) -> Pass {
     pcie::examine(&mut findings);
     cables::examine(&mut findings);
     chassis::examine(&mut findings);
+    isolated::examine(&mut findings);
     plan::examine(&mut findings);
     routing::examine(&mut findings);
     load::examine(&mut findings);
     thresholds::examine(&mut findings);
     certificates::examine(&mut findings);
     storage::examine(&mut findings);
+    partner::examine(&mut findings);
     findings.finish()
 }
 
@@ -88,5 +92,6 @@ pub fn examine_self(fabric: &FabricView, prior: PriorState, now: Now) -> Pass {
     local_port::examine(&mut findings);
     certificates::examine(&mut findings);
     storage::examine(&mut findings);
+    partner::examine(&mut findings);
     findings.finish()
 }

@@ -8,7 +8,7 @@ use crate::model::{MonotonicTime, at_least};
 const BUCKETS: u32 = 32;
 
 /// What was counted between two times.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Counted {
     pub from: MonotonicTime,
     pub to: MonotonicTime,

@@ -62,6 +62,12 @@ impl Tracker {
         self.open.insert(open.problem.id.clone(), open);
     }
 
+    /// With no change to tell of.
+    pub fn retain(&mut self, is_kept: impl Fn(&str) -> bool) {
+        self.open.retain(|id, _| is_kept(id));
+        self.waiting.clear();
+    }
+
     /// What has been found, and has not lasted long enough to be a problem.
     pub fn unconfirmed(&self) -> impl Iterator<Item = &Problem> {
         self.waiting.values().map(|(_, problem)| problem)

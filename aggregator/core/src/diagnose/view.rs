@@ -13,6 +13,8 @@ use super::rules::Rules;
 use super::throughput::Throughput;
 
 use crate::counters::Ledger;
+use crate::model::IsolationRecord;
+use crate::model::PartnerFault;
 use crate::model::{AdminDisable, LinkId, MonotonicTime, PortHashMap, SweepSummary, UnreadNode};
 use crate::physical::PhysicalLayer;
 use crate::routing::RoutingFinding;
@@ -57,6 +59,8 @@ pub struct FabricView<'a> {
     /// `None` until the tables have been read.
     pub routing: Option<&'a [LastingFinding]>,
     pub power_saving: &'a PowerSaving,
+    pub isolation: &'a BTreeMap<LinkId, IsolationRecord>,
+    pub partner_fault: Option<PartnerFault>,
     /// The time from one sweep to the next.
     pub sweep_period: Duration,
     /// How long a reading stays the latest word on its port.

@@ -17,6 +17,10 @@ use crate::alerts::{Outbox, Silences};
 use crate::counters::{Ledger, PortTotals};
 use crate::diagnose::{Evidence, Tracker, UnlinkedPort};
 use crate::jobs::{JobRun, RunKey, SlurmProgress};
+use crate::model::IsolationControl;
+use crate::model::IsolationRecord;
+use crate::model::KeptRemarks;
+use crate::model::PairRecord;
 use crate::model::SavedMap;
 use crate::model::{AdminDisable, LastReset, LinkId, MonotonicTime, Now, PortIntent};
 use crate::physical::PhysicalLayer;
@@ -69,6 +73,10 @@ pub struct State {
     pub physical: PhysicalLayer,
     pub running_jobs: SavedMap<RunKey, JobRun>,
     pub slurm: SlurmProgress,
+    pub isolation: SavedMap<LinkId, IsolationRecord>,
+    pub isolation_control: IsolationControl,
+    pub remarks: SavedMap<String, KeptRemarks>,
+    pub pair: PairRecord,
     /// What a later version has written. It is kept for when that runs again.
     pub unknown: Vec<Record>,
 }
@@ -165,6 +173,10 @@ impl State {
             tagged::TAKEN_OUT => self.physical.parts.taken_out.restore(after_tag(key)?, fields.read()?),
             tagged::JOB => self.running_jobs.restore(after_tag(key)?, fields.read()?),
             tagged::SLURM => self.slurm = fields.read()?,
+            tagged::ISOLATION => self.isolation.restore(after_tag(key)?, fields.read()?),
+            tagged::ISOLATION_CONTROL => self.isolation_control = fields.read()?,
+            tagged::REMARKS => self.remarks.restore(after_tag(key)?, fields.read()?),
+            tagged::PAIR => self.pair = fields.read()?,
             _ => return Ok(false),
         }
         Ok(true)

@@ -46,6 +46,14 @@ pub const TAKEN_OUT: &str = "taken_out";
 pub const JOB: &str = "job";
 /// How far Slurm has been read, and the hosts that it has powered down.
 pub const SLURM: &str = "slurm";
+/// What automatic isolation has made of a bad link, by the link.
+pub const ISOLATION: &str = "isolation";
+/// Its pause, and the acts of the last hour.
+pub const ISOLATION_CONTROL: &str = "isolation_control";
+/// The acknowledgement, ticket and notes of a problem, by its id.
+pub const REMARKS: &str = "remarks";
+/// What an aggregator knows of the other of its pair.
+pub const PAIR: &str = "pair";
 /// In the journal: a change of the forwarding tables.
 pub const ROUTES: &str = "routes";
 /// In the journal: the time of such a change that holds all the tables.

@@ -17,6 +17,10 @@ use crate::alerts::Silences;
 use crate::counters::PortTotals;
 use crate::diagnose::{Open, PortEvidence, UnlinkedPort};
 use crate::jobs::{JobRun, RunKey, SlurmProgress};
+use crate::model::IsolationControl;
+use crate::model::IsolationRecord;
+use crate::model::KeptRemarks;
+use crate::model::PairRecord;
 use crate::model::{AdminDisable, Event, LastReset, LinkId, Now, PortIntent, SavedMap};
 use crate::physical::PhysicalLayer;
 use crate::topology::{Agent, Annotations, HostPcie, Link, SubnetInfo};
@@ -171,6 +175,26 @@ impl RecordWriter {
 
     pub fn slurm(&mut self, progress: &SlurmProgress) {
         self.put_tagged(tagged::SLURM, &(), Some(progress).filter(|&progress| *progress != SlurmProgress::default()));
+    }
+
+    pub fn isolation(&mut self, records: &mut SavedMap<LinkId, IsolationRecord>) {
+        self.put_map(tagged::ISOLATION, records);
+    }
+
+    pub fn isolation_control(&mut self, control: &IsolationControl) {
+        self.put_tagged(
+            tagged::ISOLATION_CONTROL,
+            &(),
+            Some(control).filter(|&control| *control != IsolationControl::default()),
+        );
+    }
+
+    pub fn remarks(&mut self, remarks: &mut SavedMap<String, KeptRemarks>) {
+        self.put_map(tagged::REMARKS, remarks);
+    }
+
+    pub fn pair(&mut self, pair: &PairRecord) {
+        self.put_tagged(tagged::PAIR, &(), Some(pair).filter(|&pair| *pair != PairRecord::default()));
     }
 
     fn put_map<K: Clone + Ord + Serialize, V: Serialize>(&mut self, tag: &str, map: &mut SavedMap<K, V>) {

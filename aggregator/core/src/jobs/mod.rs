@@ -7,4 +7,4 @@ mod slurm;
 pub use exposure::{JobIndex, Placement};
 pub use run::{Allocation, JobRun, RunKey, allocations, family_of};
 
-pub use slurm::{SlurmProgress, SlurmReport};
+pub use slurm::{NodeOrder, NodeOutcome, SlurmProgress, SlurmReport};

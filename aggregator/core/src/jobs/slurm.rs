@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::run::JobRun;
+use crate::model::Drain;
 
 /// Each has the time at which its command was started.
 #[derive(Debug)]
@@ -23,4 +24,20 @@ pub struct SlurmProgress {
     pub accounted: Option<Timestamp>,
     pub nodes: Option<Timestamp>,
     pub powered_down: String,
+}
+
+/// For Slurm, about one node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum NodeOrder {
+    Drain(Drain),
+    Resume(Drain),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum NodeOutcome {
+    Done,
+    /// Slurm was told nothing, for this reason.
+    LeftAlone(String),
+    /// Slurm may or may not have done it.
+    Failed(String),
 }

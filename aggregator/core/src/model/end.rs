@@ -82,6 +82,11 @@ impl End {
         }
     }
 
+    /// Of its web page. It goes by GUID, so that it still leads there when the name has changed.
+    pub fn page_address(&self) -> String {
+        if self.port == 0 { format!("node?select={}", self.guid) } else { format!("link?select={}", self.id()) }
+    }
+
     pub fn id(&self) -> PortId {
         PortId::new(self.guid, self.port)
     }

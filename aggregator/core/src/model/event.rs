@@ -37,7 +37,7 @@ impl Event {
                 | EventKind::BatchesDropped
                 | EventKind::PortChangeFailed
                 | EventKind::PortChangeUnconfirmed
-        );
+        ) || kind.is_told_as_a_problem();
         let severity = if is_bad { Severity::Warning } else { Severity::Info };
         Self { id: 0, time, kind, severity, summary, ends, count: 1, trap: None, problem: None }
     }
@@ -84,6 +84,17 @@ Replaced = "replaced",
         FaultTraced = "fault_traced",
         SwitchRebooted = "switch_rebooted",
         FirmwareChanged = "firmware_changed",
+        IsolationAdvised = "isolation_advised",
+        IsolationRefused = "isolation_refused",
+        LinkIsolated = "link_isolated",
+        NodeDrained = "node_drained",
+        NodeResumed = "node_resumed",
+        ProbationStarted = "probation_started",
+        ProbationPassed = "probation_passed",
+        IsolationChanged = "isolation_changed",
+        ProblemAcknowledged = "problem_acknowledged",
+        ProblemNoted = "problem_noted",
+        RoleChanged = "role_changed",
         /// Only sent, by `ibscope notify test`.
         #[value(skip)]
         Test = "test",
@@ -93,6 +104,23 @@ Replaced = "replaced",
 impl EventKind {
     pub fn is_a_down(self) -> bool {
         matches!(self, Self::LinkDown | Self::LinkBounced)
+    }
+
+    /// These steps of isolation open no problem, so a notifier that gets every problem gets them too.
+    pub fn is_told_as_a_problem(self) -> bool {
+        matches!(self, Self::IsolationAdvised | Self::IsolationRefused | Self::NodeDrained)
+    }
+
+    pub fn is_of_isolation(self) -> bool {
+        self.is_told_as_a_problem()
+            || matches!(
+                self,
+                Self::LinkIsolated
+                    | Self::NodeResumed
+                    | Self::ProbationStarted
+                    | Self::ProbationPassed
+                    | Self::IsolationChanged
+            )
     }
 
     pub fn is_of_a_problem(self) -> bool {

@@ -31,6 +31,8 @@ pub enum Job {
     AskSa,
     ChangePort(PortOrder),
     ReadRegisters(RegisterTarget),
+    /// Whether to be subscribed to traps, if the settings allow it. It has no report.
+    Listen(bool),
 }
 
 /// Ports that answer at one LID.

@@ -6,11 +6,13 @@ use utoipa::ToSchema;
 use super::end::End;
 use super::kind::kinds;
 use super::units::some_of;
+use super::{LinkId, Remarks, link_id};
 
 kinds! {
     /// In the order of their rank among problems of one severity. A new kind goes wherever it ranks.
     ProblemKind {
         FabricUnreachable = "fabric_unreachable",
+        PrimaryDown = "primary_down",
         NoMasterSm = "no_master_sm",
         MultipleMasterSms = "multiple_master_sms",
         SwitchDown = "switch_down",
@@ -22,6 +24,7 @@ kinds! {
         BitErrors = "bit_errors",
         LinkDown = "link_down",
         HostDown = "host_down",
+        Isolated = "isolated",
         MadLoss = "mad_loss",
         HotSwitch = "hot_switch",
         HotModule = "hot_module",
@@ -44,6 +47,7 @@ kinds! {
         RivalClaim = "rival_claim",
         Saturated = "saturated",
         Store = "store",
+        StandbyDown = "standby_down",
         Certificate = "certificate",
         Miscabled = "miscabled",
         Imbalance = "imbalance",
@@ -67,6 +71,7 @@ impl ProblemKind {
                 | Self::Degraded
                 | Self::Threshold
                 | Self::Miscabled
+                | Self::Isolated
         ) || self.is_of_a_module()
             || self.is_of_a_chassis()
     }
@@ -129,7 +134,10 @@ impl ProblemKind {
 
     /// Whether it is of the aggregator itself, and can be told without seeing the fabric.
     pub fn is_of_the_aggregator(self) -> bool {
-        matches!(self, Self::FabricUnreachable | Self::Store | Self::Certificate)
+        matches!(
+            self,
+            Self::FabricUnreachable | Self::Store | Self::Certificate | Self::PrimaryDown | Self::StandbyDown
+        )
     }
 }
 
@@ -167,6 +175,9 @@ pub struct Problem {
     /// The jobs that have run on its links while it was open. The evidence names them too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub jobs: Vec<JobOfUser>,
+    /// The evidence has them too.
+    #[serde(flatten)]
+    pub remarks: Remarks,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
@@ -184,6 +195,7 @@ impl fmt::Display for JobOfUser {
 impl Problem {
     /// How the line of evidence that names the jobs begins. Only that line is stored.
     const JOBS_LINE: &str = "Jobs hit: ";
+    const ISOLATION_LINE: &str = "Isolation: ";
 
     /// Keeps the first hundred.
     pub fn add_jobs(&mut self, jobs: impl IntoIterator<Item = JobOfUser>) {
@@ -197,6 +209,35 @@ impl Problem {
             self.evidence.retain(|line| !line.starts_with(Self::JOBS_LINE));
             self.evidence.push(format!("{}{}", Self::JOBS_LINE, some_of(&self.jobs)));
         }
+    }
+
+    pub fn set_remarks(&mut self, remarks: Remarks) {
+        self.evidence.retain(|line| !Remarks::is_one_of_the_lines(line));
+        self.evidence.extend(remarks.lines());
+        self.remarks = remarks;
+    }
+
+    /// Says what automatic isolation has made of it.
+    pub fn set_isolation_line(&mut self, text: &str) {
+        self.evidence.retain(|line| !line.starts_with(Self::ISOLATION_LINE));
+        self.evidence.push(format!("{}{text}", Self::ISOLATION_LINE));
+    }
+
+    /// The lines of its evidence that tell what is being done about it.
+    pub fn handling_lines(&self) -> impl Iterator<Item = &String> {
+        self.evidence.iter().filter(|line| Remarks::is_one_of_the_lines(line) || line.starts_with(Self::ISOLATION_LINE))
+    }
+
+    /// Those that tell of the fault itself.
+    pub fn fault_lines(&self) -> impl Iterator<Item = &String> {
+        self.evidence
+            .iter()
+            .filter(|&line| Some(line) != self.jobs_line() && self.handling_lines().all(|other| other != line))
+    }
+
+    /// The link that its ends are of, if they are two.
+    pub fn link(&self) -> Option<LinkId> {
+        if let [one, other] = &self.ends[..] { Some(link_id(one.id(), other.id())) } else { None }
     }
 
     pub fn jobs_line(&self) -> Option<&String> {

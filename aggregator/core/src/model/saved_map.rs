@@ -43,6 +43,30 @@ impl<K: Clone + Ord, V: Clone + PartialEq> SavedMap<K, V> {
         self.entries.remove(key)
     }
 
+    /// Changes an entry, if there is one.
+    pub fn change(&mut self, key: &K, change: impl FnOnce(&mut V)) {
+        if let Some(mut value) = self.entries.get(key).cloned() {
+            change(&mut value);
+            self.insert(key.clone(), value);
+        }
+    }
+
+    pub fn retain(&mut self, is_kept: impl Fn(&K, &V) -> bool) {
+        let gone: Vec<K> =
+            self.iter().filter(|(key, value)| !is_kept(key, value)).map(|(key, _)| key.clone()).collect();
+        gone.iter().for_each(|key| drop(self.remove(key)));
+    }
+
+    pub fn replace_all(&mut self, entries: impl IntoIterator<Item = (K, V)>) {
+        let entries: BTreeMap<K, V> = entries.into_iter().collect();
+        self.retain(|key, _| entries.contains_key(key));
+        entries.into_iter().for_each(|(key, value)| self.insert(key, value));
+    }
+
+    pub fn to_vec(&self) -> Vec<(K, V)> {
+        self.iter().map(|(key, value)| (key.clone(), value.clone())).collect()
+    }
+
     pub fn has_unsaved(&self) -> bool {
         !self.unsaved.is_empty()
     }

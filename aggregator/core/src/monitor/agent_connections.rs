@@ -89,6 +89,10 @@ impl AgentConnections {
         agent.own_ports().filter(|port| port.id.guid == adapter).for_each(|port| self.pcie.accept(name, port));
     }
 
+    pub fn follow_accepted_pcie(&mut self, primarys: Vec<(Guid, u64)>) {
+        self.pcie.accepted.replace_all(primarys);
+    }
+
     fn review_accepted_pcie(&mut self, name: &str) {
         for port in self.agents.get(name).into_iter().flat_map(Agent::own_ports) {
             self.pcie.drop_acceptance_if_exceeded(name, port);

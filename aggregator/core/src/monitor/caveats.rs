@@ -51,6 +51,11 @@ impl Unread {
 impl Monitor {
     /// Why an answer is not of the present, and how old it is.
     pub fn staleness(&self, now: Now) -> Option<Caveat> {
+        if let Some(primary) = self.pair.partner().filter(|_| self.pair.is_following()) {
+            return Some(Caveat::unseen(format!(
+                "This is a standby, which does not monitor the fabric while the primary does. Ask the primary at {primary}"
+            )));
+        }
         let cause = match (self.blindness(), self.observed.last_in_this_run()) {
             (Some(cause), _) => format!("ibscope cannot see the fabric: {cause}"),
             (None, None) => "The first sweep has not finished".to_owned(),

@@ -78,7 +78,13 @@ impl Monitor {
             .filter(is_here)
             .filter(|problem| !is_told(problem) && bearing(problem) == Bearing::Fault);
         report.doubts.extend(unconfirmed.map(|problem| format!("Not confirmed yet: {}", problem.summary)));
-        RailReport { active_ports: Some(active.len() as u32), ..report }
+        let rails = rails.iter().map(|&[own, _]| own).collect();
+        RailReport {
+            active_ports: Some(active.len() as u32),
+            rails,
+            is_of_a_pair: self.pair.partner().is_some(),
+            ..report
+        }
     }
 
     /// The rate is as it was typed on that host.

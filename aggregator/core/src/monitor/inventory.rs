@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ibscope_common::Guid;
+use ibscope_common::{PortId, Rate};
 
 use super::policy::Policy;
 use crate::format::RecordWriter;
@@ -88,6 +89,21 @@ impl Inventory {
         self.unsaved_links.extend(retired.iter().chain(&accepted));
         self.naming.is_stale = true;
         (retired, accepted)
+    }
+
+    /// Retires what the primary has, and accepts the rates that it does.
+    pub fn follow(&mut self, retired: &[LinkId], accepted_rates: Vec<(LinkId, Rate)>, now: Now) {
+        let is_gone = |id: &&LinkId| {
+            self.subnet
+                .links()
+                .get(*id)
+                .is_some_and(|link| !link.retired && (!link.up || !self.subnet.is_reachable(id[0])))
+        };
+        let gone: Vec<PortId> = retired.iter().filter(is_gone).map(|id| id[0]).collect();
+        if !gone.is_empty() {
+            self.forget(&Selection::of_ports(gone), now);
+        }
+        self.subnet.set_accepted_rates(accepted_rates);
     }
 
     pub fn remove_nodes(&mut self, nodes: &BTreeSet<Guid>) {

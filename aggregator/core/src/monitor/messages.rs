@@ -11,12 +11,14 @@ use ibscope_common::sysfs::PciePaths;
 use ibscope_common::wire::{Batch, BatchId, BootId, ClockOffset};
 use ibscope_common::{Guid, PortId};
 
+use super::handover::Handover;
 use super::policy::Policy;
 use super::request::{Refusal, Reply, Request, RequestId};
 use crate::alerts::{DeliveryFailure, Group};
 use crate::diagnose::OwnCertificates;
 use crate::format::JournalEntry;
 use crate::jobs::SlurmReport;
+use crate::jobs::{NodeOrder, NodeOutcome};
 use crate::model::{Job, MonotonicTime, Report};
 use crate::routing::RouteReading;
 
@@ -61,9 +63,13 @@ pub enum Input {
         damaged: Vec<String>,
     },
     Slurm(SlurmReport),
+    /// How the last `Action::OrderSlurm` ended.
+    SlurmOrdered(NodeOutcome),
+    /// On a standby: what the primary has said, or why it has not.
+    Primary(Result<Box<Handover>, String>),
     /// With what is to be stored of them.
     Routes(Arc<RouteReading>, Vec<JournalEntry>),
-    /// Its rules, names, plan and notifiers are taken. The rest of it needs a restart.
+    /// Its rules, names, plan, isolation and notifiers are taken. The rest of it needs a restart.
     Reload(Box<Policy>),
     Request(RequestId, Request),
 }
@@ -75,6 +81,7 @@ pub enum Action {
     Notify(Group),
     /// A host has gone down, and Slurm may know why.
     AskSlurmForNodes,
+    OrderSlurm(NodeOrder),
     /// A newer connection has the same certificate.
     Replace(Connection),
     Reply(RequestId, Result<Reply, Refusal>),

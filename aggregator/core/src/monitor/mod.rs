@@ -13,20 +13,25 @@ mod discovery;
 mod event_log;
 mod fitness;
 mod handlers;
+mod handover;
 mod inventory;
+mod isolation;
 mod job_exposure;
 mod jobs;
 mod messages;
 mod observation;
+mod pair;
 mod policy;
 mod port_control;
 mod queries;
 mod register_schedule;
+mod remarks;
 mod request;
 mod route_watch;
 mod stats;
 mod trap_text;
 
+pub use handover::Handover;
 use ibscope_common::wire::BootId;
 pub use inventory::Inventory;
 pub use messages::{Action, Connection, Delivery, Greeting, Input, Order};
@@ -34,7 +39,8 @@ use observation::ObservedTimes;
 pub use policy::Policy;
 pub use register_schedule::has_registers;
 pub use request::{
-    Forgotten, Impact, PortRequest, PortsChanged, PostedJob, Refusal, Reply, Request, RequestId, Requester, ResetState,
+    Forgotten, Impact, IsolationRequest, PortRequest, PortsChanged, PostedJob, Refusal, Remark, Reply, Request,
+    RequestId, Requester, ResetState, StandbyWord,
 };
 pub use stats::IngestStats;
 use std::sync::Arc;
@@ -45,10 +51,13 @@ use self::counters::Counters;
 use self::diagnosis::Diagnosis;
 use self::discovery::Discovery;
 use self::event_log::EventLog;
+use self::isolation::Isolation;
 use self::job_exposure::JobExposure;
 use self::jobs::Jobs;
+use self::pair::Pair;
 use self::port_control::PortControl;
 use self::register_schedule::RegisterSchedule;
+use self::remarks::ProblemRemarks;
 use self::route_watch::RouteWatch;
 use crate::diagnose::PowerSaving;
 use crate::format::{Record, State};
@@ -67,6 +76,9 @@ pub struct Monitor {
     diagnosis: CopyOnWrite<Diagnosis>,
     event_log: CopyOnWrite<EventLog>,
     port_control: CopyOnWrite<PortControl>,
+    isolation: CopyOnWrite<Isolation>,
+    remarks: ProblemRemarks,
+    pair: Pair,
     physical: CopyOnWrite<PhysicalLayer>,
     registers: RegisterSchedule,
     jobs: CopyOnWrite<Jobs>,
@@ -91,6 +103,8 @@ impl Monitor {
         let last_event = state.progress.map_or(0, |progress| progress.next_event.saturating_sub(1));
         let mut event_log = EventLog::new(last_event, state.silences, state.outbox, state.folded_downs);
         event_log.configure_notifiers(&policy.notifiers);
+        let pair = Pair::new(policy.primary.clone(), state.pair);
+        event_log.set_muted(pair.is_following());
         let mut physical = state.physical;
         physical.period = policy.physical_interval;
         let mut monitor = Self {
@@ -109,12 +123,16 @@ impl Monitor {
             diagnosis: Diagnosis::new(state.problems, state.evidence).into(),
             event_log: event_log.into(),
             port_control: PortControl::new(state.disabled, state.port_intents, state.resets).into(),
+            isolation: Isolation::new(state.isolation, state.isolation_control).into(),
+            remarks: ProblemRemarks::new(state.remarks),
+            pair,
             observed: ObservedTimes::new(state.observed, state.gaps),
             commits: CommitQueue::default(),
             unknown_records: state.unknown,
             actions: Vec::new(),
         };
         monitor.refresh_names();
+        monitor.add_remarks_to_problems();
         monitor
     }
 
@@ -130,6 +148,9 @@ impl Monitor {
             diagnosis: self.diagnosis.clone(),
             event_log: self.event_log.clone(),
             port_control: self.port_control.clone(),
+            isolation: self.isolation.clone(),
+            remarks: self.remarks.clone(),
+            pair: self.pair.clone(),
             physical: self.physical.clone(),
             registers: RegisterSchedule::default(),
             jobs: self.jobs.clone(),

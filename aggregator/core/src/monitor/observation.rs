@@ -58,6 +58,12 @@ impl ObservedTimes {
         self.is_unbroken
     }
 
+    /// The time from now to the first sweep that counts is to be a gap, even in a new store.
+    pub fn begin_recording(&mut self, now: Now) {
+        self.is_observed_unsaved |= self.observed.is_none();
+        self.observed.get_or_insert((now.time(), now.time()));
+    }
+
     pub fn note_blindness(&mut self) {
         self.is_unbroken = false;
     }

@@ -8,6 +8,7 @@ use ibscope_common::topology::NodeKind;
 
 use crate::alerts::NotifierPolicy;
 use crate::diagnose::Rules;
+use crate::isolation::IsolationSettings;
 use crate::topology::cabling::Cabling;
 use crate::topology::{Expectation, NameMap, Subnet};
 
@@ -40,6 +41,9 @@ pub struct Policy {
     pub plan: Option<Arc<Cabling>>,
     pub expectations: Vec<Expectation>,
     pub rules: Rules,
+    pub isolation: IsolationSettings,
+    /// On a standby: the primary's address, as it may be shown.
+    pub primary: Option<String>,
     pub notifiers: Vec<Arc<NotifierPolicy>>,
 }
 

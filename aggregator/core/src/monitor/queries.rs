@@ -13,8 +13,10 @@ use super::diagnosis::Diagnosis;
 use super::discovery::Discovery;
 use super::event_log::EventLog;
 use super::inventory::Inventory;
+use super::isolation::Isolation;
 use super::jobs::Jobs;
 use super::observation::ObservedTimes;
+use super::pair::Pair;
 use super::policy::Policy;
 use super::port_control::PortControl;
 use super::route_watch::RouteWatch;
@@ -88,6 +90,14 @@ impl Monitor {
 
     pub fn port_control(&self) -> &PortControl {
         &self.port_control
+    }
+
+    pub fn isolation(&self) -> &Isolation {
+        &self.isolation
+    }
+
+    pub fn pair(&self) -> &Pair {
+        &self.pair
     }
 
     pub fn stats(&self) -> IngestStats {

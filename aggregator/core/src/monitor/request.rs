@@ -10,13 +10,20 @@ use utoipa::ToSchema;
 
 use crate::alerts::{Silence, SilenceError};
 use crate::jobs::JobRun;
+use crate::model::Problem;
 use crate::model::{ChangeOutcome, End};
+use crate::topology::Selection;
 use crate::topology::SelectorError;
 use jiff::Timestamp;
 
 /// Tells one request from every other since the aggregator started.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RequestId(pub u64);
+
+impl RequestId {
+    /// Of the changes that no operator asked for.
+    pub(super) const AUTOMATIC: Self = Self(u64::MAX);
+}
 
 #[derive(Clone, Debug)]
 pub enum Request {
@@ -30,6 +37,22 @@ pub enum Request {
     },
     ChangePorts(PortRequest),
     PostJob(PostedJob),
+    Isolation {
+        user: String,
+        request: IsolationRequest,
+    },
+    /// On the problems with these ids.
+    Remark {
+        user: String,
+        problems: Vec<String>,
+        remark: Remark,
+    },
+    /// The other aggregator is off, so this one may act.
+    Promote {
+        user: String,
+    },
+    /// It comes with each question of a standby.
+    NoteStandby(StandbyWord),
     /// Only shows that the monitor is being run.
     Ping,
 }
@@ -41,6 +64,9 @@ pub enum Reply {
     CountersReset(BTreeMap<PortId, ResetState>),
     PortsChanged(PortsChanged),
     Job(JobRun),
+    /// Those that are isolated, and that the operator is now to enable.
+    PortsToEnable(Vec<PortId>),
+    Problems(Vec<Problem>),
     Done,
 }
 
@@ -61,6 +87,18 @@ pub enum Refusal {
     NotStored,
     #[error("an automatic change is not made while the master subnet manager is not known")]
     NoMaster,
+    #[error("none of those links is isolated or waiting to be. To list those that are: ibscope isolation")]
+    NotIsolated,
+    #[error("this is a standby, and the primary is well. Do that on the primary at {0}")]
+    Following(String),
+    #[error("this standby only watches. If the primary is certainly off, let it act with: ibscope promote")]
+    Watching,
+    #[error("this aggregator has no standby and is none, so it acts already")]
+    NoPartner,
+    #[error("the other aggregator, at {0}, has been well lately, and the two must not both act. Stop it first")]
+    PartnerIsWell(String),
+    #[error("this is itself a standby; give --standby-of the address of the primary")]
+    NotPrimary,
 }
 
 /// The start of a job, its end, or both. What is left out is as it was posted before.
@@ -150,4 +188,36 @@ pub enum ResetState {
     Sent(CounterSet),
     Done,
     Failed,
+}
+
+#[derive(Clone, Debug)]
+pub enum IsolationRequest {
+    /// Enables the links or resumes their hosts, and leaves them alone until then.
+    Undo {
+        selection: Selection,
+        until: Timestamp,
+    },
+    Repaired(Selection),
+    Pause {
+        until: Option<Timestamp>,
+        reason: Option<String>,
+    },
+    Resume,
+}
+
+/// What is left out stays as it is.
+#[derive(Clone, Debug, Default)]
+pub struct Remark {
+    pub acknowledges: Option<bool>,
+    pub ticket: Option<String>,
+    pub note: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct StandbyWord {
+    pub host: String,
+    /// It has been promoted.
+    pub acts: bool,
+    /// Why it could not take over.
+    pub fault: Option<String>,
 }

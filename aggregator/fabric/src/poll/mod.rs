@@ -35,6 +35,7 @@ use lids::Lids;
 use manager::{ManagerMemory, ManagerNews};
 pub use on_demand::PortFacts;
 use sweep::Sweeper;
+use tokio::sync::watch;
 use tokio::sync::{Mutex, mpsc};
 
 /// The longest that a restarted subnet manager goes without our subscription.
@@ -67,6 +68,7 @@ pub struct Poller {
     /// Devices that have answered a probe, and are no longer to be backed off.
     answering_again: RefCell<Vec<PortId>>,
     subscription: Subscription,
+    wants_traps: watch::Sender<bool>,
     registers: registers::RegisterReaders,
 }
 
@@ -80,6 +82,7 @@ impl Poller {
             manager: RefCell::default(),
             answering_again: RefCell::default(),
             subscription: Subscription::default(),
+            wants_traps: watch::Sender::new(true),
             registers: Default::default(),
         }
     }
@@ -134,7 +137,21 @@ impl Poller {
                 client.sleep_until(client.now() + PAUSE_AFTER_TRAPS).await;
             }
         };
-        tokio::join!(self.subscription.keep(client, RENEW_SUBSCRIPTION_EVERY, terms, on_change), forward);
+        let subscribe = async {
+            let mut wanted = self.wants_traps.subscribe();
+            loop {
+                if !*wanted.borrow() {
+                    self.subscription.withdraw(client).await;
+                    let _ = wanted.wait_for(|&wanted| wanted).await;
+                }
+                tokio::select! {
+                    biased;
+                _ = wanted.wait_for(|&wanted| !wanted) => {}
+                () = self.subscription.keep(client, RENEW_SUBSCRIPTION_EVERY, &terms, &on_change) => {}
+                }
+            }
+        };
+        tokio::join!(subscribe, forward);
     }
 
     /// Performs one job to its end.
@@ -183,6 +200,7 @@ impl Poller {
             Job::ReadRegisters(wanted) => {
                 Report::RegistersRead(wanted.target.lid_port, self.registers.read(client, access, &wanted).await)
             }
+            Job::Listen(wanted) => return self.wants_traps.send_modify(|wants| *wants = wanted),
             Job::AskSa => Report::SaCapabilities(manager::sa_capabilities(client, access).await),
         };
         report(last).await;

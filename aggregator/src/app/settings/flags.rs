@@ -1,6 +1,7 @@
 //! The settings that a flag or a variable can override.
 
 use crate::app::settings::physical_interval;
+use crate::net::outbound;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -17,6 +18,7 @@ use super::{
     mads_per_second, pkey, pma_in_flight, store_size,
 };
 use ibscope_core::topology::cabling::ColumnChoices;
+use reqwest::Url;
 
 fn node_kind(typed: &str) -> Result<NodeKind, serde::de::value::Error> {
     NodeKind::deserialize(typed.into_deserializer())
@@ -131,6 +133,15 @@ pub struct ServeFlags {
     /// Its key
     #[arg(long, env = "IBSCOPE_HTTP_KEY_FILE", value_name = "FILE")]
     http_key_file: Option<PathBuf>,
+    /// Be the standby of the aggregator whose `http` is there, as in https://head1:7473
+    #[arg(long, env = "IBSCOPE_STANDBY_OF", hide_env_values = true, value_name = "URL", value_parser = outbound::url)]
+    standby_of: Option<Url>,
+    /// A file with that aggregator's token [default: that of --http-token-file]
+    #[arg(long, env = "IBSCOPE_STANDBY_TOKEN_FILE", value_name = "FILE")]
+    standby_token_file: Option<PathBuf>,
+    /// The CA of its certificate [default: the system's]
+    #[arg(long, env = "IBSCOPE_STANDBY_CA_FILE", value_name = "FILE")]
+    standby_ca_file: Option<PathBuf>,
     /// Whether counters that are nearly full are cleared [default: auto]
     #[arg(long, env = "IBSCOPE_CLEAR", value_name = "WHEN")]
     clear: Option<Clear>,
@@ -185,6 +196,7 @@ impl ServeFlags {
         );
         override_settings!(settings, self, physical_layer, physical_interval);
         override_settings!(settings, self, http, http_token_file, http_cert_file, http_key_file);
+        override_settings!(settings, self, standby_of, standby_token_file, standby_ca_file);
         self.fabric.apply(settings);
     }
 }

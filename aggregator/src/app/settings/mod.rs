@@ -18,6 +18,7 @@ use ibscope_common::text::{FileError, FileKind, Mistake};
 use ibscope_common::topology::NodeKind;
 use ibscope_common::{daemon, settings, settings_through, wire};
 use ibscope_core::diagnose::{Rules, Thresholds};
+use ibscope_core::isolation::IsolationSettings;
 use ibscope_core::monitor::Policy;
 use ibscope_core::topology::Expectation;
 use ibscope_core::topology::cabling::{ColumnChoices, SheetOptions};
@@ -28,8 +29,11 @@ use tables::{RoutingSettings, SlurmSettings};
 
 use super::files::{read_name_map, read_plan, read_thresholds};
 use crate::daemon::notify::{HeartbeatSettings, Notifiers};
+use crate::daemon::standby::Primary;
 use crate::export::remote_write::Receivers;
+use crate::net::outbound;
 use crate::web::http::HttpOptions;
+use reqwest::Url;
 
 pub const SAMPLE: &str = include_str!("../../../ibscope.toml");
 pub const STANDARD_FILE: &str = "/etc/ibscope/ibscope.toml";
@@ -52,6 +56,7 @@ settings_through! {
     mads_per_second: u32 = |typed| number_in(typed, 0..=10_000_000);
     mad_retries: u32 = |typed| number_in(typed, 0..=5);
     pkey: u16 = partition;
+    address: Option<Url> = |typed| outbound::url(typed).map(Some).map_err(|mistake| format!("that {mistake}"));
     log_level: LevelFilter = settings::log_level;
 }
 
@@ -91,6 +96,12 @@ pub struct Settings {
     pub http_cert_file: Option<PathBuf>,
     pub http_key_file: Option<PathBuf>,
     pub http_hosts: Vec<String>,
+    #[serde(with = "address")]
+    pub web_url: Option<Url>,
+    #[serde(with = "address")]
+    pub standby_of: Option<Url>,
+    pub standby_token_file: Option<PathBuf>,
+    pub standby_ca_file: Option<PathBuf>,
     pub state_dir: PathBuf,
     #[serde(with = "keep")]
     pub keep_samples: Duration,
@@ -117,6 +128,7 @@ pub struct Settings {
     pub log_level: LevelFilter,
     pub slurm: SlurmSettings,
     pub routing: RoutingSettings,
+    pub isolation: IsolationSettings,
     pub rules: Rules,
     pub thresholds: Thresholds,
     pub expect: Vec<Expectation>,
@@ -165,6 +177,10 @@ impl Default for Settings {
             http_cert_file: None,
             http_key_file: None,
             http_hosts: Vec::new(),
+            web_url: None,
+            standby_of: None,
+            standby_token_file: None,
+            standby_ca_file: None,
             state_dir: daemon::default_state_dir("ibscope"),
             keep_samples: 48 * HOUR,
             keep_rollups: 90 * 24 * HOUR,
@@ -180,6 +196,7 @@ impl Default for Settings {
             log_level: LevelFilter::INFO,
             slurm: SlurmSettings::default(),
             routing: RoutingSettings::default(),
+            isolation: IsolationSettings::default(),
             rules: Rules::default(),
             thresholds: Thresholds::default(),
             notify: Notifiers::default(),
@@ -224,6 +241,8 @@ impl Settings {
             slurm_interval: self.slurm.interval(),
             routing_interval: self.routing.interval(),
             adaptive_routing: self.routing.adaptive,
+            isolation: self.isolation,
+            primary: self.standby_of.as_ref().map(|url| url.origin().ascii_serialization()),
             has_vendor_keys: self.vendor_key_file.is_some(),
             keep_retired: Some(self.retention().longest()),
             plan: self
@@ -252,6 +271,7 @@ impl Settings {
             expect: Vec::new(),
             notify: Notifiers::default(),
             heartbeat: None,
+            isolation: IsolationSettings::default(),
             node_name_map: None,
             plan: None,
             plan_columns: ColumnChoices::default(),
@@ -260,6 +280,12 @@ impl Settings {
             ..settings.clone()
         };
         without_reloaded(self) != without_reloaded(new)
+    }
+
+    /// `None` unless this is a standby. The two usually have the same token.
+    pub fn primary(&self) -> anyhow::Result<Option<Primary>> {
+        let token_file = self.standby_token_file.clone().or(self.http_token_file.clone());
+        self.standby_of.clone().map(|url| Primary::new(url, token_file, self.standby_ca_file.clone())).transpose()
     }
 
     pub fn sheet_options(&self) -> SheetOptions {

@@ -44,7 +44,13 @@ pub fn problem_row(problem: &Problem) -> Vec<String> {
     let severity =
         if problem.silenced.is_some() { "silenced".to_owned() } else { word(problem.severity).to_uppercase() };
     let lasted = Timestamp::now().duration_since(problem.since).try_into().unwrap_or_default();
-    cells([&severity, &word(problem.kind), &rough_duration(lasted), &problem.summary])
+    let acknowledged = problem.remarks.acknowledged.as_ref().map(|by| format!("[{}] ", by.user));
+    let summary = acknowledged
+        .into_iter()
+        .chain(problem.remarks.ticket.as_ref().map(|ticket| format!("[{ticket}] ")))
+        .collect::<String>()
+        + &problem.summary;
+    cells([&severity, &word(problem.kind), &rough_duration(lasted), &summary])
 }
 
 pub fn link_row(TopLink { link, recent_errors, recent_lower_bounds }: &TopLink) -> Vec<String> {

@@ -83,9 +83,10 @@ impl HeartbeatSettings {
         let alert =
             alertmanager::watchdog(SUMMARY, fabric, Timestamp::now(), self.every * LIFE_IN_HEARTBEATS + TIMEOUT)?;
         let post = async |url: &Option<Url>, json: &[u8]| match url {
-            Some(url) => {
-                Endpoint { url, token_file: self.token_file.as_deref(), timeout: TIMEOUT }.post(json.to_vec()).await
-            }
+            Some(url) => Endpoint { url, token_file: self.token_file.as_deref(), timeout: TIMEOUT }
+                .post(json.to_vec(), 0)
+                .await
+                .map(drop),
             None => Ok(()),
         };
         let run = async {

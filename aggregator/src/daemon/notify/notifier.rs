@@ -12,7 +12,9 @@ use reqwest::Url;
 use serde::Deserialize;
 
 use super::alertmanager::{MAX_GROUP_WAIT, REFRESH_EVERY, alerts_url};
+use super::mail::{Mail, SmtpTls};
 use super::snmp::Receiver;
+use super::syslog::Syslog;
 use crate::net::outbound;
 
 const MAX_NOTIFIERS: usize = 64;
@@ -29,6 +31,10 @@ pub enum Channel {
     Webhook(Url),
     Alertmanager(Url),
     Snmp(Receiver),
+    Mail(Mail),
+    Syslog(Syslog),
+    Slack(Url),
+    Teams(Url),
 }
 
 impl Channel {
@@ -38,6 +44,10 @@ impl Channel {
             Self::Webhook(_) => "webhook",
             Self::Alertmanager(_) => "alertmanager",
             Self::Snmp(_) => "snmp",
+            Self::Mail(_) => "mail",
+            Self::Syslog(_) => "syslog",
+            Self::Slack(_) => "slack",
+            Self::Teams(_) => "teams",
         }
     }
 }
@@ -60,6 +70,15 @@ struct Table {
     webhook: Option<String>,
     alertmanager: Option<String>,
     snmp: Option<String>,
+    mail: Option<Addresses>,
+    syslog: Option<String>,
+    slack: Option<String>,
+    teams: Option<String>,
+    mail_from: Option<String>,
+    smtp: String,
+    smtp_tls: Option<SmtpTls>,
+    smtp_user: Option<String>,
+    facility: String,
     token_file: Option<PathBuf>,
     community: String,
     oid: String,
@@ -84,6 +103,15 @@ impl Default for Table {
             webhook: None,
             alertmanager: None,
             snmp: None,
+            mail: None,
+            syslog: None,
+            slack: None,
+            teams: None,
+            mail_from: None,
+            smtp: "localhost".to_owned(),
+            smtp_tls: None,
+            smtp_user: None,
+            facility: "daemon".to_owned(),
             token_file: None,
             community: "public".to_owned(),
             oid: Receiver::STANDARD_OID.to_owned(),
@@ -103,26 +131,67 @@ fn url(key: &str, typed: &str) -> Result<Url, String> {
     outbound::url(typed).map_err(|mistake| format!("`{key}` {mistake}"))
 }
 
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "write \"hpc@example.org\", or a list of addresses")]
+enum Addresses {
+    One(String),
+    Several(Vec<String>),
+}
+
+impl Table {
+    fn channel(&self) -> Result<Channel, String> {
+        let command = |words: &Vec<String>| {
+            if words.is_empty() {
+                Err("`command` names no program".to_owned())
+            } else {
+                Ok(Channel::Command(words.clone()))
+            }
+        };
+        let snmp = |typed: &String| {
+            Receiver::new(HostAndPort::parse(typed, 162)?, self.community.clone(), &self.oid).map(Channel::Snmp)
+        };
+        let given = [
+            self.command.as_ref().map(command),
+            self.webhook.as_ref().map(|typed| url("webhook", typed).map(Channel::Webhook)),
+            self.alertmanager.as_ref().map(|typed| self.alertmanager(typed)),
+            self.snmp.as_ref().map(snmp),
+            self.mail.as_ref().map(|to| self.mail(to)),
+            self.syslog.as_ref().map(|typed| Syslog::new(typed, self.facility.clone()).map(Channel::Syslog)),
+            self.slack.as_ref().map(|typed| url("slack", typed).map(Channel::Slack)),
+            self.teams.as_ref().map(|typed| url("teams", typed).map(Channel::Teams)),
+        ];
+        let mut given = given.into_iter().flatten();
+        match (given.next(), given.next()) {
+(Some(channel), None) => channel,
+_ => Err("a notifier needs exactly one of `mail`, `slack`, `teams`, `syslog`, `command`, `webhook`, `alertmanager` and `snmp`".to_owned()),
+}
+    }
+
+    fn alertmanager(&self, typed: &str) -> Result<Channel, String> {
+        if self.group_wait > MAX_GROUP_WAIT {
+            let most = humantime::format_duration(MAX_GROUP_WAIT);
+            return Err(format!("with a `group_wait` above {most}, Alertmanager would end open alerts"));
+        }
+        Ok(Channel::Alertmanager(alerts_url(url("alertmanager", typed)?)))
+    }
+
+    fn mail(&self, to: &Addresses) -> Result<Channel, String> {
+        let to = match to {
+            Addresses::One(list) => list.split(',').map(str::to_owned).collect(),
+            Addresses::Several(each) => each.clone(),
+        };
+        if self.smtp_user.is_some() != self.token_file.is_some() {
+            return Err("`smtp_user` and `token_file`, which holds its password, must be set together".to_owned());
+        }
+        Mail::new(&to, self.mail_from.as_deref(), &self.smtp, self.smtp_tls, self.smtp_user.clone()).map(Channel::Mail)
+    }
+}
+
 impl TryFrom<Table> for Notifier {
     type Error = String;
 
     fn try_from(table: Table) -> Result<Self, String> {
-        let channel = match (table.command, table.webhook, table.alertmanager, table.snmp) {
-            (Some(words), None, None, None) if words.is_empty() => Err("`command` names no program".to_owned())?,
-            (Some(words), None, None, None) => Channel::Command(words),
-            (None, Some(typed), None, None) => Channel::Webhook(url("webhook", &typed)?),
-            (None, None, Some(typed), None) => {
-                if table.group_wait > MAX_GROUP_WAIT {
-                    let most = humantime::format_duration(MAX_GROUP_WAIT);
-                    return Err(format!("with a `group_wait` above {most}, Alertmanager would end open alerts"));
-                }
-                Channel::Alertmanager(alerts_url(url("alertmanager", &typed)?))
-            }
-            (None, None, None, Some(typed)) => {
-                Channel::Snmp(Receiver::new(HostAndPort::parse(&typed, 162)?, table.community, &table.oid)?)
-            }
-            _ => Err("a notifier needs exactly one of `command`, `webhook`, `alertmanager` and `snmp`".to_owned())?,
-        };
+        let channel = table.channel()?;
         if table.events.iter().any(|kind| kind.is_of_a_problem()) {
             return Err("problems are chosen with `problems`, not with `events`".to_owned());
         }

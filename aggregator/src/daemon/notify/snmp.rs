@@ -1,8 +1,6 @@
 //! Events as SNMPv2c traps. `IBSCOPE-MIB.txt` names their objects.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::time::Duration;
-
+use super::udp;
 use ibscope_common::settings::HostAndPort;
 use ibscope_core::alerts::DeliveryFailure;
 use ibscope_core::model::{Event, EventKind, word};
@@ -10,15 +8,11 @@ use rasn::types::ObjectIdentifier;
 use rasn_smi::v2::{ApplicationSyntax, ObjectSyntax, SimpleSyntax};
 use rasn_snmp::v2::{Pdu, Trap, VarBind, VarBindValue};
 use rasn_snmp::v2c::Message;
-use tokio::net::UdpSocket;
 
 const UPTIME: [u32; 9] = [1, 3, 6, 1, 2, 1, 1, 3, 0];
 const TRAP_OID: [u32; 11] = [1, 3, 6, 1, 6, 3, 1, 1, 4, 1, 0];
 /// The size of the MIB's strings, which keeps a trap within one Ethernet frame.
 const MAX_TEXT_BYTES: usize = 255;
-/// UDP has no flow control, and a receiver's buffer is small. It is also the time in which a
-/// closed port is reported.
-const PAUSE: Duration = Duration::from_millis(2);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Receiver {
@@ -83,18 +77,6 @@ impl Receiver {
 }
 
 pub async fn send(receiver: &Receiver, events: &[Event]) -> Result<(), DeliveryFailure> {
-    let HostAndPort { host, port } = &receiver.address;
-    let found = tokio::net::lookup_host((host.as_str(), *port))
-        .await
-        .map_err(|error| format!("cannot look up {host}: {error}"))?;
-    let address = found.min_by_key(|address| address.is_ipv6()).ok_or_else(|| format!("{host} has no address"))?;
-    let any: IpAddr = if address.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
-    let socket = UdpSocket::bind((any, 0)).await?;
-    socket.connect(address).await?;
-    let failed = |error| DeliveryFailure::from(format!("cannot send to {address}: {error}"));
-    for event in events {
-        socket.send(&receiver.encode(event)?).await.map_err(failed)?;
-        tokio::time::sleep(PAUSE).await;
-    }
-    socket.take_error()?.map_or(Ok(()), |error| Err(failed(error)))
+    let traps: Vec<Vec<u8>> = events.iter().map(|event| receiver.encode(event)).collect::<Result<_, _>>()?;
+    udp::send(&receiver.address, &traps).await
 }

@@ -1,7 +1,10 @@
 //! Following Slurm through its own commands. One runs at a time, in a task that nothing else waits for.
 
 mod command;
+mod nodes;
 mod output;
+
+pub use nodes::order;
 
 use std::sync::Arc;
 use std::time::Duration;

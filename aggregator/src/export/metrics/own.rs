@@ -1,5 +1,6 @@
 //! The `ibscope_*` series: problems, coverage, and the daemon's own health.
 
+use ibscope_core::model::Role;
 use ibscope_core::model::{Problem, word};
 use jiff::Timestamp;
 
@@ -53,10 +54,12 @@ fn problem_labels(problem: &Problem) -> Labels {
 
 #[rustfmt::skip]
 pub fn families(shared: &Shared) -> Vec<Family> {
-    let status::Status { fabric, sweep, agents, traps, problems: open, counting, store, notifiers, remote_write, faults, heartbeat, physical, .. } =
+    let status::Status { fabric, sweep, agents, traps, problems: open, counting, store, notifiers, remote_write, faults, heartbeat, physical, isolation, pair, .. } =
         status::in_memory(shared);
     let monitor = shared.monitor();
-    let problems = monitor.problems().ranked();
+    let is_following = pair.is_some_and(|pair| pair.role == Role::Following);
+    // They are the primary's, and would page twice.
+    let problems = if is_following { Vec::new() } else { monitor.problems().ranked() };
     let build = vec![("version", env!("CARGO_PKG_VERSION").to_owned()), ("simulated", shared.simulated.to_string())];
     vec![
         Family { name: "ibscope_build_info", help: "The aggregator's version.", series: vec![(build, 1.0)] },
@@ -72,6 +75,15 @@ pub fn families(shared: &Shared) -> Vec<Family> {
             help: "When each of the worst open problems began.",
             series: problems.iter().take(MAX_PROBLEMS).map(|one| (problem_labels(one), seconds(one.since))).collect(),
         },
+        Family {
+            name: "ibscope_problem_acknowledged",
+            help: "The open problems that somebody is seeing to.",
+            series: problems.iter().take(MAX_PROBLEMS).filter(|one| one.remarks.acknowledged.is_some()).map(|one| (vec![("problem", one.id.clone())], 1.0)).collect(),
+        },
+        split("ibscope_isolation_links", "Bad links, by what automatic isolation has made of them.", "stage",
+            [("isolated", isolation.isolated), ("drained", isolation.drained), ("probation", isolation.on_probation), ("refused", isolation.refused)]),
+        one("ibscope_isolation_stopped", "Whether automatic isolation is on, and is paused or cannot act.", flag(isolation.stopped.is_some())),
+        one("ibscope_standby_following", "Whether this is a standby whose primary is well.", flag(is_following)),
         split("ibscope_nodes", "Nodes that can be reached.", "kind", [
             ("switch", fabric.switches), ("adapter", fabric.adapters),
             ("router", fabric.routers), ("aggregation", fabric.aggregation_nodes),

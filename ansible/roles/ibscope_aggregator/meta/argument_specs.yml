@@ -11,5 +11,9 @@ argument_specs:
         description: Files for /etc/ibscope/secrets, such as keys and tokens, each with its text. Only the daemon can read them.
         type: dict
         default: {}
+      ibscope_aggregator_standby_of:
+        description: The URL of the primary's HTTP listener, on the host that is to be its standby.
+        type: str
+        default: ""
   remove:
     short_description: Remove the aggregator, but not its history or the CA

@@ -107,7 +107,7 @@ fn examine_link(findings: &mut Findings, link: LinkId, places: &[usize]) {
             findings
                 .pass
                 .superseded
-                .extend(words::KINDS.into_iter().filter(|kind| !is_own(kind)).map(|kind| id(kind, receiver)));
+                .extend(verdict::KINDS.into_iter().filter(|kind| !is_own(kind)).map(|kind| id(kind, receiver)));
             warned = verdict.kind().filter(|_| caused.is_none());
         }
         if let Some(place) = place.filter(|place| verdict.is_confirmed && !traced.contains(place)) {
@@ -220,7 +220,7 @@ pub fn is_unseen(fabric: &FabricView, problem: &Problem, now: MonotonicTime) -> 
         };
         return physical.is_on() && !problem.ends.iter().any(is_fresh);
     }
-    let needs_link = words::KINDS.contains(&problem.kind);
+    let needs_link = verdict::KINDS.contains(&problem.kind);
     let is_unread = |end: &End| match (physical.port(end.id()), physical.fresh_port(end.id(), now)) {
         (None, _) => false,
         (Some(_), None) => true,

@@ -3,11 +3,14 @@
 use ibscope_common::PortId;
 
 use super::symptoms::{self, Dimming, Judge};
-use super::words;
 use crate::diagnose::findings::{Findings, id};
 use crate::diagnose::suspects::Sightings;
 use crate::model::MonotonicTime;
+use crate::model::ProblemKind;
 use crate::physical::PhysicalPort;
+
+pub const KINDS: [ProblemKind; 4] =
+    [ProblemKind::WeakTransmitter, ProblemKind::FibreLoss, ProblemKind::BadReceiver, ProblemKind::WeakSignal];
 
 /// A receiver is blamed only if it gets so much more light than its alarm asks for.
 const AMPLE_DB: f64 = 3.0;
@@ -59,7 +62,7 @@ pub fn of_direction(
     // A problem that was judged from both ends is not judged again from one.
     let is_stale =
         |end| physical.port(end).is_some_and(|known| known.is_of_this_run) && physical.fresh_port(end, now).is_none();
-    let has_problem = words::KINDS.into_iter().any(|kind| findings.prior.problems.get(&id(kind, receiver)).is_some());
+    let has_problem = KINDS.into_iter().any(|kind| findings.prior.problems.get(&id(kind, receiver)).is_some());
     if has_problem && (is_stale(receiver) || is_stale(sender)) {
         return None;
     }

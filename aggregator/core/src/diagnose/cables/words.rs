@@ -8,9 +8,6 @@ use super::verdict::{Culprit, Verdict};
 use crate::diagnose::findings::Findings;
 use crate::model::{ProblemKind, Severity};
 
-pub const KINDS: [ProblemKind; 4] =
-    [ProblemKind::WeakTransmitter, ProblemKind::FibreLoss, ProblemKind::BadReceiver, ProblemKind::WeakSignal];
-
 impl Findings<'_> {
     pub(super) fn medium(&self, port: PortId) -> Medium {
         let of = |end| Some(self.fabric.physical.module(end)?.medium).filter(|&medium| medium != Medium::Unknown);

@@ -178,6 +178,7 @@ impl<K: KindCode> Problem<K> {
     pub fn of(problem: &model::Problem) -> Result<Self, K::Missing> {
         let model::Problem {
             jobs: _,
+            remarks: _,
             id,
             kind,
             severity,
@@ -226,6 +227,7 @@ impl<K: KindCode> From<Problem<K>> for model::Problem {
         } = problem;
         Self {
             jobs: Vec::new(),
+            remarks: Default::default(),
             id,
             kind: kind.problem_kind(),
             severity: severity.into(),

@@ -71,6 +71,10 @@ impl Counters {
         self.pending_at(subnet, port).resets.insert(port.port, counters);
     }
 
+    pub fn sweep_at(&mut self, time: MonotonicTime) {
+        self.schedule.next_sweep = time;
+    }
+
     pub fn job_ended(&mut self) {
         self.schedule.running = None;
     }

@@ -1,6 +1,7 @@
 //! The evidence against each link, the passes that examine it, and the problems that they open.
 
 mod gathering;
+mod handover;
 
 use std::collections::BTreeSet;
 use std::mem;
@@ -154,18 +155,24 @@ impl Diagnosis {
         }
     }
 
+    pub fn problem_mut(&mut self, id: &str) -> Option<&mut Problem> {
+        self.problems.get(id)?;
+        self.problems.get_mut(id).map(|open| &mut open.problem)
+    }
+
     pub fn open_problems_mut(&mut self) -> impl Iterator<Item = &mut Problem> {
         self.problems.all_mut().map(|open| &mut open.problem)
     }
 
-    /// Applies the silences. Returns an event for each problem that is neither silenced nor told.
+    /// Applies the silences. Returns an event for each problem that is neither silenced, told nor acknowledged.
     pub fn take_untold(&mut self, silences: &Silences, now: Now) -> Vec<Event> {
         let mut events = Vec::new();
         for open in self.problems.all_mut() {
             open.problem.silenced = silences.reason_for_problem(&open.problem, now.wall).map(str::to_owned);
             if let Some((kind, id)) = open.untold.take_if(|_| open.problem.silenced.is_none()) {
                 open.was_told = true;
-                events.push(Event::of_problem(kind, id, open.problem.clone(), now.time()));
+                let is_wanted = open.problem.remarks.acknowledged.is_none();
+                events.extend(is_wanted.then(|| Event::of_problem(kind, id, open.problem.clone(), now.time())));
                 self.unsaved_problems.insert(open.problem.id.clone());
             }
         }
@@ -247,6 +254,8 @@ mod tests {
     fn pass(diagnosis: &mut Diagnosis, now: Now) -> Vec<Change> {
         let subnet = subnet();
         let fabric = FabricView {
+            isolation: &Default::default(),
+            partner_fault: None,
             pcie: &Default::default(),
             physical: &Default::default(),
             interval: Duration::from_secs(10),

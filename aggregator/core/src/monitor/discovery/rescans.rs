@@ -161,7 +161,8 @@ impl Discovery {
         self.rescans.start(subnet, now)
     }
 
-    fn rescan_port(&mut self, subnet: &Subnet, port: PortId, probe: bool) {
+    /// With `probe`, also what is now behind it.
+    pub fn rescan_port(&mut self, subnet: &Subnet, port: PortId, probe: bool) {
         self.rescans.want(subnet, port, probe);
         if self.status.source != Source::Smp {
             self.rescans.sa_rechecks.insert(port, SaRecheck::default());

@@ -35,6 +35,8 @@ pub struct EventLog {
     last_stored: u64,
     dropped: u64,
     are_silences_unsaved: bool,
+    /// A standby that follows records its events, and offers them to nobody.
+    is_muted: bool,
 }
 
 impl EventLog {
@@ -115,12 +117,17 @@ impl EventLog {
         }
     }
 
+    /// For what an operator does to many problems at once.
+    pub fn append_unthrottled(&mut self, event: Event, now: Now) {
+        self.record_admitted(event, now);
+    }
+
     fn record_admitted(&mut self, mut event: Event, now: Now) {
         if event.count > 1 {
             event.summary = format!("{}, the last of {} such events", event.summary, event.count);
         }
         tracing::debug!("{}", event.summary);
-        if self.silences.reason_for_event(&event, now.wall).is_none() {
+        if !self.is_muted && self.silences.reason_for_event(&event, now.wall).is_none() {
             self.append_and_offer(event, now.monotonic);
         } else {
             self.append(event);
@@ -166,6 +173,19 @@ impl EventLog {
         let silence = self.silences.remove(id)?;
         self.are_silences_unsaved = true;
         Ok(silence)
+    }
+
+    pub fn follow_silences(&mut self, primarys: Silences) {
+        self.are_silences_unsaved |= *self.silences != primarys;
+        self.silences = primarys.into();
+    }
+
+    pub fn set_muted(&mut self, is_muted: bool) {
+        self.is_muted = is_muted;
+    }
+
+    pub fn refresh_notifiers_soon(&mut self) {
+        self.outbox.refresh_soon();
     }
 
     pub fn follow_replacement(&mut self, earlier: Guid, later: Guid) {

@@ -21,6 +21,9 @@ impl Monitor {
             || self.observed.has_unsaved()
             || self.physical.has_unsaved()
             || self.jobs.has_unsaved()
+            || self.isolation.has_unsaved()
+            || self.remarks.has_unsaved()
+            || self.pair.has_unsaved()
             || !self.commits.is_empty()
     }
 
@@ -55,6 +58,9 @@ impl Monitor {
         self.port_control.save(&mut records);
         self.observed.save(&mut records);
         self.jobs.save(&mut records);
+        self.isolation.save(&mut records);
+        self.remarks.save(&mut records);
+        self.pair.save(&mut records);
         records.physical(&mut self.physical);
         self.commits.begin(records.finish(), self.event_log.unsaved().cloned().collect(), now.monotonic)
     }
@@ -70,6 +76,7 @@ impl Monitor {
         let AfterCommit { acknowledgements, clears, sweep, port_request, last_event } = self.commits.succeeded();
         self.diagnosis.set_commit_error(None);
         self.event_log.stored(last_event);
+        self.isolation.stored();
         if let Some(started) = sweep {
             self.counters.sweep_was_stored(started, now);
         }
@@ -79,7 +86,8 @@ impl Monitor {
         for (connection, batch) in acknowledgements {
             self.actions.push(Action::Order(connection, Order::Acknowledge(batch)));
         }
-        for (port, counters) in clears {
+        let may_act = self.pair.may_act();
+        for (port, counters) in clears.into_iter().filter(|_| may_act) {
             self.clear(port, counters, now);
         }
     }

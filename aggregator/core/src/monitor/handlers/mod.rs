@@ -3,12 +3,15 @@
 mod agents;
 mod commits;
 mod forget;
+mod isolation;
 mod jobs;
+mod pair;
 mod parts;
 mod ports;
 mod problems;
 mod readings;
 mod registers;
+mod remarks;
 mod replacements;
 mod requests;
 mod topology;
@@ -36,6 +39,8 @@ impl Monitor {
             Input::Certificates(own) => self.diagnosis.set_certificates(own),
             Input::Archive { error, damaged } => self.diagnosis.set_archive_state(error, damaged),
             Input::Slurm(report) => self.slurm_reported(report, now),
+            Input::SlurmOrdered(outcome) => self.node_order_ended(outcome, now),
+            Input::Primary(answer) => self.primary_answered(answer.map(|handover| *handover), now),
             Input::Routes(reading, changes) => self.routes_read(reading, changes),
             Input::Reload(policy) => self.reload(*policy, now),
             Input::Request(id, request) => self.requested(id, request, now),
@@ -70,6 +75,7 @@ impl Monitor {
         if self.inventory.take_naming_turn(now.monotonic) {
             self.refresh_names();
         }
+        self.advance_pair(now);
         self.reread_trap_sources(now);
         self.advance_port_changes(now);
         let jobs = self.discovery.due_jobs(self.inventory.subnet(), &self.policy, now.monotonic);
@@ -82,7 +88,8 @@ impl Monitor {
         }
         self.reply_to_ended_resets(now);
         self.diagnose(now);
-        let groups = self.event_log.due_notifications(|| self.diagnosis.firing(now), now.monotonic);
+        let firing = || if self.pair.is_following() { Vec::new() } else { self.diagnosis.firing(now) };
+        let groups = self.event_log.due_notifications(firing, now.monotonic);
         self.actions.extend(groups.into_iter().map(Action::Notify));
         mem::take(&mut self.actions)
     }

@@ -20,6 +20,9 @@ impl Monitor {
             return;
         }
         let peer = self.subnet().peer(port);
+        if earlier.is_some() && past.is_none() {
+            self.note_new_part(port, format!("{} has got the {later}", self.names().end(port)));
+        }
         let ends: Vec<PortId> = self.subnet().with_peer(port).collect();
         let is_second_end = peer
             .and_then(|peer| self.physical.module(peer))

@@ -3,10 +3,12 @@
 use ibscope_common::PortId;
 use ibscope_common::mad::port_change::PortChange;
 
+use crate::model::AUTOMATIC_USER;
 use crate::model::{ChangeOutcome, EventKind, Job, MonotonicTime, Now, PortIntent, Problem, link_id};
 use crate::monitor::Monitor;
 use crate::monitor::messages::Action;
 use crate::monitor::port_control::Step;
+use crate::monitor::request::RequestId;
 
 impl Monitor {
     pub(super) fn advance_port_changes(&mut self, now: Now) {
@@ -23,6 +25,10 @@ impl Monitor {
                 Step::Send(order) => self.poll([Job::ChangePort(order)]),
                 Step::Unreachable(port) => {
                     self.port_changed(port, &ChangeOutcome::Failed("its switch cannot be reached".to_owned()), now)
+                }
+                Step::Reply(RequestId::AUTOMATIC, reply) => {
+                    reply.err().into_iter().for_each(|refusal| self.automatic_change_refused(refusal.to_string()));
+                    self.diagnosis.bring_pass_forward(now.monotonic);
                 }
                 Step::Reply(request, reply) => self.actions.push(Action::Reply(request, reply)),
             }
@@ -51,7 +57,7 @@ impl Monitor {
             // One that was disabled already is from now on known to be meant.
             ChangeOutcome::Unchanged if intent.change != PortChange::Disable => return,
             ChangeOutcome::Applied | ChangeOutcome::Unchanged => {
-                self.expect_change(port, intent.change, now);
+                self.expect_change(port, intent, now);
                 let reason = intent.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
                 (EventKind::PortChanged, format!("{user} {done} {name}{reason}"))
             }
@@ -69,11 +75,12 @@ impl Monitor {
     }
 
     /// What the link did before the change is no longer held against it.
-    fn expect_change(&mut self, port: PortId, change: PortChange, now: Now) {
-        match (change, self.subnet().peer(port)) {
+    fn expect_change(&mut self, port: PortId, intent: &PortIntent, now: Now) {
+        match (intent.change, self.subnet().peer(port)) {
             (PortChange::Disable, _) => {
                 let is_on_port = |problem: &Problem| problem.ends.iter().any(|end| end.id() == port);
-                self.close_problems("its port was disabled", is_on_port, now);
+                let why = if intent.user == AUTOMATIC_USER { "its link was isolated" } else { "its port was disabled" };
+                self.close_problems(why, is_on_port, now);
                 self.diagnosis.forget_evidence(self.inventory.subnet().with_peer(port));
             }
             (PortChange::Speed(_), Some(peer)) => self.inventory.forget_best_rate(link_id(port, peer)),

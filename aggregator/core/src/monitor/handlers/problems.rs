@@ -9,6 +9,7 @@ use crate::monitor::agent_connections::AgentConnections;
 use crate::monitor::counters::Counters;
 use crate::monitor::discovery::Discovery;
 use crate::monitor::inventory::Inventory;
+use crate::monitor::isolation::Isolation;
 use crate::monitor::observation::ObservedTimes;
 use crate::monitor::policy::Policy;
 use crate::monitor::port_control::PortControl;
@@ -23,7 +24,13 @@ fn view_of<'a>(
     counters: &'a Counters,
     connections: &'a AgentConnections,
     port_control: &'a PortControl,
-    (observed, physical, routes, power_saving): (&ObservedTimes, &'a PhysicalLayer, &'a RouteWatch, &'a PowerSaving),
+    (observed, physical, routes, power_saving, isolation): (
+        &ObservedTimes,
+        &'a PhysicalLayer,
+        &'a RouteWatch,
+        &'a PowerSaving,
+        &'a Isolation,
+    ),
 ) -> FabricView<'a> {
     let last_sweep = counters.sweeps().last.as_ref();
     FabricView {
@@ -50,6 +57,8 @@ fn view_of<'a>(
         port_changes: port_control.changes(),
         routing: if policy.routing_interval.is_some() { routes.findings() } else { Some(&[]) },
         power_saving,
+        isolation: isolation.records(),
+        partner_fault: None,
         sweep_period: counters.sweep_period(policy),
         freshness: counters.freshness(policy),
         rescan_lag: discovery.rescan_lag(),
@@ -76,7 +85,7 @@ impl Monitor {
             &self.counters,
             &self.connections,
             &self.port_control,
-            (&self.observed, &self.physical, &self.routes, &self.power_saving),
+            (&self.observed, &self.physical, &self.routes, &self.power_saving, &self.isolation),
         )
     }
 
@@ -94,13 +103,19 @@ impl Monitor {
             self.remove_long_retired_nodes(now);
             self.remove_what_has_expired(now);
         }
+        if self.pair.is_following() {
+            return;
+        }
+        self.hold_inherited_problems(now);
         let is_blind = self.blindness().is_some();
         self.discovery.note_sight(is_blind, self.observed.is_unbroken());
         if is_blind {
             self.observed.note_blindness();
         }
         // A link of ours that is seen to go down is examined as any other. One that was down at the start is not.
-        let sees_fabric = self.observed.last_in_this_run().is_some() && self.discovery.status().fabric_error.is_none();
+        let sees_fabric = self.observed.last_in_this_run().is_some()
+            && self.discovery.status().fabric_error.is_none()
+            && !(self.pair.is_standby() && self.discovery.is_outdated());
         if sees_fabric {
             self.compare_with_plan(now);
         }
@@ -116,6 +131,8 @@ impl Monitor {
             physical,
             routes,
             power_saving,
+            isolation,
+            pair,
             ..
         } = self;
         let fabric = view_of(
@@ -125,8 +142,9 @@ impl Monitor {
             counters,
             connections,
             port_control,
-            (observed, physical, routes, power_saving),
+            (observed, physical, routes, power_saving, isolation),
         );
+        let fabric = FabricView { partner_fault: pair.partner_fault(now.monotonic), ..fabric };
         let downs = if sees_fabric { diagnosis.judge_downs(&fabric, now.monotonic) } else { Vec::new() };
         let (changes, part_notes) = if sees_fabric {
             diagnosis.pass(&fabric, now)
@@ -139,9 +157,11 @@ impl Monitor {
             self.record_link_event(EventKind::LinkBounced, down.link, &what, now);
         }
         self.add_jobs_to_problems();
+        self.add_isolation_to_problems();
         self.record_changes(changes, now);
         self.note_parts(part_notes, now);
         self.announce_problems(now);
+        self.advance_isolation(now);
     }
 
     /// The wall clock may be wrong at a start, and what has expired does no harm meanwhile.
@@ -151,6 +171,7 @@ impl Monitor {
             return;
         }
         self.event_log.expire_silences(now.wall);
+        self.remarks.expire(now.wall);
         let oldest = self.policy.keep_retired.and_then(|time| now.wall.checked_sub(time).ok());
         self.physical.parts.expire(oldest, now.wall);
         if let Some(before) = oldest {
@@ -174,6 +195,13 @@ impl Monitor {
     }
 
     fn record_changes(&mut self, changes: Vec<Change>, now: Now) {
+        for change in &changes {
+            match change {
+                Change::Opened(id) | Change::Worsened(id) => self.remarks.problem_changed(id, None),
+                Change::Resolved(open, _) => self.remarks.problem_changed(&open.problem.id, Some(now.time())),
+            }
+        }
+        self.add_remarks_to_problems();
         for change in changes {
             match change {
                 Change::Opened(id) => self.record_open(EventKind::ProblemOpened, &id, now),

@@ -31,6 +31,7 @@ impl Monitor {
     }
 
     pub(super) fn swept(&mut self, summary: SweepSummary, now: Now) {
+        self.advance_pair(now);
         if let (true, Ok(Some(manager))) = (summary.manager_changed, &summary.manager) {
             // By its GUID: it may have given every port a new LID.
             let port = self.subnet().port_with_guid(manager.port_guid);
@@ -53,6 +54,8 @@ impl Monitor {
         if self.blindness().is_some() {
             self.counters.forget_read_errors();
             return;
+        } else if self.pair.is_following() {
+            return self.pause_sweeps(now);
         }
         if self.observed.last() > Some(now.time()) {
             self.inventory.redate_links(now);
@@ -130,7 +133,7 @@ impl Monitor {
         self.diagnosis.note_saturation(port, &snapshot.reading);
         // A reading that is being replayed says little of how full the counter is now.
         let is_fresh = now.monotonic.since(stamp.latest) < self.freshness();
-        if self.policy.clears && snapshot.purpose == Purpose::Sample && is_fresh {
+        if self.policy.clears && snapshot.purpose == Purpose::Sample && is_fresh && self.pair.may_act() {
             let counters = self.counters.order_clear(port, now.monotonic);
             if !counters.is_empty() {
                 self.commits.clear(port, counters);
@@ -166,7 +169,7 @@ impl Monitor {
     }
 
     fn note_interval(&mut self, port: PortId, interval: &Interval, now: Now) {
-        if interval.increments.nonzero().is_empty() {
+        if interval.increments.nonzero().is_empty() || self.was_counted_by_primary(port, interval.end - interval.span) {
             return;
         }
         let subnet = self.inventory.subnet();

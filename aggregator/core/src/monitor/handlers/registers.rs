@@ -25,6 +25,7 @@ impl Monitor {
         self.explain_downs(now);
         // The first sweep goes first, and no key is sent to a LID that may have moved.
         if self.observed.last_in_this_run().is_none()
+            || self.pair.is_following()
             || (self.discovery.are_lids_suspect() && !self.policy.one_pass)
             || self.discovery.status().fabric_error.is_some()
         {

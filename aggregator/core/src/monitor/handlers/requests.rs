@@ -4,15 +4,20 @@ use ibscope_common::PortId;
 use ibscope_common::counter::CounterSet;
 
 use crate::alerts::Silence;
+use crate::model::Role;
 use crate::model::{EventKind, MAX_ENDS_OF_AN_EVENT, Now, counted, time};
 use crate::monitor::Monitor;
 use crate::monitor::messages::{Action, Order};
 use crate::monitor::policy::Policy;
+use crate::monitor::request::IsolationRequest;
 use crate::monitor::request::{Refusal, Reply, Request, RequestId};
 
 impl Monitor {
     pub(super) fn requested(&mut self, id: RequestId, request: Request, now: Now) {
         self.update_reach();
+        if let Some(refusal) = self.refusal_by_role(&request) {
+            return self.actions.push(Action::Reply(id, Err(refusal)));
+        }
         let result = match request {
             Request::Forget(selectors) => self.forget(&selectors, now).map(Reply::Forgotten),
             Request::AddSilence(asked) => self.add_silence(asked, now).map(Reply::Silence),
@@ -23,15 +28,43 @@ impl Monitor {
                 Err(refusal) => Err(refusal),
             },
             Request::Ping => Ok(Reply::Done),
+            Request::Isolation { user, request } => {
+                self.change_isolation(&user, request, now).map(Reply::PortsToEnable)
+            }
+            Request::Remark { user, problems, remark } => {
+                Ok(Reply::Problems(self.remark_on(&problems, &user, &remark, now)))
+            }
+            Request::Promote { user } => self.promote(&user, now).map(|()| Reply::Done),
+            Request::NoteStandby(word) => {
+                self.pair.standby_asked(word, self.staleness(now).is_none(), now);
+                Ok(Reply::Done)
+            }
             Request::PostJob(posted) => self.post_job(posted, now).map(Reply::Job),
         };
         self.actions.push(Action::Reply(id, result));
+    }
+
+    /// What a standby is told while it follows would be overwritten by the primary's.
+    fn refusal_by_role(&self, request: &Request) -> Option<Refusal> {
+        let changes_the_fabric = matches!(
+            request,
+            Request::ChangePorts(_)
+                | Request::ResetCounters { .. }
+                | Request::Isolation { request: IsolationRequest::Undo { .. } | IsolationRequest::Repaired(_), .. }
+        );
+        match (request, self.pair.role()) {
+            (Request::Ping | Request::Promote { .. } | Request::PostJob(_), _) | (_, Role::Primary) => None,
+            (Request::NoteStandby(_), _) => Some(Refusal::NotPrimary),
+            (_, Role::Following) => Some(Refusal::Following(self.pair.partner()?.to_owned())),
+            (_, role) => (role == Role::Watching && changes_the_fabric).then_some(Refusal::Watching),
+        }
     }
 
     pub(super) fn reload(&mut self, new: Policy, now: Now) {
         self.close_problems("its rule was turned off", |problem| !new.rules.is_on(problem.kind), now);
         self.event_log.configure_notifiers(&new.notifiers);
         self.policy.rules = new.rules;
+        self.policy.isolation = new.isolation;
         self.policy.name_map = new.name_map;
         self.policy.notifiers = new.notifiers;
         self.policy.plan = new.plan;

@@ -123,6 +123,18 @@ impl PortControl {
         settled
     }
 
+    /// Takes the primary's disabled ports in place of ours, but for those that are `kept`.
+    pub fn follow(&mut self, primarys: Vec<(PortId, AdminDisable)>, kept: &BTreeSet<PortId>) {
+        let own = self.disabled.clone().into_iter().filter(|(port, _)| kept.contains(port));
+        let all: BTreeMap<PortId, AdminDisable> = own.chain(primarys).collect();
+        let since =
+            |disabled: &BTreeMap<PortId, AdminDisable>, port: &PortId| disabled.get(port).map(|disable| disable.since);
+        self.unsaved_disabled.extend(
+            self.disabled.keys().chain(all.keys()).filter(|port| since(&all, port) != since(&self.disabled, port)),
+        );
+        self.disabled = all;
+    }
+
     pub fn expire(&mut self, now: MonotonicTime) {
         self.changed.retain(|_, &mut at| now.since(at) < RETRAINING);
     }
@@ -159,7 +171,7 @@ impl PortControl {
     }
 
     /// For safety, these count as down before any rescan has shown it.
-    fn possibly_disabled(&self) -> impl Iterator<Item = PortId> {
+    pub fn possibly_disabled(&self) -> impl Iterator<Item = PortId> {
         let disabling =
             self.unconfirmed.iter().filter(|(_, unconfirmed)| unconfirmed.intent.change == PortChange::Disable);
         self.disabled.keys().chain(disabling.map(|(port, _)| port)).copied()

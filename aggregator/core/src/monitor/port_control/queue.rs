@@ -8,6 +8,7 @@ use ibscope_common::PortId;
 
 use super::PortControl;
 use super::safety::{self, Orders};
+use crate::model::AUTOMATIC_USER;
 use crate::model::{ChangeOutcome, MonotonicTime, Now, PortIntent, PortOrder};
 use crate::monitor::request::{Impact, PortRequest, PortsChanged, Refusal, Reply, RequestId, Requester};
 use crate::topology::Subnet;
@@ -154,7 +155,7 @@ impl PortControl {
         let (impact, orders) = safety::plan(request, self.possibly_disabled(), subnet, masters)?;
         let (user, is_automatic) = match &request.requester {
             Requester::Operator { user, .. } => (user.clone(), false),
-            Requester::Automatic => ("ibscope".to_owned(), true),
+            Requester::Automatic => (AUTOMATIC_USER.to_owned(), true),
         };
         let intent = PortIntent { change: request.change, user, reason: request.reason.clone(), since: now.time() };
         let (intent, stage) = if request.dry_run {

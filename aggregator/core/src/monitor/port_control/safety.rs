@@ -34,7 +34,9 @@ pub fn plan(
     let may_harm = match request.requester {
         // Any other change ends when the link has trained again.
         Requester::Operator { force, .. } => force || request.change != PortChange::Disable,
+        Requester::Automatic if request.change == PortChange::Enable => true,
         Requester::Automatic if masters.is_none_or(|all| all.len() != 1) => return Err(Refusal::NoMaster),
+        Requester::Automatic if !impact.apart.is_empty() => return Err(Refusal::Harmful(impact)),
         Requester::Automatic => false,
     };
     if impact.is_grave() && !may_harm {

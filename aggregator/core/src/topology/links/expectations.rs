@@ -75,6 +75,11 @@ impl Subnet {
         }
     }
 
+    pub fn set_accepted_rates(&mut self, rates: Vec<(LinkId, Rate)>) {
+        self.is_reach_stale |= self.annotations.accepted_rates.to_vec() != rates;
+        self.annotations.accepted_rates.replace_all(rates);
+    }
+
     pub fn set_expected_rates(&mut self, rates: HashMap<LinkId, ExpectedRate>) {
         self.is_reach_stale |= *self.expected_rates != rates;
         self.expected_rates = Arc::new(rates);

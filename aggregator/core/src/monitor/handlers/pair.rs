@@ -1,0 +1,212 @@
+//! Following the primary, taking over from it and handing back.
+
+use std::collections::BTreeSet;
+
+use ibscope_common::PortId;
+use ibscope_common::text::printable;
+
+use crate::model::{EventKind, Job, MonotonicTime, Now, Problem, ProblemKind, Role, some_of};
+use crate::monitor::Monitor;
+use crate::monitor::handover::Handover;
+use crate::monitor::request::{Refusal, StandbyWord};
+use crate::topology::Selection;
+
+/// A standby that follows makes one sweep for so many of the primary's. That gives its first sweep in charge a baseline.
+const INTERVALS_BETWEEN_SWEEPS: u32 = 30;
+
+const OTHER_SUBNET: &str = "its adapter is not on the subnet of the standby";
+
+impl Monitor {
+    /// `fabric` is what we call it.
+    pub fn handover(&self, fabric: String, now: Now) -> Handover {
+        if let Some(stale) = self.staleness(now) {
+            return Handover { fault: stale.text.split(". ").next().map(str::to_owned), ..Handover::default() };
+        }
+        let subnet = self.subnet();
+        Handover {
+            fault: None,
+            fabric,
+            adapter: subnet.info().origin.map(|origin| origin.guid),
+            clock: now.monotonic,
+            silences: self.event_log.silences().clone(),
+            remarks: self.remarks.kept(),
+            accepted_rates: subnet.annotations.accepted_rates.to_vec(),
+            accepted_pcie: self.connections.pcie().accepted.to_vec(),
+            retired_links: subnet.links().iter().filter(|(_, link)| link.retired).map(|(&id, _)| id).collect(),
+            disabled: self.port_control.disabled().clone().into_iter().collect(),
+            isolation: self.isolation.records().clone().into_iter().collect(),
+            isolation_control: self.isolation.control().clone(),
+            problems: self.diagnosis.hand_over(&self.event_log.outbox().waiting_problems()),
+        }
+    }
+
+    /// What a standby says with each question.
+    pub fn standby_word(&self, host: String) -> StandbyWord {
+        let elsewhere =
+            self.pair.fault().filter(|&fault| fault == OTHER_SUBNET).map(|_| "it is on another subnet".to_owned());
+        let fault = self.blindness().or(self.diagnosis.store_errors().commit_error.clone()).or(elsewhere);
+        StandbyWord { host, acts: self.pair.role() == Role::Promoted, fault }
+    }
+
+    pub(super) fn advance_pair(&mut self, now: Now) {
+        if self.pair.partner().is_some() {
+            let is_well = self.pair.is_standby() || self.staleness(now).is_none();
+            self.pair.note_own_state(is_well, now.monotonic);
+        }
+        let listening = self.pair.take_listening_change();
+        self.poll(listening.map(Job::Listen));
+    }
+
+    pub(super) fn primary_answered(&mut self, answer: Result<Handover, String>, now: Now) {
+        let is_elsewhere = |handover: &Handover| {
+            self.discovery.status().discovered.is_some()
+                && self.blindness().is_none()
+                && handover.adapter.is_some_and(|adapter| self.subnet().node(adapter).is_none())
+        };
+        let answer = answer.and_then(|handover| match &handover.fault {
+            Some(fault) => Err(printable(fault)),
+            None if is_elsewhere(&handover) => Err(OTHER_SUBNET.to_owned()),
+            None => Ok(handover),
+        });
+        let role = self.pair.role();
+        match answer {
+            Err(cause) if self.pair.primary_failed(cause.clone(), now) => self.take_over(&cause, now),
+            Ok(handover) if self.pair.primary_is_well(&handover.fabric, now) => {
+                if role != Role::Following {
+                    self.hand_back(&handover, now);
+                }
+                self.follow_primary(handover, now);
+            }
+            _ => {}
+        }
+    }
+
+    fn take_over(&mut self, cause: &str, now: Now) {
+        self.event_log.set_muted(false);
+        // The topology is minutes old, so nothing is judged before a discovery and a sweep.
+        self.discovery.note_sight(true, false);
+        self.observed.note_blindness();
+        self.counters.sweep_at(now.monotonic);
+        self.diagnosis.forget_downs(&Selection::default());
+        self.diagnosis.bring_pass_forward(now.monotonic);
+        self.record_role(format!("The standby has taken over: {cause}"), now);
+    }
+
+    fn hand_back(&mut self, handover: &Handover, now: Now) {
+        let is_own = |(port, disable): &(&PortId, &crate::model::AdminDisable)| {
+            let is_ours = self.pair.own_ports().contains(port)
+                || self.pair.took_over().is_some_and(|then| disable.since >= then.time());
+            is_ours && handover.disabled.iter().all(|(theirs, _)| theirs != *port)
+        };
+        let own: BTreeSet<PortId> = self
+            .port_control
+            .disabled()
+            .iter()
+            .filter(is_own)
+            .map(|(&port, _)| port)
+            .chain(self.port_control.unconfirmed())
+            .collect();
+        let is_news = |record: &&crate::model::IsolationRecord| {
+            !record.stage.is_untouched() && handover.isolation.iter().all(|(_, theirs)| theirs.drain != record.drain)
+        };
+        let drained =
+            self.isolation.records().values().filter(is_news).filter_map(|record| Some(&record.drain.as_ref()?.host));
+        let left = [
+            ("It has left these ports disabled", some_of(self.names().ends(&Vec::from_iter(own.clone())))),
+            ("It has left these hosts drained", some_of(drained)),
+        ];
+        let left: Vec<String> = left
+            .into_iter()
+            .filter(|(_, list)| !list.is_empty())
+            .map(|(what, list)| format!("{what}: {list}"))
+            .collect();
+        self.pair.set_own_ports(own);
+        if let Some(problem) =
+            self.diagnosis.open_problems_mut().find(|problem| problem.kind == ProblemKind::PrimaryDown)
+        {
+            problem.evidence.clone_from(&left);
+        }
+        self.close_problems("the primary is back", |problem| problem.kind == ProblemKind::PrimaryDown, now);
+        self.record_role(
+            [vec!["The standby has handed back to the primary".to_owned()], left].concat().join(". "),
+            now,
+        );
+        self.event_log.set_muted(true);
+        self.observed.note_blindness();
+    }
+
+    fn follow_primary(&mut self, handover: Handover, now: Now) {
+        let mut own = self.pair.own_ports().clone();
+        own.retain(|&port| self.port_control.possibly_disabled().any(|disabled| disabled == port));
+        self.event_log.follow_silences(handover.silences);
+        self.remarks.follow(handover.remarks);
+        self.inventory.follow(&handover.retired_links, handover.accepted_rates, now);
+        self.connections.follow_accepted_pcie(handover.accepted_pcie);
+        self.port_control.follow(handover.disabled, &own);
+        self.isolation.follow(handover.isolation, handover.isolation_control, |record| own.contains(&record.port));
+        self.diagnosis.follow(handover.problems, &self.policy.rules, handover.clock, now.monotonic);
+        self.pair.set_own_ports(own);
+    }
+
+    pub(super) fn pause_sweeps(&mut self, now: Now) {
+        self.observed.begin_recording(now);
+        self.counters.sweep_at(now.monotonic + self.policy.interval * INTERVALS_BETWEEN_SWEEPS);
+    }
+
+    /// The primary's evidence has what a port counted before the takeover, if the port has a problem.
+    pub(super) fn was_counted_by_primary(&self, port: PortId, from: MonotonicTime) -> bool {
+        let has_evidence = |end| self.diagnosis.evidence().all().get(&end).is_some_and(|evidence| !evidence.is_empty());
+        self.pair.is_following()
+            || (self.pair.took_over().is_some_and(|then| from < then.monotonic)
+                && self.subnet().with_peer(port).any(has_evidence))
+    }
+
+    /// A problem from the primary stays open while we lack what it takes to see that it is over.
+    pub(super) fn hold_inherited_problems(&mut self, now: Now) {
+        let Some(then) = self.pair.took_over() else { return };
+        let (subnet, has_read_registers) = (
+            self.inventory.subnet(),
+            now.monotonic.since(then.monotonic) > 2 * self.policy.physical_interval.unwrap_or_default(),
+        );
+        let cannot_judge = |problem: &Problem| {
+            let is_unknown =
+                |port: PortId| subnet.node(port.guid).is_none() || (port.port != 0 && subnet.peer(port).is_none());
+            let needs_baseline = matches!(
+                problem.kind,
+                ProblemKind::WeakTransmitter
+                    | ProblemKind::FibreLoss
+                    | ProblemKind::BadReceiver
+                    | ProblemKind::WeakSignal
+                    | ProblemKind::FailedPart
+            );
+            let needs_registers = problem.kind.is_of_a_module() || problem.kind.is_of_a_chassis();
+            problem.since < then.wall
+                && (needs_baseline
+                    || (needs_registers && !has_read_registers)
+                    || problem.ends.iter().any(|end| is_unknown(end.id())))
+        };
+        self.diagnosis.hold_problems(cannot_judge, now.monotonic);
+    }
+
+    pub(super) fn promote(&mut self, user: &str, now: Now) -> Result<(), Refusal> {
+        self.pair.promote(now.monotonic)?;
+        self.close_problems(
+            "an operator has said to go on alone",
+            |problem| problem.kind == ProblemKind::StandbyDown,
+            now,
+        );
+        self.record_role(
+            format!(
+                "{user} promoted this aggregator, which now clears counters and isolates links as its settings say"
+            ),
+            now,
+        );
+        Ok(())
+    }
+
+    fn record_role(&mut self, summary: String, now: Now) {
+        tracing::warn!("{summary}");
+        self.record_event(EventKind::RoleChanged, &[], summary, now);
+        self.commits.hurry();
+    }
+}
