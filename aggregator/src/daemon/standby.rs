@@ -61,9 +61,7 @@ impl Primary {
         })?;
         match answer.status() {
             StatusCode::OK => {}
-            StatusCode::UNAUTHORIZED => {
-                bail!("it refuses the token; put its own in the file that `standby_token_file` names")
-            }
+            StatusCode::UNAUTHORIZED => bail!(Handover::TOKEN_IS_REFUSED),
             StatusCode::NOT_FOUND => bail!("it is no ibscope, or one that is too old for a standby"),
             StatusCode::CONFLICT => bail!("it is itself a standby"),
             other => bail!("it answered {other}"),

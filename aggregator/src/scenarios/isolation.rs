@@ -338,3 +338,40 @@ fn a_host_is_drained_through_a_restart_and_a_failure_and_resumed_only_after_its_
     assert_eq!(slurm_orders(&mut rig, 60, Some(NodeOutcome::Done)), [NodeOrder::Resume(drain.clone())]);
     assert_eq!((disabled(&rig), stages(&rig), told(&rig, EventKind::NodeResumed).len()), (vec![], vec![], 1));
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn links_that_went_bad_long_apart_are_no_crowd_when_isolation_is_turned_on() {
+        let mut rig = wide("");
+        for number in 1..=5 {
+            spoil(&rig, leaf(number, 5));
+            rig.run(seconds(700));
+        }
+        rig.reload(ACT);
+        rig.run(seconds(60));
+        assert_eq!(disabled(&rig).len(), 4);
+    }
+
+    #[test]
+    fn an_isolated_link_that_is_forgotten_is_still_a_problem_until_its_port_is_enabled() {
+        let mut rig = Rig::listening_with(ACT);
+        spoil(&rig, leaf(2, 5));
+        rig.run(seconds(60));
+        rig.forget("leaf02/5");
+        rig.run(seconds(60));
+        assert_eq!(rig.worst().kind, ProblemKind::Isolated);
+        rig.fabric.set_flow(leaf(2, 5), Counter::SymbolErrors, 0.0);
+        say_repaired(&mut rig, "spine01/2");
+        assert_eq!((disabled(&rig), rig.problems()), (vec![], vec![]));
+    }
+
+    #[test]
+    fn hosts_that_go_bad_together_are_drained_within_the_budget_of_the_hour() {
+        let mut rig = Rig::listening_with(&format!("[slurm]\nenabled = true\n{ACT}per_hour = 2"));
+        (1..=4).for_each(|port| spoil(&rig, leaf(2, port)));
+        assert_eq!(slurm_orders(&mut rig, 100, Some(NodeOutcome::Done)).len(), 2);
+    }
+}

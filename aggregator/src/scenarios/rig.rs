@@ -180,6 +180,14 @@ impl Rig {
         self.killed_and_started_with(policy)
     }
 
+    /// The same as `restarted`, for an aggregator on another port than `HEAD`.
+    pub fn restarted_at(self, port: PortId) -> Self {
+        let rig = self.restarted();
+        let poller =
+            Rc::new(Settings::default().poller(Box::new(rig.fabric.attach(port)), rig.monitor.policy().interval));
+        Self { poller, ..rig }
+    }
+
     /// What it has not stored is lost.
     pub fn killed_and_started_with(self, policy: Policy) -> Self {
         drop(self.poller);

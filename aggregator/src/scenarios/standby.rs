@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use ibscope_common::counter::Counter;
+use ibscope_common::counter::CounterSet;
 use ibscope_common::topology::PortState;
 use ibscope_common::{Rate, Speed, Width};
 use ibscope_core::alerts::Silence;
 use ibscope_core::model::{EventKind, ProblemKind, Role};
 use ibscope_core::monitor::{Action, Input, Refusal, Request};
+use ibscope_core::monitor::{Handover, IsolationRequest};
 
 use super::isolation::{ACT, disabled, spoil};
 use super::notifying::notifier;
@@ -239,4 +241,56 @@ fn the_time_in_which_a_standby_followed_is_a_gap_in_its_history() {
         .map(|gap| gap.until.duration_since(gap.since).as_secs())
         .collect();
     assert!(gaps.len() == 2 && gaps.iter().all(|seconds| (190..220).contains(seconds)), "{gaps:?}");
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_standby_that_restarts_keeps_the_record_of_a_port_that_it_disabled() {
+        let mut pair = Pair::started();
+        pair.is_primary_running = false;
+        pair.run(30);
+        pair.promote();
+        spoil(&pair.primary, leaf(2, 5));
+        pair.run(40);
+        pair = Pair { standby: pair.standby.restarted_at(host(3)), is_primary_running: true, ..pair };
+        pair.run(60);
+        let recorded: Vec<_> = pair.standby.monitor.isolation().records().values().map(|record| record.port).collect();
+        assert_eq!((pair.role(), recorded), (Role::Following, vec![spine(1, 2)]));
+    }
+
+    #[test]
+    fn a_hand_back_resolves_what_only_the_standby_told_of_and_names_what_the_primary_lacks() {
+        let mut pair = Pair::started();
+        pair.is_primary_running = false;
+        pair.run(30);
+        pair.standby.request(Request::Isolation {
+            user: "ann".to_owned(),
+            request: IsolationRequest::Pause { until: None, reason: None },
+        });
+        pair.standby.fabric.count(leaf(2, 1), Counter::SymbolErrors, 10);
+        pair.run(20);
+        pair.standby.fabric.reset(leaf(2, 1), CounterSet::ALL, CounterSet::ALL);
+        pair.is_primary_running = true;
+        pair.run(60);
+        assert!(pair.told[1].contains(&(EventKind::ProblemResolved, Some(ProblemKind::BitErrors))), "{:?}", pair.told);
+        assert!(
+            pair.standby
+                .events
+                .iter()
+                .any(|event| event.summary.ends_with("does not have the pause of isolation by: ann"))
+        );
+    }
+
+    #[test]
+    fn a_standby_whose_token_is_refused_is_not_promoted() {
+        let mut pair = Pair::started();
+        pair.standby.run(seconds(12));
+        pair.standby.handle(Input::Primary(Err(Handover::TOKEN_IS_REFUSED.to_owned())));
+        pair.standby.request(Request::Promote { user: "ann".to_owned() });
+        pair.standby.run(seconds(1));
+        assert!(pair.role() == Role::Watching && matches!(pair.standby.reply(), Err(Refusal::PartnerIsWell(_))));
+    }
 }

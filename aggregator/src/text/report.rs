@@ -78,7 +78,7 @@ pub fn document(report: &Report) -> Document {
     document.heading("Repeat offenders");
     table(
         &mut document,
-        &["Link", "Problems", "Downs"],
+        &["Link", "Problems", "Downs, at least"],
         &report.repeat_offenders,
         |one| cells([&between(&one.ends), &one.problems, &one.downs]),
         none,

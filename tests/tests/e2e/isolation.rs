@@ -1,7 +1,7 @@
 //! Automatic isolation on ibsim, with OpenSM rerouting and a real slurmctld.
 
 use ibscope_tests::topology::{LEAF_1, LEAF_2, SPINE, host};
-use ibscope_tests::{Process, Site, wait_for, wait_until};
+use ibscope_tests::{Process, Site, rig, run, wait_for, wait_until};
 use serde_json::{Value, json};
 
 use crate::hardware::field;
@@ -34,23 +34,25 @@ fn one_of_two_bad_uplinks_is_disabled_opensm_routes_around_it_and_it_comes_back_
     assert_eq!((disabled(), &links[0]["ends"][0]["port"]), ([true, false], &json!(3)));
     wait_until("the refusal to be told", || site.written("told").contains("it is the last path between"));
 
-    let lid = |node: &str| site.port(node, 1)["lid"].to_string();
-    let is_routed_around = |number| {
-        let mut trace = site.ibsim.on(&host(1), ibscope_tests::rig("usr/sbin/ibtracert"));
-        let traced = ibscope_tests::run(trace.args([lid(&host(3)), lid(&host(number))]));
+    let lids: Vec<String> = (1..=8).map(|number| site.port(&host(number), 1)["lid"].to_string()).collect();
+    let is_routed_around = |number: usize| {
+        let mut trace = site.ibsim.on(&host(1), rig("usr/sbin/ibtracert"));
+        let traced = run(trace.args([&lids[2], &lids[number - 1]]));
         traced.code == Some(0) && traced.out.contains("[4] -> switch port {0x0000000000000200}[6]")
     };
-    // ibsim sends no trap for a port that is disabled, as a switch does.
-    site.ibsim.manager().signal("HUP");
+    // ibsim only records that a port is disabled, where a switch takes the link down. Unlinking it undoes that record.
+    site.ibsim.kill(aggregator);
+    site.ibsim.unlink(SPINE, 3);
+    run(site.ibsim.on(&host(1), rig("usr/sbin/ibportstate")).args(["-D", "0,1,5", "3", "disable"]));
     wait_until("OpenSM to reroute", || (5..=8).all(is_routed_around));
 
-    site.ibsim.kill(aggregator);
     let _aggregator = serve(&site, ACT, "/usr/bin:/bin");
     let listed = site.ask(&["isolation"]).success();
     assert!(listed.contains("ISOLATED  spine/3 and leaf2/5") && listed.contains("30000 symbol_errors"), "{listed}");
     site.ask(&["isolation", "pause", "--reason", "recabling"]).success();
     site.ask(&["isolation", "repaired", "leaf2/5"]).success();
     assert_eq!(disabled(), [false, false]);
+    site.ibsim.relink(SPINE, 3);
     await_stages(&site, &["refused"]);
     assert_eq!(site.events("probation_passed").len(), 1);
 

@@ -5,8 +5,7 @@ use crate::model::{IsolationStage, ProblemKind, Severity};
 
 pub fn examine(findings: &mut Findings) {
     for (&link, record) in findings.fabric.isolation {
-        let is_retired = findings.subnet.links().get(&link).is_some_and(|known| known.retired);
-        if record.stage != IsolationStage::Isolated || is_retired {
+        if record.stage != IsolationStage::Isolated {
             continue;
         }
         let ends = if record.port == link[0] { link } else { [link[1], link[0]] };

@@ -40,6 +40,6 @@ pub struct PairRecord {
     pub standby: Option<String>,
     /// On a standby: what the primary calls the fabric.
     pub fabric: Option<String>,
-    /// On a standby: the ports that it has disabled itself, of which the primary has no record.
+    /// On a standby: the ports that it has disabled itself, or whose hosts it has drained, of which the primary has no record.
     pub own_ports: BTreeSet<PortId>,
 }

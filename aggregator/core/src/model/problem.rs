@@ -176,7 +176,7 @@ pub struct Problem {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub jobs: Vec<JobOfUser>,
     /// The evidence has them too.
-    #[serde(flatten)]
+    #[serde(default, skip_serializing_if = "Remarks::is_empty")]
     pub remarks: Remarks,
 }
 

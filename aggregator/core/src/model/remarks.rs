@@ -36,6 +36,10 @@ impl Remarks {
     pub const TICKET: &str = "Ticket: ";
     const NOTE: &str = "Note by ";
 
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
     /// As lines of a problem's evidence, which every output and every stored event has.
     pub fn lines(&self) -> impl Iterator<Item = String> {
         let acknowledged = self

@@ -27,6 +27,10 @@ pub struct Handover {
     pub problems: Vec<HandedProblem>,
 }
 
+impl Handover {
+    pub const TOKEN_IS_REFUSED: &str = "it refuses the token; put its own in the file that `standby_token_file` names";
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct HandedProblem {
     pub problem: Problem,

@@ -29,6 +29,7 @@ pub struct Isolation {
     records: SavedMap<LinkId, IsolationRecord>,
     control: IsolationControl,
     is_control_unsaved: bool,
+    is_on: bool,
     timers: HashMap<LinkId, Timers>,
     /// Records in a commit that has not succeeded yet.
     being_saved: BTreeSet<LinkId>,
@@ -71,13 +72,15 @@ impl Isolation {
                     )
             }
         };
+        let under_way = if of_hosts { IsolationStage::Draining } else { IsolationStage::Isolating };
         Budget {
-            in_the_last_hour: self
-                .control
-                .acts
-                .iter()
-                .filter(|&&(time, is_drain)| is_drain == of_hosts && is_within_an_hour(time, now))
-                .count(),
+            in_the_last_hour: self.records.values().filter(|record| record.stage == under_way).count()
+                + self
+                    .control
+                    .acts
+                    .iter()
+                    .filter(|&&(time, is_drain)| is_drain == of_hosts && is_within_an_hour(time, now))
+                    .count(),
             at_present: self.records.values().filter(is_counted).count(),
         }
     }
@@ -96,6 +99,11 @@ impl Isolation {
 
     pub fn note_reviewed(&mut self, downs: BTreeSet<LinkId>) {
         self.reviewed_downs = downs;
+    }
+
+    /// Returns whether it was on the last time.
+    pub fn note_whether_on(&mut self, is_on: bool) -> bool {
+        std::mem::replace(&mut self.is_on, is_on)
     }
 
     pub fn set_ordered(&mut self, link: Option<LinkId>) {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use ibscope_common::PortId;
 use jiff::Timestamp;
 
+use super::handover::Handover;
 use super::request::{Refusal, StandbyWord};
 use crate::format::RecordWriter;
 use crate::model::{MonotonicTime, Now, PairRecord, PartnerFault, Role};
@@ -165,7 +166,8 @@ impl Pair {
     pub fn promote(&mut self, now: MonotonicTime) -> Result<(), Refusal> {
         let is_partner_well = match self.role {
             Role::Primary => self.partner_fault(now).is_none(),
-            _ => self.is_following() || self.fault.is_none(),
+            // One that refuses our token runs, and would not hear that we act.
+            _ => self.is_following() || self.fault.as_deref().is_none_or(|fault| fault == Handover::TOKEN_IS_REFUSED),
         };
         match (self.partner(), self.role) {
             (None, _) => return Err(Refusal::NoPartner),
@@ -174,6 +176,13 @@ impl Pair {
             _ => self.role = Role::Promoted,
         }
         Ok(())
+    }
+
+    /// They are about to be disabled, or their hosts drained.
+    pub fn note_acting_on(&mut self, ports: &[PortId]) {
+        if self.is_standby() {
+            self.change_record(|record| record.own_ports.extend(ports));
+        }
     }
 
     pub fn set_own_ports(&mut self, ports: BTreeSet<PortId>) {

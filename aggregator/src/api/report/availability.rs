@@ -51,6 +51,7 @@ pub(super) fn of(
         .filter(is_an_outage)
         .filter(|problem| problem.since <= since)
         .flat_map(Problem::involved)
+        .chain(later.iter().filter(|event| event.kind == EventKind::PortChanged).flat_map(|event| &event.ends))
         .map(End::id)
         .collect();
     let outages_of_switches = |link: LinkId| {
@@ -66,13 +67,13 @@ pub(super) fn of(
         let retired = last_period
             .and_then(|(period, _)| Timestamp::from_millisecond(period.until).ok())
             .unwrap_or(Timestamp::MAX);
-        // A link whose first event is that it came up is new, unless it had a problem before.
+        // A link whose first event is that it came up is new, unless it had a problem before or was enabled.
         let first_up = events.first().filter(|event| event.kind == EventKind::LinkUp).map(|event| event.time);
         let first_seen =
             first_up.filter(|_| id.iter().all(|end| !known_before.contains(end))).unwrap_or(Timestamp::MIN);
         let mut downs = times_down(events, first_up.is_some() || (events.is_empty() && !link.up && !link.retired));
         // A host's link behind a dead switch is not seen to go down.
-        if downs.is_empty() && !is_trunk(subnet, id) {
+        if !is_trunk(subnet, id) {
             downs.extend(
                 outages_of_switches(id).map(|problem| (problem.since, problem.resolved.unwrap_or(Timestamp::MAX))),
             );
@@ -80,7 +81,7 @@ pub(super) fn of(
         let seconds =
             |(from, to): (Timestamp, Timestamp)| observed.seconds_between(from.max(first_seen), to.min(retired));
         let (seconds_observed, seconds_down) =
-            (seconds((Timestamp::MIN, Timestamp::MAX)), downs.into_iter().map(seconds).sum::<f64>());
+            (seconds((Timestamp::MIN, Timestamp::MAX)), without_overlaps(downs).map(seconds).sum::<f64>());
         let has_bounced = events.iter().any(|event| {
             event.kind.is_a_down() && observed.0.iter().any(|time| (time.since..=time.until).contains(&event.time))
         });
@@ -104,4 +105,31 @@ fn times_down(events: &[&Event], was_down: bool) -> Vec<(Timestamp, Timestamp)> 
     }
     times.extend(down_since.map(|since| (since, Timestamp::MAX)));
     times
+}
+
+fn without_overlaps(mut times: Vec<(Timestamp, Timestamp)>) -> impl Iterator<Item = (Timestamp, Timestamp)> {
+    times.sort();
+    times.into_iter().scan(Timestamp::MIN, |covered, (since, until)| {
+        let start = since.max(*covered);
+        *covered = until.max(*covered);
+        Some((start, until))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_that_two_outages_share_is_counted_once() {
+        let at = |second| Timestamp::from_second(second).unwrap();
+        let (observed, times) = (
+            Observed::without(&[], at(0), at(100)),
+            [(30, 60), (10, 40), (15, 20), (70, 80)].map(|(since, until)| (at(since), at(until))),
+        );
+        assert_eq!(
+            without_overlaps(times.into()).map(|(since, until)| observed.seconds_between(since, until)).sum::<f64>(),
+            60.0
+        );
+    }
 }

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 use ibscope_core::diagnose::PHYSICAL;
+use ibscope_core::model::EventKind;
 use ibscope_core::model::{End, Event, LinkId, Problem, ProblemKind, Severity};
 use ibscope_core::monitor::Monitor;
 use ibscope_store::Window;
@@ -35,7 +36,7 @@ impl Fault {
     /// It was not only put out of the way, or taken over by another problem.
     pub fn was_repaired(&self) -> bool {
         let is_no_repair = |why: &String| {
-            ["isolated", "disabled", "another problem", "turned off", "undone", "forgotten"]
+            ["isolated", "disabled", "another problem", "turned off", "undone", "forgotten", "primary"]
                 .iter()
                 .any(|word| why.contains(word))
         };
@@ -47,7 +48,7 @@ impl Fault {
 pub struct Offender {
     pub ends: [End; 2],
     pub problems: usize,
-    /// Of a link between switches. A host's link also goes down with each reboot.
+    /// At least so many, of a link between switches. A host's link also goes down with each reboot.
     pub downs: u64,
 }
 
@@ -93,11 +94,14 @@ pub(super) fn repeat_offenders<'a>(
     for link in faults.iter().filter(is_its_own).filter_map(|fault| fault.problem.link()) {
         counts.entry(link).or_default().0 += 1;
     }
-    for (link, event) in events.filter(|event| event.kind.is_a_down()).filter_map(|event| Some((event.link()?, event)))
+    for (link, event) in events
+        .filter(|event| event.kind.is_a_down() || event.kind == EventKind::LinkUp)
+        .filter_map(|event| Some((event.link()?, event)))
     {
         // A summed event stands for ups and downs in turn.
+        let downs = if event.kind.is_a_down() { event.count.div_ceil(2) } else { event.count / 2 };
         counts.entry(link).or_default().1 +=
-            event.count.div_ceil(2) * u64::from(ibscope_core::isolation::is_trunk(monitor.subnet(), link));
+            downs * u64::from(ibscope_core::isolation::is_trunk(monitor.subnet(), link));
     }
     let repeated = counts.into_iter().filter(|&(_, (problems, downs))| problems > 1 || downs >= FEWEST_DOWNS);
     let mut offenders: Vec<Offender> = repeated

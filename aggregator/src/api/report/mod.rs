@@ -97,14 +97,15 @@ pub(super) fn report(shared: &Shared, parameters: &Parameters) -> Result<Report,
     let is_wanted = |event: &Event| {
         event.kind.is_a_down()
             || event.kind.is_of_isolation()
-            || matches!(event.kind, EventKind::LinkUp | EventKind::ProblemResolved)
+            || matches!(event.kind, EventKind::LinkUp | EventKind::PortChanged | EventKind::ProblemResolved)
     };
     let later = events::in_window(shared, &monitor, Window::new(Some(since), None), is_wanted)?;
     let during = || later.iter().filter(|event| (since..=until).contains(&event.time));
     let [links_between_switches, links_of_hosts] = availability::of(&monitor, &observed, &later, &all_problems, since);
     let faults = faults::of(&all_problems, &later, until);
     let hurt_jobs = jobs::jobs(shared, &asked.clone().with("hurt", true))?;
-    let is_summed = during().any(|event| event.count > 1 && event.kind.is_a_down());
+    let is_summed =
+        during().any(|event| event.count > 1 && (event.kind.is_a_down() || event.kind == EventKind::LinkUp));
     let mut not_observed: Vec<String> = parameters.caveats.take().into_iter().map(|caveat| caveat.text).collect();
     not_observed.extend(is_summed.then(|| {
         "Some links went down too often for each time to be recorded, so their time down is a lower bound".to_owned()

@@ -127,7 +127,7 @@ impl EventLog {
             event.summary = format!("{}, the last of {} such events", event.summary, event.count);
         }
         tracing::debug!("{}", event.summary);
-        if !self.is_muted && self.silences.reason_for_event(&event, now.wall).is_none() {
+        if self.silences.reason_for_event(&event, now.wall).is_none() {
             self.append_and_offer(event, now.monotonic);
         } else {
             self.append(event);
@@ -148,14 +148,16 @@ impl EventLog {
     /// Whatever the silences say.
     pub fn append_and_offer(&mut self, event: Event, now: MonotonicTime) {
         self.append(event);
-        if let Some(numbered) = self.recent.back() {
+        if let Some(numbered) = self.recent.back().filter(|_| !self.is_muted) {
             self.outbox.offer(numbered, now);
         }
     }
 
     /// For an event that was appended earlier.
     pub fn offer(&mut self, event: &Event, now: MonotonicTime) {
-        self.outbox.offer(event, now);
+        if !self.is_muted {
+            self.outbox.offer(event, now);
+        }
     }
 
     pub fn add_silence(

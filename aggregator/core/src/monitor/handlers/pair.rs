@@ -1,19 +1,20 @@
 //! Following the primary, taking over from it and handing back.
 
-use std::collections::BTreeSet;
-
 use ibscope_common::PortId;
 use ibscope_common::text::printable;
 
 use crate::model::{EventKind, Job, MonotonicTime, Now, Problem, ProblemKind, Role, some_of};
+use crate::model::{IsolationRecord, Remarks};
 use crate::monitor::Monitor;
 use crate::monitor::handover::Handover;
 use crate::monitor::request::{Refusal, StandbyWord};
 use crate::topology::Selection;
+use jiff::SignedDuration;
 
 /// A standby that follows makes one sweep for so many of the primary's. That gives its first sweep in charge a baseline.
 const INTERVALS_BETWEEN_SWEEPS: u32 = 30;
 
+const KEEP_OWN_DRAINS: SignedDuration = SignedDuration::from_hours(7 * 24);
 const OTHER_SUBNET: &str = "its adapter is not on the subnet of the standby";
 
 impl Monitor {
@@ -93,40 +94,19 @@ impl Monitor {
     }
 
     fn hand_back(&mut self, handover: &Handover, now: Now) {
-        let is_own = |(port, disable): &(&PortId, &crate::model::AdminDisable)| {
-            let is_ours = self.pair.own_ports().contains(port)
-                || self.pair.took_over().is_some_and(|then| disable.since >= then.time());
-            is_ours && handover.disabled.iter().all(|(theirs, _)| theirs != *port)
-        };
-        let own: BTreeSet<PortId> = self
-            .port_control
-            .disabled()
-            .iter()
-            .filter(is_own)
-            .map(|(&port, _)| port)
-            .chain(self.port_control.unconfirmed())
-            .collect();
-        let is_news = |record: &&crate::model::IsolationRecord| {
-            !record.stage.is_untouched() && handover.isolation.iter().all(|(_, theirs)| theirs.drain != record.drain)
-        };
-        let drained =
-            self.isolation.records().values().filter(is_news).filter_map(|record| Some(&record.drain.as_ref()?.host));
-        let left = [
-            ("It has left these ports disabled", some_of(self.names().ends(&Vec::from_iter(own.clone())))),
-            ("It has left these hosts drained", some_of(drained)),
-        ];
-        let left: Vec<String> = left
-            .into_iter()
-            .filter(|(_, list)| !list.is_empty())
-            .map(|(what, list)| format!("{what}: {list}"))
-            .collect();
-        self.pair.set_own_ports(own);
+        let left = self.what_is_left(handover, now);
         if let Some(problem) =
             self.diagnosis.open_problems_mut().find(|problem| problem.kind == ProblemKind::PrimaryDown)
         {
             problem.evidence.clone_from(&left);
         }
         self.close_problems("the primary is back", |problem| problem.kind == ProblemKind::PrimaryDown, now);
+        // Whoever was told of one that the primary does not have would otherwise never hear of it again.
+        self.close_problems(
+            "the primary judges it from now on",
+            |problem| handover.problems.iter().all(|theirs| theirs.problem.id != problem.id),
+            now,
+        );
         self.record_role(
             [vec!["The standby has handed back to the primary".to_owned()], left].concat().join(". "),
             now,
@@ -135,9 +115,53 @@ impl Monitor {
         self.observed.note_blindness();
     }
 
+    /// What was done here, and of which the primary knows nothing.
+    fn what_is_left(&self, handover: &Handover, now: Now) -> Vec<String> {
+        let (own, since) = (self.pair.own_ports(), self.pair.took_over().map_or(now.wall, Now::time));
+        let disabled =
+            self.port_control.possibly_disabled().filter(|port| own.contains(port)).map(|port| self.names().end(port));
+        let drained = self
+            .isolation
+            .records()
+            .values()
+            .filter(|record| own.contains(&record.port))
+            .filter_map(|record| Some(&record.drain.as_ref()?.host));
+        let silences = self
+            .event_log
+            .silences()
+            .active(now.wall)
+            .filter(|&silence| handover.silences.active(now.wall).all(|theirs| theirs != silence));
+        let is_new = |remarks: &Remarks| {
+            remarks
+                .acknowledged
+                .iter()
+                .map(|by| by.time)
+                .chain(remarks.notes.iter().map(|note| note.time))
+                .any(|time| time >= since)
+        };
+        let remarked = self.remarks.all().filter(|(_, remarks)| is_new(remarks)).map(|(problem, _)| problem);
+        let pause = self.isolation.pause(now.wall).filter(|_| handover.isolation_control.pause.is_none());
+        let lists = [
+            ("It has left these ports disabled", some_of(disabled)),
+            ("It has left these hosts drained", some_of(drained)),
+            ("The primary does not have the silences of", some_of(silences.map(|silence| silence.scope()))),
+            ("The primary does not have the acknowledgements and notes of", some_of(remarked)),
+            ("The primary does not have the pause of isolation by", some_of(pause.map(|pause| &pause.user))),
+        ];
+        lists.into_iter().filter(|(_, list)| !list.is_empty()).map(|(what, list)| format!("{what}: {list}")).collect()
+    }
+
     fn follow_primary(&mut self, handover: Handover, now: Now) {
         let mut own = self.pair.own_ports().clone();
-        own.retain(|&port| self.port_control.possibly_disabled().any(|disabled| disabled == port));
+        // The primary takes a drain over when it finds the link bad itself.
+        let is_drained = |port: PortId| {
+            let is_recent = |record: &IsolationRecord| {
+                record.port == port && record.drain.is_some() && now.wall.duration_since(record.since) < KEEP_OWN_DRAINS
+            };
+            self.isolation.records().values().any(is_recent)
+                && handover.isolation.iter().all(|(_, theirs)| theirs.port != port)
+        };
+        own.retain(|&port| self.port_control.possibly_disabled().any(|disabled| disabled == port) || is_drained(port));
         self.event_log.follow_silences(handover.silences);
         self.remarks.follow(handover.remarks);
         self.inventory.follow(&handover.retired_links, handover.accepted_rates, now);

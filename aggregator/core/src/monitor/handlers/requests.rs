@@ -2,6 +2,7 @@
 
 use ibscope_common::PortId;
 use ibscope_common::counter::CounterSet;
+use ibscope_common::mad::port_change::PortChange;
 
 use crate::alerts::Silence;
 use crate::model::Role;
@@ -10,6 +11,7 @@ use crate::monitor::Monitor;
 use crate::monitor::messages::{Action, Order};
 use crate::monitor::policy::Policy;
 use crate::monitor::request::IsolationRequest;
+use crate::monitor::request::PortRequest;
 use crate::monitor::request::{Refusal, Reply, Request, RequestId};
 
 impl Monitor {
@@ -17,6 +19,9 @@ impl Monitor {
         self.update_reach();
         if let Some(refusal) = self.refusal_by_role(&request) {
             return self.actions.push(Action::Reply(id, Err(refusal)));
+        }
+        if let Request::ChangePorts(PortRequest { ports, change: PortChange::Disable, dry_run: false, .. }) = &request {
+            self.pair.note_acting_on(ports);
         }
         let result = match request {
             Request::Forget(selectors) => self.forget(&selectors, now).map(Reply::Forgotten),

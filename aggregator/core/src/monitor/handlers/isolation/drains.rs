@@ -87,6 +87,7 @@ impl Monitor {
         match stop.filter(|_| record.exempt_until.is_none() || !self.pair.may_act()) {
             Some(reason) => self.refuse(link, &reason, now),
             None => {
+                self.pair.note_acting_on(&[record.port]);
                 self.isolation.set_ordered(Some(link));
                 self.actions.push(Action::OrderSlurm(order));
             }

@@ -32,7 +32,11 @@ impl Monitor {
         let is_off = self.policy.isolation.mode == IsolationMode::Off;
         let is_starting =
             self.observed.first_in_this_run().is_none_or(|first| now.monotonic.since(first) < AFTER_A_START);
-        if is_starting || (is_off && self.isolation.records().is_empty()) {
+        if is_starting {
+            return;
+        }
+        let was_on = self.isolation.note_whether_on(!is_off);
+        if is_off && self.isolation.records().is_empty() {
             return;
         }
         let bad_links = if is_off { BadLinks::new() } else { self.bad_links() };
@@ -42,6 +46,10 @@ impl Monitor {
         for (&link, problem) in &bad_links {
             if !self.isolation.records().contains_key(&link) {
                 self.notice(link, problem, 0, now);
+                // The links that were bad before it was turned on did not go bad together.
+                let since =
+                    self.problems().get(problem).filter(|_| !was_on).map_or(now.time(), |open| open.problem.since);
+                self.isolation.change(link, |record| record.bad_since = since);
             }
         }
         self.enable_what_is_needed(now);
@@ -133,6 +141,7 @@ impl Monitor {
                 self.diagnosis.bring_pass_forward(now.monotonic);
             }
             Some(false) => self.isolation.remove(link),
+            None if record.exempt_until > Some(now.wall) => self.isolation.move_to(link, IsolationStage::Exempt, now),
             None => {
                 self.isolation.move_to(link, IsolationStage::Refused, now);
                 self.isolation.back_off(link, now.monotonic);
@@ -178,6 +187,7 @@ impl Monitor {
 
     /// Only while no other change is waiting, so that it is checked against the fabric as it is.
     fn change_port_by_itself(&mut self, port: PortId, change: PortChange, reason: String) {
+        self.pair.note_acting_on(&[port]);
         let request = PortRequest {
             ports: vec![port],
             change,
