@@ -108,9 +108,7 @@ impl Pair {
             Role::Following => None,
             Role::Primary if now.since(since) < STANDBY_SILENT_AFTER => None,
             Role::Primary => Some(self.fault.clone().unwrap_or_else(|| "it has not been heard from".to_owned())),
-            Role::Watching | Role::Promoted => {
-                Some(self.fault.clone().unwrap_or_else(|| "it is coming back".to_owned()))
-            }
+            Role::Watching | Role::Promoted => self.fault.clone(),
         };
         Some(PartnerFault {
             role: self.role,
@@ -140,12 +138,12 @@ impl Pair {
         self.change_record(|record| record.fabric = Some(fabric.to_owned()));
         self.last_well = Some(now.monotonic);
         self.last_heard = Some(now.time());
-        self.fault = None;
         let since = *self.well_since.get_or_insert(now.monotonic);
         self.role = match self.role {
             Role::Watching | Role::Promoted if now.monotonic.since(since) < HAND_BACK_AFTER => Role::Watching,
             _ => Role::Following,
         };
+        self.fault = self.fault.take().filter(|_| self.role != Role::Following);
         self.is_following()
     }
 
@@ -167,7 +165,11 @@ impl Pair {
         let is_partner_well = match self.role {
             Role::Primary => self.partner_fault(now).is_none(),
             // One that refuses our token runs, and would not hear that we act.
-            _ => self.is_following() || self.fault.as_deref().is_none_or(|fault| fault == Handover::TOKEN_IS_REFUSED),
+            _ => {
+                self.is_following()
+                    || self.well_since.is_some()
+                    || self.fault.as_deref().is_none_or(|fault| fault == Handover::TOKEN_IS_REFUSED)
+            }
         };
         match (self.partner(), self.role) {
             (None, _) => return Err(Refusal::NoPartner),

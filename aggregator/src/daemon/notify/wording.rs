@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::iter;
 
+use ibscope_common::Guid;
 use ibscope_common::PortId;
 use ibscope_core::isolation::is_trunk;
 use ibscope_core::model::{
@@ -101,6 +102,9 @@ fn resolution(event: &Event, problem: &Problem, monitor: Option<&Monitor>) -> St
     let lasted =
         rough_duration(came_up.unwrap_or(event.time).duration_since(problem.since).try_into().unwrap_or_default());
     match (why, problem.summary.rsplit_once(" is down").filter(|_| is_an_outage)) {
+        _ if problem.kind == ProblemKind::PrimaryDown => {
+            format!("The primary is back after {lasted}, and the standby has handed back")
+        }
         (None, Some((what, _))) => format!("{what} is back after {lasted}"),
         (None, None) => format!("Over after {lasted}. It was: {}", problem.summary),
         (Some(why), _) => format!("Over after {lasted} ({why}). It was: {}", problem.summary),
@@ -145,14 +149,20 @@ fn hosts(problem: &Problem, monitor: &Monitor) -> Option<String> {
             ports.insert(flow.destination.host);
         }
     }
-    let hosts: BTreeSet<String> = ports
+    let adapters: BTreeSet<Guid> =
+        ports.into_iter().map(|port| port.guid).filter(|&node| !subnet.is_switch(node)).collect();
+    let hosts: BTreeSet<&str> = adapters.iter().filter_map(|&adapter| monitor.names().known_host(adapter)).collect();
+    let list = shorten(&hostlist::compress(hosts.iter().map(|&host| host.to_owned())), LONGEST_HOST_LIST);
+    let nameless = adapters.iter().filter(|&&adapter| monitor.names().known_host(adapter).is_none()).count();
+    let parts = [
+        (!hosts.is_empty()).then(|| format!("{list} ({})", counted(hosts.len(), "host"))),
+        (nameless > 0).then(|| format!("{} with no host name", counted(nameless, "adapter"))),
+    ];
+    parts
         .into_iter()
-        .filter(|port| !subnet.is_switch(port.guid))
-        .map(|port| monitor.names().host(port.guid))
-        .collect();
-    let count = counted(hosts.len(), "host");
-    (!hosts.is_empty())
-        .then(|| format!("Hosts hit: {} ({count})", shorten(&hostlist::compress(hosts), LONGEST_HOST_LIST)))
+        .flatten()
+        .reduce(|named, others| format!("{named}, and {others}"))
+        .map(|all| format!("Hosts hit: {all}"))
 }
 
 /// One that changes the fabric shows what it would do, and asks.
