@@ -295,7 +295,7 @@ mod tests {
         for (store_fails, second) in [(true, 1), (false, 11)] {
             let after_storing = |requester| {
                 let mut control = PortControl::default();
-                control.enqueue(RequestId(1), disable(leaf(2, 1), requester)).unwrap();
+                control.enqueue(RequestId(1), disable(leaf(2, 3), requester)).unwrap();
                 step(&mut control, false, 1);
                 step(&mut control, store_fails, second)
             };
@@ -308,5 +308,12 @@ mod tests {
             control.next_step(&subnet(), None, false, at(1)),
             Some(Step::Reply(_, Err(Refusal::NoMaster)))
         ));
+    }
+
+    #[test]
+    fn a_hosts_only_link_is_never_disabled_automatically() {
+        let mut control = PortControl::default();
+        control.enqueue(RequestId(1), disable(leaf(2, 1), Requester::Automatic)).unwrap();
+        assert!(matches!(step(&mut control, false, 1), Some(Step::Reply(_, Err(Refusal::Harmful(_))))));
     }
 }
