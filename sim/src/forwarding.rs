@@ -19,22 +19,13 @@ impl Fabric {
 impl Subnet {
     pub fn unicast_block(&mut self, switch: Guid, number: u16) -> UnicastBlock {
         let mut routes = self.routes.take().unwrap_or_else(|| self.find_routes());
+        let paths = routes.paths.get_or_insert_with(|| self.shortest_paths());
         let block = std::array::from_fn(|index| {
             let lid = Lid(number.wrapping_mul(UnicastBlock::LIDS) | index as u16);
             let mut right = || {
                 let owner = *routes.owners.get(&lid)?;
                 let last = if owner.port == 0 { owner } else { self.peer(owner)? };
-                if last.guid == switch {
-                    return Some(last.port);
-                }
-                let hops = routes.distances.entry(last.guid).or_insert_with(|| self.distances_to(last.guid));
-                let nearer = hops.get(&switch)? - 1;
-                let exits: Vec<u8> = self
-                    .neighbours(switch)
-                    .filter(|(_, next)| hops.get(next) == Some(&nearer))
-                    .map(|(port, _)| port)
-                    .collect();
-                exits.get(usize::from(lid.0) % exits.len().max(1)).copied()
+                if last.guid == switch { Some(last.port) } else { paths.exit(switch, last.guid, lid) }
             };
             self.wrong_routes.get(&(switch, lid)).copied().or_else(&mut right).unwrap_or(UnicastBlock::NO_ROUTE)
         });
@@ -54,14 +45,43 @@ impl Subnet {
         peers.filter(|(_, peer)| self.topology.nodes[peer].is_switch())
     }
 
-    fn distances_to(&self, last: Guid) -> HashMap<Guid, u32> {
-        let (mut hops, mut pending) = (HashMap::from([(last, 0)]), VecDeque::from([(last, 0)]));
-        while let Some((switch, distance)) = pending.pop_front() {
-            for (_, next) in self.neighbours(switch) {
-                hops.entry(next).or_insert_with(|| {
-                    pending.push_back((next, distance + 1));
-                    distance + 1
-                });
+    fn shortest_paths(&self) -> ShortestPaths {
+        let switches = || self.topology.nodes.iter().filter(|(_, node)| node.is_switch()).map(|(&guid, _)| guid);
+        let places: HashMap<Guid, usize> = switches().zip(0..).collect();
+        let neighbours = |switch| self.neighbours(switch).map(|(port, next)| (port, places[&next])).collect();
+        ShortestPaths { neighbours: switches().map(neighbours).collect(), hops: vec![Vec::new(); places.len()], places }
+    }
+}
+
+/// Switches go by their places, since a large fabric's tables have tens of millions of entries.
+pub struct ShortestPaths {
+    places: HashMap<Guid, usize>,
+    neighbours: Vec<Vec<(u8, usize)>>,
+    /// To each switch that has been asked about, from every one.
+    hops: Vec<Vec<u8>>,
+}
+
+impl ShortestPaths {
+    fn exit(&mut self, switch: Guid, last: Guid, lid: Lid) -> Option<u8> {
+        let (switch, last) = (*self.places.get(&switch)?, *self.places.get(&last)?);
+        if self.hops[last].is_empty() {
+            self.hops[last] = self.hops_to(last);
+        }
+        let hops = &self.hops[last];
+        let exits = self.neighbours[switch].iter().filter(|&&(_, next)| hops[next] < hops[switch]);
+        let count = exits.clone().count();
+        exits.map(|&(port, _)| port).nth(usize::from(lid.0) % count.max(1))
+    }
+
+    fn hops_to(&self, last: usize) -> Vec<u8> {
+        let (mut hops, mut pending) = (vec![u8::MAX; self.neighbours.len()], VecDeque::from([last]));
+        hops[last] = 0;
+        while let Some(switch) = pending.pop_front() {
+            for &(_, next) in &self.neighbours[switch] {
+                if hops[next] > hops[switch].saturating_add(1) {
+                    hops[next] = hops[switch] + 1;
+                    pending.push_back(next);
+                }
             }
         }
         hops

@@ -9,6 +9,7 @@ use ibscope_common::topology::{PortState, Topology};
 use ibscope_common::{Guid, Lid, PortId};
 
 use crate::counters::PortCounts;
+use crate::forwarding::ShortestPaths;
 use crate::hardware::{SimDevice, SimEnd};
 use crate::models::{Administrator, Locks, PmaModel};
 
@@ -85,8 +86,8 @@ pub struct Subnet {
 pub struct Routes {
     pub owners: HashMap<Lid, PortId>,
     pub highest_lid: u16,
-    /// From every switch to each that has been asked about.
-    pub distances: HashMap<Guid, HashMap<Guid, u32>>,
+    /// Made when a table is first read.
+    pub paths: Option<ShortestPaths>,
     /// Switches that can reach each other share a number.
     islands: HashMap<Guid, usize>,
 }
@@ -186,7 +187,7 @@ impl Subnet {
                 pending.extend(active.filter_map(|port| Some(port.peer?.guid)));
             }
         }
-        Routes { highest_lid: owners.keys().max().map_or(0, |lid| lid.0), owners, islands, distances: HashMap::new() }
+        Routes { highest_lid: owners.keys().max().map_or(0, |lid| lid.0), owners, islands, paths: None }
     }
 
     /// The answer to a MAD that reached `at`, unless it or its answer is lost.
