@@ -1,5 +1,6 @@
 //! Reading samples over a span of time, each day from the cheapest tier that is fine enough.
 
+use std::collections::HashSet;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
@@ -168,22 +169,37 @@ impl<F: FnMut(&Sample)> Reader<'_, F> {
     }
 
     fn read_tables(&mut self, db: &Db, day: Day, heads: &[Vec<u8>], without_errors: bool) -> Result<(), StoreError> {
-        let SampleQuery { ports, window, .. } = self.query;
-        let mut take = |mut sample: Sample| {
-            if without_errors {
-                let rest = sample.increments.only(CounterSet::ALL - CounterSet::ERRORS);
-                sample.increments = Values::from_array(sample.increments.present(), *rest.as_array());
-            }
-            if window.contains(sample.end) {
-                (self.take)(&sample);
-            }
+        let SampleQuery { ports, window, grain, only_errors } = self.query;
+        // A table is of one port and one day, so its sum is fine enough for whoever takes a day's.
+        let wants_sums = grain == Grain::Day && !only_errors;
+        let mut unpack = |bytes: &[u8]| {
+            let mut sum: Option<Sample> = None;
+            let take = |mut sample: Sample| {
+                if without_errors {
+                    let rest = sample.increments.only(CounterSet::ALL - CounterSet::ERRORS);
+                    sample.increments = Values::from_array(sample.increments.present(), *rest.as_array());
+                }
+                match &mut sum {
+                    _ if !window.contains(sample.end) => {}
+                    Some(sum) => sum.add(&sample),
+                    None if wants_sums => sum = Some(sample),
+                    None => (self.take)(&sample),
+                }
+            };
+            table::unpack(bytes, |_| true, take).map_err(damaged(db.path()))?;
+            sum.iter().for_each(&mut self.take);
+            Ok::<_, StoreError>(())
         };
-        let mut unpack =
-            |bytes: &[u8]| table::unpack(bytes, |port| ports.contains(&port), &mut take).map_err(damaged(db.path()));
+        let keys: HashSet<Vec<u8>> = ports.iter().map(|&port| tier::port_key(port)).collect();
         for number in heads {
             let prefix = day.key(TABLES, number);
             if ports.len() > FEW_PORTS {
-                db.scan(&prefix, &[]).try_for_each(|entry| unpack(&entry?.1))?;
+                for entry in db.scan(&prefix, &[]) {
+                    let (key, bytes) = entry?;
+                    if keys.contains(&key) {
+                        unpack(&bytes)?;
+                    }
+                }
                 continue;
             }
             for &port in ports {
