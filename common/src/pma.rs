@@ -77,18 +77,24 @@ impl Pma {
         Ok(Snapshot { started: answer.sent, finished: answer.received, purpose: Purpose::Sample, reading })
     }
 
-    async fn add_wide(&self, client: &Client, port: u8, snapshot: &mut Snapshot) -> Result<(), MadError> {
-        let valid = self.capabilities.unwrap_or_default().wide();
-        if valid.is_empty() {
-            return Ok(());
-        }
+    /// PortCountersExtended alone.
+    pub async fn read_wide(&self, client: &Client, port: u8) -> Result<Snapshot, MadError> {
         let request = PortCountersExtended::holding(port, &Values::default());
         let answer = client.ask(method::GET, self.device, &self.address, 0, &request).await?;
         if answer.value.port != port {
             return Err(MadError::WrongAnswer);
         }
-        snapshot.reading.wide = answer.value.values(valid);
-        snapshot.finished = answer.received;
+        let reading =
+            Reading { wide: answer.value.values(self.capabilities.unwrap_or_default().wide()), ..Reading::default() };
+        Ok(Snapshot { started: answer.sent, finished: answer.received, purpose: Purpose::Sample, reading })
+    }
+
+    async fn add_wide(&self, client: &Client, port: u8, snapshot: &mut Snapshot) -> Result<(), MadError> {
+        if self.has_extended() {
+            let wide = self.read_wide(client, port).await?;
+            snapshot.reading.wide = wide.reading.wide;
+            snapshot.finished = wide.finished;
+        }
         Ok(())
     }
 

@@ -25,6 +25,10 @@ pub enum PmaModel {
     RefusesClears,
     /// Claims to be modern, but never answers PortCountersExtended.
     MuteExtended,
+    /// As `DeadWideErrors`, and its sum over all ports is always 0.
+    DeadSum,
+    /// Modern, but it never answers for all ports.
+    MuteSum,
     /// Modern, on another queue pair.
     Redirecting,
     /// Answers nothing, as a virtual function does. Its SMA still works.

@@ -1,7 +1,9 @@
 //! The performance management agent of every simulated node.
 
 use ibscope_common::PortId;
+use ibscope_common::counter::Counter;
 use ibscope_common::counter::CounterSet;
+use ibscope_common::counter::Values;
 use ibscope_common::mad::perf::{
     Capabilities, ClassPortInfo, PortCounters, PortCountersExtended, PortExtendedSpeedsCounters, PortSamplesControl,
 };
@@ -31,6 +33,10 @@ impl Subnet {
             return Some(answer);
         }
         let asked: PortCounters = request.get();
+        if node.is_switch() && asked.port() == PortCounters::ALL_PORTS && request.attribute.get() == PortCounters::ID {
+            let last_port = node.port_count;
+            return self.answer_sum(PortId::new(at.guid, last_port), model, request);
+        }
         let exists = if node.is_switch() {
             asked.port() <= node.port_count
         } else {
@@ -55,7 +61,7 @@ impl Subnet {
                 if request.method == method::SET && model != PmaModel::RefusesClears {
                     counts.clear(CounterSet::NONE, request.get::<PortCountersExtended>().selected());
                 }
-                let live = if matches!(model, PmaModel::DeadWideErrors | PmaModel::RefusesClears) {
+                let live = if matches!(model, PmaModel::DeadWideErrors | PmaModel::RefusesClears | PmaModel::DeadSum) {
                     CounterSet::TRAFFIC
                 } else {
                     capabilities.wide()
@@ -70,5 +76,20 @@ impl Subnet {
             PortSamplesControl::ID => reply(request, &PortSamplesControl { tick: 1, ..request.get() }),
             _ => request.response(status::UNSUPPORTED_ATTRIBUTE),
         })
+    }
+
+    /// Each counter sticks at its maximum, as that of one port does.
+    fn answer_sum(&mut self, last: PortId, model: PmaModel, request: &Mad) -> Option<Mad> {
+        let mut sum = Values::default();
+        match model {
+            PmaModel::MuteSum => return None,
+            PmaModel::DeadSum => {}
+            _ if !model.capabilities().sums_ports() => return Some(request.response(status::BAD_FIELD)),
+            _ => (0..=last.port).for_each(|port| sum.add_all(self.counts(PortId::new(last.guid, port)).narrow())),
+        }
+        // The query itself has come in by some port.
+        sum.add(Counter::RcvPackets, (model != PmaModel::DeadSum).into());
+        let clipped = sum.iter().filter_map(|(counter, value)| Some((counter, value.min(counter.narrow_max()?))));
+        Some(reply(request, &PortCounters::holding(PortCounters::ALL_PORTS, &clipped.collect())))
     }
 }

@@ -1,4 +1,5 @@
-//! What the API asks of the fabric on demand. One query runs at a time, so that they add little load.
+//! What the API asks of the fabric on demand. One query runs at a time, so that they add little load, and beside it
+//! one close-up.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -9,7 +10,7 @@ use ibscope_common::{Lid, PortId};
 use ibscope_core::model::NodeAddress;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::poll::{Poller, PortFacts};
+use crate::poll::{CloseUpOrder, CloseUpReadings, CloseUpRefusal, Poller, PortFacts};
 use crate::routing;
 use crate::routing::{Crossing, Map, Trace};
 
@@ -63,6 +64,27 @@ pub struct ForwardingTables {
     pub unicast: BTreeMap<u16, UnicastBlock>,
     /// Each multicast LID with each port that it is sent out of.
     pub multicast: BTreeSet<(Lid, u8)>,
+}
+
+pub struct CloseUpQuery {
+    pub order: CloseUpOrder,
+    pub answer: Answer<Result<CloseUpReadings, CloseUpRefusal>>,
+}
+
+/// Ends when the channel closes. A close-up that nobody waits for any more is ended.
+pub async fn answer_close_ups(poller: &Poller, mut queries: mpsc::Receiver<CloseUpQuery>) {
+    while let Some(CloseUpQuery { order, answer }) = queries.recv().await {
+        let refuse_others = async {
+            while let Some(other) = queries.recv().await {
+                let _ = other.answer.send(Err(CloseUpRefusal::AnotherIsRunning));
+            }
+        };
+        let read = tokio::select! {
+            read = poller.close_up(&order, || answer.is_closed()) => read,
+            () = refuse_others => return,
+        };
+        let _ = answer.send(read);
+    }
 }
 
 /// Ends when the channel closes.

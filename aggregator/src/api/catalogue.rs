@@ -18,7 +18,7 @@ use super::{
     inventory, job, jobs, links, map, nodes, operating, outage, parts, port, problems, reset, route, routing, show,
     slurm_topology, status, store, ticket, top, topology,
 };
-use super::{isolation, pair, remarks, report};
+use super::{close_up, isolation, pair, remarks, report};
 use crate::daemon::Shared;
 use crate::daemon::notify::Trial;
 
@@ -59,6 +59,14 @@ pub fn all() -> Vec<Operation> {
         }
         .takes(&["select", "since", "until", "kind", "after", "before", "limit", "wait"]),
         query("/top", top::top, "The busiest, most stalled and most erring links").takes(&["select", "limit"]),
+        // It changes nothing, but loads the switches.
+        Operation {
+            needs_socket: true,
+            answer: Some(Shape::of::<close_up::CloseUp>()),
+            ..raw("/close-up", close_up::close_up, "Some links in short steps, from now on")
+        }
+        .needs(&["select"])
+        .takes(&["for", "step"]),
         query("/map", map::map, "The switches by tier, in groups").takes(&["select"]),
         query("/nodes", nodes::nodes, "The nodes, by name").takes(&["select", "limit"]),
         query("/show", show::show, "All about some nodes or ports").needs(&["select"]).takes(&["brief"]),

@@ -11,11 +11,11 @@ pub mod caveats;
 pub mod certify;
 mod check;
 pub mod client;
+pub mod close_up;
 mod connections;
 pub mod counters;
 pub mod events;
 pub mod forwarding;
-
 pub mod health;
 pub mod history;
 pub mod hosts;

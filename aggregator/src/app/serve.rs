@@ -16,6 +16,7 @@ use ibscope_core::model::{Clock, SteadyClock};
 use ibscope_core::monitor::{Input, Monitor, Policy};
 use ibscope_fabric::poll::LocalPort;
 use ibscope_fabric::query;
+use ibscope_fabric::query::CloseUpQuery;
 use ibscope_fabric::query::OnDemandQuery;
 use ibscope_store::Store;
 use jiff::Timestamp;
@@ -51,6 +52,7 @@ pub struct Aggregator {
     store: Store,
     messages: mpsc::Receiver<Message>,
     queries: mpsc::Receiver<OnDemandQuery>,
+    close_ups: mpsc::Receiver<CloseUpQuery>,
     agents: Option<(quinn::Endpoint, Arc<Gate>)>,
     api: (tokio::net::UnixListener, socket::Bound),
     http: Option<http::Listener>,
@@ -103,9 +105,11 @@ impl Aggregator {
         }
         let (engine, messages) = mpsc::channel(ENGINE_QUEUE);
         let (to_poller, queries) = mpsc::channel(JOB_QUEUE);
+        let (close_up_sender, close_ups) = mpsc::channel(1);
         let shared = Shared {
             engine,
             queries: to_poller,
+            close_ups: close_up_sender,
             notifiers: watch::Sender::new(settings.notify.clone()),
             last_event: watch::Sender::new(monitor.event_log().last_id()),
             heartbeat: watch::Sender::new(settings.heartbeat.clone()),
@@ -137,6 +141,7 @@ impl Aggregator {
             store,
             messages,
             queries,
+            close_ups,
             agents,
             api,
             http,
@@ -153,6 +158,7 @@ impl Aggregator {
             store,
             messages,
             queries,
+            close_ups,
             agents,
             api: (listener, _bound),
             http,
@@ -183,7 +189,9 @@ impl Aggregator {
             let poller = settings.poller(transport, settings.interval);
             poller.serve(
                 jobs,
-                query::answer_all(&poller, queries),
+                async {
+                    tokio::join!(query::answer_all(&poller, queries), query::answer_close_ups(&poller, close_ups));
+                },
                 settings.traps,
                 &poller_heartbeat,
                 async |report| drop(reports.send(Message::Input(Input::Fabric(Box::new(report)))).await),

@@ -9,15 +9,12 @@ use crate::api::client::{Client, Query};
 use crate::api::history::{History, LinkHistory, Step};
 use crate::api::levels::LevelsAt;
 use crate::text;
+use crate::text::bars::{GAP, bar_of, sparkline};
 use crate::text::counters::names;
 use crate::text::links::{higher_percent, step_errors};
 use crate::text::output::Format;
 use crate::text::{cells, or_empty, output};
 
-const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-const GAP: char = '·';
-/// More steps than this share the bars.
-const MAX_BARS: usize = 72;
 /// Of a link whose steps are not listed.
 const EVENTS_SHOWN: usize = 5;
 const LETTERS: [&str; 2] = ["A", "B"];
@@ -79,17 +76,6 @@ fn describe(history: &History, with_steps: bool) -> String {
         }
     }
     text
-}
-
-/// `bar` draws the largest of the values that share a place.
-fn sparkline(values: &[Option<f64>], bar: impl Fn(f64) -> char) -> String {
-    let places = values.chunks(values.len().div_ceil(MAX_BARS).max(1));
-    places.map(|place| place.iter().flatten().copied().reduce(f64::max).map_or(GAP, &bar)).collect()
-}
-
-/// Only nothing at all gets the lowest bar.
-fn bar_of(share: f64) -> char {
-    BARS[((share * 7.0).ceil() as usize).min(7)]
 }
 
 fn traffic(step: &Step, end: usize) -> String {

@@ -4,6 +4,7 @@ mod cables;
 mod certify;
 mod certs;
 mod check;
+mod close_up;
 mod config;
 mod counters;
 mod diff;
@@ -97,6 +98,8 @@ enum Command {
     Counters(counters::Arguments),
     /// Show links over time: rates, errors and events of both ends [default: the last hour]
     History(history::Arguments),
+    /// Read some links ten times a second, for the bursts and stalls that an average hides
+    CloseUp(close_up::Arguments),
     /// List what has happened
     Events(events::Arguments),
     /// Show all about a host, switch, port or link
@@ -252,6 +255,7 @@ fn run(arguments: Arguments) -> anyhow::Result<Verdict> {
         Command::Check(arguments) => return check::run(&arguments, &client()?),
         Command::Diff(arguments) => return diff::run(&arguments, client, &settings()?),
         Command::Certify(arguments) => return certify::run(&arguments, &client()?),
+        Command::CloseUp(arguments) => return close_up::run(&arguments, &client()?),
         Command::Top(arguments) => top::run(arguments, client()?)?,
         Command::Show(arguments) => show::run(&arguments, &client()?)?,
         Command::Affected(arguments) => routes::affected(&arguments, &client()?)?,

@@ -7,6 +7,7 @@ use std::time::Duration;
 use ibscope_core::model::{CopyOnWrite, MonotonicTime, SteadyClock};
 use ibscope_core::monitor::{Input, Inventory, Monitor, Refusal, Reply, Request};
 use ibscope_core::routing::RouteReading;
+use ibscope_fabric::query::CloseUpQuery;
 use ibscope_fabric::query::OnDemandQuery;
 use ibscope_store::Archive;
 use jiff::Timestamp;
@@ -25,6 +26,7 @@ pub struct Shared {
     pub monitor: RwLock<Monitor>,
     pub engine: mpsc::Sender<Message>,
     pub queries: mpsc::Sender<OnDemandQuery>,
+    pub close_ups: mpsc::Sender<CloseUpQuery>,
     pub notifiers: watch::Sender<Notifiers>,
     pub heartbeat: watch::Sender<Option<HeartbeatSettings>>,
     pub archive: Arc<Archive>,

@@ -1,5 +1,6 @@
 //! What the API gives, in words. The command line, `top` and the web page share them.
 
+pub mod bars;
 pub mod cables;
 pub mod counters;
 pub mod devices;

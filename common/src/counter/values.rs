@@ -17,6 +17,8 @@ impl CounterSet {
     pub const ALL: Self = Self((1 << Counter::COUNT) - 1);
     /// Data and packets.
     pub const TRAFFIC: Self = Self((1 << Counter::XmitWait as u32) - 1);
+    /// The packets by unicast and multicast, which have only a 64-bit form.
+    pub const CASTS: Self = Self(Self::TRAFFIC.0 & !((1 << Counter::UnicastXmitPackets as u32) - 1));
     /// All but traffic and `xmit_wait`.
     pub const ERRORS: Self = Self(Self::ALL.0 & !((1 << Counter::SymbolErrors as u32) - 1));
 

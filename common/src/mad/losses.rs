@@ -35,6 +35,8 @@ pub(super) struct Losses {
     current: Loss,
     previous: Loss,
     devices: HashSet<Guid>,
+    /// Queries to many devices have been overdue at once, which shows before any of them has timed out.
+    has_many_overdue: bool,
 }
 
 impl Losses {
@@ -47,6 +49,7 @@ impl Losses {
 
     pub fn take(&mut self) -> Loss {
         self.devices.clear();
+        self.has_many_overdue = false;
         self.previous = std::mem::take(&mut self.current);
         self.previous
     }
@@ -54,8 +57,25 @@ impl Losses {
     /// A lost query holds one of the few places in flight for a thousand round trips. So under loss
     /// the first tries wait only a few times the slowest answer, and the usual ones follow them.
     pub fn quick_timeout(&self, quick_tries: u32) -> Option<Duration> {
-        let wait = (self.current.slowest.max(self.previous.slowest) * TIMES_THE_SLOWEST).max(SHORTEST_TIMEOUT);
-        (quick_tries < QUICK_TRIES && (self.current.is_widespread() || self.previous.is_widespread()))
-            .then(|| wait * (1 << quick_tries))
+        (quick_tries < QUICK_TRIES && self.is_lossy()).then(|| self.patience() * (1 << quick_tries))
+    }
+
+    fn is_lossy(&self) -> bool {
+        self.has_many_overdue || self.current.is_widespread() || self.previous.is_widespread()
+    }
+
+    fn patience(&self) -> Duration {
+        (self.current.slowest.max(self.previous.slowest) * TIMES_THE_SLOWEST).max(SHORTEST_TIMEOUT)
+    }
+
+    /// Takes the device and the age of each counter query that is in flight.
+    pub fn note_waiting(&mut self, queries: impl Iterator<Item = (Guid, Duration)>) {
+        // Without a sweep before this one, it is not known how long an answer takes.
+        if self.is_lossy() || self.previous.slowest.is_zero() {
+            return;
+        }
+        let patience = self.patience();
+        let overdue: HashSet<Guid> = queries.filter(|&(_, age)| age > patience).map(|(device, _)| device).collect();
+        self.has_many_overdue = overdue.len() >= LOSSY_FROM_DEVICES;
     }
 }

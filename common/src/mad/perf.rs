@@ -39,6 +39,7 @@ impl From<&ClassPortInfo> for Capabilities {
 }
 
 impl Capabilities {
+    const ALL_PORT_SELECT: u16 = 0x0100;
     const EXTENDED: u16 = 0x0200;
     const EXTENDED_WITHOUT_CASTS: u16 = 0x0400;
     const XMIT_WAIT: u16 = 0x1000;
@@ -46,9 +47,16 @@ impl Capabilities {
     const QP1_DROPPED: u16 = 0x8000;
     const WIDE_ERRORS: u32 = 0x2;
 
+    /// Whether it answers for [`PortCounters::ALL_PORTS`].
+    pub fn sums_ports(self) -> bool {
+        self.mask & Self::ALL_PORT_SELECT != 0
+    }
+
     /// The counters that are valid in PortCounters.
     pub fn narrow(self) -> CounterSet {
-        NARROW_FIELDS.iter().map(|field| field.counter).filter(|&counter| self.counts(counter)).collect()
+        let optional = [(Counter::XmitWait, Self::XMIT_WAIT), (Counter::Qp1Dropped, Self::QP1_DROPPED)];
+        let lacking = optional.into_iter().filter(|&(_, bit)| self.mask & bit == 0).map(|(counter, _)| counter);
+        CounterSet::ALL - CounterSet::CASTS - lacking.collect()
     }
 
     /// The counters that are valid in PortCountersExtended.
@@ -56,19 +64,9 @@ impl Capabilities {
         if self.mask & (Self::EXTENDED | Self::EXTENDED_WITHOUT_CASTS) == 0 {
             return CounterSet::NONE;
         }
-        let valid = |&counter: &Counter| match counter.narrow_max() {
-            None => self.mask & Self::EXTENDED != 0,
-            Some(_) => counter.is_traffic() || (self.mask_2 & Self::WIDE_ERRORS != 0 && self.counts(counter)),
-        };
-        Counter::all().filter(valid).collect()
-    }
-
-    fn counts(self, counter: Counter) -> bool {
-        match counter {
-            Counter::XmitWait => self.mask & Self::XMIT_WAIT != 0,
-            Counter::Qp1Dropped => self.mask & Self::QP1_DROPPED != 0,
-            _ => true,
-        }
+        let with_errors = if self.mask_2 & Self::WIDE_ERRORS != 0 { CounterSet::ALL } else { CounterSet::TRAFFIC };
+        let casts = if self.mask & Self::EXTENDED != 0 { CounterSet::CASTS } else { CounterSet::NONE };
+        (self.narrow() & with_errors) | casts
     }
 }
 
@@ -115,6 +113,9 @@ pub struct PortCounters([u8; 44]);
 attribute!(PortCounters, 0x0012, Performance);
 
 impl PortCounters {
+    /// In place of a switch's port, for the sum over all its ports.
+    pub const ALL_PORTS: u8 = 255;
+
     pub fn selecting(port: u8, counters: CounterSet) -> Self {
         let fields = NARROW_FIELDS.iter().filter(|field| counters.contains(field.counter));
         let [_, second, high, low] = fields.fold(0u32, |bits, field| bits | 1 << field.select).to_be_bytes();

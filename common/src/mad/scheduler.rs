@@ -64,6 +64,7 @@ const RATE_BURST: Duration = Duration::from_millis(2);
 const LARGE_TABLE_TIMEOUT: Duration = Duration::from_secs(10);
 /// As libibmad waits. A register of a module may have to be fetched over a slow bus.
 const VENDOR_TIMEOUT: Duration = Duration::from_secs(1);
+const LOOK_FOR_LOSSES_EVERY: Duration = Duration::from_millis(2);
 const MAX_REDIRECTS: u8 = 2;
 const GSI_QKEY: u32 = 0x8001_0000;
 
@@ -141,6 +142,8 @@ pub(super) struct Scheduler {
     next_ticket: Ticket,
     finished: u64,
     next_send: Duration,
+    last_step: Duration,
+    next_look: Duration,
     /// Why the device is gone, and when we last tried to reopen it.
     gone: Option<(TransportError, Duration)>,
 }
@@ -163,6 +166,8 @@ impl Scheduler {
             next_ticket: 0,
             finished: 0,
             next_send: Duration::ZERO,
+            last_step: Duration::ZERO,
+            next_look: Duration::ZERO,
             gone: None,
         }
     }
@@ -217,6 +222,7 @@ impl Scheduler {
         let now = self.transport.now();
         self.try_to_reopen(now);
         let finished_before = self.finished;
+        self.look_for_losses(now);
         let throttled = self.send_ready(now);
         if self.finished != finished_before {
             // A request failed at once, and whoever made it should not be kept waiting.
@@ -229,6 +235,18 @@ impl Scheduler {
             // Only now, with nothing left to read, is a passed deadline the fabric's doing.
             Ok(None) => self.expire(),
             Err(error) => self.lose_device(error),
+        }
+    }
+
+    fn look_for_losses(&mut self, now: Duration) {
+        let since_last_step = now.saturating_sub(std::mem::replace(&mut self.last_step, now));
+        // When it is we who were held up, every query looks overdue, though its answer is waiting.
+        if since_last_step > LOOK_FOR_LOSSES_EVERY {
+            self.next_look = now + LOOK_FOR_LOSSES_EVERY;
+        } else if now >= self.next_look {
+            self.next_look = now + LOOK_FOR_LOSSES_EVERY;
+            let queries = self.in_flight.values().filter(|request| request.is_counter_query() && request.attempt == 0);
+            self.losses.note_waiting(queries.map(|request| (request.device, now.saturating_sub(request.sent))));
         }
     }
 

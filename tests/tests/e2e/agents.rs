@@ -8,7 +8,9 @@ const RCV_ERRORS: &str = "PortCounters.PortRcvErrors";
 fn agents_read_their_own_ports_and_the_sweep_takes_over_from_a_dead_one() {
     let site = Site::healthy();
     site.ibsim.set(&host(6), 1, RCV_ERRORS, 100);
-    let aggregator = site.serve(&[]);
+    // Each port then takes the same number of MADs.
+    std::fs::write(site.ibsim.path("ibscope.toml"), "port_sums = false").unwrap();
+    let aggregator = site.serve(&["--config", "ibscope.toml"]);
     let mut agents: Vec<_> = (3..=6).map(|number| site.agent(number)).collect();
 
     let ports = site.ask(&["counters", "--json"]).json();

@@ -149,3 +149,24 @@ fn with_clear_never_a_full_counter_is_left_and_marked() {
     assert_eq!(port["saturated"], json!(["symbol_errors"]));
     assert_eq!(site.ibsim.perfquery(&[], port["lid"].as_u64().unwrap(), 7)["SymbolErrorCounter"], 65_535);
 }
+
+#[test]
+fn a_quiet_switch_takes_fewer_mads_and_each_kind_of_error_still_shows() {
+    let site = Site::healthy();
+    let _aggregator = site.serve(&["--sweep", "switch", "--clear", "never"]);
+    let await_quiet_sweep = || {
+        wait_until("a sweep that trusts the sums", || {
+            let sweep = site.status()["sweep"].take();
+            sweep["mads"].as_f64() < sweep["ports_read"].as_f64().map(|ports| 1.5 * ports)
+        })
+    };
+    for (name, field, _) in
+        ERRORS.into_iter().chain([("xmit_wait", "PortXmitWait", 0)]).filter(|&(name, ..)| name != "link_downed")
+    {
+        await_quiet_sweep();
+        site.ibsim.set(LEAF_1, 4, &format!("PortCounters.{field}"), 1);
+        // The first may have begun before the error.
+        site.await_sweeps(3);
+        assert_eq!(site.port(LEAF_1, 4)["totals"][name], 1, "{name}");
+    }
+}

@@ -6,6 +6,7 @@ mod all_clears;
 mod blindness;
 mod cabling;
 mod certificates;
+mod close_up;
 mod command_line;
 mod corpus;
 mod counting;

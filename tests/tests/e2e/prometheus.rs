@@ -82,3 +82,31 @@ fn every_query_of_the_dashboard_has_data_and_the_rules_fire_on_the_demo() {
     wait_until("the hot link's load", || results(&format!("abs(max({share}) - 0.98) < 0.005"))[0].is_object());
     assert!(!prometheus.log().contains("out-of-order"), "{}", prometheus.log());
 }
+
+#[test]
+fn a_scrape_can_choose_its_sets_which_together_are_the_whole() {
+    let site = Site::healthy();
+    let _aggregator = site.serve(&["--http", "127.0.0.1:0"]);
+    let url = format!("{}/metrics", site.status()["http"].as_str().unwrap());
+    let families = |query: &[(&str, &str)]| -> Vec<String> {
+        let (_, text) = http::get(&url, query).unwrap();
+        let mut names: Vec<_> =
+            text.lines().filter_map(|line| Some(line.strip_prefix("# TYPE ")?.to_owned())).collect();
+        names.sort();
+        names
+    };
+    let mut together = ["own", "physical", "info", "bytes", "packets", "wait", "errors"]
+        .map(|set| families(&[("collect", set)]))
+        .concat();
+    together.sort();
+    assert_eq!(together, families(&[("unknown", "as in 0.1.0")]));
+    assert_eq!(families(&[("collect[]", "Bytes"), ("collect[]", "wait")]), families(&[("collect", "wait, bytes")]));
+    assert_eq!(families(&[("collect", "bytes")]).len(), 4);
+    let (status, text) = http::get(&url, &[("collect", "erors")]).unwrap();
+    assert!(status == 400 && text.contains("there are own, physical"), "{text}");
+
+    let start =
+        |offer: &str| http::send(http::plain(), |client| client.get(&url).header("accept-encoding", offer)).unwrap().1;
+    // The Prometheus of another test offers gzip, and reads what it gets.
+    assert!(start("gzip").starts_with('\x1f') && start("gzip;q=0, br").starts_with("# HELP"));
+}

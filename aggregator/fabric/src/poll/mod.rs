@@ -2,6 +2,7 @@
 
 mod access;
 mod backoff;
+mod close_up;
 mod discovery;
 mod fec;
 
@@ -9,10 +10,12 @@ mod lids;
 mod manager;
 mod on_demand;
 mod port_change;
+mod ports;
 mod probe;
 mod registers;
 mod sa_client;
 mod service_levels;
+mod sums;
 mod sweep;
 mod unlinked;
 
@@ -22,6 +25,7 @@ use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 pub use access::{Access, Discovery};
+pub use close_up::{CloseUpOrder, CloseUpReading, CloseUpReadings, CloseUpRefusal, Pace};
 pub use discovery::Records;
 use futures_util::StreamExt;
 use futures_util::future::join_all;
@@ -85,6 +89,12 @@ impl Poller {
             wants_traps: watch::Sender::new(true),
             registers: Default::default(),
         }
+    }
+
+    /// Without them, a sweep reads both attributes of every port.
+    pub fn with_port_sums(mut self, uses_sums: bool) -> Self {
+        self.sweeper.get_mut().uses_sums = uses_sums;
+        self
     }
 
     /// Performs jobs side by side, and drives `queries` beside them, until the channel of the jobs closes.

@@ -1,11 +1,9 @@
 //! Reading the counters of many ports, and clearing some.
 
-use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use ibscope_common::mad::perf::Capabilities;
 use ibscope_common::mad::{Client, MadError};
@@ -16,15 +14,18 @@ use ibscope_core::model::{NodeReadings, ReadError, Target};
 use super::Progress;
 use super::backoff::Backoff;
 use super::lids::Lids;
+use super::ports::PortReader;
+use super::sums::PortSums;
 
-/// Timeouts in a row after which the rest of a device's ports are not waited for.
-const STRIKES: u32 = 2;
+/// On a switch with fewer, the sum would save no MAD.
+const FEWEST_PORTS_FOR_A_SUM: usize = 3;
 
 /// What is remembered of a PMA from one sweep to the next.
 #[derive(Clone, Copy, Default)]
 struct Memory {
     capabilities: Option<Capabilities>,
     asking_capabilities: Backoff,
+    asking_sum: Backoff,
     silence: Backoff,
     /// Where the last sweep gave up, so that the same ports are not always the ones left out.
     resume_at: usize,
@@ -33,17 +34,21 @@ struct Memory {
 pub struct Sweeper {
     interval: Duration,
     memories: HashMap<(PortId, Lid), Memory>,
+    /// Of the switches that the last sweep read, and at which nothing has been cleared since.
+    sums: HashMap<(PortId, Lid), PortSums>,
+    pub uses_sums: bool,
 }
 
 impl Sweeper {
     pub fn new(interval: Duration) -> Self {
-        Self { interval, memories: HashMap::new() }
+        Self { interval, memories: HashMap::new(), sums: HashMap::new(), uses_sums: true }
     }
 
     /// What is no longer swept may come back with other firmware.
     pub fn forget_all_but(&mut self, targets: &[Target]) {
         let kept = targets.iter().filter_map(|target| self.memories.remove_entry(&(target.lid_port, target.lid)));
         self.memories = kept.collect();
+        self.sums.retain(|key, _| self.memories.contains_key(key));
     }
 
     pub fn end_backoff(&mut self, lid_ports: &[PortId]) {
@@ -70,14 +75,23 @@ impl Sweeper {
         // Switches first, since they take longest. Silent devices last, so that they delay no other.
         due.sort_by_key(|(memory, target)| (memory.silence.is_failing(), target.lid_port.port != 0));
 
+        let mut sums_of = |target: &Target| {
+            // After a clear, and while LIDs are in doubt, what was last read says nothing.
+            let sums = self.sums.remove(&(target.lid_port, target.lid)).unwrap_or_default();
+            (self.uses_sums && confirm.is_none() && target.ports.len() >= FEWEST_PORTS_FOR_A_SUM)
+                .then(|| Box::new(sums))
+        };
+        let due: Vec<_> = due.into_iter().map(|(memory, target)| (sums_of(&target), memory, target)).collect();
+
         let interval = self.interval;
-        let visits = stream::iter(due).map(async |(mut memory, target)| {
-            let readings = visit(client, &target, &mut memory, confirm, interval).await;
-            (target, memory, readings)
+        let visits = stream::iter(due).map(async |(mut sums, mut memory, target)| {
+            let readings = visit(client, &target, (&mut memory, sums.as_deref_mut()), confirm, interval).await;
+            (target, memory, sums, readings)
         });
         let mut visits = visits.buffer_unordered(client.limits().pma_in_flight as usize);
         let mut ports_read = 0;
-        while let Some((target, memory, readings)) = visits.next().await {
+        while let Some((target, memory, sums, readings)) = visits.next().await {
+            self.sums.extend(sums.map(|sums| ((target.lid_port, target.lid), *sums)));
             self.memories.insert((target.lid_port, target.lid), memory);
             progress.ports_read.fetch_add(target.ports.len(), Relaxed);
             ports_read += readings.snapshots.len();
@@ -102,7 +116,7 @@ async fn prepare(client: &Client, target: &Target, memory: &mut Memory) -> Pma {
 async fn visit(
     client: &Client,
     target: &Target,
-    memory: &mut Memory,
+    (memory, sums): (&mut Memory, Option<&mut PortSums>),
     confirm: Option<&Lids>,
     interval: Duration,
 ) -> NodeReadings {
@@ -113,7 +127,7 @@ async fn visit(
     }
     if readings.error.is_none() {
         let pma = prepare(client, target, memory).await;
-        let (snapshots, error) = read_ports(client, &pma, &target.ports, memory, interval).await;
+        let (snapshots, error) = read_ports(client, &pma, &target.ports, (memory, sums), interval).await;
         readings.snapshots = snapshots;
         readings.error = error;
         let orders =
@@ -140,40 +154,16 @@ async fn read_ports(
     client: &Client,
     pma: &Pma,
     ports: &[u8],
-    memory: &mut Memory,
+    (memory, sums): (&mut Memory, Option<&mut PortSums>),
     interval: Duration,
 ) -> (Vec<(u8, Snapshot)>, Option<ReadError>) {
-    let (snapshots, last_error) = (RefCell::new(Vec::with_capacity(ports.len())), RefCell::new(None));
-    let (begun, strikes, wide_strikes) = (Cell::new(0), Cell::new(0), Cell::new(0));
-    // Under a rate cap it is we who are slow, not the device.
-    let deadline = (client.limits().per_second == 0).then(|| client.now() + interval.max(Duration::from_secs(5)));
-    let reader = async || {
-        while begun.get() < ports.len() && strikes.get() < STRIKES {
-            if deadline.is_some_and(|deadline| client.now() > deadline) {
-                return drop(last_error.replace(Some(ReadError::Slow)));
-            }
-            let port = ports[(memory.resume_at + begun.replace(begun.get() + 1)) % ports.len()];
-            let with_wide = wide_strikes.get() < STRIKES;
-            match if with_wide { pma.read(client, port).await } else { pma.read_narrow(client, port).await } {
-                Ok(snapshot) => {
-                    let missed_wide = pma.has_extended() && snapshot.reading.wide.present().is_empty();
-                    wide_strikes.set(if missed_wide { wide_strikes.get() + 1 } else { 0 });
-                    strikes.set(0);
-                    snapshots.borrow_mut().push((port, snapshot));
-                }
-                Err(error) => {
-                    strikes.set(if matches!(error, MadError::Status(_)) { 0 } else { strikes.get() + 1 });
-                    last_error.replace(Some(ReadError::Failed(error)));
-                    if snapshots.borrow().is_empty() && strikes.get() > 0 {
-                        return;
-                    }
-                }
-            }
-        }
-    };
-    // A device that was silent last time takes one place in the window, not two.
-    let readers = if memory.silence.is_failing() { 1 } else { ports.len().min(client.limits().per_device as usize) };
-    join_all((0..readers).map(|_| reader())).await;
-    memory.resume_at = (memory.resume_at + begun.get()) % ports.len().max(1);
-    (snapshots.into_inner(), last_error.into_inner())
+    let reader = PortReader::new(client, pma, memory.silence.is_failing(), interval);
+    let mut order = ports.to_vec();
+    order.rotate_left(memory.resume_at % ports.len().max(1));
+    match sums.filter(|_| pma.has_extended() && pma.capabilities.is_some_and(Capabilities::sums_ports)) {
+        Some(sums) => reader.read_with_sum(ports, &order, sums, &mut memory.asking_sum).await,
+        None => reader.read_whole(&order).await,
+    }
+    memory.resume_at = (memory.resume_at + reader.begun()) % ports.len().max(1);
+    reader.finish()
 }

@@ -70,6 +70,7 @@ pub struct Settings {
     pub discover_every: Duration,
     pub sweep: Vec<NodeKind>,
     pub clear: Clear,
+    pub port_sums: bool,
     pub traps: bool,
     pub physical_layer: bool,
     #[serde(with = "physical_interval")]
@@ -152,6 +153,7 @@ impl Default for Settings {
             discover_every: 300 * SECOND,
             sweep: vec![NodeKind::Switch, NodeKind::Router, NodeKind::Adapter, NodeKind::Aggregation],
             clear: Clear::Auto,
+            port_sums: true,
             traps: true,
             physical_layer: true,
             physical_interval: 300 * SECOND,
@@ -318,6 +320,7 @@ impl Settings {
             Access::new(self.discovery, self.key_files()).with_vendor_keys(self.vendor_keys().map(Path::to_owned)),
             patience,
         )
+        .with_port_sums(self.port_sums)
     }
 
     fn limits(&self) -> Limits {

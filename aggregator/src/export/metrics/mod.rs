@@ -4,6 +4,7 @@ pub mod own;
 pub mod physical;
 pub mod ports;
 mod scrape;
+mod sets;
 
 pub use scrape::router;
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 use axum::Router;
 use axum::body::Body;
 use axum::extract::State;
+use axum::http::Uri;
 use axum::http::{StatusCode, header};
 use axum::routing::{MethodRouter, get};
 use ibscope_common::counter::Counter;
@@ -18,9 +19,13 @@ use jiff::Timestamp;
 use tokio::sync::{Semaphore, mpsc};
 
 use super::ports::{Description, Device, Port};
+use super::sets::Set;
 use super::{Labels, own, physical};
 use crate::api::Failure;
+use crate::api::Parameters;
 use crate::daemon::Shared;
+use futures_util::StreamExt;
+use tower_http::compression::{CompressionLayer, CompressionLevel};
 
 const CHUNK_BYTES: usize = 256 << 10;
 const SCRAPES_AT_ONCE: usize = 4;
@@ -59,26 +64,28 @@ impl Columns {
 }
 
 pub fn router() -> Router<Arc<Shared>> {
-    Router::new().route("/metrics", route())
+    Router::new().route("/metrics", route().layer(CompressionLayer::new().quality(CompressionLevel::Fastest)))
 }
 
 fn route() -> MethodRouter<Arc<Shared>> {
     let (places, clocks) = (Arc::new(Semaphore::new(SCRAPES_AT_ONCE)), Arc::new(Mutex::new(None)));
-    get(async move |State(shared): State<Arc<Shared>>| {
+    get(async move |State(shared): State<Arc<Shared>>, uri: Uri| {
+        let sets = Set::chosen(&Parameters::of(&uri, shared.clock.now().wall)?)?;
         let busy = |_| {
             Failure(StatusCode::SERVICE_UNAVAILABLE, format!("the limit of {SCRAPES_AT_ONCE} scrapes is under way"))
         };
         let (place, (sender, mut chunks)) = (places.try_acquire_owned().map_err(busy)?, mpsc::channel(4));
         tokio::task::spawn_blocking(move || {
             let mut page = Page { text: String::new(), sender };
-            (write_all(&shared, steady_clocks(&clocks, shared.clock.now()), &mut page), place).0
+            (write_all(&shared, &sets, steady_clocks(&clocks, shared.clock.now()), &mut page), place).0
         });
         // A page that is cut short must break the connection, or it would be taken for a smaller fabric.
         let next = move |context: &mut Context| {
             chunks.poll_recv(context).map(|chunk| chunk.ok_or_else(|| io::Error::other("it was given up")).transpose())
         };
         let kind = [(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
-        Ok::<_, Failure>((kind, Body::from_stream(futures_util::stream::poll_fn(next))))
+        // The compressor asks once more after the end, which must not look like a page that was given up.
+        Ok::<_, Failure>((kind, Body::from_stream(futures_util::stream::poll_fn(next).fuse())))
     })
 }
 
@@ -112,25 +119,38 @@ fn gather(shared: &Shared, clocks: Now) -> [Columns; 2] {
     all
 }
 
-fn write_all(shared: &Shared, clocks: Now, page: &mut Page) -> Option<()> {
-    for family in own::families(shared) {
-        page.family(family.name, family.help, family.series)?;
+fn write_all(shared: &Shared, sets: &[Set], clocks: Now, page: &mut Page) -> Option<()> {
+    if sets.contains(&Set::Own) {
+        own::families(shared)
+            .into_iter()
+            .try_for_each(|family| page.family(family.name, family.help, family.series))?;
     }
-    for family in physical::families(&shared.monitor(), shared.clock.now()) {
-        page.family(family.name, family.help, family.series)?;
+    if sets.contains(&Set::Physical) {
+        for family in physical::families(&shared.monitor(), shared.clock.now()) {
+            page.family(family.name, family.help, family.series)?;
+        }
     }
-    let mut all = gather(shared, clocks);
-    let stuck = all.iter_mut().flat_map(|columns| std::mem::take(&mut columns.saturated));
-    page.family("ibscope_port_saturated", "A hardware counter that is stuck at its maximum.", stuck)?;
+    if sets.iter().any(|set| !matches!(set, Set::Own | Set::Physical)) {
+        write_ports(gather(shared, clocks), sets, page)?;
+    }
+    page.send_past(0)?;
+    page.send(None)
+}
+
+fn write_ports(mut all: [Columns; 2], sets: &[Set], page: &mut Page) -> Option<()> {
+    if sets.contains(&Set::Errors) {
+        let stuck = all.iter_mut().flat_map(|columns| std::mem::take(&mut columns.saturated));
+        page.family("ibscope_port_saturated", "A hardware counter that is stuck at its maximum.", stuck)?;
+    }
     for (device, Columns { ports, text, totals, .. }) in Device::ALL.into_iter().zip(all) {
-        for description in Description::ALL {
+        for description in Description::ALL.into_iter().filter(|_| sets.contains(&Set::Info)) {
             page.family(
                 description.name(device),
                 description.help(),
                 ports.iter().filter_map(|port| port.describe(description)),
             )?;
         }
-        for (counter, totals) in Counter::all().zip(totals) {
+        for (counter, totals) in Counter::all().zip(totals).filter(|&(counter, _)| sets.contains(&Set::of(counter))) {
             let name = device.counter_name(counter);
             page.heading(&name, &format!("The total of {}.", counter.perfquery_name()));
             for Total { value, places } in totals {
@@ -140,8 +160,7 @@ fn write_all(shared: &Shared, clocks: Now, page: &mut Page) -> Option<()> {
             }
         }
     }
-    page.send_past(0)?;
-    page.send(None)
+    Some(())
 }
 
 struct Page {

@@ -1,6 +1,6 @@
 //! An agent with eight ports beside node_exporter's InfiniBand collector, on the same sysfs tree.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ibscope_tests::topology::host_port;
 use ibscope_tests::{Process, Site, http, rig, wait_for};
@@ -55,4 +55,27 @@ fn measure(seconds: u64) {
     let [ours, theirs] = [&agent, &exporter].map(|process| proc_number(process, "status", "VmRSS:") as f64 * 1.024e-3);
     println!("memory: {ours:.1} MB against {theirs:.1} MB, {:.2} of it; the target is 0.5", ours / theirs);
     println!("written to disk while connected: {} bytes; the target is 0", written() - written_before);
+    if seconds > 1 {
+        measure_jitter(&agent);
+    }
+}
+
+/// A burst is the processor time, of all threads, between two looks that find none.
+fn measure_jitter(agent: &Process) {
+    const LENGTH: Duration = Duration::from_secs(65);
+    let wakes = || -> u64 {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", agent.id())).unwrap();
+        let status = |thread: std::fs::DirEntry| format!("task/{}/status", thread.file_name().display());
+        threads.flatten().map(|thread| proc_number(agent, &status(thread), "voluntary_ctxt_switches:")).sum()
+    };
+    let (wakes_before, started, mut last) = (wakes(), Instant::now(), thread_time(agent));
+    let (mut burst, mut longest) = (Duration::ZERO, Duration::ZERO);
+    while started.elapsed() < LENGTH {
+        std::thread::sleep(Duration::from_millis(5));
+        let earlier = std::mem::replace(&mut last, thread_time(agent));
+        burst = if last > earlier { burst + (last - earlier) } else { Duration::ZERO };
+        longest = longest.max(burst);
+    }
+    let rate = wakes().saturating_sub(wakes_before) as f64 / LENGTH.as_secs_f64();
+    println!("{rate:.1} wake-ups a second; the longest burst takes {longest:.2?} of processor");
 }

@@ -17,10 +17,12 @@ use std::time::Duration;
 
 use ibscope_tests::Process;
 
-const BENCHMARKS: [(&str, fn()); 11] = [
+const BENCHMARKS: [(&str, fn()); 13] = [
     ("reaction", reaction::run),
     ("slow-disk", reaction::run_on_a_slow_disk),
     ("selene", selene::run),
+    ("selene-storage", selene::run_on_storage),
+    ("every-second", selene::run_every_second),
     ("lossy", lossy::run),
     ("scale", scale::run),
     ("physical", physical::run),

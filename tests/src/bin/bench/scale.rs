@@ -69,5 +69,7 @@ pub fn run() {
         whole[0] / tenth[0],
         whole[1] / tenth[1]
     );
-    println!("the targets are no skipped sweep, half a core, 1,000 MB and 10 times");
+    println!(
+        "the targets are no skipped sweep, 0.6 of the processor of 0.1.0, 700 MB, 2 MB/s, 20 s to connect and 10 times"
+    );
 }

@@ -1,4 +1,4 @@
-//! The sweep and `scan` beside their peers, on the corpus's largest fabric under ibsim.
+//! The sweep and `scan` beside their peers, on real clusters' topologies under ibsim.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -11,9 +11,10 @@ use ibscope_common::sysfs::Sysfs;
 use ibscope_tests::{Ibsim, Process, corpus, ibscope, rig, run as run_command, wait_for};
 use serde_json::Value;
 
-use crate::{median, proc_number, this_program, timed};
+use crate::{median, proc_number, processor_time, this_program, timed};
 
 const ROUNDS: usize = 7;
+const BARE_LOOPS_IN_A_ROUND: usize = 5;
 const PERFMGR: &str = "perfmgr TRUE\nperfmgr_sweep_time_s 4\nperfmgr_max_outstanding_queries 64\n";
 const NO_LIGHT_SWEEPS: &str = "sweep_interval 0\n";
 
@@ -60,11 +61,48 @@ fn perfmgr_sweep(ibsim: &Ibsim) -> (Duration, u64) {
     }
 }
 
-pub fn run() {
-    let text = std::fs::read_to_string(corpus("topologies/selene-compute.topo")).unwrap();
+/// With the node that the capture was made from, on which OpenSM runs.
+fn simulate(topology: &str, manager_options: &str) -> (Ibsim, String) {
+    let text = std::fs::read_to_string(corpus(&format!("topologies/{topology}.topo"))).unwrap();
     let node = format!("H-{}", &text.split_once("Initiated from node ").unwrap().1[..16]);
-    let mut ibsim = Ibsim::start(&text, &node, &[PERFMGR, NO_LIGHT_SWEEPS].concat());
-    let bursts = std::iter::repeat_with(|| perfmgr_sweep(&ibsim)).filter(|&(_, mads)| mads > 10_000);
+    (Ibsim::start(&text, &node, manager_options), node)
+}
+
+fn serve(ibsim: &Ibsim, node: &str, interval: &str) -> (Process, impl Fn() -> Value) {
+    let flags = ["serve", "--socket", "api.sock", "--state-dir", "state", "--interval", interval];
+    let (aggregator, socket) = (Process::start(ibsim.on(node, ibscope()).args(flags)), ibsim.path("api.sock"));
+    aggregator.wait_for_log("watching the fabric");
+    (aggregator, move || run_command(ibscope().args(["status", "--json", "--socket"]).arg(&socket)).json())
+}
+
+pub fn run_every_second() {
+    const LENGTH: Duration = Duration::from_secs(600);
+    let (ibsim, node) = simulate("selene-compute", "");
+    let (aggregator, status) = serve(&ibsim, &node, "1s");
+    wait_for("the second sweep", || (status()["sweep"]["count"].as_u64() >= Some(2)).then_some(()));
+    let (before, processor) = (status()["sweep"].take(), processor_time(&aggregator));
+    std::thread::sleep(LENGTH);
+    let (after, cores) = (status()["sweep"].take(), (processor_time(&aggregator) - processor).div_duration_f64(LENGTH));
+    let [swept, skipped] = ["count", "skipped"].map(|key| after[key].as_u64().unwrap() - before[key].as_u64().unwrap());
+    println!("{swept} sweeps in {LENGTH:?} with {cores:.2} of a core, and {skipped} skipped; the target is 0");
+}
+
+pub fn run() {
+    compare("selene-compute");
+}
+
+/// A second fabric, so that nothing is fitted to one.
+pub fn run_on_storage() {
+    if corpus("topologies/selene-storage.topo").exists() {
+        compare("selene-storage");
+    } else {
+        println!("not run: the corpus has no topologies/selene-storage.topo");
+    }
+}
+
+fn compare(topology: &str) {
+    let (mut ibsim, node) = simulate(topology, &[PERFMGR, NO_LIGHT_SWEEPS].concat());
+    let bursts = std::iter::repeat_with(|| perfmgr_sweep(&ibsim)).filter(|&(_, mads)| mads > 2_000);
     let (perfmgr, perfmgr_mads): (Vec<_>, Vec<_>) = bursts.skip(1).take(ROUNDS).unzip();
     ibsim.kill_manager();
     ibsim.manager_options = NO_LIGHT_SWEEPS.to_owned();
@@ -83,10 +121,7 @@ pub fn run() {
         queries.push(timed(|| (query(&[], "ports checked"), query(&["--counters"], "PortXmitData"))));
     }
 
-    let aggregator =
-        Process::start(ibsim.on(&node, ibscope()).args(["serve", "--socket", "api.sock", "--state-dir", "state"]));
-    aggregator.wait_for_log("watching the fabric");
-    let status = || run_command(ibscope().args(["status", "--json", "--socket"]).arg(ibsim.path("api.sock"))).json();
+    let (_aggregator, status) = serve(&ibsim, &node, "10s");
     let seconds = |value: &Value| Duration::from_secs_f64(value.as_f64().unwrap());
     let (mut stored, mut read, mut bare) = (Vec::new(), Vec::new(), Vec::new());
     wait_for("the second sweep", || (status()["sweep"]["count"] == 2).then_some(()));
@@ -99,23 +134,34 @@ pub fn run() {
         sweep = status()["sweep"].take();
         stored.push(seconds(&sweep["stored_seconds"]));
         read.push(seconds(&sweep["seconds"]));
-        bare.push(seconds(&run_command(ibsim.on(&node, this_program()).args(["--bare-loop", "ports"])).json()));
+        // Its time depends on how the two programs happen to be scheduled, so each round gives its quickest.
+        let bare_loop =
+            |_| seconds(&run_command(ibsim.on(&node, this_program()).args(["--bare-loop", "ports"])).json());
+        bare.extend((0..BARE_LOOPS_IN_A_ROUND).map(bare_loop).min());
     }
-    // Selene lacks some uplinks, and minhop gives it a credit loop.
+    // These fabrics are uneven, and minhop gives Selene a credit loop.
     let problems = run_command(ibscope().args(["problems", "--json", "--socket"]).arg(ibsim.path("api.sock"))).json();
-    let is_of_the_routing = |problem: &Value| problem["kind"] == "few_uplinks" || problem["kind"] == "credit_loop";
+    let is_of_the_routing = |problem: &Value| {
+        ["few_uplinks", "credit_loop", "odd_rails", "imbalance"].iter().any(|kind| problem["kind"] == *kind)
+    };
     assert!(problems.as_array().unwrap().iter().all(is_of_the_routing), "sound links have no problem: {problems}");
 
+    println!("the rounds of the bare loop: {bare:.3?}");
     let [perfmgr, scan, query, stored, read, bare] =
         [perfmgr, scans, queries, stored, read, bare].map(|times| median(times).as_secs_f64());
-    println!("sweep: read in {read:.2} s, stored and diagnosed in {stored:.2} s");
-    println!("PerfMgr: {perfmgr:.2} s, so ours is {:.2} times as fast; the target is 1.7", perfmgr / stored);
-    println!("bare loop: {bare:.2} s, so ours takes {:.2} times as long; the target is 1.2", stored / bare);
+    println!("sweep: read in {read:.3} s, stored and diagnosed in {stored:.3} s");
+    println!("PerfMgr: {perfmgr:.3} s, so ours is {:.2} times as fast; the target is 1.7", perfmgr / stored);
+    println!("bare loop: {bare:.3} s, so ours takes {:.2} times as long; the target is 1.2", stored / bare);
     println!(
-        "scan: {scan:.2} s against {query:.2} s for ibqueryerrors twice, {:.2} times as fast; the target is 3",
+        "scan: {scan:.2} s against {query:.2} s for ibqueryerrors twice, {:.2} times as fast; the target is 8",
         query / scan
     );
     let [ours, theirs] =
         [sweep["mads"].as_f64().unwrap(), perfmgr_mads[ROUNDS - 1] as f64].map(|mads| mads / ports.len() as f64);
     println!("MADs for each linked port: {ours:.2} against PerfMgr's {theirs:.2}; the target is 2.2");
+    let mut lids: Vec<_> = ports.iter().map(|[lid, _]| lid.as_u64()).collect();
+    lids.sort_unstable();
+    let of_adapters = lids.chunk_by(Option::eq).filter(|ports| ports.len() == 1).count() as f64;
+    let of_a_switch_port = (sweep["mads"].as_f64().unwrap() - 2.0 * of_adapters) / (ports.len() as f64 - of_adapters);
+    println!("MADs for each quiet switch port: {of_a_switch_port:.2}; the target is 1.2");
 }

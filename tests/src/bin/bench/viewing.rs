@@ -9,9 +9,13 @@ use crate::{median, timed};
 
 const SWEEPS: u64 = 4;
 
-fn download(address: &str, path: &str) -> u64 {
+fn download(address: &str, path: &str, encoding: &str) -> u64 {
     let (mut stream, mut status) = (TcpStream::connect(address).unwrap(), [0; 12]);
-    write!(stream, "GET {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n").unwrap();
+    write!(
+        stream,
+        "GET {path} HTTP/1.1\r\nHost: localhost\r\nAccept-Encoding: {encoding}\r\nConnection: close\r\n\r\n"
+    )
+    .unwrap();
     std::io::Read::read_exact(&mut stream, &mut status).unwrap();
     assert_eq!(&status, b"HTTP/1.1 200", "{path}");
     std::io::copy(&mut std::io::BufReader::with_capacity(1 << 20, stream), &mut std::io::sink()).unwrap()
@@ -53,7 +57,7 @@ pub fn run() {
     let (alone, mut results) = (sweeps(&cluster, || ()), paths.map(|_| (0, Vec::new())));
     let viewed = sweeps(&cluster, || {
         for (path, (bytes, times)) in paths.iter().zip(&mut results) {
-            times.push(timed(|| *bytes = download(address, path)));
+            times.push(timed(|| *bytes = download(address, path, "identity")));
         }
     });
     for (path, (bytes, times)) in paths.iter().zip(results) {
@@ -70,4 +74,9 @@ pub fn run() {
         "a sweep is stored after {viewed:.2?}, and alone after {alone:.2?}: {:.2} times; {skipped} skipped",
         viewed.div_duration_f64(alone)
     );
+    for path in ["/metrics", "/metrics?collect=own,errors", "/metrics?collect=own,bytes", "/metrics?collect=own"] {
+        let mut bytes = 0;
+        let time = median((0..5).map(|_| timed(|| bytes = download(address, path, "gzip"))).collect());
+        println!("{path} with gzip: {} kB in {time:.0?}", bytes / 1_000);
+    }
 }
