@@ -73,14 +73,16 @@ pub struct CloseUpQuery {
 
 /// Ends when the channel closes. A close-up that nobody waits for any more is ended.
 pub async fn answer_close_ups(poller: &Poller, mut queries: mpsc::Receiver<CloseUpQuery>) {
-    while let Some(CloseUpQuery { order, answer }) = queries.recv().await {
+    while let Some(CloseUpQuery { order, mut answer }) = queries.recv().await {
         let refuse_others = async {
             while let Some(other) = queries.recv().await {
                 let _ = other.answer.send(Err(CloseUpRefusal::AnotherIsRunning));
             }
         };
         let read = tokio::select! {
-            read = poller.close_up(&order, || answer.is_closed()) => read,
+            biased;
+            () = answer.closed() => continue,
+            read = poller.close_up(&order) => read,
             () = refuse_others => return,
         };
         let _ = answer.send(read);

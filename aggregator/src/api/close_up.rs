@@ -156,7 +156,7 @@ fn direction(
     let (port, place) = if is_read(subnet, [from, to]) { (from, SENT) } else { (to, RECEIVED) };
     let tick =
         rate.and_then(|rate| monitor.counters().throughput().bytes_per_tick(subnet, from.guid, rate.width.lanes()));
-    let readings = read.get(&port).map(Result::as_deref);
+    let readings = read.ports.get(&port).map(Result::as_deref);
     let micros = |seconds: f64| (seconds * 1e6).round() / 1e6;
     let steps = rates(readings.and_then(Result::ok).unwrap_or_default(), pace.step).into_iter().map(
         |(start, seconds, rates)| CloseUpStep {
@@ -170,8 +170,11 @@ fn direction(
         },
     );
     let steps: Vec<CloseUpStep> = steps.collect();
-    let is_as_asked =
-        |step: &&CloseUpStep| step.bytes_per_second.is_some() && step.seconds < 1.5 * pace.step.as_secs_f64();
+    let has_too_few = |figure: fn(&CloseUpStep) -> Option<f64>| {
+        let as_asked =
+            steps.iter().filter(|step| figure(step).is_some() && step.seconds < 1.5 * pace.step.as_secs_f64());
+        (as_asked.count() as f64) < ENOUGH_STEPS * f64::from(pace.steps)
+    };
     let doubt = match readings {
         Some(Err(ReadError::Moved)) => Some(Doubt::Moved),
         _ if steps.iter().all(|step| step.bytes_per_second.is_none()) => Some(Doubt::Unread),
@@ -181,9 +184,8 @@ fn direction(
         {
             Some(Doubt::Cached)
         }
-        _ if (steps.iter().filter(is_as_asked).count() as f64) < ENOUGH_STEPS * f64::from(pace.steps) => {
-            Some(Doubt::Slow)
-        }
+        _ if has_too_few(|step| step.bytes_per_second) => Some(Doubt::Slow),
+        _ if subnet.is_switch(from.guid) && has_too_few(|step| step.stalled) => Some(Doubt::Stalls),
         _ => None,
     };
     let mean_and_peak = |share: fn(&CloseUpStep) -> Option<f64>| {
@@ -204,6 +206,7 @@ enum Doubt {
     Moved,
     Cached,
     Slow,
+    Stalls,
 }
 
 impl Doubt {
@@ -214,6 +217,7 @@ impl Doubt {
             Self::Cached => {
                 "Its counters are updated less often than they were read, so its bursts are not real; give a longer --step"
             }
+            Self::Stalls => "Its stalls are not known, because xmit_wait is stuck or cannot be read",
             Self::Slow => "Many steps are missing or longer than was asked for, because answers were lost or late",
         }
     }
@@ -268,6 +272,7 @@ pub(super) async fn close_up(shared: Arc<Shared>, parameters: Parameters, budget
     let ((answer, answered), pace, since) = (oneshot::channel(), order.pace, shared.clock.now().time());
     shared.close_ups.send(CloseUpQuery { order, answer }).await.map_err(|_| Stopping)?;
     let read = answered.await.map_err(|_| Stopping)??;
+    let since = since.checked_add(read.preparation).unwrap_or(since);
     let described = move || {
         let (directions, doubts) = directions(&shared.monitor(), &links, &read, pace);
         caveats.add(doubts);

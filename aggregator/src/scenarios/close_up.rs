@@ -32,7 +32,7 @@ fn close_up(
                 change(place);
             }
         };
-        tokio::join!(poller.close_up(&order, || false), changes).0.unwrap()
+        tokio::join!(poller.close_up(&order), changes).0.unwrap()
     });
     directions(&rig.monitor, &links, &read, order.pace)
 }
@@ -88,9 +88,10 @@ fn a_reset_or_a_stuck_counter_makes_no_rate() {
     rig.fabric.set_pma(FatTree::leaf(2), PmaModel::WideTraffic);
     rig.fabric.count(leaf(2, 1), Counter::XmitWait, u32::MAX.into());
     rig.fabric.set_load(leaf(2, 1), 0.25);
-    let (found, _) = close_up(&rig, &host(5).to_string(), &[5_050], |_| {
+    let (found, caveats) = close_up(&rig, &host(5).to_string(), &[5_050], |_| {
         rig.fabric.reset(leaf(2, 1), CounterSet::NONE, CounterSet::ALL)
     });
+    assert!(caveats.len() == 1 && caveats[0].text.starts_with("Its stalls are not known"), "{caveats:?}");
     let unknown = found[0].steps.iter().filter(|step| step.utilisation.is_none()).count();
     assert_eq!(
         (unknown, [found[0].utilisation, found[0].peak_utilisation].map(percent), found[0].stalled),
@@ -111,6 +112,6 @@ fn it_takes_one_place_at_a_switch_and_half_of_each_other_limit() {
 
     let (_, mut order) = plan(&rig.monitor, &for_ten_seconds("*")).ok().unwrap();
     order.pace.step /= 2;
-    let refusal = rig.with_poller(async |poller| poller.close_up(&order, || false).await).err();
+    let refusal = rig.with_poller(async |poller| poller.close_up(&order).await).err();
     assert_eq!(refusal, Some(CloseUpRefusal::OverTheCap { needed: 960, allowed: 500 }));
 }

@@ -16,6 +16,10 @@ const LEAF_PORTS: u64 = 31;
 fn rig_with(tree: FatTree, model: PmaModel, port_sums: bool, clear: &str) -> Rig {
     let fabric = Fabric::new(tree.topology(), host(2), Time::Virtual, 1);
     (1..=tree.leaves).for_each(|number| fabric.set_pma(FatTree::leaf(number), model));
+    // On a real fabric, the subnet manager's packets have crossed every link.
+    for (port, _) in fabric.topology().ports().filter(|(_, port)| port.peer.is_some()) {
+        CounterSet::TRAFFIC.iter().for_each(|counter| fabric.count(port, counter, 10));
+    }
     let policy = policy_of(&format!("interval = '1s'\nsweep = ['switch']\nphysical_layer = false\nclear = '{clear}'"));
     let mut rig = Rig::through(
         Box::new(fabric.attach(host(HEAD))),
@@ -45,8 +49,8 @@ fn mads_of_a_sweep(rig: &mut Rig) -> u64 {
 #[test]
 fn a_quiet_port_takes_one_mad_where_the_switch_allows_it() {
     use PmaModel::*;
-    // Beside them come the sum, and the port whose turn it is.
-    let (one_each, two_each) = (LEAF_PORTS + 2, 2 * LEAF_PORTS);
+    // Beside them come the sum, and the two ports whose turn it is.
+    let (one_each, two_each) = (LEAF_PORTS + 3, 2 * LEAF_PORTS);
     for (model, port_sums, mads) in [
         (Modern, true, one_each),
         (DeadWideErrors, true, one_each),
@@ -64,7 +68,7 @@ fn a_quiet_port_takes_one_mad_where_the_switch_allows_it() {
 
 #[test]
 fn waits_cost_a_mad_only_where_their_64_bit_form_is_dead() {
-    for (model, mads) in [(PmaModel::Modern, LEAF_PORTS + 2), (PmaModel::DeadWideErrors, 2 * LEAF_PORTS + 1)] {
+    for (model, mads) in [(PmaModel::Modern, LEAF_PORTS + 3), (PmaModel::DeadWideErrors, 2 * LEAF_PORTS + 1)] {
         let mut rig = rig_with(WIDE_TREE, model, true, "never");
         (1..=LEAF_PORTS as u8).for_each(|port| rig.fabric.set_flow(leaf(1, port), Counter::XmitWait, 1e6));
         sweep(&mut rig, 3);
@@ -80,7 +84,7 @@ fn old_errors_of_a_port_without_a_link_are_found_and_then_cost_little() {
     let mut rig = rig_with(WIDE_TREE, PmaModel::DeadWideErrors, true, "auto");
     rig.fabric.count(leaf(1, 35), Counter::LinkDowned, 3);
     sweep(&mut rig, 3);
-    assert_eq!(mads_of_a_sweep(&mut rig) + mads_of_a_sweep(&mut rig), 2 * (LEAF_PORTS + 2) + 1);
+    assert_eq!(mads_of_a_sweep(&mut rig) + mads_of_a_sweep(&mut rig), 2 * (LEAF_PORTS + 3) + 1);
 }
 
 #[test]
@@ -111,6 +115,41 @@ fn one_error_shows_at_once_beside_a_stuck_counter_a_full_sum_or_a_sum_that_fails
         sweep(&mut rig, 1);
         assert_eq!(rig.total(leaf(1, 25), Counter::SymbolErrors), Some(1), "{model:?} {held:?}");
     }
+}
+
+#[test]
+fn a_switch_that_is_too_slow_for_one_sweep_still_has_every_port_read() {
+    let mut rig = rig_with(WIDE_TREE, PmaModel::DeadWideErrors, true, "never");
+    (1..=20).for_each(|port| rig.fabric.set_flow(leaf(1, port), Counter::Vl15Dropped, 1.0));
+    sweep(&mut rig, 3);
+    rig.fabric.set_slow(FatTree::leaf(1), seconds(1) * 19 / 100);
+    (21..=30).for_each(|port| rig.fabric.count(leaf(1, port), Counter::RcvConstraintErrors, 1));
+    sweep(&mut rig, 3);
+    assert!((21..=30).all(|port| rig.total(leaf(1, port), Counter::RcvConstraintErrors) == Some(1)));
+}
+
+#[test]
+fn a_trickle_after_a_load_is_exact_and_a_reset_between_two_turns_is_not() {
+    let fabric = Fabric::new(WIDE_TREE.topology(), host(2), Time::Virtual, 1);
+    // The first reading's two MADs then see different counts.
+    fabric.set_load(leaf(1, 25), 0.001);
+    fabric.set_load(host(25), 0.001);
+    let mut rig = Rig::on(fabric, policy_of("interval = '1s'\nphysical_layer = false"));
+    sweep(&mut rig, 2);
+    rig.fabric.set_load(leaf(1, 25), 0.0);
+    sweep(&mut rig, 17);
+    for _ in 0..3 {
+        rig.fabric.count(leaf(1, 25), Counter::XmitData, 1);
+        sweep(&mut rig, 1);
+        assert!(rig.is_exact(leaf(1, 25), Counter::XmitData));
+    }
+    let known = rig.fabric.narrow(leaf(1, 25), Counter::XmitData);
+    rig.fabric.count(leaf(1, 25), Counter::XmitData, 10 * known);
+    sweep(&mut rig, 1);
+    rig.fabric.reset(leaf(1, 25), CounterSet::ALL, CounterSet::ALL);
+    rig.fabric.count(leaf(1, 25), Counter::XmitData, 2 * known);
+    sweep(&mut rig, 2);
+    assert!(!rig.is_exact(leaf(1, 25), Counter::XmitData));
 }
 
 fn change_counters(fabric: &Fabric, ports: &[PortId], random: &mut fastrand::Rng) {

@@ -157,7 +157,8 @@ fn a_quiet_switch_takes_fewer_mads_and_each_kind_of_error_still_shows() {
     let await_quiet_sweep = || {
         wait_until("a sweep that trusts the sums", || {
             let sweep = site.status()["sweep"].take();
-            sweep["mads"].as_f64() < sweep["ports_read"].as_f64().map(|ports| 1.5 * ports)
+            // Each of three switches takes its sum and two whole ports, and the subnet manager two SMPs.
+            sweep["mads"].as_u64() == sweep["ports_read"].as_u64().map(|ports| ports + 3 * 3 + 2)
         })
     };
     for (name, field, _) in

@@ -36,8 +36,12 @@ pub struct CloseUpReading {
     pub values: [Option<u64>; RATED.len()],
 }
 
-/// A port that has no reading has the reason.
-pub type CloseUpReadings = BTreeMap<PortId, Result<Vec<CloseUpReading>, ReadError>>;
+pub struct CloseUpReadings {
+    /// From the order until the first step.
+    pub preparation: Duration,
+    /// A port that has no reading has the reason.
+    pub ports: BTreeMap<PortId, Result<Vec<CloseUpReading>, ReadError>>,
+}
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum CloseUpRefusal {
@@ -50,19 +54,15 @@ pub enum CloseUpRefusal {
 }
 
 fn value(reading: &Reading, counter: Counter) -> Option<u64> {
-    if counter.is_traffic() && !reading.wide.present().is_empty() {
+    // A 64-bit form that is 0 may be dead.
+    if counter.is_traffic() && reading.wide.get(counter) > Some(0) {
         return reading.plausible_wide(counter);
     }
     reading.best(counter).filter(|_| !reading.is_saturated(counter))
 }
 
 impl Poller {
-    /// It ends early once it `is_unwanted`.
-    pub async fn close_up(
-        &self,
-        order: &CloseUpOrder,
-        is_unwanted: impl Fn() -> bool,
-    ) -> Result<CloseUpReadings, CloseUpRefusal> {
+    pub async fn close_up(&self, order: &CloseUpOrder) -> Result<CloseUpReadings, CloseUpRefusal> {
         let (client, limits) = (&self.client, self.client.limits());
         let ports: usize = order.targets.iter().map(|target| target.ports.len()).sum();
         let needed = (MADS_FOR_A_READING * ports as f64 / order.pace.step.as_secs_f64()).ceil() as u32;
@@ -70,12 +70,13 @@ impl Poller {
             return Err(CloseUpRefusal::OverTheCap { needed, allowed: limits.per_second / 2 });
         }
         let places = Semaphore::new((limits.pma_in_flight as usize).div_ceil(2));
+        let ordered = client.now();
         let pmas = self.confirmed_pmas(&order.targets, &places).await;
         let start = client.now();
         let follow = async |(target, pma): (&Target, Result<Pma, ReadError>)| {
             let (pma, end) = (pma?, start + order.pace.step * (order.pace.steps + 1));
             let (mut ports, mut due) = (vec![Err(ReadError::Slow); target.ports.len()], start);
-            while due < end && !is_unwanted() {
+            while due < end {
                 client.sleep_until(due).await;
                 for (&port, readings) in target.ports.iter().zip(&mut ports).take_while(|_| client.now() < end) {
                     let _place = places.acquire().await;
@@ -94,12 +95,12 @@ impl Poller {
             lids.confirm(client, target).await.map(|_| ports)
         };
         let read = join_all(order.targets.iter().zip(read).map(confirmed)).await;
-        let mut all = CloseUpReadings::new();
+        let mut all = BTreeMap::new();
         for (target, read) in order.targets.iter().zip(read) {
             let ports = read.unwrap_or_else(|error| vec![Err(error); target.ports.len()]);
             all.extend(target.ports.iter().map(|&port| PortId::new(target.lid_port.guid, port)).zip(ports));
         }
-        Ok(all)
+        Ok(CloseUpReadings { preparation: start - ordered, ports: all })
     }
 
     async fn confirmed_pmas(&self, targets: &[Target], places: &Semaphore) -> Vec<Result<Pma, ReadError>> {

@@ -120,13 +120,17 @@ impl<'a> PortReader<'a> {
         for port in (0..PortCounters::ALL_PORTS).filter(|port| !swept.contains(port)) {
             // Not every switch has counters for port 0. Any other refusal is of a number past its last port.
             let is_past_the_last = !read_other(port).await && port > 0;
-            if is_past_the_last || !sums.borrow().wants_search() {
+            if is_past_the_last || self.is_late() || !sums.borrow().wants_search() {
                 break;
             }
         }
         sums.borrow_mut().end_search();
         // What was read after the sum may be newer than it.
         None
+    }
+
+    fn is_late(&self) -> bool {
+        self.deadline.is_some_and(|deadline| self.client.now() > deadline)
     }
 
     fn wants_wide(&self) -> bool {
@@ -150,7 +154,7 @@ impl<'a> PortReader<'a> {
         let next = Cell::new(0);
         let reader = async || {
             while next.get() < ports.len() && self.strikes.get() < STRIKES {
-                if self.deadline.is_some_and(|deadline| self.client.now() > deadline) {
+                if self.is_late() {
                     return drop(self.last_error.replace(Some(ReadError::Slow)));
                 }
                 let port = ports[next.replace(next.get() + 1)];

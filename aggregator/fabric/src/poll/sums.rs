@@ -67,9 +67,11 @@ impl PortSums {
         }
     }
 
-    /// Whether one of the `swept` ports is to be read whole, whatever the sum. At least one always is.
+    /// Whether one of the `swept` ports is to be read whole, whatever the sum. Two always are, so that
+    /// one lost query does not make the switch silent.
     pub fn is_due(&self, number: u8, swept: &[u8]) -> bool {
-        let has_turn = swept.get(self.sweeps % swept.len().max(1)) == Some(&number);
+        let has_turn =
+            [0, 1].iter().any(|turn| swept.get((2 * self.sweeps + turn) % swept.len().max(1)) == Some(&number));
         has_turn
             || self.ports.get(&number).is_none_or(|port| port.wide.is_none() || self.could_hide_errors(number, port))
     }
@@ -161,21 +163,17 @@ impl PortSums {
 
     /// The counters that the last sum shows to be on every port as last read. `None` unless all errors are.
     pub fn unchanged(&self) -> Option<CounterSet> {
-        // Firmware that only claims to add up gives 0, also for the packets of our own queries.
-        let adds_up = self.last_sum.get(Counter::RcvPackets) > Some(0);
+        // Firmware that does not really add up gives too few packets. Our own queries are some.
+        let packets = self.expected[Counter::RcvPackets as usize].clamp(1, u32::MAX.into());
+        let adds_up = self.last_sum.get(Counter::RcvPackets) >= Some(packets);
         let unchanged = self.summed(u64::eq);
         (adds_up && ((self.last_sum.present() & CounterSet::ERRORS) - unchanged).is_empty()).then_some(unchanged)
     }
 
     /// Whether PortCountersExtended alone would show all that the port has counted.
     pub fn is_wide_enough(&self, number: u8, unchanged: CounterSet) -> bool {
-        self.ports.get(&number).is_some_and(|port| {
-            let narrow = port.narrow.values(self.last_sum.present());
-            // A port that has never had traffic has had no chance to prove its 64-bit counters.
-            let is_idle = |counter: Counter| counter.is_traffic() && narrow.get(counter) == Some(0);
-            let is_shown = |counter| (unchanged | port.working).contains(counter) || is_idle(counter);
-            port.wide.is_some() && FLOWS.into_iter().all(|counter| is_shown(counter) || narrow.get(counter).is_none())
-        })
+        let flows = self.last_sum.present() & FLOWS.into_iter().collect();
+        self.ports.get(&number).is_some_and(|port| port.wide.is_some() && (flows - unchanged - port.working).is_empty())
     }
 
     /// The narrow counters that are known to stand beside `wide`, with none that may have moved. `None` if `wide`

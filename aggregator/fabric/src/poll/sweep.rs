@@ -18,7 +18,7 @@ use super::ports::PortReader;
 use super::sums::PortSums;
 
 /// On a switch with fewer, the sum would save no MAD.
-const FEWEST_PORTS_FOR_A_SUM: usize = 3;
+const FEWEST_PORTS_FOR_A_SUM: usize = 4;
 
 /// What is remembered of a PMA from one sweep to the next.
 #[derive(Clone, Copy, Default)]
@@ -29,6 +29,8 @@ struct Memory {
     silence: Backoff,
     /// Where the last sweep gave up, so that the same ports are not always the ones left out.
     resume_at: usize,
+    /// The last visit could not read every port.
+    has_failed: bool,
 }
 
 pub struct Sweeper {
@@ -75,13 +77,14 @@ impl Sweeper {
         // Switches first, since they take longest. Silent devices last, so that they delay no other.
         due.sort_by_key(|(memory, target)| (memory.silence.is_failing(), target.lid_port.port != 0));
 
-        let mut sums_of = |target: &Target| {
-            // After a clear, and while LIDs are in doubt, what was last read says nothing.
+        let with_sums = |(memory, target): (Memory, Target)| {
             let sums = self.sums.remove(&(target.lid_port, target.lid)).unwrap_or_default();
-            (self.uses_sums && confirm.is_none() && target.ports.len() >= FEWEST_PORTS_FOR_A_SUM)
-                .then(|| Box::new(sums))
+            // After a clear, and while LIDs are in doubt, what was last read says nothing. Ports that fail
+            // must not come first in every sweep, as those that the sums do not know would.
+            let is_of_use = self.uses_sums && confirm.is_none() && !memory.has_failed;
+            ((is_of_use && target.ports.len() >= FEWEST_PORTS_FOR_A_SUM).then(|| Box::new(sums)), memory, target)
         };
-        let due: Vec<_> = due.into_iter().map(|(memory, target)| (sums_of(&target), memory, target)).collect();
+        let due: Vec<_> = due.into_iter().map(with_sums).collect();
 
         let interval = self.interval;
         let visits = stream::iter(due).map(async |(mut sums, mut memory, target)| {
@@ -142,6 +145,7 @@ async fn visit(
             readings.snapshots.extend(snapshots.into_iter().map(|snapshot| (port, snapshot)));
         }
     }
+    memory.has_failed = readings.error.is_some();
     if !readings.snapshots.is_empty() {
         memory.silence = Backoff::default();
     } else if readings.error == Some(ReadError::Failed(MadError::Timeout)) {

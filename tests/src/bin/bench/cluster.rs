@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use ibscope_common::counter::CounterSet;
 use ibscope_common::physical::Medium;
 use ibscope_common::topology::{Node, NodeKind, Port, PortState, Topology};
 use ibscope_common::{Guid, PortId};
@@ -69,6 +70,12 @@ pub fn serve(hosts: u32, settings: &Path) {
     for &ends in &links {
         let is_busy = random.f64() < 0.7;
         ends.into_iter().for_each(|end| fabric.set_load(end, if is_busy { 0.1 + 0.6 * random.f64() } else { 0.0 }));
+    }
+    // Even an idle link has carried the subnet manager's packets.
+    for (&port, counter) in
+        links.as_flattened().iter().flat_map(|port| CounterSet::TRAFFIC.iter().map(move |counter| (port, counter)))
+    {
+        fabric.count(port, counter, 100);
     }
     fabric.fit_cables(|_| Medium::Transceiver);
     for &port in links.as_flattened() {

@@ -188,10 +188,17 @@ impl CounterTotal {
         let (counted, was_known, was_exact) = (self.counted(), self.is_known(), self.is_exact(counter));
         let changes = [self.narrow.change(narrow, given), self.wide.change(wide, given)];
 
+        // A reset that reached both may have been overtaken, in all the time that the narrow one was not read.
+        let may_hide_a_reset = self.narrow.missed && changes == [Change::Rose, Change::Reset];
+        // All that the wide one has counted since the last reading is new, even if the narrow one was ahead then.
+        let counts_alone = narrow.is_none() && changes[1] == Change::Rose && wide > Some(self.wide.baseline);
+        if counts_alone && !self.wide.missed && !self.narrow.lossy {
+            self.wide.sum = counted;
+        }
         let mut narrow_whole = self.narrow.advance(narrow, changes[0], counted, given);
         // A Set that shows no fall either failed or was overtaken by new counts.
         let overtaken = given.clear == ClearState::Sent && changes[0] != Change::Cleared;
-        if overtaken || (narrow.is_some() && narrow == counter.narrow_max()) {
+        if overtaken || may_hide_a_reset || (narrow.is_some() && narrow == counter.narrow_max()) {
             narrow_whole = false;
             self.narrow.lossy = true;
         }
