@@ -339,39 +339,52 @@ fn a_host_is_drained_through_a_restart_and_a_failure_and_resumed_only_after_its_
     assert_eq!((disabled(&rig), stages(&rig), told(&rig, EventKind::NodeResumed).len()), (vec![], vec![], 1));
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+#[test]
+fn links_that_went_bad_long_apart_are_no_crowd_when_isolation_is_turned_on() {
+    let mut rig = wide("");
+    for number in 1..=5 {
+        spoil(&rig, leaf(number, 5));
+        rig.run(seconds(700));
+    }
+    rig.reload(ACT);
+    rig.run(seconds(60));
+    assert_eq!(disabled(&rig).len(), 4);
+}
 
-    #[test]
-    fn links_that_went_bad_long_apart_are_no_crowd_when_isolation_is_turned_on() {
-        let mut rig = wide("");
-        for number in 1..=5 {
-            spoil(&rig, leaf(number, 5));
-            rig.run(seconds(700));
+#[test]
+fn an_isolated_link_that_is_forgotten_is_still_a_problem_until_its_port_is_enabled() {
+    let mut rig = Rig::listening_with(ACT);
+    spoil(&rig, leaf(2, 5));
+    rig.run(seconds(60));
+    rig.forget("leaf02/5");
+    rig.run(seconds(60));
+    assert_eq!(rig.worst().kind, ProblemKind::Isolated);
+    rig.fabric.set_flow(leaf(2, 5), Counter::SymbolErrors, 0.0);
+    say_repaired(&mut rig, "spine01/2");
+    assert_eq!((disabled(&rig), rig.problems()), (vec![], vec![]));
+}
+
+#[test]
+fn hosts_that_go_bad_together_are_drained_within_the_budget_of_the_hour() {
+    let mut rig = Rig::listening_with(&format!("[slurm]\nenabled = true\n{ACT}per_hour = 2"));
+    (1..=4).for_each(|port| spoil(&rig, leaf(2, port)));
+    assert_eq!(slurm_orders(&mut rig, 100, Some(NodeOutcome::Done)).len(), 2);
+}
+
+#[test]
+fn a_cable_of_the_other_route_that_was_pulled_without_a_trap_is_seen_before_the_link_is_disabled() {
+    const TREE: FatTree = FatTree { spines: 2, leaves: 4, hosts_per_leaf: 3 };
+    for delay in 0.. {
+        let mut rig = Rig::new(TREE.topology(), policy_of(&format!("{ACT}keep_uplinks_percent = 1")));
+        rig.run(seconds(1));
+        spoil(&rig, spine(2, 1));
+        rig.run(seconds(delay));
+        if !disabled(&rig).is_empty() {
+            return assert!(delay > 10, "{delay}");
         }
-        rig.reload(ACT);
-        rig.run(seconds(60));
-        assert_eq!(disabled(&rig).len(), 4);
-    }
-
-    #[test]
-    fn an_isolated_link_that_is_forgotten_is_still_a_problem_until_its_port_is_enabled() {
-        let mut rig = Rig::listening_with(ACT);
-        spoil(&rig, leaf(2, 5));
-        rig.run(seconds(60));
-        rig.forget("leaf02/5");
-        rig.run(seconds(60));
-        assert_eq!(rig.worst().kind, ProblemKind::Isolated);
-        rig.fabric.set_flow(leaf(2, 5), Counter::SymbolErrors, 0.0);
-        say_repaired(&mut rig, "spine01/2");
-        assert_eq!((disabled(&rig), rig.problems()), (vec![], vec![]));
-    }
-
-    #[test]
-    fn hosts_that_go_bad_together_are_drained_within_the_budget_of_the_hour() {
-        let mut rig = Rig::listening_with(&format!("[slurm]\nenabled = true\n{ACT}per_hour = 2"));
-        (1..=4).for_each(|port| spoil(&rig, leaf(2, port)));
-        assert_eq!(slurm_orders(&mut rig, 100, Some(NodeOutcome::Done)).len(), 2);
+        assert!(delay < 30, "it is never isolated");
+        rig.fabric.set_link(spine(1, 4), PortState::Down);
+        rig.run(seconds(40));
+        assert_eq!(told(&rig, EventKind::LinkIsolated), [""; 0], "pulled after {delay} s");
     }
 }

@@ -89,16 +89,33 @@ impl Trunks {
         Some(Harm::LastRoute(lost.map(|place| self.switches[place].guid)))
     }
 
-    /// Where there are no tiers, as in a torus, a link to a switch of the same tier counts as an uplink.
+    /// The switches at the link's ends, and those that would take its traffic over.
+    pub fn switches_around(&self, link: LinkId) -> BTreeSet<Guid> {
+        let uplinks = link.iter().filter_map(|end| self.uplinks_beside(link, end.guid)).flatten();
+        uplinks.map(|(_, far)| self.switches[far].guid).chain(link.map(|end| end.guid)).collect()
+    }
+
+    /// All uplinks of the switch, if `link` is one. Where there are no tiers, as in a torus, a link to a switch of
+    /// the same tier counts as an uplink.
+    fn uplinks_beside(&self, link: LinkId, switch: Guid) -> Option<Vec<(LinkId, usize)>> {
+        let switch = &self.switches[*self.places.get(&switch)?];
+        let &(_, far) =
+            switch.trunks.iter().find(|&&(own, far)| own == link && self.switches[far].tier >= switch.tier)?;
+        Some(
+            switch
+                .trunks
+                .iter()
+                .copied()
+                .filter(|&(_, other)| self.switches[other].tier >= self.switches[far].tier)
+                .collect(),
+        )
+    }
+
     fn lost_uplinks(&self, link: LinkId, unusable: &BTreeSet<LinkId>, keep_percent: u32) -> Option<Harm> {
         link.iter().find_map(|end| {
-            let switch = &self.switches[*self.places.get(&end.guid)?];
-            let &(_, far) =
-                switch.trunks.iter().find(|&&(own, far)| own == link && self.switches[far].tier >= switch.tier)?;
-            let uplinks =
-                || switch.trunks.iter().filter(|&&(_, other)| self.switches[other].tier >= self.switches[far].tier);
+            let uplinks = self.uplinks_beside(link, end.guid)?;
             let (cabled, left) =
-                (uplinks().count(), uplinks().filter(|(own, _)| *own != link && !unusable.contains(own)).count());
+                (uplinks.len(), uplinks.iter().filter(|(own, _)| *own != link && !unusable.contains(own)).count());
             (left * 100 < cabled * keep_percent as usize).then_some(Harm::FewUplinks { switch: end.guid, left, cabled })
         })
     }

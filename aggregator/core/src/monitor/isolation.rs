@@ -18,7 +18,7 @@ const MAX_TOLD_REFUSALS: usize = 12;
 pub struct Timers {
     pub next_try: MonotonicTime,
     failures: u32,
-    /// When the other links of its switches were asked for.
+    /// When the links that would take its traffic were asked for.
     pub rescanned: Option<MonotonicTime>,
     /// On probation: since when it has been seen to be sound without a break.
     pub sound_since: Option<MonotonicTime>,

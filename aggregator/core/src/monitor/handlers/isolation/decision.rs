@@ -22,6 +22,8 @@ const STILL_BAD: Duration = Duration::from_secs(300);
 /// After another refusal this one is only recorded, since it is good news.
 const QUIET: &str = "it has had no new error or down for five minutes";
 const RESCAN_WITHIN: Duration = Duration::from_secs(10);
+/// A cable that is pulled between that rescan and the Set goes unseen, so the time is kept short.
+const AWAIT_RESCAN_EVERY: Duration = Duration::from_millis(100);
 /// In one pass, so that no event waits for them.
 const MAX_PATH_CHECKS: usize = 8;
 
@@ -128,12 +130,12 @@ impl Monitor {
         if let Some(reason) = self.harm_of_disabling(link, problem, trunks) {
             return self.refuse(link, &reason, now);
         }
-        // Another link of these switches may have gone down since the last sweep, and its trap may have been lost.
-        let Some(asked) = self.isolation.timers(link).rescanned else { return self.rescan_neighbours(link, now) };
+        // A link that the other routes need may have gone down since the last sweep, and its trap may have been lost.
+        let asked = self.isolation.timers(link).rescanned.unwrap_or_else(|| self.rescan_neighbours(link, trunks, now));
         if now.monotonic.since(asked) > RESCAN_WITHIN {
-            return self.refuse(link, "the other links of its switches could not be read", now);
-        } else if !self.are_neighbours_read_since(link, asked) {
-            return;
+            return self.refuse(link, "the links that would take its traffic could not be read", now);
+        } else if !self.are_neighbours_read_since(link, trunks, asked) {
+            return self.diagnosis.bring_pass_forward(now.monotonic + AWAIT_RESCAN_EVERY);
         }
         // The nearer end can still be enabled if the farther switch loses its other links.
         let hops = |&end: &PortId| self.subnet().path_to(end).map_or(usize::MAX, |path| path.hops().len());
@@ -180,22 +182,23 @@ impl Monitor {
         trunks.harm(link, &unusable, self.policy.isolation.keep_uplinks_percent).map(|harm| harm.words(self.names()))
     }
 
-    /// The ports by which the link's two switches are cabled to switches.
-    fn neighbouring_trunks(&self, link: LinkId) -> Vec<(PortId, PortId)> {
-        let cabled = link.into_iter().flat_map(|end| self.subnet().cabled_ports(end.guid));
+    /// The ports by which the switches around the link are cabled to switches.
+    fn neighbouring_trunks(&self, link: LinkId, trunks: &Trunks) -> Vec<(PortId, PortId)> {
+        let cabled = trunks.switches_around(link).into_iter().flat_map(|switch| self.subnet().cabled_ports(switch));
         cabled.filter(|(_, far)| self.subnet().is_switch(far.guid)).collect()
     }
 
-    fn rescan_neighbours(&mut self, link: LinkId, now: Now) {
-        for (port, _) in self.neighbouring_trunks(link) {
+    /// Returns when they were asked for.
+    fn rescan_neighbours(&mut self, link: LinkId, trunks: &Trunks, now: Now) -> MonotonicTime {
+        for (port, _) in self.neighbouring_trunks(link, trunks) {
             self.discovery.rescan_port(self.inventory.subnet(), port, false);
         }
-        self.isolation.timers_mut(link).rescanned = Some(now.monotonic);
+        *self.isolation.timers_mut(link).rescanned.insert(now.monotonic)
     }
 
-    fn are_neighbours_read_since(&self, link: LinkId, time: MonotonicTime) -> bool {
+    fn are_neighbours_read_since(&self, link: LinkId, trunks: &Trunks, time: MonotonicTime) -> bool {
         let subnet = self.subnet();
-        self.neighbouring_trunks(link)
+        self.neighbouring_trunks(link, trunks)
             .into_iter()
             .all(|(near, far)| !subnet.is_up(near) || subnet.read_at(near).max(subnet.read_at(far)) >= Some(time))
     }
