@@ -35,8 +35,12 @@ impl Archive {
                     break;
                 }
                 self.db_cache.delete(&head::path(&self.path, number))?;
-                // Opening reads all that was written since the last time, which no query should wait for.
-                paths.iter().filter(|_| go_on()).try_for_each(|path| self.db_cache.open_existing(path).map(drop))?;
+                // Opening reads all that was written since the last time, which no query of the last day should wait for.
+                let yesterday = Day(Day::of(now.as_millisecond()).0 - 1);
+                let of_yesterday = [Tier::Samples, Tier::Rollups].map(|tier| tier.path(&self.path, yesterday));
+                for path in of_yesterday.iter().chain(&paths).filter(|_| go_on()) {
+                    self.db_cache.open_existing(path)?;
+                }
                 self.trim(now)?;
             }
             Ok(())

@@ -37,41 +37,8 @@ impl HardwareCounter {
     }
 }
 
-/// For `#[serde(with)]`. A port's totals are written at every reading and most of them are
-/// alike, so each run of them is stored once.
-pub mod in_runs {
-    use serde::de::Error;
-    use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-    use super::{Counter, CounterTotal, HardwareCounter, StoredCounter};
-
-    type Run = (u8, u64, StoredCounter, StoredCounter);
-
-    pub fn serialize<S: Serializer>(
-        counters: &[CounterTotal; Counter::COUNT],
-        serializer: S,
-    ) -> Result<S::Ok, S::Error> {
-        let mut runs: Vec<Run> = Vec::with_capacity(Counter::COUNT);
-        runs.extend(counters.chunk_by(CounterTotal::eq).map(|run| {
-            let CounterTotal { start, narrow, wide } = run[0];
-            (run.len() as u8, start, narrow.store(0), wide.store(start))
-        }));
-        runs.serialize(serializer)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<[CounterTotal; Counter::COUNT], D::Error> {
-        let counters = Vec::<Run>::deserialize(deserializer)?.into_iter().flat_map(|(length, start, narrow, wide)| {
-            let total = CounterTotal {
-                start,
-                narrow: HardwareCounter::restore(narrow, 0),
-                wide: HardwareCounter::restore(wide, start),
-            };
-            std::iter::repeat_n(total, length.into())
-        });
-        let counters: Vec<CounterTotal> = counters.take(Counter::COUNT + 1).collect();
-        counters.try_into().map_err(|_| D::Error::custom("an account has the wrong number of counters"))
-    }
-}
+/// Its start, and its narrow and its wide counter.
+pub type StoredTotal = (u64, StoredCounter, StoredCounter);
 
 /// What is known about a counter besides its values.
 #[derive(Clone, Copy, Default)]
@@ -169,7 +136,7 @@ pub struct Step {
     pub set_aside: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct CounterTotal {
     /// What had been counted before we first looked.
     start: u64,
@@ -178,6 +145,14 @@ pub struct CounterTotal {
 }
 
 impl CounterTotal {
+    pub fn store(&self) -> StoredTotal {
+        (self.start, self.narrow.store(0), self.wide.store(self.start))
+    }
+
+    pub fn restore((start, narrow, wide): StoredTotal) -> Self {
+        Self { start, narrow: HardwareCounter::restore(narrow, 0), wide: HardwareCounter::restore(wide, start) }
+    }
+
     /// Whether these values could be those of another port.
     pub fn is_surprised_by(&self, [narrow, wide]: [Option<u64>; 2], given: Circumstances) -> bool {
         let changes = [self.narrow.change(narrow, given), self.wide.change(wide, given)];

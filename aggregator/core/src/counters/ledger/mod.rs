@@ -9,6 +9,7 @@ mod plausible;
 mod port_totals;
 #[cfg(test)]
 mod properties;
+mod runs;
 mod stamp;
 #[cfg(test)]
 mod tests;

@@ -10,13 +10,13 @@ use super::backfill::Gap;
 use super::clearing::Clearing;
 use super::counter_total::{Circumstances, CounterTotal};
 use super::plausible::most_counted;
+use super::runs::{EachTotal, TotalRuns};
 use super::{Applied, Interval, Observation, Outcome, Reader, Stamp};
 use crate::model::MonotonicTime;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PortTotals {
-    #[serde(with = "super::counter_total::in_runs")]
-    counters: [CounterTotal; Counter::COUNT],
+    counters: TotalRuns,
     /// Of the last reading of any purpose.
     last: Stamp,
     /// Of the last regular reading, where the next interval starts.
@@ -34,8 +34,14 @@ pub struct PortTotals {
 
 impl PortTotals {
     pub(super) fn open(observation: &Observation) -> Self {
+        let mut totals = EachTotal::default();
+        for counter in Counter::all() {
+            let is_underflowed = observation.reading.is_underflowed(counter);
+            let circumstances = Circumstances { is_underflowed, ..Circumstances::default() };
+            totals[counter as usize].apply(counter, narrow_and_wide(observation, counter), circumstances);
+        }
         let mut port_totals = Self {
-            counters: Default::default(),
+            counters: TotalRuns::of(&totals),
             last: observation.stamp,
             sampled: observation.stamp,
             oldest_baseline: observation.stamp.earliest,
@@ -46,16 +52,6 @@ impl PortTotals {
             inexact: CounterSet::NONE,
             gap: None,
         };
-        for counter in Counter::all() {
-            port_totals.counters[counter as usize].apply(
-                counter,
-                narrow_and_wide(observation, counter),
-                Circumstances {
-                    is_underflowed: observation.reading.is_underflowed(counter),
-                    ..Circumstances::default()
-                },
-            );
-        }
         port_totals.clearing.note_reading(observation.purpose, CounterSet::NONE, observation.stamp.earliest);
         port_totals.inexact = CounterSet::ALL - port_totals.those(CounterTotal::is_current);
         port_totals
@@ -127,10 +123,10 @@ impl PortTotals {
     }
 
     fn count(&mut self, observation: &Observation, counters: CounterSet, circumstances: &[Circumstances]) -> Applied {
-        let mut applied = Applied::default();
+        let (mut applied, mut totals) = (Applied::default(), self.counters.each());
         let is_before_clear = matches!(observation.purpose, Purpose::BeforeClear(_));
         for counter in counters.iter() {
-            let total = &mut self.counters[counter as usize];
+            let total = &mut totals[counter as usize];
             let values = narrow_and_wide(observation, counter);
             let step = total.apply(counter, values, circumstances[counter as usize]);
             if observation.stamp.reader.access() == Some(Access::Sysfs) {
@@ -153,8 +149,9 @@ impl PortTotals {
         }
         let unseen = self.clearing.note_reading(observation.purpose, applied.cleared, observation.stamp.earliest);
         for counter in (unseen | (self.clearing.pending() - counters)).iter() {
-            self.counters[counter as usize].doubt_narrow();
+            totals[counter as usize].doubt_narrow();
         }
+        self.counters.set(&totals);
         applied
     }
 
@@ -170,7 +167,7 @@ impl PortTotals {
         };
         self.inexact = CounterSet::ALL - self.those(CounterTotal::is_current);
         self.sampled = stamp;
-        if !self.counters.iter().any(CounterTotal::has_missed_a_register) {
+        if !self.counters.distinct().iter().any(CounterTotal::has_missed_a_register) {
             self.oldest_baseline = stamp.earliest;
         }
         // An agent replays in order, so once it is read again it has nothing older to send.
@@ -186,7 +183,7 @@ impl PortTotals {
     }
 
     fn total(&self, counter: Counter) -> &CounterTotal {
-        &self.counters[counter as usize]
+        self.counters.get(counter)
     }
 
     fn those(&self, test: impl Fn(&CounterTotal, Counter) -> bool) -> CounterSet {
