@@ -71,6 +71,10 @@ impl Counters {
         &self.throughput
     }
 
+    pub fn is_sweeping(&self) -> bool {
+        self.schedule.is_sweeping()
+    }
+
     pub fn sweeps(&self) -> &SweepStatus {
         &self.sweeps
     }

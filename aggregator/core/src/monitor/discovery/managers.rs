@@ -49,6 +49,10 @@ impl Discovery {
         jobs
     }
 
+    pub fn is_asking_managers(&self) -> bool {
+        self.is_asking_managers
+    }
+
     pub fn managers_answered(&mut self, others: Vec<OtherManager>) {
         self.status.other_managers = others;
         self.is_asking_managers = false;

@@ -21,6 +21,7 @@ use crate::monitor::Monitor;
 const STILL_BAD: Duration = Duration::from_secs(300);
 /// After another refusal this one is only recorded, since it is good news.
 const QUIET: &str = "it has had no new error or down for five minutes";
+const AWAIT_MANAGERS_FOR: Duration = Duration::from_secs(3);
 const RESCAN_WITHIN: Duration = Duration::from_secs(10);
 /// A cable that is pulled between that rescan and the Set goes unseen, so the time is kept short.
 const AWAIT_RESCAN_EVERY: Duration = Duration::from_millis(100);
@@ -129,6 +130,12 @@ impl Monitor {
     fn decide_on_trunk(&mut self, link: LinkId, problem: &Problem, trunks: &Trunks, now: Now) {
         if let Some(reason) = self.harm_of_disabling(link, problem, trunks) {
             return self.refuse(link, &reason, now);
+        }
+        // A subnet manager that has just failed shows as a query that takes long.
+        let timers = self.isolation.timers(link);
+        let is_asking = self.counters.is_sweeping() || self.discovery.is_asking_managers();
+        if is_asking && timers.rescanned.is_none() && now.monotonic.since(timers.next_try) < AWAIT_MANAGERS_FOR {
+            return self.diagnosis.bring_pass_forward(now.monotonic + AWAIT_RESCAN_EVERY);
         }
         // A link that the other routes need may have gone down since the last sweep, and its trap may have been lost.
         let asked = self.isolation.timers(link).rescanned.unwrap_or_else(|| self.rescan_neighbours(link, trunks, now));
