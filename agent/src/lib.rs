@@ -55,6 +55,9 @@ impl Host {
 pub async fn run(settings: Settings, host: Host, stop: CancellationToken) -> anyhow::Result<()> {
     let aggregators = &settings.aggregator.0;
     ensure!(!aggregators.is_empty(), "no aggregator is set: give --aggregator HOST:PORT");
+    // Before the samplers start: ibsim's preload library sets itself up at the first look at sysfs, and is not thread-safe.
+    let devices = Sysfs::new(&settings.sysfs).devices();
+    tracing::debug!("devices at the start: {}", devices.len());
     let stop = stop.child_token();
     let feeds = aggregators.iter().map(|aggregator| Feed::open(aggregator, &settings, &host, &stop));
     let feeds: Vec<Feed> = feeds.collect::<anyhow::Result<_>>()?;
