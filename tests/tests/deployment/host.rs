@@ -61,6 +61,17 @@ impl Host {
         [self, other].iter().for_each(|host| drop(host.sh("echo 192.0.2.1 head >>/etc/hosts")));
     }
 
+    /// The service then has that node's place on the host's own ibsim.
+    pub fn run_on_ibsim(&self, service: &str, node: u8) {
+        let settings = format!(
+            "[Service]\nWorkingDirectory=/tmp\nEnvironment=SIM_HOST={} LD_PRELOAD=/usr/lib/x86_64-linux-gnu/umad2sim/libumad2sim.so\nWatchdogSec=8",
+            host(node)
+        );
+        self.sh(&format!(
+            "cd /etc/systemd/system; mkdir {service}.service.d; echo '{settings}' >{service}.service.d/ibsim.conf"
+        ));
+    }
+
     /// ibsim and OpenSM, which programs reach through `ibsim-run`.
     pub fn start_fabric(&self) {
         std::fs::write(self.path("/root/topology"), topology::healthy()).unwrap();

@@ -1,9 +1,11 @@
 //! Packages, the playbook and a real kernel. Most need root, and they take turns: each fills the machine.
 
+mod ansible;
 mod host;
 mod installing;
 mod kernel;
 mod playbook;
+mod upgrading;
 
 use std::path::Path;
 use std::process::Command;
@@ -23,9 +25,13 @@ fn turn_as_root() -> MutexGuard<'static, ()> {
 
 /// The real command, but without optimisation unless IBSCOPE_PROFILE says otherwise.
 fn build_packages(folder: &Path, release: u32) {
-    let mut build = Command::new(checkout().join("packaging/build"));
+    run(package_builder(checkout()).env("IBSCOPE_RELEASE", release.to_string()).arg(folder)).success();
+}
+
+fn package_builder(source: &Path) -> Command {
+    let mut build = Command::new(source.join("packaging/build"));
     build.env("IBSCOPE_PROFILE", std::env::var("IBSCOPE_PROFILE").unwrap_or_else(|_| "quick".to_owned()));
     build.env("PATH", format!("{}:{}", std::env::var("PATH").unwrap(), rig_root().join("usr/bin").display()));
     build.env("LD_LIBRARY_PATH", rig_libraries()).env("RPM_CONFIGDIR", rig_root().join("usr/lib/rpm"));
-    run(build.env("IBSCOPE_RELEASE", release.to_string()).arg(folder)).success();
+    build
 }

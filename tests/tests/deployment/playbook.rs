@@ -1,12 +1,11 @@
 //! The playbook, for real, on three hosts. The head node runs both daemons.
 
-use std::path::Path;
 use std::process::Command;
 
-use ibscope_tests::topology::host;
-use ibscope_tests::{Finished, checkout, run, target, wait_until};
+use ibscope_tests::{checkout, run, wait_until};
 use serde_json::{Value, json};
 
+use crate::ansible::{ansible, play};
 use crate::host::Host;
 
 const INVENTORY: &str = r#"
@@ -58,25 +57,6 @@ ibscope_aggregators:
       http_token_file: /etc/ibscope/secrets/http_token
 "#;
 
-fn run_on_ibsim(machine: &Host, service: &str, node: u8) {
-    let settings = format!(
-        "[Service]\nWorkingDirectory=/tmp\nEnvironment=SIM_HOST={} LD_PRELOAD=/usr/lib/x86_64-linux-gnu/umad2sim/libumad2sim.so\nWatchdogSec=8",
-        host(node)
-    );
-    machine.sh(&format!(
-        "cd /etc/systemd/system; mkdir {service}.service.d; echo '{settings}' >{service}.service.d/ibsim.conf"
-    ));
-}
-
-fn ansible(program: &str, folder: &Path) -> Command {
-    let (tools, mut command) = (target().join("rigs/ansible"), Command::new("python3"));
-    command.arg(tools.join("bin").join(program)).current_dir(checkout().join("ansible"));
-    command.env("PYTHONPATH", &tools).env("ANSIBLE_HOME", folder.join("ansible")).env("XDG_CACHE_HOME", folder);
-    command.env("PATH", format!("{}:{}", tools.join("bin").display(), std::env::var("PATH").unwrap()));
-    command.env("LC_ALL", "C.UTF-8").env("ANSIBLE_PYTHON_INTERPRETER", "auto_silent");
-    command
-}
-
 #[test]
 fn ansible_lint_finds_nothing_and_the_example_inventory_is_valid() {
     let (_turn, folder) = (crate::turn(), tempfile::tempdir().unwrap());
@@ -98,14 +78,9 @@ fn it_deploys_changes_nothing_the_second_time_and_then_renews_upgrades_and_remov
     let [head, node3, node4] = &hosts;
     head.wire_to(node3, 3);
     head.start_fabric();
-    run_on_ibsim(head, "ibscope", 2);
-    run_on_ibsim(head, "ibscope-agent", 5);
-    let play = |words: &str| -> Finished {
-        let mut play = ansible("ansible-playbook", folder);
-        play.env("ANSIBLE_SSH_EXECUTABLE", checkout().join("tests/machines/enter")).env("IBSCOPE_HOSTS", folder);
-        play.env("ANSIBLE_PIPELINING", "1").arg("-i").arg(folder.join("inventory.yml"));
-        run(play.arg("-e").arg(format!("ibscope_daemon_packages={}", packages.display())).args(words.split(' ')))
-    };
+    head.run_on_ibsim("ibscope", 2);
+    head.run_on_ibsim("ibscope-agent", 5);
+    let play = |words: &str| play(checkout(), folder, &packages, words);
     let status = || serde_json::from_str::<Value>(&head.sh("ibscope status --json")).unwrap();
     let processes = || hosts.each_ref().map(|host| host.sh("systemctl show -P MainPID ibscope ibscope-agent"));
 
@@ -180,7 +155,7 @@ fn it_deploys_changes_nothing_the_second_time_and_then_renews_upgrades_and_remov
     // The standby's host has a simulator of its own, with the same fabric.
     node4.start_fabric();
     hosts.iter().for_each(|host| drop(host.sh("echo 192.0.2.4 node4 >>/etc/hosts")));
-    run_on_ibsim(node4, "ibscope", 2);
+    node4.run_on_ibsim("ibscope", 2);
     std::fs::write(folder.join("pair.yml"), PAIR).unwrap();
     play(&format!("deploy.yml --limit head,node4 -i {}", folder.join("pair.yml").display())).success();
     assert_eq!(status()["pair"]["partner"], "node4");

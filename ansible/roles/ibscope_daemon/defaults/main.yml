@@ -8,3 +8,4 @@ ibscope_daemon_ca_key: ""
 ibscope_daemon_valid_for: 5y
 ibscope_daemon_renew_within: 180d
 ibscope_daemon_renew: false
+ibscope_daemon_allow_downgrade: false

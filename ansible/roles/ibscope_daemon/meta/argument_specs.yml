@@ -39,6 +39,10 @@ argument_specs:
         description: Renew every certificate now.
         type: bool
         default: false
+      ibscope_daemon_allow_downgrade:
+        description: Install the packages even if they are older than what a host has.
+        type: bool
+        default: false
   remove:
     short_description: Remove one of ibscope's two daemons
     options:

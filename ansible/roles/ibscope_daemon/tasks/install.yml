@@ -24,11 +24,13 @@
 - name: Install or upgrade the .deb
   ansible.builtin.apt:
     deb: "{{ ibscope_daemon_copied.dest }}"
+    allow_downgrade: "{{ ibscope_daemon_allow_downgrade }}"
   when: ibscope_daemon_is_deb
 
 - name: Install or upgrade the .rpm
   ansible.builtin.dnf:
     name: "{{ ibscope_daemon_copied.dest }}"
+    allow_downgrade: "{{ ibscope_daemon_allow_downgrade }}"
     # Otherwise dnf loads every repository, and compute nodes often reach none.
     disablerepo: "*"
     disable_gpg_check: true
