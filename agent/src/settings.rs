@@ -117,7 +117,7 @@ pub struct Flags {
     /// Subscribe at the SA to the traps that this node's ports send
     #[arg(long, env = "IBSCOPE_SUBSCRIBE", value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
     subscribe: Option<bool>,
-    /// What stands for /sys
+    /// The root of sysfs
     #[arg(long, env = "IBSCOPE_SYSFS", value_name = "ROOT")]
     sysfs: Option<PathBuf>,
     /// off, error, warn, info, debug or trace

@@ -155,9 +155,16 @@ pub fn printable(bytes: impl AsRef<[u8]>) -> String {
 
 /// The candidate that was most likely meant by `typed`.
 pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    nearest_first(typed, candidates).next()
+}
+
+pub fn nearest_first<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> std::vec::IntoIter<&'a str> {
     let typed: String = typed.to_lowercase().chars().take(128).collect();
-    let scored = candidates.into_iter().map(|name| (strsim::jaro_winkler(&typed, &name.to_lowercase()), name));
-    scored.reduce(|best, next| if next.0 > best.0 { next } else { best }).map(|(_, name)| name)
+    let mut candidates: Vec<&str> = candidates.into_iter().collect();
+    // The bits of numbers that are not negative are in the order of those numbers.
+    candidates
+        .sort_by_cached_key(|name| std::cmp::Reverse(strsim::jaro_winkler(&typed, &name.to_lowercase()).to_bits()));
+    candidates.into_iter()
 }
 
 #[cfg(test)]

@@ -56,7 +56,8 @@ pub struct Subnet {
     /// A port's `peer` is its cable, whether or not the link is up.
     pub topology: Topology,
     pub behaviours: HashMap<Guid, Behaviour>,
-    pub counts: HashMap<PortId, PortCounts>,
+    /// Boxed, so that the benchmarks do not charge a doubling of the table to the aggregator.
+    pub counts: HashMap<PortId, Box<PortCounts>>,
     /// The manager that the ports have been told of.
     pub manager: PortId,
     /// Those that answer as master.

@@ -1,6 +1,6 @@
 use std::process::Command;
 
-use crate::{Process, http, ibscope, wait_until};
+use crate::{Finished, Process, http, ibscope, run, wait_until};
 
 /// `ibscope demo`, once its whole story has been played.
 pub struct Demo {
@@ -12,7 +12,8 @@ pub struct Demo {
 impl Demo {
     pub fn played() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let process = Process::start(ibscope().env("TMPDIR", folder.path()).arg("demo"));
+        let socket = folder.path().join("api.sock");
+        let process = Process::start(ibscope().env("TMPDIR", folder.path()).args(["demo", "--socket"]).arg(socket));
         let report = process.wait_for_log("Ctrl-C stops the demo");
         let url = report.split_whitespace().find(|word| word.starts_with("http://127.0.0.1:")).unwrap().to_owned();
         let problems = || http::json(&format!("{url}/api/v1/problems"), &[]).to_string();
@@ -20,6 +21,11 @@ impl Demo {
             ["flapping", "degraded", "congestion", "weak_transmitter"].iter().all(|kind| problems().contains(kind))
         });
         Self { url, _process: process, folder }
+    }
+
+    /// On its socket, which also takes changes.
+    pub fn ask(&self, arguments: &[&str]) -> Finished {
+        run(ibscope().current_dir(self.folder.path()).args(arguments).args(["--socket", "api.sock"]))
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {

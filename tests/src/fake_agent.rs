@@ -17,9 +17,14 @@ use quinn::{ClientConfig, Endpoint, RecvStream, SendStream};
 pub type Failure = Box<dyn Error + Send + Sync>;
 const BOOT: BootId = BootId(1);
 
-/// From an agent's folder of certificates.
+/// For version 1, from an agent's folder of certificates.
 pub fn config(certs: &Path) -> ClientConfig {
-    let tls = Credentials::load(certs).unwrap().client_config().unwrap();
+    config_offering(certs, vec![b"ibscope".to_vec()])
+}
+
+pub fn config_offering(certs: &Path, alpn_names: Vec<Vec<u8>>) -> ClientConfig {
+    let mut tls = Credentials::load(certs).unwrap().client_config().unwrap();
+    tls.alpn_protocols = alpn_names;
     let mut config = ClientConfig::new(Arc::new(QuicClientConfig::try_from(tls).unwrap()));
     config.transport_config(wire::transport_config(0));
     config

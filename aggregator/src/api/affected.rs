@@ -141,7 +141,7 @@ pub fn affected(shared: &Shared, parameters: &Parameters) -> Result<Affected, Fa
         link,
         directions,
         cut_off: Hosts::of(&monitor, cut_off),
-        unread: unread.into_iter().map(|switch| monitor.names().end(PortId::new(switch, 0))).collect(),
+        unread: unread.into_iter().map(|switch| monitor.names().node(switch)).collect(),
         note: note_on_adaptive_routing(&monitor),
         jobs: jobs.into_iter().collect(),
         tables_read: stored.map(|(read, _)| read),

@@ -53,7 +53,7 @@ pub fn with_part(monitor: &Monitor, selection: &Selection, part: Option<&str>, n
     views(monitor, having_part(monitor, selection, part), selection, now)
 }
 
-fn having_part(monitor: &Monitor, selection: &Selection, part: Option<&str>) -> Vec<LinkId> {
+pub(super) fn having_part(monitor: &Monitor, selection: &Selection, part: Option<&str>) -> Vec<LinkId> {
     let mut cables = present(monitor, selection);
     if let Some(wanted) = part.map(|typed| typed.trim().to_uppercase()) {
         let labels = |id: &LinkId| {

@@ -67,7 +67,7 @@ pub fn all() -> Vec<Operation> {
         }
         .needs(&["select"])
         .takes(&["for", "step"]),
-        query("/map", map::map, "The switches by tier, in groups").takes(&["select"]),
+        query("/map", map::map, "The switches by tier, in groups").takes(&["select", "group", "open"]),
         query("/nodes", nodes::nodes, "The nodes, by name").takes(&["select", "limit"]),
         query("/show", show::show, "All about some nodes or ports").needs(&["select"]).takes(&["brief"]),
         query("/route", route::route, "The hops from one port to another").needs(&["from", "to"]).takes(&["at"]),

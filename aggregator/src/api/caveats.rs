@@ -107,7 +107,8 @@ pub(super) fn of_window(shared: &Shared, monitor: &Monitor, window: Window) -> V
 
 pub(super) fn of_damage(monitor: &Monitor) -> Option<Caveat> {
     let is_damaged = !monitor.diagnosis().store_errors().damaged.is_empty();
-    is_damaged.then(|| Caveat::unseen("Part of the history was damaged, and may be of this time".to_owned()))
+    is_damaged
+        .then(|| Caveat::unseen("Part of the history was damaged, so data for this time may be missing".to_owned()))
 }
 
 /// `first` is where the history begins.

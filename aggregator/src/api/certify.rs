@@ -240,7 +240,7 @@ fn odd_firmware(monitor: &Monitor, selection: &Selection, now: Now) -> Vec<OddFi
         Some(OddFirmware {
             usual: device.usual_firmware?,
             firmware: device.firmware?,
-            adapter: monitor.names().end(PortId::new(device.guid, 0)),
+            adapter: monitor.names().node(device.guid),
             model: [device.model, device.psid].into_iter().flatten().collect::<Vec<_>>().join(" "),
         })
     });

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ibscope_common::{Guid, Lid, PortId};
+use ibscope_common::{Guid, Lid};
 use ibscope_core::model::End;
 use ibscope_fabric::query::{ForwardingTables, OnDemandQuery};
 use serde::{Deserialize, Serialize};
@@ -45,7 +45,7 @@ pub fn forwarding(shared: &Shared, parameters: &Parameters) -> Result<Vec<Forwar
             switches.len()
         )));
     }
-    let mut ends: Vec<End> = switches.into_iter().map(|guid| monitor.names().end(PortId::new(guid, 0))).collect();
+    let mut ends: Vec<End> = switches.into_iter().map(|guid| monitor.names().node(guid)).collect();
     ends.sort_by(End::order);
     drop(monitor);
     ends.into_iter().map(|switch| tables_of(shared, switch)).collect::<Result<Vec<_>, _>>()

@@ -79,6 +79,9 @@ pub struct Step {
     pub counts: [Option<BTreeMap<Counter, u64>>; 2],
     /// The counts that may be short.
     pub lower_bounds: [Vec<Counter>; 2],
+    /// All kinds together, over the time that the readings of this step cover.
+    #[serde(default)]
+    pub errors_per_second: [Option<f64>; 2],
 }
 
 impl Step {
@@ -99,6 +102,7 @@ impl Step {
             stalled: viewpoint.stalled(usage),
             counts: viewpoint.ends(usage).map(|end| end.in_named_units(|_| true)),
             lower_bounds: viewpoint.ends(usage).map(|end| end.lower_bounds(|_| true)),
+            errors_per_second: viewpoint.ends(usage).map(|end| end.errors_per_second()),
         }
     }
 }

@@ -36,7 +36,7 @@ pub struct DeviceView {
     pub serial: Option<String>,
     pub psid: Option<String>,
     pub firmware: Option<String>,
-    /// What most of its like have, if that is another.
+    /// What most devices of its model have, if that is another.
     pub usual_firmware: Option<String>,
     /// When its registers were last read. If that is too long ago, it has none of the four below.
     pub time: Option<Timestamp>,
@@ -58,7 +58,7 @@ impl DeviceView {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct SensorView {
     pub name: String,
-    pub celsius: f64,
+    pub temperature_celsius: f64,
     pub warning_celsius: Option<f64>,
 }
 
@@ -163,7 +163,7 @@ pub fn device(monitor: &Monitor, guid: Guid, usual: Option<&UsualFirmware>, now:
             .iter()
             .map(|sensor| SensorView {
                 name: sensor.title(),
-                celsius: sensor.temperature.get(),
+                temperature_celsius: sensor.temperature.get(),
                 warning_celsius: sensor.warning.map(Level::get),
             })
             .collect(),

@@ -73,8 +73,9 @@ pub fn job(shared: &Shared, parameters: &Parameters) -> Result<JobReport, Failur
         // How the fabric is now has no bearing on it.
         parameters.caveats.take();
         parameters.caveats.add(
-            job.end_estimated
-                .then(|| Caveat::note(format!("Its end was not told, and is taken to be {}", time::show(end)))),
+            job.end_estimated.then(|| {
+                Caveat::note(format!("The scheduler reported no end time. The estimate is {}", time::show(end)))
+            }),
         );
     } else if runs.iter().any(|(run, _)| !run.was_posted) {
         parameters.caveats.add(runs::why_incomplete(shared, &monitor).map(|caveat| Caveat::note(caveat.text)));

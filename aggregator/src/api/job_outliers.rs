@@ -31,7 +31,7 @@ fn far_from_middle(values: Vec<(String, f64)>) -> (Vec<(String, f64)>, f64) {
 
 fn sentence((far, middle): (Vec<(String, f64)>, f64), what: &str) -> Option<String> {
     let each = some_of(far.iter().map(|(name, bytes)| format!("{name} carried {}", scaled(*bytes, "B"))));
-    (!far.is_empty()).then(|| format!("{each}, and the middle {what} {}", scaled(middle, "B")))
+    (!far.is_empty()).then(|| format!("{each}, and the median {what} {}", scaled(middle, "B")))
 }
 
 pub fn find(names: &Names, rails: &[RailTraffic]) -> Vec<String> {
@@ -86,14 +86,14 @@ mod tests {
     #[test]
     fn a_host_a_rail_or_one_port_that_stands_out_is_named_once_and_noise_is_not() {
         let low = |is_low: bool| if is_low { 10.0 } else { 100.0 };
-        assert_eq!(found(|host, _| low(host == 2)), ["n2 carried 30.0 GB, and the middle host 300 GB"]);
+        assert_eq!(found(|host, _| low(host == 2)), ["n2 carried 30.0 GB, and the median host 300 GB"]);
         assert_eq!(
             found(|_, rail| low(rail == 1)),
-            ["each host's mlx5_1/1 carried 10.0 GB, and the middle rail 100 GB"]
+            ["each host's mlx5_1/1 carried 10.0 GB, and the median rail 100 GB"]
         );
         assert_eq!(
             found(|host, rail| low((host, rail) == (2, 1))),
-            ["n2 mlx5_1/1 carried 10.0 GB, and the middle mlx5_1/1 100 GB"]
+            ["n2 mlx5_1/1 carried 10.0 GB, and the median mlx5_1/1 100 GB"]
         );
         assert!(
             found(|host, rail| (100 + 9 * host + rail) as f64).is_empty()

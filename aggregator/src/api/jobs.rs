@@ -14,7 +14,7 @@ use super::job_problems::JobProblems;
 use super::{Failure, Parameters, bad_request, caveats, runs};
 use crate::daemon::Shared;
 
-const USUAL_TIME: Duration = Duration::from_secs(86_400);
+pub const USUAL_TIME: Duration = Duration::from_secs(86_400);
 const USUAL_JOBS: u32 = 1_000;
 const MAX_JOBS: u32 = 200_000;
 
@@ -35,7 +35,7 @@ pub struct JobView {
     pub state: String,
     /// Those that were open on its hosts' links, or on the routes between them, while it ran.
     pub problems: Vec<Problem>,
-    /// One of those lost or held up packets in its time.
+    /// One of those lost or held up packets in its time. `false` is no all-clear: only `/job` gives a verdict.
     pub hurt: bool,
 }
 

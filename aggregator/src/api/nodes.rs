@@ -53,7 +53,7 @@ pub fn nodes(shared: &Shared, parameters: &Parameters) -> Result<Nodes, Failure>
         Some(NodeSummary {
             guid,
             name: name.into_owned(),
-            short_name: monitor.names().end(PortId::new(guid, 0)).short_name,
+            short_name: monitor.names().node(guid).short_name,
             kind: subnet.kind(guid)?,
             links_up: up.len(),
             links_down: down.len(),

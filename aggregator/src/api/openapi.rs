@@ -7,7 +7,7 @@ use super::shape::Shape;
 use super::{ErrorBody, PREFIX};
 
 /// Each parameter's name, type and meaning. A name means the same on every route.
-const PARAMETERS: [(&str, &str, &str); 39] = [
+const PARAMETERS: [(&str, &str, &str); 41] = [
     ("select", "array", "A name, glob, host list, GUID, lid:N, IPoIB address or job:ID, with /PORT for one port"),
     ("since", "string", "2h, 02:47, a date or RFC 3339"),
     ("until", "string", "A time, as for `since`"),
@@ -18,6 +18,8 @@ const PARAMETERS: [(&str, &str, &str); 39] = [
     ("routes", "boolean", "Also those of the links by which the selected hosts reach each other"),
     ("worst", "integer", "Only so many of the links with errors, worst first"),
     ("find", "string", "Only the cables with this in a serial or a part number"),
+    ("group", "string", "What to group the switches by: pod, rack or chassis"),
+    ("open", "string", "The GUID of a switch, whose group is then given switch by switch"),
     ("limit", "integer", "At most so many"),
     ("after", "integer", "Only events with a higher id, from the oldest"),
     ("before", "integer", "Only events with a lower id"),

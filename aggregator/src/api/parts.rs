@@ -28,8 +28,7 @@ pub struct PartNumber {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct FailedPart {
     pub serial: Option<String>,
-    /// Of its problem.
-    pub kind: String,
+    pub problem_kind: String,
     pub time: Timestamp,
     /// Where it failed, and where it is now.
     pub end: End,
@@ -63,7 +62,7 @@ pub fn of(monitor: &Monitor, selection: &Selection, now: Now) -> Vec<PartNumber>
         groups.entry((part.module.vendor, part.module.part)).or_insert_with(|| new(&part.module)).failed.push(
             FailedPart {
                 serial: part.module.serial.text(),
-                kind: part.kind.clone(),
+                problem_kind: part.kind.clone(),
                 time: part.time,
                 end: monitor.names().end(part.port),
                 fitted_in: place.map(|&port| monitor.names().end(port)),

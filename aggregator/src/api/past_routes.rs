@@ -88,11 +88,9 @@ pub fn at(
     })?;
     let just_before = earlier(time, std::time::Duration::from_millis(1));
     parameters.caveats.add(caveats::of_window(shared, monitor, Window::new(Some(just_before), Some(time))));
-    parameters.caveats.add(
-        monitor.policy().routing_interval.is_none().then(|| {
-            Caveat::unseen("The tables are not followed, and may have changed since they were read".to_owned())
-        }),
-    );
+    parameters.caveats.add(monitor.policy().routing_interval.is_none().then(|| {
+        Caveat::unseen("The forwarding tables are not monitored, and may have changed since they were read".to_owned())
+    }));
     let is_a_reroute = |event: &Event| {
         let is_of_a_trunk =
             event.link().is_some_and(|link| link.iter().all(|end| monitor.subnet().is_switch(end.guid)));

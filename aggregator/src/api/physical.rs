@@ -65,8 +65,7 @@ pub struct SignalView {
     /// The most that it can.
     pub correctable: Option<u8>,
     pub usual_raw_ber: Option<f64>,
-    /// The device's own: raw, effective and symbol.
-    pub ber_limits: [Option<f64>; 3],
+    pub ber_limits: BerLimits,
     /// Since the device last cleared them, which all the counts below are of.
     pub counted_seconds: Option<u64>,
     pub raw_errors_by_lane: Vec<u64>,
@@ -80,6 +79,14 @@ pub struct SignalView {
     pub last_down: Option<DownView>,
     /// Why its link does not come up.
     pub status: Option<String>,
+}
+
+/// The device's own.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct BerLimits {
+    pub raw: Option<f64>,
+    pub effective: Option<f64>,
+    pub symbol: Option<f64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -156,7 +163,10 @@ pub fn signal(monitor: &Monitor, port: PortId, now: Now) -> Option<SignalView> {
         retransmitted_share: rates.and_then(|rates| rates.rejected_share).map(|share| rounded(share.into())),
         correctable: histogram.map(|histogram| histogram.correctable),
         usual_raw_ber: known.baseline.raw_ber().map(rounded),
-        ber_limits: BerKind::ALL.map(|kind| known.ber_limits.of(kind).map(rounded)),
+        ber_limits: {
+            let [raw, effective, symbol] = BerKind::ALL.map(|kind| known.ber_limits.of(kind).map(rounded));
+            BerLimits { raw, effective, symbol }
+        },
         counted_seconds: errors.map(|errors| errors.milliseconds / 1_000),
         raw_errors_by_lane: errors.into_iter().flat_map(|errors| errors.raw).take(lanes).collect(),
         effective_errors: errors.map(|errors| errors.effective),
@@ -184,9 +194,7 @@ pub fn why_device_is_unread(monitor: &Monitor, port: PortId) -> String {
         _ if !monitor.physical().is_on() => "physical_layer is off".to_owned(),
         _ if !has_registers(monitor.subnet(), port.guid) => "the device is not Mellanox's or NVIDIA's".to_owned(),
         _ if !monitor.subnet().can_see(port) => "the device cannot be reached".to_owned(),
-        Some(device) => {
-            device.failure.map_or("the device has told nothing of it".to_owned(), |failure| failure.to_string())
-        }
+        Some(device) => device.failure.map_or("the device returned no data".to_owned(), |failure| failure.to_string()),
         None => "the device has not been asked".to_owned(),
     }
 }

@@ -81,7 +81,7 @@ fn read_speed(typed: &str, rates: &[Rate]) -> Result<Speed, String> {
 fn switch_ports(monitor: &Monitor, selection: &Selection) -> Result<Vec<PortId>, Failure> {
     let (subnet, mut ports) = (monitor.subnet(), BTreeSet::new());
     for (guid, number) in selection.named() {
-        let name = monitor.names().end(PortId::new(guid, 0));
+        let name = monitor.names().node(guid);
         match (subnet.is_switch(guid), number) {
             (true, Some(number @ 1..)) => drop(ports.insert(PortId::new(guid, number))),
             (true, _) => return Err(bad_request(format!("{name} is a whole switch; name a port, as in {name}/7"))),

@@ -147,7 +147,7 @@ fn nodes(monitor: &Monitor, named: impl Iterator<Item = (Guid, Option<u8>)>, now
     };
     let views = wanted.into_iter().filter_map(|(guid, (whole, numbers))| {
         let node = subnet.node(guid)?;
-        let End { name, short_name, location, .. } = monitor.names().end(PortId::new(guid, 0));
+        let End { name, short_name, location, .. } = monitor.names().node(guid);
         Some(NodeView {
             name,
             short_name,

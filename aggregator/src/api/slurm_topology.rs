@@ -102,13 +102,14 @@ pub fn switches(shared: &Shared, parameters: &Parameters) -> Result<Vec<SlurmSwi
     let (mut hosts, nameless) = hosts_by_switch(&monitor, &parameters.selection(&monitor)?);
     let nameless = some_of(monitor.names().ends(&nameless));
     parameters.caveats.add(
-        (!nameless.is_empty()).then(|| Caveat::note(format!("Left out, since their names tell no host: {nameless}"))),
+        (!nameless.is_empty())
+            .then(|| Caveat::note(format!("Left out, because their descriptions have no host name: {nameless}"))),
     );
     if hosts.is_empty() {
         return Err(bad_request("no host with a name is known to be on a switch"));
     }
     let tiers = monitor.subnet().switch_tiers();
-    let name = |switch: Guid| monitor.names().end(PortId::new(switch, 0)).node_name().to_owned();
+    let name = |switch: Guid| monitor.names().node(switch).node_name().to_owned();
     let mut order: Vec<(usize, String, Guid)> =
         tiers.iter().map(|(&switch, own)| (own.tier, name(switch), switch)).collect();
     order.sort_by(|one, other| one.0.cmp(&other.0).then_with(|| natural_order(&one.1, &other.1)));

@@ -80,6 +80,12 @@ impl EndUsage {
         }
     }
 
+    pub fn errors_per_second(&self) -> Option<f64> {
+        let errors = self.counts.as_ref()?.only(CounterSet::ERRORS);
+        let count: f64 = errors.as_array().iter().map(|&count| count as f64).sum();
+        (self.milliseconds > 0).then(|| count * 1e3 / self.milliseconds as f64)
+    }
+
     /// Those of `in_named_units` that may be short.
     pub fn lower_bounds(&self, wanted: impl Fn(Counter) -> bool) -> Vec<Counter> {
         let counted = self.counts.as_ref().map_or(CounterSet::NONE, Values::nonzero);

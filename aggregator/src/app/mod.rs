@@ -5,6 +5,7 @@ pub mod dump;
 mod files;
 mod local_port;
 pub mod scan;
+pub mod self_test;
 pub mod serve;
 pub mod settings;
 

@@ -6,10 +6,11 @@ use std::sync::mpsc::RecvTimeoutError;
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
+use ibscope_common::mad::OpenError;
 use ibscope_common::wire::BootId;
 use ibscope_core::model::{Clock, Job, Now, Report};
 use ibscope_core::monitor::{Action, Input, Monitor, Policy};
-use ibscope_fabric::poll::Progress;
+use ibscope_fabric::poll::{LocalPort, Poller, Progress};
 use indicatif::ProgressBar;
 use jiff::Timestamp;
 
@@ -19,14 +20,31 @@ use super::settings::Settings;
 /// For one slow device. No next sweep is waiting.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-/// With the active ports of this host that it has not used. Vendor registers are read only `with_cables`.
-pub fn scan(settings: &Settings, with_cables: bool) -> anyhow::Result<(Monitor, Vec<String>, Now)> {
+pub struct Scanned {
+    pub monitor: Monitor,
+    /// The active ports of this host that it has not used.
+    pub other_ports: Vec<String>,
+    pub now: Now,
+    /// For further questions to the same fabric.
+    pub poller: Poller,
+}
+
+/// Vendor registers are read only `with_cables`.
+pub fn scan(settings: &Settings, with_cables: bool) -> anyhow::Result<Scanned> {
+    scan_through(settings, with_cables, local_port::open)
+}
+
+pub fn scan_through(
+    settings: &Settings,
+    with_cables: bool,
+    open: impl FnOnce(&Settings) -> Result<LocalPort, OpenError>,
+) -> anyhow::Result<Scanned> {
     let policy = settings.policy()?;
     ensure!(
         settings.physical_layer || !with_cables,
         "--cables reads vendor registers, and physical_layer is off in the settings"
     );
-    let port = local_port::open(settings)?;
+    let port = open(settings)?;
     let other_ports = local_port::others(settings, &port);
     let poller = settings.poller(port.transport, PATIENCE);
     let clock = Clock::resume(None, BootId(0), poller.client.now(), Timestamp::now());
@@ -43,7 +61,7 @@ pub fn scan(settings: &Settings, with_cables: bool) -> anyhow::Result<(Monitor, 
     if let Some(error) = monitor.blindness() {
         bail!("cannot reach the fabric: {error}");
     }
-    Ok((monitor, other_ports, now()))
+    Ok(Scanned { monitor, other_ports, now: now(), poller })
 }
 
 /// `perform` does some jobs side by side.

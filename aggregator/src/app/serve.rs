@@ -38,6 +38,7 @@ use crate::{api, web};
 /// Over TCP.
 const QUERIES_AT_ONCE: usize = 4;
 const ANSWER_WITHIN: Duration = Duration::from_secs(30);
+const LONGEST_PAUSE_OF_A_SEAL: Duration = Duration::from_secs(90);
 const TICK: Duration = Duration::from_millis(50);
 const ENGINE_QUEUE: usize = 8_192;
 const JOB_QUEUE: usize = 4_096;
@@ -240,7 +241,7 @@ impl Aggregator {
 
 fn http_router(shared: &Arc<Shared>) -> Router {
     let budget = Budget::new(QUERIES_AT_ONCE, ANSWER_WITHIN);
-    api::read_only(shared.clone(), &budget, metrics::router()).merge(web::router(shared.clone(), &budget))
+    web::beside(api::read_only(shared.clone(), &budget, metrics::router()), shared, &budget)
 }
 
 /// Takes the rules, names and notifiers afresh at each signal. `running` is what the rest still follows.
@@ -276,8 +277,16 @@ async fn reload_on(
 async fn seal(shared: Arc<Shared>, stop: CancellationToken) {
     let mut failure: Option<String> = None;
     loop {
-        let (archive, stopping, now) = (shared.archive.clone(), stop.clone(), shared.clock.now().wall);
-        let sealed = spawn_blocking(move || archive.maintain(now, &|| !stopping.is_cancelled())).await;
+        let (own, stopping, now) = (shared.clone(), stop.clone(), shared.clock.now());
+        // After a restart all agents connect at once, and that needs the processor more than the seal does.
+        let go_on = move |shared: &Shared| {
+            let is_crowded = || shared.health().crowded_at.is_some_and(|time| uptime() < time + Duration::from_secs(1));
+            while !stopping.is_cancelled() && is_crowded() && uptime() < now.uptime + LONGEST_PAUSE_OF_A_SEAL {
+                std::thread::sleep(TICK);
+            }
+            !stopping.is_cancelled()
+        };
+        let sealed = spawn_blocking(move || own.archive.maintain(now.wall, &|| go_on(&own))).await;
         let error =
             sealed.map_or_else(|error| Some(error.to_string()), |sealed| sealed.err().map(|error| error.to_string()));
         if let (Some(error), None) = (&error, &failure) {

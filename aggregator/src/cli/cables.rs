@@ -51,7 +51,7 @@ pub(super) fn run(
 }
 
 fn csv(all: &[CableView]) -> anyhow::Result<String> {
-    const OF_AN_END: &str = "vendor part revision serial kind length_metres firmware celsius lowest_rx_dbm lowest_tx_dbm raw_ber effective_ber symbol_ber unread";
+    const OF_AN_END: &str = "vendor part revision serial kind length_metres firmware temperature_celsius lowest_rx_dbm lowest_tx_dbm raw_ber effective_ber symbol_ber unread";
     let of_end = |cable: &CableView, end: usize| {
         let (module, signal) = (cable.modules[end].as_ref(), cable.signals[end].as_ref());
         let of_module = module.map(|module| {

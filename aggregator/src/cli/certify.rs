@@ -71,7 +71,7 @@ fn describe(certification: &Certification, has_unseen: bool) -> String {
         text += &format!("{idle} passed while idle, and so untried under load. --min-traffic requires some.\n");
     }
     if has_unseen {
-        text += "That is no pass of all that was asked about: some of it was not seen.\n";
+        text += "Cannot tell for all that was selected: some of it was not seen.\n";
     }
     text
 }

@@ -73,7 +73,7 @@ fn describe(close_up: &CloseUp, length: Duration) -> String {
     }
     if close_up.directions.len() > DIRECTIONS_SHOWN {
         let others = counted(close_up.directions.len() - DIRECTIONS_SHOWN, "more direction");
-        text += &format!("\nAnd {others} with no higher peak of stalls, which --csv lists.\n");
+        text += &format!("\nNot shown: {others}, which stalled no more than these. To list all, add --csv.\n");
     }
     text
 }

@@ -37,10 +37,10 @@ pub struct Arguments {
     node_name_map: Option<PathBuf>,
     /// Overrules which of a sheet's columns is what, by title or number, as in from=Host,from_port=3.
     /// The roles are from, from_guid, from_adapter, from_port, from_rack and from_unit, the same of to, cable and rate
-    #[arg(long, alias = "plan-columns", value_name = "ROLE=COLUMN,...")]
+    #[arg(long, visible_alias = "plan-columns", value_name = "ROLE=COLUMN,...")]
     columns: Option<ColumnChoices>,
     /// The adapters that a sheet numbers from 1 [default: mlx5_0,mlx5_1 and so on]
-    #[arg(long, alias = "plan-adapters", value_name = "DEVICES", value_delimiter = ',')]
+    #[arg(long, visible_alias = "plan-adapters", value_name = "DEVICES", value_delimiter = ',')]
     adapters: Option<Vec<String>>,
     #[command(flatten)]
     format: Format,

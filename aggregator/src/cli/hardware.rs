@@ -15,18 +15,18 @@ const PORTS_SHOWN: usize = 16;
 
 #[derive(clap::Args)]
 pub struct Order {
-    /// The ports, as in leaf01/7. For `port`, a host stands for the switch ports that it hangs on
+    /// The ports, as in leaf01/7. Except in `reset`, a host stands for the switch ports that it is cabled to
     #[arg(value_name = "SELECTOR", required = true)]
-    selectors: Vec<String>,
+    pub selectors: Vec<String>,
     /// Do not ask
     #[arg(long, short)]
-    yes: bool,
+    pub yes: bool,
     /// Only show what would be done
     #[arg(long)]
-    dry_run: bool,
+    pub dry_run: bool,
     /// Print JSON
     #[arg(long)]
-    json: bool,
+    pub json: bool,
 }
 
 #[derive(clap::Subcommand)]
@@ -46,7 +46,7 @@ pub enum PortCommand {
     Enable(Order),
     /// Retrain the link
     Reset(Order),
-    /// Enable the speeds up to one, and retrain the link
+    /// Set the highest speed that is allowed, and retrain the link
     #[command(
         override_usage = "ibscope port speed [OPTIONS] <SELECTOR>... <SPEED>\n\nSPEED is SDR, DDR, QDR, FDR, EDR, HDR or NDR, or auto for all"
     )]
@@ -62,7 +62,7 @@ pub fn port(command: &PortCommand, client: &Client) -> anyhow::Result<()> {
     let (order, action, words) = match command {
         PortCommand::Disable { order, .. } => (order, "disable", ["disable", "Disabled"]),
         PortCommand::Enable(order) => (order, "enable", ["enable", "Enabled"]),
-        PortCommand::Reset(order) => (order, "reset", ["retrain", "Told to retrain:"]),
+        PortCommand::Reset(order) => (order, "reset", ["retrain", "Asked to retrain"]),
         PortCommand::Speed(order) => {
             speed_words =
                 ["set", "Set"].map(|verb| format!("{verb} the top speed to {} on", or_empty(order.selectors.last())));

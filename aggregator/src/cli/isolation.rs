@@ -1,6 +1,8 @@
+use anyhow::ensure;
 use axum::http::Method;
 use ibscope_core::model::word;
 
+use super::hardware::Order;
 use super::{Selectors, selecting, sudo_user};
 use crate::api::Received;
 use crate::api::client::{Client, Query};
@@ -29,57 +31,88 @@ struct List {
 enum Command {
     /// List what is isolated, drained, refused or on probation, and why [default]
     List(List),
-    /// Enable the link or resume its host, and leave it alone for a time
+    /// Enable the link or resume its host, and exempt it from isolation for a time
     Undo {
-        /// An end of the link, as in leaf01/7, or a host
-        #[arg(value_name = "SELECTOR", required = true)]
-        selectors: Vec<String>,
+        #[command(flatten)]
+        order: Order,
         /// For how long [default: 24h]
         #[arg(long = "for", value_name = "DURATION")]
         duration: Option<String>,
     },
-    /// Say that the link has been repaired, which starts its probation
-    Repaired {
-        /// An end of the link, as in leaf01/7, or a host
-        #[arg(value_name = "SELECTOR", required = true)]
-        selectors: Vec<String>,
-    },
+    /// Record that the link was repaired; it is enabled, on probation
+    Repaired(Order),
     /// Stop all automatic action; what is isolated stays so
     Pause {
         /// For how long [default: until `ibscope isolation resume`]
         #[arg(long = "for", value_name = "DURATION")]
         duration: Option<String>,
-        /// Why
+        /// Why; it is shown with the pause
         #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
     },
     /// End the pause
-    Resume,
+    Resume {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
 }
 
 pub fn run(arguments: Arguments, client: &Client) -> anyhow::Result<()> {
-    let (action, selectors, duration, reason) = match arguments.command.unwrap_or(Command::List(arguments.list)) {
-        Command::List(list) => return show(&list, client),
-        Command::Undo { selectors, duration } => ("undo", selectors, duration, None),
-        Command::Repaired { selectors } => ("repaired", selectors, None, None),
-        Command::Pause { duration, reason } => ("pause", Vec::new(), duration, reason),
-        Command::Resume => ("resume", Vec::new(), None, None),
+    let query = |action: &str, duration: Option<String>, reason: Option<String>| -> Query {
+        let given = [("action", Some(action.to_owned())), ("for", duration), ("reason", reason)];
+        given.into_iter().filter_map(|(name, value)| Some((name, value?))).chain(sudo_user()).collect()
     };
-    let mut query: Query = selecting(&selectors);
-    query.extend(
-        [("action", Some(action.to_owned())), ("for", duration), ("reason", reason)]
-            .into_iter()
-            .filter_map(|(name, value)| Some((name, value?)))
-            .chain(sudo_user()),
-    );
-    let view: IsolationView = client.send(Method::POST, "isolation", &query, String::new())?;
-    let done = |link: &IsolatedLink| {
-        let what = if action == "undo" { "Undone: " } else { "Taken as repaired: " };
-        format!("{what}the link between {} and {}.\n", link.ends[0], link.ends[1])
+    match arguments.command.unwrap_or(Command::List(arguments.list)) {
+        Command::List(list) => show(&list, client),
+        Command::Undo { order, duration } => {
+            release(&order, client, query("undo", duration, None), ["Would undo the isolation of", "Undone:"])
+        }
+        Command::Repaired(order) => release(
+            &order,
+            client,
+            query("repaired", None, None),
+            ["Would start the probation of", "Taken as repaired:"],
+        ),
+        Command::Pause { duration, reason, json } => pause_or_resume(client, &query("pause", duration, reason), json),
+        Command::Resume { json } => pause_or_resume(client, &query("resume", None, None), json),
+    }
+}
+
+fn pause_or_resume(client: &Client, query: &Query, json: bool) -> anyhow::Result<()> {
+    let view: Received<IsolationView> = client.send(Method::POST, "isolation", query, String::new())?;
+    Ok(output::print(&if json {
+        output::json(&view)?
+    } else {
+        format!("Isolation: {}.\n", isolation::tally(&view.status))
+    })?)
+}
+
+/// `words` are for what would be done, and for what was.
+fn release(order: &Order, client: &Client, query: Query, [would, did]: [&str; 2]) -> anyhow::Result<()> {
+    let describe = |view: &IsolationView, verb: &str| -> String {
+        view.links
+            .iter()
+            .map(|link| format!("{verb} the link between {} and {}.\n", link.ends[0], link.ends[1]))
+            .collect()
     };
-    Ok(output::print(&match selectors.is_empty() {
-        true => format!("Isolation: {}.\n", isolation::tally(&view.status)),
-        false => view.links.iter().map(done).collect::<String>() + "To see what follows: ibscope isolation\n",
+    let selectors = selecting(&order.selectors);
+    let before: Received<IsolationView> = client.get("isolation", &selectors)?;
+    ensure!(!before.links.is_empty(), "none of those links is isolated. To list those that are: ibscope isolation");
+    if order.dry_run {
+        return Ok(output::print(&if order.json { output::json(&before)? } else { describe(&before, would) })?);
+    } else if !order.yes {
+        output::confirm(&describe(&before, would))?;
+    }
+    let after: Received<IsolationView> =
+        client.send(Method::POST, "isolation", &[selectors, query].concat(), String::new())?;
+    Ok(output::print(&if order.json {
+        output::json(&after)?
+    } else {
+        describe(&after, did) + "To see what follows: ibscope isolation\n"
     })?)
 }
 

@@ -28,8 +28,8 @@ pub struct ListArguments {
     /// Only those of these users
     #[arg(long = "user", value_name = "USERS", value_delimiter = ',')]
     users: Vec<String>,
-    /// At most so many, the newest [default: 1000]
-    #[arg(long, value_name = "N")]
+    /// Only this many of the newest [default: 1000]
+    #[arg(long, short = 'n', value_name = "N")]
     limit: Option<u32>,
     #[command(flatten)]
     span: Span,
@@ -50,14 +50,16 @@ pub struct JobArguments {
 pub struct PostArguments {
     /// The job's id in its scheduler
     id: String,
-    /// Its hosts, as in node[001-016]. Its start needs them
+    /// Its hosts, as in node[001-016]. They are required at its start
     #[arg(long, value_name = "LIST")]
     hosts: Option<String>,
     /// A file with a host at the start of each line, such as $PBS_NODEFILE
     #[arg(long, value_name = "FILE", conflicts_with = "hosts")]
     hosts_file: Option<PathBuf>,
+    /// The job's user
     #[arg(long)]
     user: Option<String>,
+    /// The job's name
     #[arg(long)]
     name: Option<String>,
     /// When it started [default: now, unless that has been posted]
@@ -66,6 +68,9 @@ pub struct PostArguments {
     /// It has ended: now, or then
     #[arg(long, value_name = "TIME", num_args = 0..=1, value_parser = time::parse_local)]
     end: Option<Option<Timestamp>>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
 }
 
 pub(super) fn list(arguments: &ListArguments, client: &Client) -> anyhow::Result<Verdict> {
@@ -101,7 +106,7 @@ fn csv(all: &[JobView]) -> anyhow::Result<String> {
             &kinds,
         ])
     });
-    output::csv("id user name start end state hosts hurt problems", rows)
+    output::csv("id user name start end state host_list hurt problems", rows)
 }
 
 pub(super) fn job(arguments: &JobArguments, client: &Client) -> anyhow::Result<Verdict> {
@@ -148,7 +153,7 @@ fn hosts_in(text: &str) -> String {
 }
 
 pub fn post(arguments: PostArguments, client: &Client) -> anyhow::Result<()> {
-    let PostArguments { id, hosts, hosts_file, user, name, start, end } = arguments;
+    let PostArguments { id, hosts, hosts_file, user, name, start, end, json } = arguments;
     let listed = hosts_file.map(|path| FileKind::NodeList.parse(&path, |text| Ok(hosts_in(text)))).transpose()?;
     let posted = PostedJob {
         id,
@@ -159,8 +164,11 @@ pub fn post(arguments: PostArguments, client: &Client) -> anyhow::Result<()> {
         end: end.map(|time| time.unwrap_or_else(Timestamp::now)),
     };
     let body = serde_json::to_string(&posted).context("cannot write the request")?;
-    let job: JobView = client.send(Method::POST, "jobs", &Query::new(), body)?;
+    let job: Received<JobView> = client.send(Method::POST, "jobs", &Query::new(), body)?;
     output::note_caveats(client);
+    if json {
+        return Ok(output::print(&output::json(&job)?)?);
+    }
     let what = job
         .end
         .map_or(format!("has run since {}", time::show(job.start)), |end| format!("ended at {}", time::show(end)));

@@ -11,21 +11,22 @@ mod diff;
 mod events;
 mod forget;
 mod hardware;
+mod help;
 mod history;
 mod inventory;
 mod isolation;
 mod jobs;
 mod links;
 mod notify;
+mod perfmgr;
+mod problems;
 mod promote;
 mod remarks;
 mod report;
-
-mod perfmgr;
-mod problems;
 mod routes;
 mod routing;
 mod scan;
+mod self_test;
 mod show;
 mod silence;
 mod source;
@@ -39,7 +40,7 @@ mod watch;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use ibscope_common::daemon;
 use ibscope_common::manual::Describe;
 use ibscope_common::text::FileError;
@@ -78,17 +79,19 @@ enum Command {
     Demo(demo::Arguments),
     /// Read the whole fabric once, changing nothing; needs no daemon
     Scan(scan::Arguments),
+    /// Check ibscope's readings and assumptions on this fabric, changing nothing
+    SelfTest(self_test::Arguments),
     /// Run the aggregator
     Serve(Box<ServeFlags>),
     /// Show how the aggregator and its agents are doing
     Status(status::Arguments),
     /// List what is wrong, worst first, with the evidence and the next step
     Problems(problems::Arguments),
-    /// Watch the problems and the busiest, most stalled and most erring links
+    /// Watch the problems, and the links with most load, stalls or errors
     Top(top::Arguments),
-    /// List the cables, with both ends, traffic and errors
+    /// List the links, with both ends, traffic and errors
     Links(links::Arguments),
-    /// List what is plugged in at both ends: part, serial, heat, light and raw bit error rate
+    /// List the cables' modules: part, serial, temperature, light and bit error rate
     Cables(cables::Arguments),
     /// List the switches and adapters: model, serial, firmware, fans and supplies
     Inventory(inventory::Arguments),
@@ -96,7 +99,7 @@ enum Command {
     Ticket(ticket::Arguments),
     /// Show each port's totals, or what it counted in a span of time
     Counters(counters::Arguments),
-    /// Show links over time: rates, errors and events of both ends [default: the last hour]
+    /// Show links' rates, errors and events over time [default: the last hour]
     History(history::Arguments),
     /// Read some links ten times a second, for the bursts and stalls that an average hides
     CloseUp(close_up::Arguments),
@@ -106,25 +109,25 @@ enum Command {
     Show(show::Arguments),
     /// Follow the switches' tables from one port to another
     Route(routes::RouteArguments),
-    /// List the hosts that are routed over a link, or that would lose paths without a switch
+    /// List the hosts that depend on a link or a switch
     Affected(routes::AffectedArguments),
-    /// Check the tables for broken paths, loops and imbalance, and the fabric for an uneven shape
+    /// Check the routes for broken paths, loops and imbalance
     Routing(routing::Arguments),
-    /// List the scheduler's jobs, each with the problems on its links [default: the last day]
+    /// List the jobs, with the problems on their links [default: the last day]
     Jobs(jobs::ListArguments),
     /// Say whether the network hurt a job
     Job(jobs::JobArguments),
-    /// Tell of the start or the end of a job of another scheduler than Slurm
+    /// Record a job's start or end, for schedulers other than Slurm
     PostJob(jobs::PostArguments),
-    /// Say of each host whether it is fit for a job: pass, fail or unknown
+    /// Check whether hosts are fit for a job: pass, fail or unknown
     Check(check::Arguments),
-    /// Export the fabric as ibnetdiscover does, for Graphviz or for Slurm, or list a switch's routes
+    /// Export the fabric for ibnetdiscover, Graphviz or Slurm, or list a switch's routes
     Topology(topology::Arguments),
     /// Compare the fabric with a plan or with its past, or compare two files
     Diff(diff::Arguments),
-    /// Say of each link whether it has proved itself since a bring-up or a repair
+    /// Pass or fail each link, by its record since a bring-up or a repair
     Certify(certify::Arguments),
-    /// Review a time: availability, what broke, links that worsen, jobs and parts [default: the last 7 days]
+    /// Report availability, faults, hurt jobs and parts to order [default: the last 7 days]
     Report(report::Arguments),
     /// Clear hardware counters; totals are kept
     Reset(hardware::Order),
@@ -133,12 +136,12 @@ enum Command {
     Port(hardware::PortCommand),
     /// List the links that were isolated automatically, undo that, or pause it
     Isolation(isolation::Arguments),
-    /// Say that somebody is seeing to a problem; it then pages again only if it gets worse
+    /// Acknowledge a problem; it then pages again only if it gets worse
     #[command(alias = "acknowledge")]
     Ack(remarks::AckArguments),
     /// Give a problem a note, or a ticket
     Note(remarks::NoteArguments),
-    /// Let this aggregator clear counters and isolate links, since the other of its pair is off
+    /// Make this aggregator the active one while its partner is down
     Promote(promote::Arguments),
     /// Mute the notifications of some ports or kinds for a time
     Silence(silence::Arguments),
@@ -206,7 +209,7 @@ struct Span {
     /// Look back to then: 2h, 02:47, "yesterday 22:00", a date or RFC 3339
     #[arg(long, value_name = "TIME", value_parser = time::parse_local)]
     since: Option<Timestamp>,
-    /// And only up to then
+    /// Look only up to then
     #[arg(long, value_name = "TIME", value_parser = time::parse_local)]
     until: Option<Timestamp>,
 }
@@ -219,7 +222,8 @@ impl Span {
 }
 
 pub fn main() -> ExitCode {
-    match run(Arguments::parse()) {
+    let matches = help::grouped(Arguments::command()).get_matches();
+    match run(Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())) {
         Ok(Verdict::Fine) => ExitCode::SUCCESS,
         Ok(Verdict::ProblemsFound) => ExitCode::from(1),
         Ok(Verdict::CannotTell) => ExitCode::from(2),
@@ -238,6 +242,7 @@ fn run(arguments: Arguments) -> anyhow::Result<Verdict> {
     match command {
         Command::Demo(arguments) => on_runtime(demo::run(arguments, socket))?,
         Command::Scan(arguments) => return scan::run(&arguments, settings()?),
+        Command::SelfTest(arguments) => return self_test::run(&arguments, settings()?),
         Command::Serve(flags) => {
             let (config, socket) = (config.clone(), socket.clone());
             serve(move || {

@@ -1,6 +1,7 @@
 use axum::http::Method;
 
 use super::sudo_user;
+use crate::api::Received;
 use crate::api::client::Client;
 use crate::api::pair::PairStatus;
 use crate::text::{output, status};
@@ -10,6 +11,9 @@ pub struct Arguments {
     /// Do not ask
     #[arg(long, short)]
     yes: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
 }
 
 pub fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
@@ -18,6 +22,11 @@ pub fn run(arguments: &Arguments, client: &Client) -> anyhow::Result<()> {
             "ibscope cannot tell a dead host from one that is cut off. If the other aggregator still runs, both will clear counters and disable ports.\n",
         )?;
     }
-    let pair: PairStatus = client.send(Method::POST, "promote", &Vec::from_iter(sudo_user()), String::new())?;
-    Ok(output::print(&format!("Role: {}.\n", status::describe_pair(&pair)))?)
+    let pair: Received<PairStatus> =
+        client.send(Method::POST, "promote", &Vec::from_iter(sudo_user()), String::new())?;
+    Ok(output::print(&if arguments.json {
+        output::json(&pair)?
+    } else {
+        format!("Role: {}.\n", status::describe_pair(&pair))
+    })?)
 }

@@ -170,8 +170,8 @@ fn describe_affected(affected: &Affected) -> String {
         };
     }
     text += &match affected.cut_off.count {
-        0 => "\nWithout it no host would be cut off.\n".to_owned(),
-        _ => format!("\nWithout it there would be no way to ports of {}\n", hosts(&affected.cut_off)),
+        0 => "\nDisabling it disconnects no host.\n".to_owned(),
+        _ => format!("\nDisabling it disconnects ports of {}\n", hosts(&affected.cut_off)),
     };
     text.extend(
         affected

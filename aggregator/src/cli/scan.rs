@@ -57,7 +57,8 @@ pub fn run(arguments: &Arguments, mut settings: Settings) -> anyhow::Result<Verd
     let (mut monitor, other_local_ports, mut caveats, now) = match &arguments.from {
         Some(path) => dump::scan(&settings, path).map(|(monitor, caveats, now)| (monitor, Vec::new(), caveats, now))?,
         None => {
-            scan::scan(&settings, arguments.cables).map(|(monitor, others, now)| (monitor, others, Vec::new(), now))?
+            let scan::Scanned { monitor, other_ports, now, .. } = scan::scan(&settings, arguments.cables)?;
+            (monitor, other_ports, Vec::new(), now)
         }
     };
     if let Some(reading) = monitor.policy().plan.as_ref().and_then(|plan| plan.reading()) {

@@ -27,7 +27,7 @@ pub struct Arguments {
     #[arg(long = "for", value_name = "DURATION", default_value = "2h", value_parser = |typed: &str| duration_in(typed, Duration::from_secs(1)..=LONGEST))]
     duration: Duration,
     /// Start only then, for a maintenance window: 22:00, "saturday 08:00" or a date
-    #[arg(long, visible_alias = "start", alias = "since", value_name = "TIME", conflicts_with_all = ["list", "end"])]
+    #[arg(long, visible_alias = "start", value_name = "TIME", conflicts_with_all = ["list", "end"])]
     from: Option<String>,
     /// End then, in place of --for
     #[arg(long, value_name = "TIME", conflicts_with_all = ["duration", "list", "end"])]

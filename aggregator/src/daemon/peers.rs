@@ -12,7 +12,7 @@ pub struct QueueFull;
 
 #[derive(Default)]
 pub struct Peers {
-    agents: HashMap<Connection, mpsc::Sender<Order>>,
+    agents: HashMap<Connection, mpsc::Sender<Box<Order>>>,
     callers: HashMap<RequestId, oneshot::Sender<Result<Reply, Refusal>>>,
     last_request: u64,
 }
@@ -46,7 +46,7 @@ impl Peers {
     }
 
     pub fn order(&self, connection: Connection, order: Order) -> Result<(), QueueFull> {
-        match self.agents.get(&connection).map(|agent| agent.try_send(order)) {
+        match self.agents.get(&connection).map(|agent| agent.try_send(Box::new(order))) {
             Some(Err(mpsc::error::TrySendError::Full(_))) => Err(QueueFull),
             _ => Ok(()),
         }

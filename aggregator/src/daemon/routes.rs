@@ -104,7 +104,7 @@ fn judge(shared: &Shared, inventory: &Inventory, tables: Tables) -> Result<Route
     let (routes, names) = (Routes::new(&tables, shared.monitor().policy().adaptive_routing), inventory.names());
     let routing::Analysis { mut findings, paths, broken_paths, credit_loop, oversubscription } =
         routing::analyse(&routes, inventory.subnet(), names);
-    let unread = some_of(routes.unread().map(|switch| names.end(PortId::new(switch, 0))));
+    let unread = some_of(routes.unread().map(|switch| names.node(switch)));
     let mut caveats = Vec::from_iter(
         (!unread.is_empty()).then(|| Caveat::unseen(format!("These tables could not be read: {unread}"))),
     );

@@ -75,6 +75,8 @@ pub struct Health {
     pub reload_error: Option<String>,
     pub refused: u64,
     pub last_refusal: Option<String>,
+    /// The uptime at which many agents were last connecting at once.
+    pub crowded_at: Option<std::time::Duration>,
     /// Orders for agents that were not reading them.
     pub dropped_orders: u64,
     /// As last measured.

@@ -119,7 +119,7 @@ fn a_histogram_near_its_last_bin_warns_with_no_other_limit_and_no_past() {
 fn a_raw_ber_that_rises_on_one_link_warns_and_one_that_rises_on_all_its_like_does_not() {
     let rig = after(Medium::Transceiver, receiver(), |end| end.fitted().penalty_db = 3.6);
     assert_only(&rig, ProblemKind::BadReceiver, "Replace");
-    assert_evidence(&rig, "and its like have");
+    assert_evidence(&rig, "and similar links have");
 
     let mut rig = Rig::cabled(Medium::Transceiver);
     for end in rig.fabric.topology().links().flatten() {

@@ -80,7 +80,7 @@ pub fn part_row(group: &PartNumber) -> Vec<String> {
         format!(
             "{} ({} in {} on {}; {place})",
             or_empty(part.serial.as_ref()),
-            part.kind,
+            part.problem_kind,
             part.end,
             part.time.to_zoned_datetime(jiff::tz::TimeZone::system()).date()
         )
@@ -167,11 +167,11 @@ pub fn signal_facts(signal: Option<&SignalView>) -> Vec<(&'static str, Option<St
     vec![
         ("FEC", of(&|signal| signal.fec.clone())),
         ("BER over the last", of(&|signal| signal.seconds.map(span))),
-        ("raw BER", of(&|signal| with_limit(signal.raw_ber, signal.ber_limits[0]))),
+        ("raw BER", of(&|signal| with_limit(signal.raw_ber, signal.ber_limits.raw))),
         ("raw BER at first", of(&|signal| signal.usual_raw_ber.map(ber))),
         ("raw BER by lane", of(&|signal| joined(signal.raw_ber_by_lane.iter().copied(), ber))),
-        ("effective BER", of(&|signal| with_limit(signal.effective_ber, signal.ber_limits[1]))),
-        ("symbol BER", of(&|signal| with_limit(signal.symbol_ber, signal.ber_limits[2]))),
+        ("effective BER", of(&|signal| with_limit(signal.effective_ber, signal.ber_limits.effective))),
+        ("symbol BER", of(&|signal| with_limit(signal.symbol_ber, signal.ber_limits.symbol))),
         (
             "worst codeword",
             of(&|signal| Some(format!("{} of {} symbols corrected", signal.worst_codeword?, signal.correctable?))),

@@ -29,14 +29,18 @@ pub fn row(device: &DeviceView) -> Vec<String> {
         device.serial.clone(),
         firmware,
         uptime(device),
-        device.temperatures.iter().find(|sensor| sensor.name == "chip").map(|chip| format!("{:.0}", chip.celsius)),
+        device
+            .temperatures
+            .iter()
+            .find(|sensor| sensor.name == "chip")
+            .map(|chip| format!("{:.0}", chip.temperature_celsius)),
         sound(turning.clone().filter(|fan| !fan.failed).count(), turning.count()),
         sound(device.supplies.iter().filter(|supply| supply.has_power).count(), device.supplies.len()),
     ];
     known.map(|cell| cell.unwrap_or("-".to_owned())).into()
 }
 
-/// A sentence for each firmware that differs from its like.
+/// A sentence for each firmware that differs from that of its model.
 pub fn odd_firmware(devices: &[DeviceView]) -> Vec<String> {
     let mut odd = BTreeMap::<_, Vec<&str>>::new();
     for device in devices {
@@ -93,12 +97,12 @@ pub fn facts(device: &DeviceView) -> Vec<(&'static str, String)> {
         .cloned()
         .collect();
     model.dedup();
-    let usual = device.usual_firmware.as_ref().map(|usual| format!(", where most of its like have {usual}"));
+    let usual = device.usual_firmware.as_ref().map(|usual| format!(", where most devices of this model have {usual}"));
     let temperatures = device.temperatures.iter().map(|sensor| {
         format!(
             "{} {:.0} °C{}",
             sensor.name,
-            sensor.celsius,
+            sensor.temperature_celsius,
             or_empty(sensor.warning_celsius.map(|warning| format!(" (warns at {warning:.0})")))
         )
     });

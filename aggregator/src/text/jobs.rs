@@ -60,7 +60,7 @@ pub fn verdict(report: &JobReport) -> String {
             "Its links had {}, but none was seen to lose or hold up packets in its time",
             counted(report.job.problems.len(), "problem")
         ),
-        JobVerdict::Unknown => "Cannot tell: nothing was found, but not everything was seen".to_owned(),
+        JobVerdict::Unknown => super::problems::none_found(true).to_owned(),
         JobVerdict::Clean => {
             "The network was clean: its hosts' links and the routes between them had no problem".to_owned()
         }

@@ -48,10 +48,10 @@ pub fn document(report: &Report) -> Document {
         length(whole)
     ));
     document.heading("What was not observed");
-    if report.not_observed.is_empty() {
+    if report.unseen.is_empty() {
         document.paragraph("The fabric was observed all the time.");
     }
-    report.not_observed.iter().for_each(|text| document.paragraph(format!("{text}.")));
+    report.unseen.iter().for_each(|text| document.paragraph(format!("{text}.")));
     let none = if report.observed_seconds > 0.0 {
         "None was found in what was observed."
     } else {
@@ -96,7 +96,7 @@ pub fn document(report: &Report) -> Document {
 
     document.heading("Parts to order");
     let part = |one: &crate::api::report::PartToOrder| {
-        cells([&one.part, &one.end, &one.why, &if one.is_to_blame { "It is at fault" } else { "Check it first" }])
+        cells([&one.part, &one.end, &one.why, &if one.at_fault { "It is at fault" } else { "Check it first" }])
     };
     table(&mut document, &["Part", "In", "Why", "Verdict"], &report.parts_to_order, part, none);
 
@@ -115,8 +115,8 @@ pub fn document(report: &Report) -> Document {
 
 fn availability(name: &str, links: &Availability) -> Vec<String> {
     // Rounded down, so that only links that were never down show as 100%.
-    let share = ((1.0 - links.seconds_down / links.seconds_observed) * 1e6).floor() / 1e4;
-    cells([&name, &links.links, &format!("{share}%"), &links.links_that_were_down, &length(links.seconds_down)])
+    let share = ((1.0 - links.down_seconds / links.observed_seconds) * 1e6).floor() / 1e4;
+    cells([&name, &links.links, &format!("{share}%"), &links.links_that_were_down, &length(links.down_seconds)])
 }
 
 fn repairs(faults: &[Fault]) -> String {
@@ -125,7 +125,7 @@ fn repairs(faults: &[Fault]) -> String {
     let tally = format!(
         "{}, with {} still open at the end.",
         counted(faults.len(), "problem"),
-        faults.iter().filter(|fault| fault.is_open).count()
+        faults.iter().filter(|fault| fault.open).count()
     );
     match seconds.last() {
         Some(&longest) => {
@@ -144,7 +144,7 @@ fn repairs(faults: &[Fault]) -> String {
 fn fault(fault: &Fault) -> Vec<String> {
     let (problem, end) = (
         &fault.problem,
-        if fault.is_open { "still open" } else { fault.closed_because.as_deref().unwrap_or("it went away") },
+        if fault.open { "still open" } else { fault.closed_because.as_deref().unwrap_or("it went away") },
     );
     let ticket = problem.evidence.iter().find_map(|line| line.strip_prefix(Remarks::TICKET));
     cells([

@@ -77,12 +77,6 @@ pub fn describe(status: &Status) -> String {
             });
         let master = format!("master on {place}, LID {}, priority {}", manager.lid, manager.priority);
         lines.insert(2, ("Manager", [master].into_iter().chain(others).collect()));
-        if let Some(names) = &status.fabric.sa_capabilities {
-            lines.insert(
-                3,
-                ("SA", if names.is_empty() { "no optional capability".to_owned() } else { names.join(", ") }),
-            );
-        }
     }
     if !status.fabric.disabled.is_empty() {
         lines.push(("Disabled", some_of(status.fabric.disabled.iter().map(ToString::to_string))));
@@ -151,10 +145,12 @@ pub fn describe_pair(pair: &PairStatus) -> String {
         Role::Primary if pair.partner.is_none() => return "primary, with no standby".to_owned(),
         Role::Primary if pair.acts => format!("primary, with a standby on {partner}"),
         Role::Primary => {
-            format!("primary; it clears and isolates nothing until the standby on {partner} says that it does not")
+            format!("primary; clearing and isolation wait until the standby on {partner} confirms that it is passive")
         }
         Role::Following => format!("standby, following {partner}"),
-        Role::Watching => format!("standby; it has taken over from {partner} at {since}, and only watches and tells"),
+        Role::Watching => format!(
+            "standby; it has taken over from {partner} at {since}, and monitors and notifies, but clears no counters and isolates no links"
+        ),
         Role::Promoted => format!("standby; it has taken over from {partner} at {since}, and is promoted"),
     };
     let heard = pair
@@ -168,7 +164,7 @@ fn describe_physical(physical: Option<&PhysicalStatus>) -> String {
         return "not read".to_owned();
     };
     let interval = humantime::format_duration(Duration::try_from_secs_f64(interval_seconds).unwrap_or_default());
-    let why = if ends_unread > 0 { "; `ibscope cables` says why not the rest" } else { "" };
+    let why = if ends_unread > 0 { "; to see why the others were not read: ibscope cables" } else { "" };
     format!("modules read at {ends_read} of {}, every {interval}{why}", counted(ends_read + ends_unread, "end"))
 }
 
@@ -257,7 +253,7 @@ pub fn warnings(status: &Status) -> Vec<String> {
             .then(|| "no subnet manager answers".to_owned()),
         (sweep.seconds > sweep.interval_seconds).then(|| "the sweep takes longer than its interval".to_owned()),
         status.reload_error.as_ref().map(|error| format!("running on the old settings: {error}")),
-        if_any(traps.watched.len() as u64, "source", &format!("of many traps being read on a timer: {watched}")),
+        if_any(traps.watched.len() as u64, "device", &format!("with a storm of traps, and polled instead: {watched}")),
         if_any(traps.dropped, "trap", "dropped in a storm"),
         if_any(sweep.ports_missed as u64, "port", "not read in the last sweep"),
         if_any(agents.missing.len() as u64, "agent", &format!("not connected: {missing}")),
@@ -279,7 +275,7 @@ pub fn warnings(status: &Status) -> Vec<String> {
             "part",
             &format!("of the store damaged and set aside: {}", some_of(store.damaged.iter().cloned())),
         ),
-        if_any(counting.merged_samples, "sample", "added to others while the store could not be written"),
+        if_any(counting.merged_samples, "sample", "merged with others while the store could not be written"),
         if_any(counting.unstored, "record", "lost while the store could not be written"),
     ];
     let of_notifiers = status.notifiers.iter().flat_map(|notifier| {
@@ -290,8 +286,9 @@ pub fn warnings(status: &Status) -> Vec<String> {
                 .as_ref()
                 .map(|error| format!("the notifier {name} is failing, with {} waiting: {error}", notifier.waiting)),
             if_any(notifier.dropped, "event", &format!("dropped by the notifier {name}")),
-            (!notifier.unmatched.is_empty())
-                .then(|| format!("the notifier {name} selects what is not there: {}", notifier.unmatched.join(", "))),
+            (!notifier.unmatched.is_empty()).then(|| {
+                format!("the notifier {name} has selectors that match nothing: {}", notifier.unmatched.join(", "))
+            }),
         ]
     });
     let of_writers = status.remote_write.iter().flat_map(|writer| {

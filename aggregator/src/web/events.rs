@@ -1,39 +1,35 @@
+//! The event log.
+
 use clap::ValueEnum;
 use ibscope_core::model::{EventKind, word};
 use maud::html;
 
-use super::{Page, parts};
+use super::form::{Control, Field, Form};
+use super::{Outcome, address, tables};
 use crate::api::{Failure, Parameters, events};
 use crate::daemon::Shared;
 
 const EVENTS_SHOWN: usize = 200;
 
-pub fn page(shared: &Shared, parameters: &Parameters) -> Result<Page, Failure> {
-    let events = events::events(shared, &parameters.clone().with("limit", EVENTS_SHOWN))?;
-    let typed = |name| parameters.all(name).join(",");
-    let older = events.first().filter(|_| events.len() == EVENTS_SHOWN).map(|oldest| {
-        let pairs = parameters.clone().with("before", oldest.id).pairs;
-        parts::address("events", &pairs.iter().map(|(name, value)| (&name[..], &value[..])).collect::<Vec<_>>())
-    });
-    let body = html! {
-        h1 { "Events" }
-        form.controls action="events" {
-            label { "Of " input name="select" value=(typed("select")) placeholder="everything"; }
-            label {
-                "Kind "
-                select name="kind" {
-                    option value="" { "any" }
-                    @for kind in EventKind::value_variants().iter().map(word) { option selected[kind == typed("kind")] { (kind) } }
+pub fn page(shared: &Shared, typed: &Parameters) -> Result<Outcome, Failure> {
+    let mut kinds: Vec<String> = EventKind::value_variants().iter().map(word).collect();
+    kinds.sort();
+    let kind = Field { name: "kind", label: "Kind", if_empty: "any", control: Control::OneOf(kinds) };
+    let fields = vec![Field::selector("all"), kind, Field::since("the beginning"), Field::until()];
+    Ok(Form { action: "events", fields }.page(shared, typed, "Events", |parameters| {
+        let shown = parameters.limit(EVENTS_SHOWN as u32, tables::ROWS_SHOWN as u32)?.max(1);
+        let found = events::events(shared, &parameters.clone().with("limit", shown + 1))?;
+        let (older, events) = found.split_at(found.len().saturating_sub(shown));
+        let before = |id: &str| address::changed("events", typed, &[("before", id)]);
+        Ok(html! {
+            div.controls { (address::copy_button_of_list("events", typed, None)?) }
+            section #events {
+                (tables::events(events))
+                nav aria-label="More events" {
+                    @if !typed.all("before").is_empty() { a #newest href=(before("")) { "Newest events" } }
+                    @if !older.is_empty() { a #older href=(before(&events[0].id.to_string())) { "Older events" } }
                 }
             }
-            label { "Since " input name="since" value=(typed("since")) placeholder="2h, 02:47 or a date"; }
-            label { "Until " input name="until" value=(typed("until")) placeholder="now"; }
-            button { "Show" }
-        }
-        section {
-            (parts::events(&events))
-            @if let Some(older) = older { p { a href=(older) { "Older events" } } }
-        }
-    };
-    Ok(Page::Shown { title: "Events".to_owned(), body })
+        })
+    }))
 }

@@ -2,61 +2,58 @@
 
 use maud::{Markup, html};
 
-use super::parts::{ROWS_SHOWN, table};
-use super::{Page, parts};
+use super::form::{Control, Field, Form};
+use super::tables::{ROWS_SHOWN, Row, table};
+use super::{Outcome, markup};
+use crate::api::cables::CableView;
 use crate::api::{self, Failure, Parameters};
 use crate::daemon::Shared;
 use crate::text::{self, cables, devices};
 
-fn footnotes(notes: Vec<String>, count: usize, command: &str) -> Markup {
-    html! {
-        @if count > ROWS_SHOWN { p { "These are the first " (ROWS_SHOWN) " of " (count) ". Narrow them, or use `ibscope " (command) "`." } }
-        @for note in notes { p.faint { (note) } }
-    }
+fn footnotes(notes: Vec<String>) -> Markup {
+    html! { @for note in notes { p.faint { (markup::sentence(&note)) } } }
 }
 
-fn selector_field(parameters: &Parameters) -> Markup {
-    html! { label { "Of " input name="select" value=(parameters.all("select").join(",")) placeholder="all hosts and switches"; } }
-}
-
-pub fn cables(shared: &Shared, parameters: &Parameters) -> Result<Page, Failure> {
-    let ((all, count), groups) =
-        (api::cables::first(shared, parameters, ROWS_SHOWN)?, api::parts::parts(shared, parameters)?);
-    let body = html! {
-        h1 { "Cables" }
-        form.controls action="cables" {
-            (selector_field(parameters))
-            label { "Serial or part " input name="find" value=(parameters.all("find").concat()); }
-            button { "Show" }
+/// The first of the cables that the parameters select.
+pub fn cable_section(shared: &Shared, parameters: &Parameters, title: &str) -> Result<Markup, Failure> {
+    let (all, count) = api::cables::first(shared, parameters, ROWS_SHOWN)?;
+    let row = |cable: &CableView| Row::new(cable.ends.iter().map(markup::end), cables::row(cable));
+    Ok(html! {
+        section #cables {
+            h2 { (title) }
+            @if all.is_empty() { p { "No cable matches." } } @else { (table(&cables::HEADINGS, all.iter().map(row))) }
+            @if count > ROWS_SHOWN { p { "These are the first " (ROWS_SHOWN) " of " (count) ". To list all: " code { "ibscope cables" } } }
+            (footnotes(cables::unread(&all)))
         }
-        @if !groups.is_empty() {
-            section { h2 { "By part number" } (table(&cables::PART_HEADINGS, groups.iter().map(|group| (Vec::new(), cables::part_row(group))))) }
-        }
-        section {
-            @if all.is_empty() { p { "No cables." } } @else {
-                (table(&cables::HEADINGS, all.iter().map(|cable| (cable.ends.iter().map(parts::end).collect(), cables::row(cable)))))
-            }
-            (footnotes(cables::unread(&all), count, "cables"))
-        }
-    };
-    Ok(Page::Shown { title: "Cables".to_owned(), body })
+    })
 }
 
-pub fn inventory(shared: &Shared, parameters: &Parameters) -> Result<Page, Failure> {
-    let all = api::inventory::inventory(shared, parameters)?;
-    let rows = all.iter().map(|device| {
-        (vec![html! { a href={ "node?select=" (device.guid) } { (device.title()) } }], devices::row(device))
-    });
-    let body = html! {
-        h1 { "Devices" }
-        form.controls action="inventory" { (selector_field(parameters)) button { "Show" } }
-        section { (table(&devices::HEADINGS, rows)) (footnotes(devices::notes(&all), all.len(), "inventory")) }
-    };
-    Ok(Page::Shown { title: "Devices".to_owned(), body })
+pub fn cables(shared: &Shared, typed: &Parameters) -> Result<Outcome, Failure> {
+    let find = Field { name: "find", label: "Serial or part", if_empty: "any", control: Control::Text(Vec::new()) };
+    let form = Form { action: "cables", fields: vec![Field::selector("all"), find] };
+    Ok(form.page(shared, typed, "Cables", |parameters| {
+        let groups = api::parts::parts(shared, parameters)?;
+        let rows = groups.iter().map(|group| Row::new([], cables::part_row(group)));
+        Ok(html! {
+            @if !groups.is_empty() && parameters.all("find").is_empty() { section { h2 { "By part number" } (table(&cables::PART_HEADINGS, rows)) } }
+            (cable_section(shared, parameters, "Each cable")?)
+        })
+    }))
 }
 
-pub fn ticket(shared: &Shared, parameters: &Parameters) -> Result<Page, Failure> {
-    let ticket = api::ticket::ticket(shared, parameters)?;
-    let body = html! { h1 { "Text for the vendor" } section { pre { (text::ticket::describe(&ticket, &parameters.caveats.unseen())) } } };
-    Ok(Page::Shown { title: "Ticket".to_owned(), body })
+pub fn inventory(shared: &Shared, typed: &Parameters) -> Result<Outcome, Failure> {
+    let form = Form { action: "inventory", fields: vec![Field::selector("all")] };
+    Ok(form.page(shared, typed, "Devices", |parameters| {
+        let all = api::inventory::inventory(shared, parameters)?;
+        let rows = all.iter().map(|device| {
+            Row::new([html! { a href={ "node?select=" (device.guid) } { (device.title()) } }], devices::row(device))
+        });
+        Ok(html! { section { (table(&devices::HEADINGS, rows)) (footnotes(devices::notes(&all))) } })
+    }))
+}
+
+pub fn ticket(shared: &Shared, typed: &Parameters) -> Result<Outcome, Failure> {
+    let ticket = api::ticket::ticket(shared, &typed.clone().prepared(shared)?)?;
+    let text = text::ticket::describe(&ticket, &typed.caveats.unseen());
+    Ok(Outcome::page("Ticket", html! { h1 { "Text for the vendor" } section { pre { (text) } } }))
 }

@@ -2,80 +2,100 @@
 //!
 //! All addresses are relative and one level deep, so that it works under any path of a proxy.
 
+mod address;
+mod charts;
 mod events;
+mod failure;
+mod form;
 mod frame;
 mod hardware;
+mod health;
 pub mod http;
+mod isolation;
 mod jobs;
 mod link;
 mod map;
+mod markup;
 mod node;
 mod overview;
-mod parts;
 mod plot;
+mod problems;
 mod search;
+mod tables;
 
 use std::sync::Arc;
 
-use axum::Router;
-use axum::http::{Uri, header};
+use axum::http::{StatusCode, Uri, header};
 use axum::response::{Html, IntoResponse, Redirect};
 use axum::routing::get;
-use maud::{Markup, html};
+use axum::{Router, middleware};
+use maud::Markup;
 
 use crate::api::{Budget, Failure, Parameters};
 use crate::daemon::Shared;
 
-enum Page {
-    Shown { title: String, body: Markup },
+struct Page {
+    status: StatusCode,
+    title: String,
+    body: Markup,
+}
+
+enum Outcome {
+    Shown(Page),
     Elsewhere(String),
 }
 
-type Maker = fn(&Shared, &Parameters) -> Result<Page, Failure>;
+impl Outcome {
+    fn page(title: impl Into<String>, body: Markup) -> Self {
+        Self::Shown(Page { status: StatusCode::OK, title: title.into(), body })
+    }
+}
 
-pub fn router(shared: Arc<Shared>, budget: &Budget) -> Router {
-    let pages: [(&str, Maker); 11] = [
-        ("/jobs", jobs::list),
-        ("/job", jobs::page),
-        ("/cables", hardware::cables),
-        ("/inventory", hardware::inventory),
-        ("/ticket", hardware::ticket),
-        ("/", overview::page),
-        ("/map", map::page),
-        ("/node", node::page),
-        ("/link", link::page),
-        ("/events", events::page),
-        ("/search", search::page),
-    ];
+/// It gets the parameters as they were typed, so that a form can show them again.
+type Maker = fn(&Shared, &Parameters) -> Result<Outcome, Failure>;
+
+const PAGES: [(&str, Maker); 12] = [
+    ("/", overview::page),
+    ("/cables", hardware::cables),
+    ("/events", events::page),
+    ("/inventory", hardware::inventory),
+    ("/job", jobs::page),
+    ("/jobs", jobs::list),
+    ("/link", link::page),
+    ("/links", map::links_page),
+    ("/map", map::page),
+    ("/node", node::page),
+    ("/search", search::page),
+    ("/ticket", hardware::ticket),
+];
+const SCRIPTS: [(&str, &str); 3] = [
+    ("refresh.js", include_str!("refresh.js")),
+    ("zoom.js", include_str!("zoom.js")),
+    ("copy.js", include_str!("copy.js")),
+];
+
+/// Adds the pages to the API's routes.
+pub fn beside(api: Router, shared: &Arc<Shared>, budget: &Budget) -> Router {
     let file = |kind: &'static str, text: &'static str| get(async move || ([(header::CONTENT_TYPE, kind)], text));
-    let router = Router::new()
-        .route("/style.css", file("text/css; charset=utf-8", include_str!("style.css")))
-        .route("/refresh.js", file("text/javascript; charset=utf-8", include_str!("refresh.js")));
-    pages.into_iter().fold(router, |router, (path, make)| {
+    let mut router = api.route("/style.css", file("text/css; charset=utf-8", include_str!("style.css")));
+    for (name, text) in SCRIPTS {
+        router = router.route(&format!("/{name}"), file("text/javascript; charset=utf-8", text));
+    }
+    for (path, make) in PAGES {
         let (shared, budget) = (shared.clone(), budget.clone());
         let serve = async move |uri: Uri| {
             let (own, asked) = (shared.clone(), Parameters::of(&uri, shared.clock.now().wall));
             let caveats = asked.as_ref().map(|asked| asked.caveats.clone()).unwrap_or_default();
-            let page = budget.spend(move || {
-                let asked = filled_in(asked?);
-                match search::job_address(&asked).filter(|_| path == "/search") {
-                    Some(address) => Ok(Page::Elsewhere(address)),
-                    None => make(&own, &asked.prepared(&own)?),
-                }
-            });
-            let (page, caveats) = (page.await, caveats.take());
-            let framed = |title: &str, body| Html(frame::around(&shared, path, title, &caveats, &body).into_string());
-            match page {
-                Ok(Page::Shown { title, body }) => framed(&title, body).into_response(),
-                Ok(Page::Elsewhere(address)) => Redirect::to(&address).into_response(),
-                Err(Failure(status, cause)) => {
-                    let title = status.canonical_reason().unwrap_or_default();
-                    (status, framed(title, html! { h1 { (title) } p.failure { (cause) } })).into_response()
-                }
-            }
+            let page = match budget.spend(move || make(&own, &filled_in(asked?))).await {
+                Ok(Outcome::Elsewhere(address)) => return Redirect::to(&address).into_response(),
+                Ok(Outcome::Shown(page)) => page,
+                Err(failure) => failure::page(failure, "./"),
+            };
+            (page.status, Html(frame::around(&shared, path, &caveats.take(), &page).into_string())).into_response()
         };
-        router.route(path, get(serve))
-    })
+        router = router.route(path, get(serve));
+    }
+    router.layer(middleware::from_fn_with_state(shared.clone(), failure::explain_wrong_address))
 }
 
 /// A form also sends the fields that were left empty.

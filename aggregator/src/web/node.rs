@@ -1,71 +1,76 @@
 //! A switch with its front panel, or an adapter.
 
+use ibscope_common::PortId;
 use ibscope_common::topology::NodeKind;
-use ibscope_core::model::{Problem, Severity, word};
+use ibscope_core::model::{End, Severity, link_id, word};
 use maud::{Markup, html};
 
-use super::{Page, parts};
-use crate::api::links::LinkState;
+use super::health::{Health, LEGEND};
+use super::{Outcome, isolation, jobs, markup, problems, search, tables};
+use crate::api::condition::Conditions;
 use crate::api::show::NodeView;
 use crate::api::{Failure, Parameters, nodes, show};
 use crate::daemon::Shared;
 use crate::text::links;
 
-pub fn page(shared: &Shared, parameters: &Parameters) -> Result<Page, Failure> {
-    let typed = parameters.selectors("select")?.join(",");
-    let elsewhere = || Page::Elsewhere(parts::address("search", &[("select", &typed)]));
-    if nodes::nodes(shared, &parameters.clone().with("limit", 0))?.count != 1 {
-        return Ok(elsewhere());
+pub fn page(shared: &Shared, typed: &Parameters) -> Result<Outcome, Failure> {
+    let parameters = typed.clone().with("select", typed.selectors("select")?.join(",")).prepared(shared)?;
+    if !nodes::nodes(shared, &parameters.clone().with("limit", 0)).is_ok_and(|found| found.count == 1) {
+        return search::page(shared, typed);
     }
     let shown = show::show(shared, &parameters.clone().with("brief", true))?;
-    let [node] = &shown.nodes[..] else { return Ok(elsewhere()) };
+    let [node] = &shown.nodes[..] else { return search::page(shared, typed) };
     let addresses = node.ports.iter().flat_map(|port| &port.own.addresses).map(ToString::to_string);
     let mut facts = vec![("Kind", word(node.kind))];
-    facts.extend(
-        crate::text::nodes::node_facts(node).into_iter().chain([("IPoIB", addresses.collect::<Vec<_>>().join(" "))]),
-    );
-    let cabled = node
-        .ports
-        .iter()
-        .filter_map(|port| port.link.as_ref())
-        .filter(|link| !link.internal || node.kind != NodeKind::Switch);
+    facts.extend(crate::text::nodes::node_facts(node));
+    facts.push(("IPoIB", addresses.collect::<Vec<_>>().join(" ")));
+    let cabled = node.ports.iter().filter_map(|port| port.link.as_ref());
     let body = html! {
-        h1 { (node.title()) @if !node.reachable { " " (parts::badge(Some(Severity::Critical), "not reachable")) } }
-        nav {
-            @for (page, name) in [("map", "On the map"), ("events", "Its events"), ("cables", "Its cables"), ("ticket", "Text for the vendor")] { a href={ (page) "?select=" (node.guid) } { (name) } }
+        h1 { (node.title()) @if !node.reachable { " " (Health::Problem(Severity::Critical).badge("not reachable")) } }
+        nav aria-label="More on it" {
+            @for (page, name) in [("map", "On the map"), ("events", "Its events"), ("cables", "Its cables"), ("ticket", "Text for the vendor")] {
+                a href={ (page) "?select=" (node.guid) } { (name) }
+            }
         }
-        section { (parts::facts(&facts)) }
-        @if node.kind == NodeKind::Switch { (panel(node, &shown.problems)) }
-        (parts::problems(&shown.problems))
-        (parts::link_table("Links", "All errors", cabled.map(|link| (link, [0, 1].map(|end| links::errors(link, end)))).collect()))
+        section #facts { (markup::facts(&facts)) }
+        @if node.kind == NodeKind::Switch { (panel(node, &Conditions::new(&shared.monitor(), shared.clock.now()))) }
+        (problems::section("Problems", &shown.problems))
+        (isolation::section(shared, &parameters)?)
+        (tables::links_with_totals("Links", cabled.filter(|link| !link.internal || node.kind != NodeKind::Switch)))
+        (jobs::section(shared, &parameters)?)
     };
-    Ok(Page::Shown { title: node.title().to_owned(), body })
+    Ok(Outcome::page(node.title(), body))
 }
 
 /// Odd ports above even ones, as on the switch.
-fn panel(node: &NodeView, problems: &[Problem]) -> Markup {
+fn panel(node: &NodeView, conditions: &Conditions) -> Markup {
     let socket = |number: u8| {
         let link = node.ports.iter().find(|port| port.own.end.port == number).and_then(|port| port.link.as_ref());
-        let Some(link) = link else { return html! { span.port.unknown title="No cable" { (number) b { "·" } } } };
-        let own = problems.iter().filter(|problem| {
-            problem.silenced.is_none()
-                && problem.ends.iter().any(|end| link.ends.iter().any(|own| own.id() == end.id()))
-        });
-        let (severity, load) = (own.map(|problem| problem.severity).max(), links::higher_percent(link.utilisation));
-        let (class, sign) = match parts::health(severity) {
-            (class, _) if link.state == LinkState::Down => (severity.map_or("unknown", |_| class), "↓"),
-            (class, _) if severity.is_none() => (class, &load[..]),
-            marked => marked,
+        let Some(link) = link else {
+            let port = End::named(PortId::new(node.guid, number), String::new());
+            return match Health::of(conditions.of_port(port.id())) {
+                Health::Fine => html! { span.port.empty title="No link" { (number) b { "·" } } },
+                health => {
+                    html! { a.port.(health.class()) href=(port.page_address()) title="No link" { (number) b { (health.sign()) } } }
+                }
+            };
         };
-        let title =
-            format!("{}: {}, {}, {load} full", link.ends[1], links::state(link), links::rate(link.width, link.speed));
-        html! { @if !link.internal { a.port.(class) href=(link.ends[0].page_address()) title=(title) { (number) b { (sign) } } } }
+        let health = Health::of(conditions.of_link(link_id(link.ends[0].id(), link.ends[1].id())));
+        let (load, rate) = (links::higher_percent(link.utilisation), links::rate(link.width, link.speed));
+        let title = format!("{} to {}: {}, {rate}, {load} full", link.ends[0], link.ends[1], health.word());
+        html! {
+            @if !link.internal {
+                a.port.(health.class()) href=(link.ends[0].page_address()) title=(title) aria-label=(title) {
+                    (number) b { @if health == Health::Fine { (load) } @else { (health.sign()) } }
+                }
+            }
+        }
     };
     html! {
         section {
             h2 { "Ports" }
             div.panel { @for number in 1..=node.port_count { (socket(number)) } }
-            p.faint { "Under each port: how full it is; or ✕ critical, ! warning, i info, ↓ down, · no cable." }
+            p.faint { "A port shows how full it is, or · if it has no link. The other signs are: " (LEGEND.trim_end_matches(", ✓ fine")) "." }
         }
     }
 }

@@ -30,10 +30,17 @@ fn assert_has_all(present: &BTreeSet<String>, released: &BTreeSet<String>) {
     assert_eq!(Vec::from_iter(released.difference(present)), [""; 0], "0.1.0 had these");
 }
 
+fn is_a_task(heading: &str) -> bool {
+    heading.ends_with(':') && !heading.starts_with(' ') && !["Options:", "Everywhere:"].contains(&heading)
+}
+
 /// Each command's words, with its help.
 fn all_help(program: &dyn Fn() -> Command, words: &[&str]) -> Vec<(String, String)> {
     let help = run(program().args(&words[1..]).arg("--help")).success();
-    let listed = help.lines().skip_while(|&line| line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let is_a_list = |part: &&str| {
+        part.starts_with("Commands:") || words == ["ibscope"] && part.lines().next().is_some_and(is_a_task)
+    };
+    let listed = help.split("\n\n").filter(is_a_list).flat_map(str::lines);
     let commands = listed
         .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
         .filter(|name| !["", "help"].contains(name));

@@ -24,7 +24,11 @@ fn hosts_and_ports_of_a_list_that_are_not_there_are_named_and_an_idle_link_is_ca
     assert_says(&certify(&["node[7-8]"]), 0, &["it was idle all along", "2 passed while idle"]);
     assert_says(&certify(&["node[7-8]", "--min-traffic", "1GB"]), 1, &["of the 1.00 GB needed"]);
     assert_says(&certify(&["--min-traffic", "5"]), 2, &["with its unit"]);
-    assert_says(&certify(&["node[7-10]"]), 2, &["Not on the fabric: node[9-10].", "no pass"]);
+    assert_says(
+        &certify(&["node[7-10]"]),
+        2,
+        &["Not on the fabric: node[9-10].", "Cannot tell for all that was selected"],
+    );
     assert_eq!(certify(&["leaf1/3,9", "--json"]).json()["unseen"][0], "No known link: leaf1/9");
     assert_says(&site.ask(&["problems", "node[7-9]"]), 2, &["Not on the fabric: node9.\nCannot tell"]);
     assert_says(&site.ask(&["links", "leaf1/3,4,44"]), 0, &["leaf1/3", "leaf1/4", "Not on the fabric: leaf1/44"]);
@@ -36,7 +40,7 @@ fn hosts_and_ports_of_a_list_that_are_not_there_are_named_and_an_idle_link_is_ca
 fn an_uplink_that_died_before_we_looked_is_found_as_ibqueryerrors_finds_it() {
     let site = Site::healthy();
     site.ibsim.unlink(LEAF_2, 6);
-    assert_says(&scan(&site, &[]), 0, &["No problems."]);
+    wait_until("the reroute", || scan(&site, &[]).code == Some(0));
     site.ibsim.set(LEAF_2, 6, "PortCounters.LinkDownedCounter", 200);
     site.ibsim.set(LEAF_2, 6, "PortCounters.SymbolErrorCounter", 55_555);
     let theirs = run(&mut site.ibsim.on(&host(3), ibscope_tests::rig("usr/sbin/ibqueryerrors"))).out;

@@ -15,14 +15,14 @@ use quinn::crypto::rustls::QuicServerConfig;
 use serde_json::Value;
 
 /// The fixtures grow old, and must not be deleted for that.
-const KEEP_ALL: [&str; 6] = ["--keep-samples", "50y", "--keep-rollups", "50y", "--keep-events", "50y"];
+pub const KEEP_ALL: [&str; 6] = ["--keep-samples", "50y", "--keep-rollups", "50y", "--keep-events", "50y"];
 
-fn fixture(name: &str) -> PathBuf {
+pub fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(name)
 }
 
 /// Later versions may add fields.
-fn holds(found: &Value, expected: &Value) -> bool {
+pub fn holds(found: &Value, expected: &Value) -> bool {
     match (found, expected) {
         (_, Value::Object(fields)) => {
             found.is_object() && fields.iter().all(|(name, value)| holds(&found[name], value))

@@ -50,7 +50,12 @@ fn one_of_two_bad_uplinks_is_disabled_opensm_routes_around_it_and_it_comes_back_
     let listed = site.ask(&["isolation"]).success();
     assert!(listed.contains("ISOLATED  spine/3 and leaf2/5") && listed.contains("30000 symbol_errors"), "{listed}");
     site.ask(&["isolation", "pause", "--reason", "recabling"]).success();
-    site.ask(&["isolation", "repaired", "leaf2/5"]).success();
+    assert!(
+        site.ask(&["isolation", "repaired", "leaf2/5", "--dry-run"]).success().starts_with("Would start the probation")
+    );
+    assert!(site.ask(&["isolation", "repaired", "leaf2/5"]).err.contains("--yes"));
+    assert_eq!(site.ask(&["isolation", "--json"]).json()["links"][0]["stage"], "isolated");
+    site.ask(&["isolation", "repaired", "leaf2/5", "--yes"]).success();
     assert_eq!(disabled(), [false, false]);
     site.ibsim.relink(SPINE, 3);
     await_stages(&site, &["refused"]);
@@ -59,7 +64,7 @@ fn one_of_two_bad_uplinks_is_disabled_opensm_routes_around_it_and_it_comes_back_
     site.ask(&["isolation", "resume"]).success();
     await_stages(&site, &["isolated"]);
     assert_eq!(disabled(), [false, true]);
-    site.ask(&["isolation", "undo", "spine/4", "--for", "1h"]).success();
+    site.ask(&["isolation", "undo", "spine/4", "--for", "1h", "--yes"]).success();
     await_stages(&site, &["exempt"]);
     assert_eq!(disabled(), [false, false]);
 }
@@ -89,7 +94,7 @@ fn a_host_is_drained_under_its_job_and_only_a_reason_that_is_still_ours_is_taken
     );
 
     drain("node4", "fan");
-    site.ask(&["isolation", "repaired", "node[3-5]"]).success();
+    site.ask(&["isolation", "repaired", "node[3-5]", "--yes"]).success();
     await_stages(&site, &[]);
     assert_eq!((reasons(), site.events("node_resumed").len()), ("none\nfan\nbad DIMM\n".to_owned(), 1));
     assert!(slurm.run("sinfo", &["-h", "-n", "node3", "-o", "%T"]).starts_with("allocated"));

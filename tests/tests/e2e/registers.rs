@@ -192,7 +192,7 @@ fn mstreg_decodes_the_same_switch() {
 
     let (ambient, sensor) = (&switch["temperatures"][1], watched.mstreg("MTMP", &["--indexes", "sensor_index=1"]));
     let celsius = ["temperature", "temperature_threshold_hi"].map(|name| f64::from(sensor(name)[0]) / 8.0);
-    assert_near([ambient["celsius"].clone(), ambient["warning_celsius"].clone()], &celsius);
+    assert_near([ambient["temperature_celsius"].clone(), ambient["warning_celsius"].clone()], &celsius);
     assert_eq!(ambient["name"], text_of([sensor("sensor_name_hi"), sensor("sensor_name_lo")].concat()));
 
     let fans = switch["fans"].as_array().unwrap();
@@ -205,12 +205,12 @@ fn mstreg_decodes_the_same_switch() {
 
     let signal = wait_for("the port's limits", || {
         Some(watched.ask(&["cables", &format!("leaf01/{PORT}")])[0]["signals"][0].take())
-            .filter(|signal| signal["ber_limits"][0].is_f64())
+            .filter(|signal| signal["ber_limits"]["raw"].is_f64())
     });
     assert_eq!(watched.mstreg("PLIB", &["--indexes", "local_port=5"])("ib_port"), [u32::from(PORT)]);
     let limit = watched.mstreg("PPBMP", &["--indexes", "local_port=5"]);
     let warning = format!("{}e-{}", limit("warning_th_mantissa")[0], limit("warning_th_exp")[0]);
-    assert_eq!(signal["ber_limits"][0], warning.parse::<f64>().unwrap());
+    assert_eq!(signal["ber_limits"]["raw"], warning.parse::<f64>().unwrap());
 }
 
 #[test]

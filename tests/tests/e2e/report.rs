@@ -34,7 +34,7 @@ fn it_adds_up_the_time_down_and_names_repairs_offenders_rising_errors_and_what_i
     };
     let (hosts, trunks) = (&report["links_of_hosts"], &report["links_between_switches"]);
     assert!(
-        (hosts["seconds_down"].as_f64().unwrap() - (seconds("link_up") - seconds("link_down"))).abs() < 0.01,
+        (hosts["down_seconds"].as_f64().unwrap() - (seconds("link_up") - seconds("link_down"))).abs() < 0.01,
         "{hosts}"
     );
     assert_eq!(
@@ -46,10 +46,10 @@ fn it_adds_up_the_time_down_and_names_repairs_offenders_rising_errors_and_what_i
     };
     assert_eq!(
         [
-            each("faults", "/is_open"),
+            each("faults", "/open"),
             each("repeat_offenders", "/problems"),
             each("worsening", "/ends/0/port"),
-            each("parts_to_order", "/is_to_blame")
+            each("parts_to_order", "/at_fault")
         ],
         [json!([true, false, false]), json!([2]), json!([5]), json!([false])]
     );

@@ -142,7 +142,7 @@ fn routes_and_those_affected_are_what_the_tables_say() {
     assert_eq!(route["path"], json!({"sl": 0, "mtu": 2048, "gigabits_per_second": 200.0, "pkey": "0xffff"}));
 
     let trunk = site.ask(&["affected", "leaf1/5"]).success();
-    assert!(trunk.contains("from 4 hosts: node[1-4]") && trunk.contains("no host would be cut off"), "{trunk}");
+    assert!(trunk.contains("from 4 hosts: node[1-4]") && trunk.contains("disconnects no host"), "{trunk}");
     assert_eq!(site.ask(&["affected", "leaf2/3", "--json"]).json()["cut_off"]["list"], "node7");
 }
 

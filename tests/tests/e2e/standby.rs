@@ -168,7 +168,7 @@ fn in_a_partition_only_the_primary_acts_and_one_that_restarts_meanwhile_waits_fo
     primary.stop();
     let _primary = pair.primary();
     site.ibsim.set(LEAF_1, 5, SYMBOL_ERRORS, 30_000);
-    wait_until("the refusal", || site.written("told-by-primary").contains("has not said that it does not act"));
+    wait_until("the refusal", || site.written("told-by-primary").contains("has not confirmed that it is passive"));
 
     pair.network.is_cut.store(false, Ordering::Relaxed);
     let _standby = pair.standby();

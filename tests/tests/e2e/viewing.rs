@@ -1,10 +1,9 @@
-//! The web page in Chromium, and `top` in tmux.
+//! `top` in tmux, and a hostile description in every output.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use ibscope_tests::{Browser, Demo, Process, http, ibscope, probe, rig, run, wait_for, wait_until};
-use serde_json::json;
 
 use crate::prometheus::check_metrics;
 
@@ -40,58 +39,6 @@ impl Terminal {
                 .filter(|screen| wanted.iter().all(|text| screen.contains(text)))
         })
     }
-}
-
-#[test]
-fn the_page_leads_from_the_overview_to_the_bad_cable_and_its_plot() {
-    let (demo, browser) = (Demo::played(), Browser::start());
-    let arrives_at = |heading: &str| wait_until(heading, || browser.text("h1").contains(heading));
-    browser.open(&demo.url);
-    assert!(browser.text("h1").contains("critical problem") && browser.text("header").contains("Simulated"));
-    let before = browser.text("footer");
-    wait_until("the page to refresh itself", || browser.text("footer") != before);
-
-    browser.click("//a[starts-with(., 'Bit errors from')]");
-    arrives_at("leaf02/3 ↔ node009 mlx5_0/1");
-    assert!(
-        browser.text("#problems").contains("Next:") && browser.text(".plots").contains("at leaf02/3: symbol_errors")
-    );
-    let heights =
-        "[...document.querySelectorAll('.plots svg')[1].querySelectorAll('.trace')].map(line => line.getBBox().y)";
-    let heights = browser.evaluate(heights);
-    assert!(heights[0].as_f64() < Some(80.0) && heights[2] == 116, "only the first end counts errors: {heights}");
-    assert!(browser.count(".plots .event") > 0);
-    browser.click("//a[@id='permanent']");
-    wait_until("a fixed time", || browser.evaluate("location.search").as_str().unwrap().contains("until=20"));
-
-    browser.click("//h1/a[1]");
-    wait_until("the front panel", || browser.count(".panel .port") == 40);
-    assert_eq!(browser.text(".port.critical"), "3✕");
-    browser.click("//nav/a[.='Map']");
-    arrives_at("Map");
-    assert_eq!(
-        (browser.count("#map .switch"), browser.count("#map .bundle"), browser.count(".bundle.critical")),
-        (6, 8, 1)
-    );
-    browser.click("//a[.='By load']");
-    wait_until("the hot switch", || browser.count(".switch.load4") == 1);
-    browser.click("//nav/a[.='Events']");
-    wait_until("the reboot", || browser.text("main").contains("node002 has rebooted"));
-    for (typed, heading) in [("node[003-006]", "4 nodes"), ("SPINE01", "spine01"), ("leaf01/2", "leaf01/2 ↔")] {
-        browser.enter("//header//input", typed);
-        arrives_at(heading);
-    }
-    assert_eq!(browser.complaints(), json!([]), "nothing fails to load, and nothing is from elsewhere");
-    browser.enter("//header//input", "laef01");
-    wait_until("a suggestion", || browser.text(".failure").contains("\"leaf01\""));
-
-    browser.open(&demo.url);
-    browser.evaluate("document.getSelection().selectAllChildren(document.querySelector('h1'))");
-    wait_until("the page to say that it is paused", || browser.text("#stale:not([hidden])").contains("paused"));
-    browser.evaluate("document.getSelection().removeAllRanges()");
-    wait_until("the page to go on", || browser.count("#stale:not([hidden])") == 0);
-    drop(demo);
-    wait_until("the warning", || browser.count("#stale:not([hidden])") == 1);
 }
 
 #[test]
@@ -160,10 +107,18 @@ fn a_hostile_description_is_plain_text_in_every_output() {
 #[test]
 fn a_hostile_description_is_plain_text_in_a_browser() {
     let (_aggregator, _folder, url) = with_hostile_descriptions();
-    let browser = Browser::start();
-    for page in
-        ["", "map", "events", "node?select=*}0", "link?select=*}0/3", "search?select=*", "search?select=<img id=bad>"]
-    {
+    let browser = Browser::chromium();
+    for page in [
+        "",
+        "map",
+        "events",
+        "node?select=*}0",
+        "link?select=*}0/3",
+        "search?select=*",
+        "search?select=<img id=bad>",
+        "search?select=id=bad",
+        "events?select=<img id=bad>",
+    ] {
         browser.open(&format!("{url}/{page}"));
         assert!(browser.count("img") == 0 && browser.text("main").contains("id=bad>"), "{page}");
     }

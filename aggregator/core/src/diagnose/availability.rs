@@ -22,8 +22,7 @@ const TIME_TO_RESCAN: Duration = Duration::from_secs(2);
 const SHUTDOWN_TIME: Duration = Duration::from_secs(10);
 /// Slurm is asked whether it has powered a host down as soon as its links are found down.
 const TIME_FOR_SLURM: Duration = Duration::from_secs(5);
-const CHECK_CABLE: &str =
-    "Check that the cable is seated at both ends; then reset the port, clean it, or replace the cable";
+const CHECK_CABLE: &str = "Check that the cable is seated at both ends; then retrain the link with `ibscope port reset PORT`, clean the cable, or replace it";
 
 /// A link that is down, with the end that can still be asked first.
 #[derive(Clone, Copy)]
@@ -216,7 +215,7 @@ fn examine_host(findings: &mut Findings, first_adapter: Guid, links: &[Down]) {
             is_cut_off,
             Severity::Critical,
             TIME_TO_ANSWER,
-            format!("Its agent fell silent {} ago, with no goodbye", ago(heard)),
+            format!("Its agent stopped answering {} ago, without a clean shutdown", ago(heard)),
         ),
         Presence::Left(left) if last.since(left) <= findings.rules.reboot_grace => (
             is_cut_off,
@@ -224,9 +223,12 @@ fn examine_host(findings: &mut Findings, first_adapter: Guid, links: &[Down]) {
             Duration::ZERO,
             format!("It was shut down {} ago, and has not come back", ago(left)),
         ),
-        _ if ports.len() > 1 => {
-            (is_cut_off, Severity::Critical, TIME_TO_RESCAN, format!("{host} has no agent to say more"))
-        }
+        _ if ports.len() > 1 => (
+            is_cut_off,
+            Severity::Critical,
+            TIME_TO_RESCAN,
+            format!("No agent runs on {host}, so a reboot looks the same"),
+        ),
         _ => {
             (false, Severity::Info, Duration::ZERO, format!("{host} has no agent, so it may only be off or rebooting"))
         }

@@ -15,7 +15,7 @@ const SCAN_SPAN: std::time::Duration = std::time::Duration::from_secs(86_400);
 /// Less than this is chance, however small the link's allowance.
 const FEWEST_RISING: f64 = 5.0;
 const FEWEST_READINGS: u32 = 3;
-const REPAIR: &str = "Reset the port. If errors go on, clean both ends, then swap the transceivers, then the cable";
+const REPAIR: &str = "Retrain the link, which drops it for a few seconds: `ibscope port reset PORT`. If errors go on, clean both ends, then swap the transceivers, then the cable";
 
 pub fn examine(findings: &mut Findings) {
     let fabric = findings.fabric;

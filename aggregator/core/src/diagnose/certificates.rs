@@ -23,7 +23,7 @@ pub fn examine(findings: &mut Findings) {
             .keyed("folder")
             .after(patience)
             .evidence(["The old ones are in use, without any new revocation, and the next start will fail".to_owned()])
-            .action("Mend that file. It is then taken up by itself");
+            .action("Fix that file. It is reloaded automatically");
     }
     let renew = "Run the playbook, or `ibscope certs renew`. No restart is needed";
     warn(findings, "aggregator", "The aggregator's certificate", Some(own.expires), None, renew);

@@ -40,7 +40,7 @@ fn examine_judged(findings: &mut Findings) {
             .keyed(port)
             .rearming(port, [Signal::Downs])
             .action(
-                "Each flap makes the subnet manager reroute: disable the port, then reseat, clean or replace the cable",
+                "Each flap makes the subnet manager reroute: disable the port with `ibscope port disable PORT`, then reseat, clean or replace the cable",
             );
     }
 }

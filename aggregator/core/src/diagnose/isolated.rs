@@ -17,6 +17,6 @@ pub fn examine(findings: &mut Findings) {
             .keyed(link[0])
             .evidence([record.cause.clone()].into_iter().chain(record.evidence.iter().cloned()))
             .since(since)
-            .action("Clean or replace the cable. Unless it then has a new serial, enable it with `ibscope isolation repaired`");
+            .action("Clean or replace the cable. Unless it then has a new serial, enable it with `ibscope isolation repaired PORT`");
     }
 }

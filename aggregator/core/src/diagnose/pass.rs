@@ -47,7 +47,10 @@ pub enum PartVerdict {
 }
 
 impl Finding {
+    /// `PORT` at the end of a command in the action stands for an end of the link.
     pub(super) fn set_action(&mut self, action: String) {
+        let port = self.problem.ends.iter().map(End::as_argument).min_by_key(String::len).unwrap_or_default();
+        let action = action.replace(" PORT`", &format!(" {port}`"));
         let whereabouts = End::whereabouts(&self.problem.ends).filter(|_| self.problem.kind.is_of_hardware());
         self.problem.action = match whereabouts {
             Some(whereabouts) => format!("{whereabouts}. {action}"),

@@ -12,7 +12,7 @@ pub fn examine(findings: &mut Findings) {
             continue;
         }
         let ends = findings.fabric.switch_first(id);
-        const RETRAIN: &str = "Reset the port. If it trains no better, reseat the cable and check its rating";
+        const RETRAIN: &str = "Retrain the link, which drops it for a few seconds: `ibscope port reset PORT`. If it trains no better, reseat the cable and check its rating";
         let accept = |remedy: &str| format!("{remedy}. To accept this rate: ibscope forget {}", ends[0]);
         let stated = subnet.expected_rate(id).filter(|stated| !stated.rate.allows(rate));
         let (why, action) = match stated {

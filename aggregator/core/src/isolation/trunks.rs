@@ -33,7 +33,7 @@ impl Harm {
                 format!("the last up-and-down route between {} leads over it", wholes(switches))
             }
             Self::FewUplinks { switch, left, cabled } => {
-                format!("{} would keep only {left} of its {cabled} uplinks", names.end(PortId::new(switch, 0)))
+                format!("{} would keep only {left} of its {cabled} uplinks", names.node(switch))
             }
         }
     }

@@ -82,6 +82,15 @@ impl End {
         }
     }
 
+    /// A selector that a shell leaves as it is: by name where that is plain, and else by GUID.
+    pub fn as_argument(&self) -> String {
+        let name = self.node_name();
+        let is_plain = name.starts_with(|first: char| first.is_ascii_alphanumeric())
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+        let node = if is_plain { name.to_owned() } else { self.guid.to_string() };
+        if self.port == 0 { node } else { format!("{node}/{}", self.port) }
+    }
+
     /// Of its web page. It goes by GUID, so that it still leads there when the name has changed.
     pub fn page_address(&self) -> String {
         if self.port == 0 { format!("node?select={}", self.guid) } else { format!("link?select={}", self.id()) }

@@ -132,7 +132,7 @@ impl Monitor {
                 })
         };
         let unread: Vec<End> =
-            physical.all_devices().filter(is_unread).map(|(node, _)| self.names().end(PortId::new(node, 0))).collect();
+            physical.all_devices().filter(is_unread).map(|(node, _)| self.names().node(node)).collect();
         (!unread.is_empty())
             .then(|| Caveat::note(format!("Light and FEC have not been read lately: {}", some_of(unread))))
     }

@@ -97,7 +97,7 @@ impl Pair {
 
     pub fn why_not_to_act(&self) -> Option<String> {
         (!self.may_act()).then(|| match &self.record.standby {
-            Some(standby) => format!("the standby on {standby} has not said that it does not act"),
+            Some(standby) => format!("the standby on {standby} has not confirmed that it is passive"),
             None => "this standby has not been promoted".to_owned(),
         })
     }

@@ -93,9 +93,9 @@ pub enum Refusal {
     Following(String),
     #[error("this standby only watches. If the primary is certainly off, let it act with: ibscope promote")]
     Watching,
-    #[error("this aggregator has no standby and is none, so it acts already")]
+    #[error("this aggregator is not part of a pair, so it needs no promotion")]
     NoPartner,
-    #[error("the other aggregator, at {0}, has been well lately, and the two must not both act. Stop it first")]
+    #[error("the other aggregator, at {0}, is still running, and only one may be active. Stop it first")]
     PartnerIsWell(String),
     #[error("this is itself a standby; give --standby-of the address of the primary")]
     NotPrimary,

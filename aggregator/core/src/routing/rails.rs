@@ -54,7 +54,7 @@ pub fn findings(subnet: &Subnet, names: &Names) -> Vec<RoutingFinding> {
         let Some(&(usual, count)) = neighbours.max_by_key(|&&(_, count)| count) else { continue };
         for ports in hosts {
             let rails = ports.iter().zip(own.values().zip(usual.values())).filter(|(_, (own, usual))| own != usual);
-            let leaf = |&guid: &Guid| names.end(PortId::new(guid, 0));
+            let leaf = |&guid: &Guid| names.node(guid);
             let odd = some_of(rails.clone().map(|(&port, (own, usual))| {
                 format!("{} is on {} and not on {}", names.end(port), leaf(own), leaf(usual))
             }));

@@ -8,7 +8,7 @@ use super::finding::RoutingFinding;
 use crate::model::{ProblemKind, counted};
 use crate::topology::{Names, Subnet};
 
-/// Against the middle leaf of its pod. What all leaves have is the fabric's design.
+/// Against the median leaf of its pod. What all leaves have is the fabric's design.
 const MORE_OVERSUBSCRIBED: f64 = 1.5;
 
 #[derive(Clone, Copy, Default)]
@@ -121,7 +121,7 @@ impl Usual {
         let (switch, ratio) = (PortId::new(leaf.guid, 0), leaf.oversubscription().filter(|&ratio| ratio >= limit)?);
         let (name, usual) = (names.end(switch), self.oversubscription);
         let summary =
-            format!("{name} is oversubscribed {ratio:.1} to 1, and the middle leaf of its pod {usual:.1} to 1");
+            format!("{name} is oversubscribed {ratio:.1} to 1, and the median leaf of its pod {usual:.1} to 1");
         let is_explained = (leaf.host_rate as f64) < limit * leaf.cabled_uplink_rate as f64;
         Some(RoutingFinding { is_explained, ..RoutingFinding::new(ProblemKind::Oversubscribed, vec![switch], summary) })
     }

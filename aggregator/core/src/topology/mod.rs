@@ -13,7 +13,9 @@ mod selector;
 pub use agents::{Agent, Agents, Claim, sanitize};
 pub use db_csv::{Dump, DumpedManager};
 pub use expectation::Expectation;
-pub use links::{Annotations, Changes, ExpectedRate, Link, RatePeriod, RatePeriods, Replacement, Subnet, SubnetInfo};
+pub use links::{
+    Annotations, Changes, ExpectedRate, Link, RatePeriod, RatePeriods, Replacement, Subnet, SubnetInfo, SwitchTiers,
+};
 pub use names::{NameMap, Names};
 pub use pcie::HostPcie;
 pub use selector::{Selection, SelectorError, lid_in};

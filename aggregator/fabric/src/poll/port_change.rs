@@ -8,7 +8,8 @@ use ibscope_core::model::{ChangeOutcome, PortOrder};
 
 use super::Poller;
 
-const NEEDS_KEY: &str = "the switch did not answer the change, which takes the M_Key even where reading does not";
+const NEEDS_KEY: &str =
+    "the switch did not answer. A change needs the M_Key even where reading does not, so check m_key_file";
 
 impl Poller {
     pub(super) async fn change_port(&self, order: &PortOrder) -> ChangeOutcome {

@@ -19,8 +19,8 @@ pub struct Availability {
     pub links: usize,
     pub links_that_were_down: usize,
     /// Summed over the links.
-    pub seconds_observed: f64,
-    pub seconds_down: f64,
+    pub observed_seconds: f64,
+    pub down_seconds: f64,
 }
 
 /// Of the links between switches, and of the others. `later` has the events from `since` up to now.
@@ -80,16 +80,16 @@ pub(super) fn of(
         }
         let seconds =
             |(from, to): (Timestamp, Timestamp)| observed.seconds_between(from.max(first_seen), to.min(retired));
-        let (seconds_observed, seconds_down) =
+        let (observed_seconds, down_seconds) =
             (seconds((Timestamp::MIN, Timestamp::MAX)), without_overlaps(downs).map(seconds).sum::<f64>());
         let has_bounced = events.iter().any(|event| {
             event.kind.is_a_down() && observed.0.iter().any(|time| (time.since..=time.until).contains(&event.time))
         });
         let own = &mut both[usize::from(!is_trunk(subnet, id))];
-        own.links += usize::from(seconds_observed > 0.0);
-        own.links_that_were_down += usize::from(seconds_down > 0.0 || has_bounced);
-        own.seconds_observed += seconds_observed;
-        own.seconds_down += seconds_down;
+        own.links += usize::from(observed_seconds > 0.0);
+        own.links_that_were_down += usize::from(down_seconds > 0.0 || has_bounced);
+        own.observed_seconds += observed_seconds;
+        own.down_seconds += down_seconds;
     }
     both
 }

@@ -27,7 +27,7 @@ pub struct Fault {
     pub problem: Problem,
     /// Until it was resolved, or else until the end of the report.
     pub seconds: f64,
-    pub is_open: bool,
+    pub open: bool,
     /// Why it was closed, unless it simply went away.
     pub closed_because: Option<String>,
 }
@@ -40,7 +40,7 @@ impl Fault {
                 .iter()
                 .any(|word| why.contains(word))
         };
-        !self.is_open && self.problem.kind.is_of_hardware() && !self.closed_because.as_ref().is_some_and(is_no_repair)
+        !self.open && self.problem.kind.is_of_hardware() && !self.closed_because.as_ref().is_some_and(is_no_repair)
     }
 }
 
@@ -68,14 +68,14 @@ pub(super) fn of(problems: &[Problem], events: &[Event], until: Timestamp) -> Ve
         let resolved = problem.resolved.filter(|&resolved| resolved <= until);
         Fault {
             seconds: resolved.unwrap_or(until).duration_since(problem.since).as_secs_f64().max(0.0).round(),
-            is_open: resolved.is_none(),
+            open: resolved.is_none(),
             closed_because: resolved.and_then(|time| closed.get(&(&problem.id, time))).map(|&why| why.to_owned()),
             problem: problem.clone(),
         }
     };
     let mut faults: Vec<Fault> =
         problems.iter().filter(|problem| problem.severity > Severity::Info).map(fault).collect();
-    faults.sort_by_key(|fault| Reverse((fault.is_open, fault.problem.severity, fault.seconds as u64)));
+    faults.sort_by_key(|fault| Reverse((fault.open, fault.problem.severity, fault.seconds as u64)));
     faults
 }
 
@@ -123,7 +123,7 @@ pub(super) fn worsening(
     faults: &[Fault],
 ) -> Result<Vec<Worsening>, Failure> {
     let is_a_warning = |fault: &&Fault| {
-        fault.is_open
+        fault.open
             && matches!(
                 fault.problem.kind,
                 ProblemKind::WeakSignal

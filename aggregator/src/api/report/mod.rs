@@ -30,7 +30,7 @@ pub struct Report {
     pub until: Timestamp,
     pub observed_seconds: f64,
     /// What was not seen, or may be missing.
-    pub not_observed: Vec<String>,
+    pub unseen: Vec<String>,
     pub links_between_switches: Availability,
     pub links_of_hosts: Availability,
     /// The problems from `warning` up that were open in that time, the longest first.
@@ -106,18 +106,18 @@ pub(super) fn report(shared: &Shared, parameters: &Parameters) -> Result<Report,
     let hurt_jobs = jobs::jobs(shared, &asked.clone().with("hurt", true))?;
     let is_summed =
         during().any(|event| event.count > 1 && (event.kind.is_a_down() || event.kind == EventKind::LinkUp));
-    let mut not_observed: Vec<String> = parameters.caveats.take().into_iter().map(|caveat| caveat.text).collect();
-    not_observed.extend(is_summed.then(|| {
+    let mut unseen: Vec<String> = parameters.caveats.take().into_iter().map(|caveat| caveat.text).collect();
+    unseen.extend(is_summed.then(|| {
         "Some links went down too often for each time to be recorded, so their time down is a lower bound".to_owned()
     }));
-    not_observed.extend(parts::why_incomplete(&monitor, now));
+    unseen.extend(parts::why_incomplete(&monitor, now));
     Ok(Report {
         fabric: shared.fabric_label(),
         simulated: shared.simulated,
         since,
         until,
         observed_seconds: observed.seconds().round(),
-        not_observed,
+        unseen,
         links_between_switches,
         links_of_hosts,
         repeat_offenders: faults::repeat_offenders(&monitor, &faults, during()),

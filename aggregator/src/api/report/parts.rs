@@ -16,7 +16,7 @@ pub struct PartToOrder {
     pub end: End,
     pub why: String,
     /// Its own readings, or moving it, have shown the fault. Otherwise cleaning may be enough.
-    pub is_to_blame: bool,
+    pub at_fault: bool,
 }
 
 pub(super) fn of(monitor: &Monitor, since: Timestamp, now: Now) -> Vec<PartToOrder> {
@@ -27,12 +27,12 @@ pub(super) fn of(monitor: &Monitor, since: Timestamp, now: Now) -> Vec<PartToOrd
         .filter(|part| part.has_failed(now.wall) && part.taken_out.is_none_or(|time| time >= since))
     {
         let state = if failed.taken_out.is_some() { "; it has been taken out, so a spare was used" } else { "" };
-        let is_to_blame = failed.suspicion != Suspicion::Involved;
+        let at_fault = failed.suspicion != Suspicion::Involved;
         parts.push(PartToOrder {
             part: failed.module.to_string(),
             end: monitor.names().end(failed.port),
             why: format!("{}{state}", failed.kind),
-            is_to_blame,
+            at_fault,
         });
         listed.extend(monitor.subnet().with_peer(failed.port).filter(|_| failed.taken_out.is_none()));
     }
@@ -43,11 +43,11 @@ pub(super) fn of(monitor: &Monitor, since: Timestamp, now: Now) -> Vec<PartToOrd
     };
     for problem in monitor.problems().ranked() {
         let Some(end) = problem.ends.first() else { continue };
-        let entry = |part: String, end: &End, is_to_blame| PartToOrder {
+        let entry = |part: String, end: &End, at_fault| PartToOrder {
             part,
             end: end.clone(),
             why: problem.summary.clone(),
-            is_to_blame,
+            at_fault,
         };
         match problem.kind {
             ProblemKind::Fan => parts.push(entry("fan".to_owned(), end, false)),

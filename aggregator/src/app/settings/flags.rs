@@ -85,7 +85,7 @@ pub struct FabricFlags {
     /// How often a query is sent again [default: 2]
     #[arg(long, env = "IBSCOPE_MAD_RETRIES", value_name = "N", value_parser = mad_retries::parse)]
     mad_retries: Option<u32>,
-    /// What stands for /sys
+    /// The root of sysfs
     #[arg(long, env = "IBSCOPE_SYSFS", value_name = "ROOT")]
     sysfs: Option<PathBuf>,
 }

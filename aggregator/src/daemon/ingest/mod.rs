@@ -12,8 +12,8 @@ use anyhow::Context;
 pub use gate::Gate;
 use ibscope_certs::{Credentials, Identity, Trust};
 use ibscope_common::text::printable;
-use ibscope_common::wire;
 use ibscope_common::wire::{AgentMessage, AggregatorMessage, Close, Framing, Protocol, WireError};
+use ibscope_common::{uptime, wire};
 use ibscope_core::monitor::{Connection, Delivery, Greeting, Input, Order};
 use quinn::rustls::pki_types::CertificateDer;
 use quinn::{ConnectionError, Endpoint, EndpointConfig, Incoming, RecvStream, SendStream};
@@ -52,6 +52,9 @@ pub async fn accept(endpoint: Endpoint, gate: Arc<Gate>, shared: Arc<Shared>) {
     let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));
     for number in 0.. {
         let Some(incoming) = endpoint.accept().await else { return };
+        if handshakes.available_permits() < MAX_HANDSHAKES / 2 {
+            shared.health().crowded_at = Some(uptime());
+        }
         if endpoint.open_connections() >= MAX_CONNECTIONS {
             shared.refuse(format!("{}: there are {MAX_CONNECTIONS} connections already", incoming.remote_address()));
             incoming.refuse();
@@ -178,13 +181,13 @@ impl Peer {
         &self,
         framing: &Framing<AggregatorMessage>,
         send: &mut SendStream,
-        mut orders: mpsc::Receiver<Order>,
+        mut orders: mpsc::Receiver<Box<Order>>,
     ) -> Result<Infallible, Ending> {
         let clock = || self.shared.clock.now().monotonic.0;
         let mut message = AggregatorMessage::Welcome { interval: self.shared.interval, clock: clock() };
         loop {
             send.write_all(&framing.frame(&message)).await.map_err(|_| Ending::Lost)?;
-            message = match orders.recv().await.ok_or(Ending::Replaced)? {
+            message = match *orders.recv().await.ok_or(Ending::Replaced)? {
                 Order::Acknowledge(batch) => AggregatorMessage::Stored { batch, clock: clock() },
                 Order::Clear(port, counters) => AggregatorMessage::Clear { port, counters },
                 Order::Read(trap) => AggregatorMessage::Read { trap },
@@ -202,7 +205,7 @@ impl Peer {
         framing: &Framing<AggregatorMessage>,
         receive: &mut RecvStream,
         name: &str,
-        answers: &mpsc::WeakSender<Order>,
+        answers: &mpsc::WeakSender<Box<Order>>,
     ) -> Result<Infallible, Ending> {
         let mut takes_batches = self.shared.takes_batches.subscribe();
         loop {
@@ -228,7 +231,7 @@ impl Peer {
                     answers
                         .upgrade()
                         .ok_or(Ending::Replaced)?
-                        .send(Order::Checked(id, report))
+                        .send(Box::new(Order::Checked(id, report)))
                         .await
                         .map_err(|_| Ending::Lost)?;
                     continue;

@@ -100,7 +100,7 @@ fn of_devices(devices: &[DeviceView]) -> [Family; 5] {
                 .iter()
                 .enumerate()
                 .map(|(place, sensor)| {
-                    (vec![("sensor", sensor.name.clone()), ("index", place.to_string())], sensor.celsius)
+                    (vec![("sensor", sensor.name.clone()), ("index", place.to_string())], sensor.temperature_celsius)
                 })
                 .collect()
         }),

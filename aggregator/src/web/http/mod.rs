@@ -58,7 +58,7 @@ impl Listener {
             match self.socket.accept().await {
                 Ok((stream, _)) => {
                     let (guard, router) = (self.guard.borrow().clone(), router.clone());
-                    tokio::spawn(async move { (attend(stream, &guard, router).await, place) });
+                    tokio::spawn(async move { (serve_connection(stream, &guard, router).await, place) });
                 }
                 // As when there are no descriptors left.
                 Err(_) => sleep(Duration::from_millis(100)).await,
@@ -84,15 +84,15 @@ impl Listener {
     }
 }
 
-async fn attend(stream: TcpStream, guard: &Guard, router: Router) {
+async fn serve_connection(stream: TcpStream, guard: &Guard, router: Router) {
     let _ = stream.set_nodelay(true);
-    let Some(tls) = &guard.tls else { return converse(stream, router).await };
+    let Some(tls) = &guard.tls else { return serve_http(stream, router).await };
     if let Ok(Ok(stream)) = timeout(SEND_WITHIN, tls.accept(stream)).await {
-        converse(stream, router).await;
+        serve_http(stream, router).await;
     }
 }
 
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, router: Router) {
+async fn serve_http(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, router: Router) {
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(SEND_WITHIN).max_buf_size(MAX_HEAD_BYTES);
     // Or else a guesser could hang up, and not wait out the pause after a wrong token.

@@ -83,7 +83,11 @@ fn thread_time(process: &Process) -> Duration {
 
 /// Of all threads that there have been, to a hundredth of a second.
 fn processor_time(process: &Process) -> Duration {
-    let text = std::fs::read_to_string(format!("/proc/{}/stat", process.id())).unwrap();
+    processor_time_of(process.id())
+}
+
+fn processor_time_of(process: u32) -> Duration {
+    let text = std::fs::read_to_string(format!("/proc/{process}/stat")).unwrap();
     let ticks =
         text.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2).map(|field| field.parse::<u64>().unwrap());
     Duration::from_millis(10 * ticks.sum::<u64>())

@@ -7,7 +7,7 @@ use ibscope::testing::Past;
 use ibscope_tests::{ibscope, run as run_command};
 
 use crate::cluster::{self, Cluster};
-use crate::{fleet, history, proc_number, processor_time, timed};
+use crate::{fleet, history, proc_number, processor_time, processor_time_of, timed};
 
 const STEADY_FOR: Duration = Duration::from_secs(60);
 
@@ -23,9 +23,12 @@ fn measure(hosts: u32) -> [f64; 2] {
     let aggregator = cluster.start("certs = 'certs'\nlisten = '127.0.0.1:0'");
     let simulator: f64 = aggregator.log().split_whitespace().nth(3).unwrap().parse().unwrap();
     let status = cluster.await_status(|status| status["sweep"]["count"].as_u64() > Some(0));
+    let own_time = || processor_time_of(std::process::id());
+    let before_connecting = [processor_time(&aggregator), own_time()];
     let (_agents, tally) =
         fleet::start(hosts, &cluster.path("certs"), status["agents"]["listen"].as_str().unwrap().parse().unwrap());
     let connecting = timed(|| cluster.await_status(|status| status["agents"]["connected"] == hosts));
+    let connecting_cost = [processor_time(&aggregator) - before_connecting[0], own_time() - before_connecting[1]];
     cluster.await_status(|_| cluster.is_sealed());
     let settled = cluster.status()["sweep"]["count"].as_u64().unwrap() + 2;
     cluster.await_status(|status| status["sweep"]["count"] == settled);
@@ -39,6 +42,7 @@ fn measure(hosts: u32) -> [f64; 2] {
     let (status, rate) = (cluster.status(), (written() - written_before) as f64 / 1e6 / STEADY_FOR.as_secs_f64());
     let sweep = &status["sweep"];
     println!("{} ports and {hosts} agents, which all connected in {connecting:.0?}:", ports.len());
+    println!("  meanwhile the aggregator and the stand-in agents took {connecting_cost:.0?} of processor");
     println!(
         "  {cores:.3} of a core with the simulator; {:.0} MB, and {:.0} MB at most; {rate:.1} MB/s written",
         megabytes[0], megabytes[1]

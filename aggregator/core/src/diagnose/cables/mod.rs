@@ -163,9 +163,9 @@ fn add_cause(findings: &mut Findings, place: usize, verdict: &Verdict) -> Option
     problem.severity = problem.severity.max(verdict.severity());
     problem.since = problem.since.min(since);
     match problem.kind {
-        ProblemKind::Flapping => {
-            finding.set_action(format!("Each flap makes the subnet manager reroute, so disable the port. {action}"))
-        }
+        ProblemKind::Flapping => finding.set_action(format!(
+            "Each flap makes the subnet manager reroute, so disable the port with `ibscope port disable PORT`. {action}"
+        )),
         kind if kind.is_of_a_module() => {}
         _ => finding.set_action(action),
     }

@@ -164,7 +164,7 @@ impl Judge<'_> {
         let raw = rates.ber(BerKind::Raw);
         let rise = rise.filter(|rise| rise.like.is_none_or(|like| raw >= like * TIMES_ITS_LIKE));
         let risen = rise.zip(end.baseline.raw_ber()).map(|(rise, usual)| {
-            let like = rise.like.map(|like| format!(", and its like have {like:.0e}")).unwrap_or_default();
+            let like = rise.like.map(|like| format!(", and similar links have {like:.0e}")).unwrap_or_default();
             format!("has a raw BER of {raw:.1e}; at first it had {usual:.0e}{like}")
         });
         let fault =

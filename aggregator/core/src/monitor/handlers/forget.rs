@@ -87,7 +87,7 @@ impl Monitor {
         let mut released = Vec::new();
         for adapter in adapters {
             if self.connections.release(adapter) {
-                released.push(self.names().end(PortId::new(adapter, 0)));
+                released.push(self.names().node(adapter));
             }
         }
         released

@@ -73,7 +73,7 @@ impl Monitor {
         self.inventory.remove_nodes(&nodes);
         self.update_reach();
         for node in nodes {
-            tracing::info!("dropped {}, of which no history is left", self.names().end(PortId::new(node, 0)));
+            tracing::info!("dropped {}, of which no history is left", self.names().node(node));
             self.counters.remove_node(node);
             self.port_control.remove_node(node);
             self.physical.remove_node(node);

@@ -27,6 +27,7 @@ pub use merge::Changes;
 pub use rate_periods::{RatePeriod, RatePeriods};
 use reach::Reach;
 pub use replacements::Replacement;
+pub use tiers::SwitchTiers;
 
 use crate::model::{CopyOnWrite, Duplicate, LinkId, MonotonicTime, Now, SavedMap, link_id};
 

@@ -18,7 +18,7 @@ pub struct SwitchTier {
     trunks: usize,
 }
 
-type SwitchTiers = BTreeMap<Guid, SwitchTier>;
+pub type SwitchTiers = BTreeMap<Guid, SwitchTier>;
 
 impl Subnet {
     /// Links that are down count too, so that a fault moves nothing.

@@ -145,8 +145,18 @@ impl Names {
         if kinds.then_with(names).then(one.cmp(&other)).is_le() { [one, other] } else { [other, one] }
     }
 
+    /// The ports that the cabling sheet gives a cable's label, each with that.
+    pub fn cable_labels(&self) -> impl Iterator<Item = (PortId, &str)> {
+        self.locations.iter().filter_map(|(&port, location)| Some((port, location.cable.as_deref()?)))
+    }
+
     pub fn ends(&self, ports: &[PortId]) -> Vec<End> {
         ports.iter().map(|&port| self.end(port)).collect()
+    }
+
+    /// A node as a whole.
+    pub fn node(&self, guid: Guid) -> End {
+        self.end(PortId::new(guid, 0))
     }
 
     pub fn end(&self, port: PortId) -> End {
