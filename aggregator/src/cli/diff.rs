@@ -99,10 +99,12 @@ pub(super) fn run(
     let has_unseen = output::before_verdict(&caveats.take(), arguments.format.is_text())?;
     let words =
         if arguments.span.since.is_some() { ["Gone", "New", "was"] } else { ["Missing", "Unexpected", "planned as"] };
+    let compared =
+        if arguments.select.is_empty() { counted(plan.cable_count(), "link") } else { "the selected links".to_owned() };
     output::print(&match arguments.format {
         Format { json: true, .. } => output::json(&differences)?,
         Format { csv: true, .. } => csv(&differences)?,
-        _ => describe(&differences, words, plan.cable_count(), has_unseen),
+        _ => describe(&differences, words, &compared, has_unseen),
     })?;
     if differences.unexpected.len() > plan.cable_count() && arguments.found.is_none() {
         output::note("If the plan is of a part of the fabric, name that part with --select.");
@@ -139,7 +141,7 @@ fn narrow(differences: &mut Differences, client: &Client, selectors: &[String]) 
 fn describe(
     differences: &Differences,
     [missing, unexpected, planned]: [&str; 3],
-    cables: usize,
+    compared: &str,
     has_unseen: bool,
 ) -> String {
     let between = |one: &Difference| match &one.ends {
@@ -178,7 +180,7 @@ fn describe(
         .iter()
         .map(|one| ("Replaced".to_owned(), format!("{}: {}, {planned} {}", one.name, one.found, one.planned)));
     let text: String = lines.into_iter().chain(replaced).map(|(word, what)| format!("{word:<12}{what}\n")).collect();
-    format!("{text}{total} in {}.\n", counted(cables, "link"))
+    format!("{text}{total} in {compared}.\n")
 }
 
 fn csv(differences: &Differences) -> anyhow::Result<String> {

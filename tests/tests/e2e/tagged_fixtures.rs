@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use ibscope_certs::Credentials;
 use ibscope_common::counter::Counter;
-use ibscope_common::wire::{AgentMessage, AggregatorMessage, Framing, Protocol};
+use ibscope_common::wire::{AggregatorMessage, Framing, Protocol};
 use ibscope_tests::topology::{host, host_port};
 use ibscope_tests::{Demo, Finished, Process, Site, fake_agent, ibscope, run, wait_until};
 use quinn::crypto::rustls::QuicServerConfig;
@@ -46,7 +46,7 @@ fn answers(folder: &Path, since: &str, until: &str) -> Value {
         "devices": picked(json("inventory spine01"), &["serial", "firmware"]),
         "jobs": picked(json(&format!("jobs {time}")), &["id", "user", "name", "host_list", "start"]),
         "pause": json("isolation")["pause"],
-        "route": picked(json(&format!("route node001 node024 --at {until}"))["hops"].take(), &["ends"]),
+        "route": picked(json(&format!("route node001 node024 --at {until}"))["hops"].take(), &["from", "to"]),
     })
 }
 
@@ -120,10 +120,10 @@ async fn record_the_agent_stream() {
     let (mut send, mut receive) = endpoint.accept().await.unwrap().await.unwrap().accept_bi().await.unwrap();
     let welcome = AggregatorMessage::Welcome { interval: Duration::from_millis(300), clock: 0 };
     send.write_all(&Framing::new(Protocol::V2).frame(&welcome)).await.unwrap();
-    let (mut stream, goodbye) = (Vec::new(), Framing::new(Protocol::V2).frame(&AgentMessage::Goodbye));
+    let mut stream = Vec::new();
     for number in 0.. {
         stream.extend(receive.read_chunk(usize::MAX, true).await.unwrap().unwrap().bytes);
-        if stream.ends_with(&goodbye) {
+        if stream.ends_with(b"goodbye\0") {
             break;
         } else if number == 3 {
             twin.count(host_port(3), Counter::RcvErrors, 9);
