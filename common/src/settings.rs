@@ -28,8 +28,17 @@ pub fn parse<T: DeserializeOwned>(source: &str) -> Result<T, Mistake> {
     })
 }
 
-/// Rewrites serde's "unknown field `a`, expected one of `b`, `c`" to name only the nearest.
+/// Rewrites serde's "unknown field `a`, expected one of `b`, `c`" to name only the nearest, and its "expected a sequence".
 fn suggest(message: &str) -> Option<String> {
+    match message.strip_suffix(", expected a sequence") {
+        Some("invalid type: map") => {
+            return Some("this table may be repeated, so it takes double brackets, as in [[notify]]".to_owned());
+        }
+        Some(found) if found.starts_with("invalid type") => {
+            return Some("this setting is a list; write it in brackets, as in [\"a\", \"b\"]".to_owned());
+        }
+        _ => {}
+    }
     let mut quoted = message.strip_prefix("unknown field ")?.split('`').skip(1).step_by(2);
     let typed = quoted.next()?;
     let nearest = text::nearest(typed, quoted)?;

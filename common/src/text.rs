@@ -158,18 +158,36 @@ pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -
     nearest_first(typed, candidates).next()
 }
 
+/// In lower case, and without the zeros that pad a number: `node9` is meant as `node009`.
+fn comparable(name: &str) -> String {
+    let mut is_in_a_number = false;
+    let is_no_padding = |&character: &char| {
+        let is_padding = character == '0' && !is_in_a_number;
+        is_in_a_number = character.is_ascii_digit() && !is_padding;
+        !is_padding
+    };
+    name.to_lowercase().chars().filter(is_no_padding).collect()
+}
+
 pub fn nearest_first<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> std::vec::IntoIter<&'a str> {
-    let typed: String = typed.to_lowercase().chars().take(128).collect();
+    let typed: String = comparable(typed).chars().take(128).collect();
     let mut candidates: Vec<&str> = candidates.into_iter().collect();
     // The bits of numbers that are not negative are in the order of those numbers.
-    candidates
-        .sort_by_cached_key(|name| std::cmp::Reverse(strsim::jaro_winkler(&typed, &name.to_lowercase()).to_bits()));
+    candidates.sort_by_cached_key(|name| std::cmp::Reverse(strsim::jaro_winkler(&typed, &comparable(name)).to_bits()));
     candidates.into_iter()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_number_without_its_padding_is_nearest_to_itself() {
+        assert_eq!(
+            ["node9", "NODE09", "node90"].map(|typed| nearest(typed, ["node019", "node090", "node009"]).unwrap()),
+            ["node009", "node009", "node090"]
+        );
+    }
 
     #[test]
     fn hostile_text_becomes_visible() {

@@ -135,7 +135,7 @@ fn unread_ports(
     let ends =
         subjects.links.iter().flat_map(|id| [0, 1].into_iter().filter(|&end| !was_read(id, end)).map(|end| id[end]));
     let unread = some_of(ends.map(|port| monitor.names().end(port)));
-    (!unread.is_empty()).then(|| Caveat::unseen(format!("Not read for most of its time: {unread}")))
+    (!unread.is_empty()).then(|| Caveat::unseen(format!("Not read for most of the job's time: {unread}")))
 }
 
 /// Each of `rails` has the host's port first.
@@ -155,7 +155,7 @@ fn unknown_routes(
     let routed: HashSet<PortId> = (0..routes.switch_count()).flat_map(|leaf| routes.hosts_on(leaf)).collect();
     let missing =
         some_of(rails.iter().filter(|ends| !routed.contains(&ends[0])).map(|ends| monitor.names().end(ends[0])));
-    (!missing.is_empty()).then(|| Caveat::unseen(format!("Not in the tables for most of its time: {missing}")))
+    (!missing.is_empty()).then(|| Caveat::unseen(format!("Not in the tables for most of the job's time: {missing}")))
 }
 
 fn unlinked_hosts(monitor: &Monitor, placement: &Placement, rails: &[[PortId; 2]]) -> Option<Caveat> {
@@ -212,7 +212,7 @@ pub fn measure(
     let worst = most_stalled.first().and_then(|direction| Some((direction.ends[0], 100.0 * direction.stalled?)));
     parameters.caveats.add(worst.filter(|&(_, percent)| percent >= monitor.policy().rules.stalled_percent).map(
         |(port, percent)| {
-            Caveat::unseen(format!("{} was stalled for {percent:.0}% of its time", monitor.names().end(port)))
+            Caveat::unseen(format!("{} was stalled for {percent:.0}% of the job's time", monitor.names().end(port)))
         },
     ));
     let busiest = highest(of_trunks, |direction| direction.share);

@@ -111,8 +111,8 @@ pub fn jobs(shared: &Shared, parameters: &Parameters) -> Result<Vec<JobView>, Fa
         Caveat::unseen("These are only the newest jobs. Ask about a shorter time, or raise the limit".to_owned())
     });
     let unmatched = runs.iter().filter(|(_, placement)| !placement.unmatched.is_empty()).count();
-    let unmatched =
-        (unmatched > 0).then(|| Caveat::note(format!("Hosts of {} are not on this fabric", counted(unmatched, "job"))));
+    let unmatched = (unmatched > 0)
+        .then(|| Caveat::note(format!("Some hosts of {} are not on this fabric", counted(unmatched, "job"))));
     parameters.caveats.add(
         [runs::why_incomplete(shared, &monitor), cut, unmatched, without_routes(found.without_routes.iter())]
             .into_iter()

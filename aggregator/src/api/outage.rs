@@ -21,6 +21,8 @@ pub struct Outage {
     pub lose_ports: Hosts,
     /// Those that would keep all their ports, and lose some of their shortest paths.
     pub lose_paths: Hosts,
+    /// Into how many parts the other switches with hosts would fall. It is 1 if they stay connected.
+    pub parts: usize,
     pub cuts_off_aggregator: bool,
     pub cuts_off_manager: bool,
 }
@@ -56,6 +58,7 @@ pub fn outage(shared: &Shared, parameters: &Parameters) -> Result<Outage, Failur
         cut_off: Hosts::of(&monitor, cut_off),
         lose_ports: Hosts::of(&monitor, lose_ports),
         lose_paths: Hosts::of(&monitor, lose_paths),
+        parts: outage.parts,
         cuts_off_aggregator: subnet.info().origin.as_ref().is_some_and(is_lost),
         cuts_off_manager: monitor.masters().unwrap_or_default().iter().any(is_lost),
     })

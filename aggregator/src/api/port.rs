@@ -45,7 +45,7 @@ pub fn port(shared: &Shared, parameters: &Parameters) -> Result<Intervention, Fa
         let until = if change == PortChange::Disable { "" } else { " until the link has trained again" };
         warnings.extend(losses(&monitor, &impact).iter().map(|loss| format!("This will {loss}{until}")));
         if warnings.is_empty() {
-            warnings.push("Every host stays reachable, once the subnet manager has rerouted".to_owned());
+            warnings.push("No host loses its connection, once the subnet manager has rerouted".to_owned());
         }
     }
     if skipped_store {

@@ -13,7 +13,7 @@ use super::{Failure, Parameters};
 use crate::daemon::{Shared, routes};
 
 const MAX_FINDINGS_OF_A_KIND: usize = 1_000;
-const ASSUMPTIONS: &str = "This is of the unicast routes between hosts. It assumes that routes with one service level share a virtual \
+const ASSUMPTIONS: &str = "Only the unicast routes between hosts were checked. The check assumes that routes with one service level share a virtual \
     lane, and that routes with different ones do not.";
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]

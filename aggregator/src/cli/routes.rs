@@ -34,8 +34,8 @@ pub struct RouteArguments {
 #[derive(clap::Args)]
 pub struct AffectedArguments {
     /// Either end of one link, or whole switches
-    #[arg(value_name = "SWITCH[/PORT]")]
-    port: String,
+    #[arg(value_name = "SWITCH[/PORT]", required = true)]
+    selectors: Vec<String>,
     /// As the tables were then: 2h, 02:47, a date or RFC 3339
     #[arg(long, value_name = "TIME", value_parser = time::parse_local)]
     at: Option<Timestamp>,
@@ -112,7 +112,7 @@ fn describe_route(route: &Route) -> String {
 }
 
 pub fn affected(arguments: &AffectedArguments, client: &Client) -> anyhow::Result<()> {
-    let mut query = vec![("select", arguments.port.clone())];
+    let mut query = super::selecting(&arguments.selectors);
     let nodes = client.get::<Shown>("show", &[query.clone(), vec![("brief", "true".to_owned())]].concat())?.nodes;
     client.take_caveats();
     // A switch with one link has always stood for that link.
@@ -143,6 +143,12 @@ fn describe_outage(outage: &Outage) -> String {
             format!("{}: {}", counted(hosts.count, "host"), hosts.list)
         };
         text += &format!("  {what:<17}{list}\n");
+    }
+    if outage.parts > 1 {
+        text += &format!(
+            "The fabric would split into {} parts. The hosts outside the largest part count as losing all paths.\n",
+            outage.parts
+        );
     }
     for (is_cut_off, who) in
         [(outage.cuts_off_manager, "The master subnet manager"), (outage.cuts_off_aggregator, "ibscope's own port")]

@@ -107,6 +107,9 @@ fn describe(scan: &Scan, unlinked: &[&PortView]) -> String {
             crate::text::links::table(&erring, false)
         ),
     };
+    if !erring.is_empty() {
+        errors += "One pass cannot tell how old these counts are, so only very high ones are problems. To see whether they rise: ibscope serve\n";
+    }
     if !unlinked.is_empty() {
         let row = |port: &&PortView| {
             vec![

@@ -114,6 +114,12 @@ fn back_up(holder: &Holder, file: &Path) -> anyhow::Result<()> {
     // An earlier backup of that name is replaced only by a whole one.
     let cannot = || format!("cannot write {}", file.display());
     ensure!(!file.exists() || file.is_file(), "{} is not a regular file; name a file, or - for a pipe", file.display());
+    let is_empty = !file.metadata().is_ok_and(|found| found.len() > 0);
+    ensure!(
+        is_empty || ibscope_store::backup::is_backup(file).with_context(cannot)?,
+        "{} exists and is not a backup; name another file, or delete that one",
+        file.display()
+    );
     let mut draft = tempfile::NamedTempFile::new_in(std::path::absolute(file)?.parent().with_context(cannot)?)
         .with_context(cannot)?;
     write(&mut draft)?;

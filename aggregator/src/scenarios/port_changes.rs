@@ -238,3 +238,31 @@ fn a_change_of_a_port_does_not_wait_for_the_route_queries_before_it() {
     assert_eq!(rig.fabric.port(leaf(1, 3)).unwrap().state, PortState::Disabled);
     assert!(answers.iter().all(oneshot::Receiver::is_empty));
 }
+
+#[test]
+fn a_dead_link_that_is_retrained_keeps_its_problem() {
+    for port in [leaf(2, 5), leaf(2, 1)] {
+        let mut rig = Rig::listening();
+        rig.fabric.set_link(port, PortState::Down);
+        rig.run(seconds(60));
+        let since = rig.worst().since;
+        rig.change_port(port, PortChange::Reset);
+        for _ in 0..1_500 {
+            rig.fabric.set_link(port, PortState::Down);
+            rig.run(seconds(1) / 10);
+        }
+        assert_eq!((rig.worst().since, rig.opened()), (since, vec![ProblemKind::LinkDown]));
+    }
+}
+
+#[test]
+fn a_link_that_goes_on_flapping_after_it_was_retrained_is_flapping() {
+    let mut rig = Rig::listening();
+    rig.change_port(leaf(2, 5), PortChange::Reset);
+    rig.run(seconds(40));
+    for _ in 0..3 {
+        rig.fabric.flap(leaf(2, 5), 1);
+        rig.run(seconds(15));
+    }
+    assert_eq!(rig.opened(), [ProblemKind::Flapping]);
+}

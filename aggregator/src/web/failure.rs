@@ -23,7 +23,7 @@ pub fn page(Failure(status, cause): Failure, root: &str) -> Page {
     let body = html! {
         h1 { (title) }
         p.failure { (markup::sentence(&cause)) }
-        p { "Search for a host, a switch, a serial or a job above, or go to the " a href=(root) { "overview" } "." }
+        p { "Search for a host, a switch, a serial or a job above, or go to the " a href=(root) { "overview" } ", which lists the problems." }
     };
     Page { status, title: title.to_owned(), body }
 }

@@ -48,7 +48,9 @@ impl Field {
             Control::OneOf(choices) => {
                 let is_offered = |value: &String| choices.iter().any(|choice| choice.eq_ignore_ascii_case(value));
                 let wrong = typed.all(self.name).into_iter().find(|value| !is_offered(value));
-                wrong.map_or(Ok(()), |wrong| Err(bad_request(format!("there is no {} {wrong:?}", self.name))))
+                wrong.map_or(Ok(()), |wrong| {
+                    Err(bad_request(format!("{wrong:?} is not one of the choices in this list")))
+                })
             }
             Control::Checkbox => typed.flag(self.name).map(drop),
             Control::Text(_) | Control::Hidden => Ok(()),

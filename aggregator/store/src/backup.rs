@@ -30,6 +30,13 @@ pub enum Entry {
     End,
 }
 
+/// Whether the file starts as a backup does.
+pub fn is_backup(file: &Path) -> std::io::Result<bool> {
+    let mut start = Vec::new();
+    std::fs::File::open(file)?.take(MAGIC.len() as u64).read_to_end(&mut start)?;
+    Ok(start == MAGIC)
+}
+
 impl Archive {
     /// Commits go on meanwhile, and sealing waits.
     pub(super) fn each_entry(

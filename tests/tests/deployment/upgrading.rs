@@ -18,7 +18,7 @@ all:
 ibscope_aggregators:
   hosts: {head: }
   vars:
-    ibscope_aggregator_settings: {interval: 1s, traps: false, sweep: switch}
+    ibscope_aggregator_settings: {interval: 1s, traps: false, sweep: [switch]}
 ibscope_agents:
   hosts: {node3: }
   vars:

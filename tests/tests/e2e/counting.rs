@@ -92,7 +92,11 @@ fn totals_stay_exact_through_clears_resets_and_restarts() {
     let lids = ports.each_ref().map(|(node, port)| (site.port(node, *port)["lid"].as_u64().unwrap(), *port));
     let set = |counter, value| ports.iter().for_each(|(node, port)| site.ibsim.set(node, *port, counter, value));
     let expect = |total, is_lower_bound| {
-        ports.iter().for_each(|(node, port)| assert_total(&site.reread(node, *port), total, is_lower_bound))
+        for (node, port) in &ports {
+            // After a restart, the next readings may be replayed ones from before the change.
+            wait_until("the new count", || site.port(node, *port)["totals"]["symbol_errors"].as_u64() >= Some(total));
+            assert_total(&site.reread(node, *port), total, is_lower_bound);
+        }
     };
 
     set("PortCounters.PortRcvErrors", 77);

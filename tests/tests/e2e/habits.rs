@@ -14,6 +14,7 @@ fn maintenance_is_planned_silenced_ahead_and_forgotten_after_a_dry_run() {
         (&json!("gateway,node[5-8]"), &json!(false))
     );
     let told = site.ask(&["affected", "spine"]).success();
+    assert!(told.contains("split into 2 parts") && !told.contains("Lose some paths  no host"), "{told}");
     assert!(told.starts_with("Without spine:\n  Lose all paths"), "{told}");
 
     site.ask(&["silence", "leaf1", "--from", "tomorrow 22:00", "--until", "06:00", "--reason", "firmware"]).success();

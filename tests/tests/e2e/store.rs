@@ -113,7 +113,10 @@ fn a_backup_of_a_running_aggregator_restores_its_totals_and_history() {
     wait_until("more errors, in the head", || site.stored("leaf1/7", "rcv_errors") == 23);
     let [backup, state, copy] =
         ["backup", "state", "copy"].map(|name| site.ibsim.path(name).to_str().unwrap().to_owned());
-    site.ask(&["store", "backup", &backup]).success();
+    std::fs::write(&backup, "settings").unwrap();
+    assert!(site.ask(&["store", "backup", &backup]).err.contains("exists and is not a backup"));
+    std::fs::write(&backup, "").unwrap();
+    (0..2).for_each(|_| drop(site.ask(&["store", "backup", &backup]).success()));
     assert!(site.ask(&["store", "verify", "--state-dir", &state]).success().starts_with("Sound"));
     assert!(site.ask(&["store", "verify", &backup]).success().starts_with("Sound"));
     aggregator.stop();

@@ -137,6 +137,9 @@ fn examine_rate(findings: &mut Findings, port: PortId, downstream: Vec<PortId>) 
         format!("{to} has counted {} in {}", counts.join(", "), rough_duration(span)),
         format!("At {rate} the limit allows {allowed:.0} in {}", rough_duration(window)),
     ];
+    let quiet = findings.now.monotonic.since(errors.to);
+    let stopped =
+        (quiet > findings.fabric.freshness).then(|| format!("The last error was {} ago", rough_duration(quiet)));
     let spread = (!downstream.is_empty()).then(|| {
         format!(
             "The damaged packets go on to count as rcv_remote_physical_errors at {}, whose links are not at fault",
@@ -151,7 +154,7 @@ fn examine_rate(findings: &mut Findings, port: PortId, downstream: Vec<PortId>) 
             &[port, peer],
             summary,
         )
-        .evidence(evidence.into_iter().chain(spread))
+        .evidence(evidence.into_iter().chain(stopped).chain(spread))
         .affected(downstream)
         .since(errors.from)
         .weight(errors.count as f64 / allowed)

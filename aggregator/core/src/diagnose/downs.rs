@@ -147,7 +147,7 @@ fn is_links_own(
     if flaps.total() - flaps.judged >= MORE_THAN_A_REBOOT {
         return Some(true);
     }
-    if fabric.port_changes.account_for(link, now) {
+    if fabric.port_changes.account_for_a_down(link, flaps.first, fabric.freshness + fabric.rescan_lag) {
         return Some(false);
     }
     // An end keeps only the reason for the last one.

@@ -79,7 +79,7 @@ fn advice(counter: Counter) -> &'static str {
         RcvRemotePhysicalErrors => {
             "This link is not at fault: the packets were damaged before they reached its other end"
         }
-        XmitDiscards | XmitWait => "This port is the victim: look at what is behind its other end",
+        XmitDiscards | XmitWait => "This port is not the cause. Look for congestion or a dead link downstream of it",
         ExcessiveBufferOverrunErrors => {
             "The other end sends more than it has credit for: check its firmware and its VL settings"
         }

@@ -98,6 +98,16 @@ impl PortChanges<'_> {
         link.iter().any(|&end| self.disabled.contains_key(&end) || self.changed_within(end, RETRAINING, now))
     }
 
+    /// Whether it is our doing that the link was seen to go down then. A later down is the link's own.
+    pub fn account_for_a_down(self, link: LinkId, seen: MonotonicTime, delay: Duration) -> bool {
+        link.iter().any(|&end| self.disabled.contains_key(&end) || self.changed_within(end, delay, seen))
+    }
+
+    /// Whether the link is meant to be up, and has been given time to train.
+    pub fn awaits_training(self, link: LinkId, now: MonotonicTime) -> bool {
+        self.account_for(link, now) && !link.iter().any(|end| self.disabled.contains_key(end))
+    }
+
     pub fn changed_within(self, port: PortId, time: Duration, now: MonotonicTime) -> bool {
         self.being_changed == Some(port) || self.changed.get(&port).is_some_and(|&at| now.since(at) < time)
     }

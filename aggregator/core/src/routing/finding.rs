@@ -38,7 +38,9 @@ impl RoutingFinding {
             ProblemKind::Imbalance => {
                 "Check in the subnet manager's log that it has not fallen back to another routing engine"
             }
-            _ if self.is_explained => "Repair its uplinks that are down or slow: ibscope problems",
+            _ if self.is_explained => {
+                "Repair or enable its uplinks that are down, disabled or slow: ibscope links --errors"
+            }
             ProblemKind::OddRails => "Move the cables to match, or turn the rule off with `off` under [rules]",
             _ => "Add the missing uplinks, or turn the rule off with `off` under [rules]",
         }

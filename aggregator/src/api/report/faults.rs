@@ -91,7 +91,11 @@ pub(super) fn repeat_offenders<'a>(
             && !matches!(fault.problem.kind, ProblemKind::Isolated | ProblemKind::Miscabled)
             && !is_superseded
     };
-    for link in faults.iter().filter(is_its_own).filter_map(|fault| fault.problem.link()) {
+    // A problem that a disable has closed opens again with the same start.
+    let problems = faults.iter().filter(is_its_own).map(|fault| &fault.problem);
+    let distinct: BTreeMap<_, _> =
+        problems.map(|problem| ((&problem.id, problem.since.as_second()), problem)).collect();
+    for link in distinct.into_values().filter_map(|problem| problem.link()) {
         counts.entry(link).or_default().0 += 1;
     }
     for (link, event) in events

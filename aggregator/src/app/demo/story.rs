@@ -85,7 +85,9 @@ impl Story {
     async fn flap(&self) {
         for pause in [1, 1].into_iter().chain(std::iter::repeat(20)) {
             for (state, wait) in [(PortState::Down, 1), (PortState::Active, pause)] {
-                if let Some(ends) = &self.flapping {
+                let is_enabled =
+                    |&end: &PortId| self.fabric.port(end).is_some_and(|port| port.state != PortState::Disabled);
+                if let Some(ends) = self.flapping.filter(|ends| ends.iter().all(is_enabled)) {
                     self.fabric.set_link(ends[0], state);
                 }
                 seconds(wait).await;

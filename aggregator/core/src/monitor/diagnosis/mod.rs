@@ -121,8 +121,14 @@ impl Diagnosis {
         let is_hidden = |problem: &Problem| {
             let is_out_of_reach =
                 !problem.ends.is_empty() && !problem.ends.iter().any(|end| fabric.subnet.can_see(end.id()));
+            // A link that is retrained opens no problem for a while, which must not end the one that it has.
+            let is_retraining = |port: PortId| {
+                let link = fabric.subnet.peer(port).map(|peer| [port, peer]).filter(|_| !fabric.subnet.is_up(port));
+                link.is_some_and(|link| fabric.port_changes.awaits_training(link, now.monotonic))
+            };
             !problem.kind.is_of_the_aggregator()
                 && (is_out_of_reach
+                    || problem.ends.iter().any(|end| is_retraining(end.id()))
                     || fabric.blindness.is_some()
                     || (problem.kind.is_of_the_routing() && fabric.routing.is_none())
                     || diagnose::is_unseen(fabric, problem, now.monotonic))

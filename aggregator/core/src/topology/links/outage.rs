@@ -13,6 +13,8 @@ pub struct Outage {
     pub apart: Vec<PortId>,
     /// Those of the rest that have a shortest path to another leaf through one of the switches.
     pub rerouted: Vec<PortId>,
+    /// Into how many the leaves that are left would fall.
+    pub parts: usize,
 }
 
 /// The hops from one switch to each, over none of those that are `avoided`.
@@ -46,7 +48,8 @@ fn behind(neighbours: &[Vec<usize>], hops: &[Option<u32>], gone: &BTreeSet<usize
 
 impl Subnet {
     pub fn without_switches(&self, gone: &BTreeSet<Guid>) -> Outage {
-        let switches: Vec<Guid> = self.switches_in_reach().collect();
+        // In order, so that the same of two equal parts is always taken as the larger.
+        let switches = Vec::from_iter(self.switches_in_reach().collect::<BTreeSet<Guid>>());
         let places: HashMap<Guid, usize> = switches.iter().copied().zip(0..).collect();
         let gone: BTreeSet<usize> = gone.iter().filter_map(|guid| places.get(guid).copied()).collect();
         let peers = |switch: Guid| self.cabled_ports(switch).filter(|&(own, _)| self.is_up(own)).map(|(_, peer)| peer);
@@ -69,16 +72,18 @@ impl Subnet {
             let hops = distances(&neighbours, first, &gone);
             parts.push(unplaced.extract_if(.., |leaf| hops[*leaf].is_some()).collect());
         }
+        let part_count = parts.len();
         let largest = parts
             .into_iter()
             .max_by_key(|part| part.iter().map(|&leaf| endpoints[leaf].len()).sum::<usize>())
             .unwrap_or_default();
         let is_rerouted = |&&leaf: &&usize| {
             let is_behind = behind(&neighbours, &distances(&neighbours, leaf, &BTreeSet::new()), &gone);
-            largest.iter().any(|&other| is_behind[other])
+            leaves.iter().any(|&other| is_behind[other])
         };
         let apart = (0..switches.len()).filter(|switch| largest.binary_search(switch).is_err());
         Outage {
+            parts: part_count,
             apart: apart.flat_map(|switch| endpoints[switch].clone()).collect(),
             rerouted: largest.iter().filter(is_rerouted).flat_map(|&leaf| endpoints[leaf].clone()).collect(),
         }
