@@ -1,12 +1,11 @@
 //! The switches' forwarding tables: shortest paths, spread over equal ones by LID.
 
-use std::collections::{HashMap, VecDeque};
-
 use ibscope_common::mad::forwarding::UnicastBlock;
 use ibscope_common::topology::PortState;
 use ibscope_common::{Guid, Lid, PortId};
 
 use crate::Fabric;
+use crate::shortest_paths::ShortestPaths;
 use crate::subnet::Subnet;
 
 impl Fabric {
@@ -46,44 +45,7 @@ impl Subnet {
     }
 
     fn shortest_paths(&self) -> ShortestPaths {
-        let switches = || self.topology.nodes.iter().filter(|(_, node)| node.is_switch()).map(|(&guid, _)| guid);
-        let places: HashMap<Guid, usize> = switches().zip(0..).collect();
-        let neighbours = |switch| self.neighbours(switch).map(|(port, next)| (port, places[&next])).collect();
-        ShortestPaths { neighbours: switches().map(neighbours).collect(), hops: vec![Vec::new(); places.len()], places }
-    }
-}
-
-/// Switches go by their places, since a large fabric's tables have tens of millions of entries.
-pub struct ShortestPaths {
-    places: HashMap<Guid, usize>,
-    neighbours: Vec<Vec<(u8, usize)>>,
-    /// To each switch that has been asked about, from every one.
-    hops: Vec<Vec<u8>>,
-}
-
-impl ShortestPaths {
-    fn exit(&mut self, switch: Guid, last: Guid, lid: Lid) -> Option<u8> {
-        let (switch, last) = (*self.places.get(&switch)?, *self.places.get(&last)?);
-        if self.hops[last].is_empty() {
-            self.hops[last] = self.hops_to(last);
-        }
-        let hops = &self.hops[last];
-        let exits = self.neighbours[switch].iter().filter(|&&(_, next)| hops[next] < hops[switch]);
-        let count = exits.clone().count();
-        exits.map(|&(port, _)| port).nth(usize::from(lid.0) % count.max(1))
-    }
-
-    fn hops_to(&self, last: usize) -> Vec<u8> {
-        let (mut hops, mut pending) = (vec![u8::MAX; self.neighbours.len()], VecDeque::from([last]));
-        hops[last] = 0;
-        while let Some(switch) = pending.pop_front() {
-            for &(_, next) in &self.neighbours[switch] {
-                if hops[next] > hops[switch].saturating_add(1) {
-                    hops[next] = hops[switch] + 1;
-                    pending.push_back(next);
-                }
-            }
-        }
-        hops
+        let switches = self.topology.nodes.iter().filter(|(_, node)| node.is_switch()).map(|(&guid, _)| guid);
+        ShortestPaths::new(&Vec::from_iter(switches), |switch| self.neighbours(switch))
     }
 }

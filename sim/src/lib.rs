@@ -17,6 +17,7 @@ mod port;
 mod records;
 mod registers;
 mod sa;
+mod shortest_paths;
 mod signal;
 mod sma;
 mod subnet;

@@ -9,9 +9,9 @@ use ibscope_common::topology::{PortState, Topology};
 use ibscope_common::{Guid, Lid, PortId};
 
 use crate::counters::PortCounts;
-use crate::forwarding::ShortestPaths;
 use crate::hardware::{SimDevice, SimEnd};
 use crate::models::{Administrator, Locks, PmaModel};
+use crate::shortest_paths::ShortestPaths;
 
 /// What the fabric has been asked to do.
 #[derive(Clone, Debug, Default)]

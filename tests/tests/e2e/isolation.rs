@@ -111,7 +111,7 @@ fn mistakes_in_isolating_acknowledging_and_promoting_are_named() {
         ("ack leaf1/5", "has no such open problem"),
         ("ack flapping", "has no such open problem"),
         ("note leaf1/5", "required"),
-        ("promote --yes", "has no standby"),
+        ("promote --yes", "not part of a pair"),
     ] {
         let refused = site.ask(&words.split(' ').collect::<Vec<_>>());
         assert!(refused.code == Some(2) && refused.err.contains(cause), "{words}: {refused:?}");

@@ -249,7 +249,7 @@ fn a_notifier_can_be_tried_without_an_aggregator_and_its_mistakes_name_their_lin
     for (table, said) in [
         ("name = 'a'", "line 2: a notifier needs exactly one of"),
         ("webhook = 'chat/secret'", "line 2: `webhook` is not a URL"),
-        ("command = 'page --now'", "line 3: invalid type"),
+        ("command = 'page --now'", "line 3: this setting is a list"),
         ("snmp = 'a'\nproblems = ['flaping']", "line 4: unknown variant `flaping`"),
         ("snmp = 'a'\n[[notify]]\nsnmp = 'b'", "two notifiers are called \"snmp\""),
     ] {

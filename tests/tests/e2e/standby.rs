@@ -155,7 +155,7 @@ fn in_a_partition_only_the_primary_acts_and_one_that_restarts_meanwhile_waits_fo
     let pair = Pair::new();
     let (site, primary, standby) = (&pair.site, pair.primary(), pair.standby());
     wait_until("the primary to hear of it", || site.status()["pair"]["acts"] == true);
-    assert!(pair.ask_standby("promote --yes").err.contains("must not both act"));
+    assert!(pair.ask_standby("promote --yes").err.contains("only one may be active"));
 
     pair.network.is_cut.store(true, Ordering::Relaxed);
     pair.await_role("watching");

@@ -1,5 +1,6 @@
 //! The web page, in Chromium and Firefox.
 
+mod acting;
 mod charts;
 mod finding;
 mod map;
