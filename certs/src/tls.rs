@@ -123,7 +123,10 @@ impl Credentials {
     }
 
     pub fn client_config(&self) -> Result<ClientConfig, Error> {
-        let mut config = ClientConfig::builder_with_provider(provider())
+        // Of the groups that are offered, a server takes P-384, which is many times slower.
+        let kx_groups = vec![rustls::crypto::ring::kx_group::X25519];
+        let provider = Arc::new(CryptoProvider { kx_groups, ..Arc::unwrap_or_clone(provider()) });
+        let mut config = ClientConfig::builder_with_provider(provider)
             .with_protocol_versions(&[&rustls::version::TLS13])
             .map_err(about(&self.folder))?
             .with_root_certificates(self.roots.clone())
@@ -152,13 +155,47 @@ pub fn web_config(certificate: &Path, key: &Path) -> Result<ServerConfig, Error>
 
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is what quinn and rcgen use here")]
 fn provider() -> Arc<CryptoProvider> {
-    let mut provider = rustls::crypto::ring::default_provider();
-    // A client offers the first, and the others cost far more.
-    provider.kx_groups.sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
-    Arc::new(provider)
+    Arc::new(rustls::crypto::ring::default_provider())
 }
 
 /// For libraries that take the process's default.
 pub fn install_provider() {
     let _already_there = CryptoProvider::install_default(Arc::unwrap_or_clone(provider()));
+}
+
+#[cfg(test)]
+mod tests {
+    use rustls::{ClientConnection, Connection, HandshakeKind, NamedGroup, ServerConnection};
+
+    use super::*;
+    use crate::{Authority, Role};
+
+    fn pass_on(from: &mut Connection, to: &mut Connection) {
+        let mut bytes = Vec::new();
+        while from.wants_write() {
+            from.write_tls(&mut bytes).unwrap();
+        }
+        let mut rest = &bytes[..];
+        while !rest.is_empty() {
+            to.read_tls(&mut rest).unwrap();
+        }
+        to.process_new_packets().unwrap();
+    }
+
+    #[test]
+    fn a_handshake_takes_the_cheap_key_exchange_and_one_round_trip() {
+        let folder = tempfile::tempdir().unwrap();
+        crate::init(folder.path(), "head").unwrap();
+        let issued = Authority::open(folder.path()).unwrap().issue("node1", Role::Agent).unwrap();
+        let client = Credentials::load(&issued).unwrap().client_config().unwrap();
+        let (server, _) = Credentials::load(folder.path()).unwrap().server_config().unwrap();
+        let mut client = ClientConnection::new(Arc::new(client), "head".try_into().unwrap()).unwrap().into();
+        let mut server: Connection = ServerConnection::new(Arc::new(server)).unwrap().into();
+        while server.is_handshaking() {
+            pass_on(&mut client, &mut server);
+            pass_on(&mut server, &mut client);
+        }
+        assert_eq!(server.negotiated_key_exchange_group().map(|group| group.name()), Some(NamedGroup::X25519));
+        assert_eq!(server.handshake_kind(), Some(HandshakeKind::Full));
+    }
 }
