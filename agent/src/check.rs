@@ -1,11 +1,9 @@
 //! `ibscope-agent check`, and the socket on which the running agent answers it. Each side sends one line of JSON.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::{FileTypeExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use ibscope_common::check::{CheckFlags, HostCheck, RailReport};
 use ibscope_common::sysfs::Sysfs;
@@ -42,41 +40,14 @@ async fn read_line<T: serde::de::DeserializeOwned>(stream: &mut UnixStream) -> a
     Ok(serde_json::from_slice(&line)?)
 }
 
-/// The socket is removed when this is dropped.
-pub(crate) struct Listener(UnixListener, PathBuf);
-
-impl Listener {
-    pub fn bind(path: &Path) -> anyhow::Result<Self> {
-        let shown = path.display();
-        if let Ok(found) = fs::symlink_metadata(path) {
-            ensure!(found.file_type().is_socket(), "{shown} exists and is not a socket; choose another with --socket");
-            ensure!(
-                std::os::unix::net::UnixStream::connect(path).is_err(),
-                "another agent answers on {shown}; stop it, or choose another --socket"
-            );
-            fs::remove_file(path).with_context(|| format!("cannot remove {shown}"))?;
+/// It never ends.
+pub(crate) async fn serve(listener: &UnixListener, aggregators: &[Asker]) {
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => drop(tokio::spawn(timeout(AGENT_TIMEOUT, answer(stream, aggregators.to_vec())))),
+            // As when it has run out of descriptors.
+            Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
         }
-        let listener = UnixListener::bind(path).with_context(|| format!("cannot listen on {shown}"))?;
-        fs::set_permissions(path, Permissions::from_mode(0o660))
-            .with_context(|| format!("cannot listen on {shown}"))?;
-        Ok(Self(listener, path.to_owned()))
-    }
-
-    /// It never ends.
-    pub async fn serve(&self, aggregators: &[Asker]) {
-        loop {
-            match self.0.accept().await {
-                Ok((stream, _)) => drop(tokio::spawn(timeout(AGENT_TIMEOUT, answer(stream, aggregators.to_vec())))),
-                // As when it has run out of descriptors.
-                Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
-            }
-        }
-    }
-}
-
-impl Drop for Listener {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.1);
     }
 }
 

@@ -61,11 +61,11 @@ pub async fn run(settings: Settings, host: Host, stop: CancellationToken) -> any
     let stop = stop.child_token();
     let feeds = aggregators.iter().map(|aggregator| Feed::open(aggregator, &settings, &host, &stop));
     let feeds: Vec<Feed> = feeds.collect::<anyhow::Result<_>>()?;
-    let listener = settings.socket.as_deref().map(check::Listener::bind).transpose()?;
+    let listener = settings.socket.as_deref().map(ibscope_common::socket_file::bind).transpose()?;
     let askers: Vec<_> = feeds.iter().map(|feed| feed.asker.clone()).collect();
     let checking = async {
-        if let Some(listener) = &listener {
-            stop.run_until_cancelled(listener.serve(&askers)).await;
+        if let Some((listener, _)) = &listener {
+            stop.run_until_cancelled(check::serve(listener, &askers)).await;
         }
     };
     let supervising = supervisor::attend(feeds.iter().map(|feed| feed.heartbeat.clone()).collect(), stop.clone());

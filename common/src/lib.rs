@@ -15,6 +15,8 @@ pub mod pma;
 mod rate;
 pub mod registers;
 pub mod settings;
+#[doc(hidden)]
+pub mod socket_file;
 mod stated_rate;
 pub mod subscription;
 pub mod supervisor;

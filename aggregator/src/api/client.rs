@@ -126,7 +126,7 @@ impl Client {
 
     /// An aggregator that was named by its URL is never done without.
     pub fn is_answered(&self) -> bool {
-        self.socket.as_deref().is_none_or(crate::api::socket::is_alive)
+        self.socket.as_deref().is_none_or(ibscope_common::socket_file::is_alive)
     }
 
     pub fn block_on<T>(&self, work: impl Future<Output = T>) -> T {

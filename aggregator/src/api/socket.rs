@@ -1,14 +1,12 @@
 //! Where the API socket is, for the daemon that makes it and the commands that look for it.
 
-use std::fs::{self, DirBuilder, Permissions};
-use std::io;
-use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt, PermissionsExt};
+use std::fs::{self, DirBuilder};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
+use ibscope_common::socket_file::is_alive;
 use ibscope_common::{daemon, user_id};
-use socket2::{Domain, SockAddr, Socket, Type};
-use tokio::net::UnixListener;
 
 const SYSTEM_FOLDER: &str = "/run/ibscope";
 const SYSTEM: &str = "/run/ibscope/ibscope.sock";
@@ -49,44 +47,4 @@ pub fn find() -> PathBuf {
     let folder = Some(user_folder()).filter(|folder| is_ours(folder));
     let own = folder.iter().flat_map(|folder| [folder.join("ibscope.sock"), folder.join("demo.sock")]);
     [SYSTEM.into()].into_iter().chain(own).find(|path| is_alive(path)).unwrap_or_else(|| SYSTEM.into())
-}
-
-/// It does not wait: the queue of an aggregator that has been stopped fills up.
-pub fn is_alive(path: &Path) -> bool {
-    let connect = || {
-        let socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
-        socket.set_nonblocking(true)?;
-        socket.connect(&SockAddr::unix(path)?)
-    };
-    connect().map_or_else(
-        |error| matches!(error.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::WouldBlock),
-        |()| true,
-    )
-}
-
-/// Removes the socket when it is dropped.
-pub struct Bound(PathBuf);
-
-impl Drop for Bound {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.0);
-    }
-}
-
-pub fn bind(path: &Path) -> anyhow::Result<(UnixListener, Bound)> {
-    let shown = path.display();
-    match fs::symlink_metadata(path) {
-        Ok(found) if !found.file_type().is_socket() => {
-            bail!("{shown} exists and is not a socket; choose another with --socket")
-        }
-        Ok(_) if is_alive(path) => bail!("another ibscope is serving on {shown}; stop it, or choose another --socket"),
-        Ok(_) => fs::remove_file(path),
-        Err(_) => path.parent().map_or(Ok(()), fs::create_dir_all),
-    }
-    .and_then(|()| {
-        let listener = UnixListener::bind(path)?;
-        fs::set_permissions(path, Permissions::from_mode(0o660))?;
-        Ok((listener, Bound(path.to_owned())))
-    })
-    .with_context(|| format!("cannot listen on {shown}"))
 }

@@ -7,6 +7,7 @@ use anyhow::{Context, anyhow};
 use axum::Router;
 use ibscope_certs::Credentials;
 use ibscope_common::mad::{OpenError, Transport};
+use ibscope_common::socket_file::{self, SocketFile};
 use ibscope_common::supervisor::Heartbeat;
 use ibscope_common::text::{FileError, printable};
 use ibscope_common::wire::Close;
@@ -55,7 +56,7 @@ pub struct Aggregator {
     queries: mpsc::Receiver<OnDemandQuery>,
     close_ups: mpsc::Receiver<CloseUpQuery>,
     agents: Option<(quinn::Endpoint, Arc<Gate>)>,
-    api: (tokio::net::UnixListener, socket::Bound),
+    api: (tokio::net::UnixListener, SocketFile),
     http: Option<http::Listener>,
     primary: Option<Primary>,
 }
@@ -90,7 +91,7 @@ impl Aggregator {
             monitor.wait_for_replay(clock.now());
         }
         let socket_path = settings.socket.clone().map_or_else(socket::for_daemon, Ok)?;
-        let api = socket::bind(&socket_path)?;
+        let api = socket_file::bind(&socket_path)?;
         let listen = agents.as_ref().map(|(endpoint, _)| endpoint.local_addr()).transpose()?;
         tracing::info!("watching the fabric from {}; the API is on {}", port.name, socket_path.display());
         let other_local_ports = local_port::others(&settings, &port);
