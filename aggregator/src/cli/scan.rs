@@ -1,4 +1,5 @@
 use ibscope_core::model::{Problem, Severity, counted};
+use ibscope_core::topology::Selection;
 use serde::Serialize;
 use std::path::PathBuf;
 
@@ -69,29 +70,31 @@ pub fn run(arguments: &Arguments, mut settings: Settings) -> anyhow::Result<Verd
     let has_unseen = output::before_verdict(&caveats, arguments.format.is_text())?;
     let mut problems = monitor.examine_once(now);
     problems.retain(|problem| Some(problem.severity) >= arguments.severity && selection.concerns(problem.involved()));
+    let unlinked = monitor.counters().unlinked_ports().keys().copied().filter(|&port| selection.contains(port));
+    let listed_ports = if arguments.format.json { selection.clone() } else { Selection::of_ports(unlinked) };
     let scan = Scan {
         local_port: monitor.policy().local_port.clone(),
         other_local_ports,
         fabric: api::status::fabric(&monitor),
         sweep: api::status::sweep(&monitor),
         links: api::links::of(&monitor, &selection, now),
-        counters: api::counters::of(&monitor, &selection, now),
+        counters: api::counters::of(&monitor, &listed_ports, now),
         problems,
         cables: monitor.physical().is_on().then(|| api::cables::of(&monitor, &selection, now)),
         inventory: monitor.physical().is_on().then(|| api::inventory::selected(&monitor, &selection, now)),
         unseen: caveats.into_iter().filter(|caveat| caveat.bars_all_clear).map(|caveat| caveat.text).collect(),
     };
-    let unlinked: Vec<&PortView> =
-        scan.counters.iter().filter(|port| monitor.counters().unlinked_ports().contains_key(&port.end.id())).collect();
     output::print(&match arguments.format {
         Format { json: true, .. } => output::json(&scan)?,
         Format { csv: true, .. } => super::links::csv(&scan.links)?,
-        _ => describe(&scan, &unlinked),
+        _ => describe(&scan),
     })?;
     Ok(Verdict::of(!scan.problems.is_empty(), has_unseen))
 }
 
-fn describe(scan: &Scan, unlinked: &[&PortView]) -> String {
+/// `scan` has the counters only of the ports with no link.
+fn describe(scan: &Scan) -> String {
+    let unlinked = &scan.counters;
     let missed = match scan.sweep.ports_missed {
         0 => String::new(),
         missed => format!("; {missed} could not be read"),
@@ -111,7 +114,7 @@ fn describe(scan: &Scan, unlinked: &[&PortView]) -> String {
         errors += "One pass cannot tell how old these counts are, so only very high ones are problems. To see whether they rise: ibscope serve\n";
     }
     if !unlinked.is_empty() {
-        let row = |port: &&PortView| {
+        let row = |port: &PortView| {
             vec![
                 port.end.to_string(),
                 counters::errors(port.totals.iter().filter(|(_, total)| **total > 0), &port.lower_bounds),

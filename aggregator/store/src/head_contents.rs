@@ -1,8 +1,7 @@
 //! What a head holds as of each commit, to check it by. sled passes over a damaged part of its log, and
 //! then opens with some pages as they once were.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,21 +14,28 @@ pub struct Contents {
 
 /// The CRC-32 of each record, with its key.
 #[derive(Default)]
-pub struct RecordSums(HashMap<Vec<u8>, u32>);
+pub struct RecordSums {
+    by_key: HashMap<Box<[u8]>, u32>,
+    checksum: u64,
+}
 
 impl RecordSums {
     pub fn set(&mut self, key: Vec<u8>, value: Option<&[u8]>) {
-        let Some(value) = value else {
-            self.0.remove(&key);
-            return;
+        let new = value.map(|value| {
+            let mut crc = crc32fast::Hasher::new();
+            crc.update(&key);
+            crc.update(value);
+            crc.finalize()
+        });
+        let old = match new {
+            Some(crc) => self.by_key.insert(key.into(), crc),
+            None => self.by_key.remove(&key[..]),
         };
-        let mut crc = crc32fast::Hasher::new();
-        crc.update(&key);
-        crc.update(value);
-        self.0.insert(key, crc.finalize());
+        self.checksum = self.checksum + u64::from(new.unwrap_or(0)) - u64::from(old.unwrap_or(0));
     }
 
+    /// The sum of them all.
     pub fn checksum(&self) -> u64 {
-        self.0.values().map(|&crc| u64::from(crc)).sum()
+        self.checksum
     }
 }

@@ -158,8 +158,9 @@ impl Throughput {
     }
 
     fn load(&self, subnet: &Subnet, port: PortId) -> Option<PortLoad> {
-        let [sent, received, ticks] = self.ports.get(port)?.per_second.map(|rate| rate.map_or(0.0, |(rate, _)| rate));
-        let rate = subnet.counted_rate(port)?;
+        let PortRates { per_second, link_rate, .. } = self.ports.get(port)?;
+        let [sent, received, ticks] = per_second.map(|rate| rate.map_or(0.0, |(rate, _)| rate));
+        let rate = (*link_rate)?;
         let capacity = rate.bits_per_second() as f64 / 8.0;
         let tick = if ticks > 0.0 { self.bytes_per_tick(subnet, port.guid, rate.width.lanes()) } else { None };
         Some(PortLoad { busy: sent.max(received) / capacity, stalled: ticks * f64::from(tick.unwrap_or(0)) / capacity })

@@ -129,7 +129,7 @@ pub fn natural_order(one: &str, other: &str) -> Ordering {
         let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
         runs.map(|run| (if run[0].is_ascii_digit() { run.len() } else { usize::MAX }, run))
     }
-    parts(one).cmp(parts(other))
+    if one == other { Ordering::Equal } else { parts(one).cmp(parts(other)) }
 }
 
 /// The two ports of a link, the lesser first.

@@ -171,6 +171,14 @@ impl RegisterSchedule {
             let pause = self.pauses.get(&lid_port.guid).copied().unwrap_or_default();
             let Readers { agent, aggregator } = readers(lid_port);
             let agent = agent.filter(|_| now >= pause.agent_until);
+            let has_room = if agent.is_some() {
+                by_agents < AGENTS_AT_ONCE
+            } else {
+                own < if is_routine { AT_ONCE_IN_A_ROUND } else { AT_ONCE }
+            };
+            if !has_room {
+                continue;
+            }
             // One that has answered before may only have been rebooting, so a change of its link ends its pause.
             let is_paused = now < pause.until && (is_routine || !pause.has_answered);
             if (agent.is_none() && !aggregator) || (is_paused && pause.failures > 0) || !subnet.is_reachable(lid_port) {
@@ -182,14 +190,8 @@ impl RegisterSchedule {
                 self.postpone(lid_port, now);
                 continue;
             }
-            let has_room = if agent.is_some() {
-                by_agents < AGENTS_AT_ONCE
-            } else {
-                own < if is_routine { AT_ONCE_IN_A_ROUND } else { AT_ONCE }
-            };
             let is_resting = pause.failures == 0 && now < pause.until;
-            if !has_room || is_resting || self.under_way.contains_key(&lid_port.guid) || !self.may_ask(subnet, lid_port)
-            {
+            if is_resting || self.under_way.contains_key(&lid_port.guid) || !self.may_ask(subnet, lid_port) {
                 continue;
             }
             let Some(wanted) = self.wanted.remove(&lid_port) else { continue };

@@ -331,7 +331,7 @@ impl Subnet {
     /// Whether a reading could be of another port, which has the same GUID or LID.
     pub fn is_ambiguous(&self, port: PortId) -> bool {
         self.info.duplicates.iter().any(|duplicate| duplicate.guid == port.guid)
-            || self.reach.sharing_lids.contains(&self.lid_port(port))
+            || (!self.reach.sharing_lids.is_empty() && self.reach.sharing_lids.contains(&self.lid_port(port)))
     }
 
     /// Whatever rate the link has next is meant.
