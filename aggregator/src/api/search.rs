@@ -16,9 +16,9 @@ const NEAR_NAMES: usize = 5;
 const MAX_OFFERED_NAMES: usize = 2_000;
 
 pub struct Matches {
-    /// With the text in a name or the serial.
+    /// With the text in a name, the serial or an open problem's ticket.
     pub nodes: BTreeSet<Guid>,
-    /// One end of each cable with the text in a serial, a part number or its label.
+    /// One end of each cable with the text in a serial, a part number, its label or an open problem's ticket.
     pub cables: BTreeSet<PortId>,
     pub is_a_job: bool,
 }
@@ -34,9 +34,13 @@ pub fn matches(shared: &Shared, typed: &str) -> Matches {
     let labelled = monitor.names().cable_labels().filter(|(_, label)| holds(label));
     let labelled = labelled.filter_map(|(port, _)| Some(port.min(monitor.subnet().peer(port)?)));
     let with_part = cables::having_part(&monitor, &Selection::default(), Some(typed)).into_iter().map(|id| id[0]);
+    let problems = monitor.problems().ranked();
+    let with_ticket = problems.iter().filter(|problem| problem.remarks.ticket.as_deref().is_some_and(holds));
+    let (whole, cabled): (Vec<_>, Vec<_>) =
+        with_ticket.filter_map(|problem| Some(problem.ends.first()?.id())).partition(|end| end.port == 0);
     Matches {
-        nodes: named.chain(with_serial).collect(),
-        cables: labelled.chain(with_part).collect(),
+        nodes: named.chain(with_serial).chain(whole.iter().map(|end| end.guid)).collect(),
+        cables: labelled.chain(with_part).chain(cabled).collect(),
         is_a_job: runs::with_id(shared, &monitor, typed).is_ok(),
     }
 }

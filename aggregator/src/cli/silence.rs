@@ -48,12 +48,13 @@ pub struct Arguments {
 /// Its start, unless that is now, and its end.
 fn window(arguments: &Arguments) -> anyhow::Result<(Option<Timestamp>, Timestamp)> {
     let now = jiff::ZonedDateTime::now();
-    let read = |typed: &Option<String>, start| {
-        typed.as_ref().map(|typed| time::parse_ahead(typed, &now, start)).transpose().map_err(anyhow::Error::msg)
-    };
-    let since = read(&arguments.from, now.timestamp())?;
+    let since = arguments.from.as_ref().map(|typed| time::parse_start(typed, &now));
+    let since = since.transpose().map_err(anyhow::Error::msg)?;
     let start = since.unwrap_or(now.timestamp());
-    let until = read(&arguments.until, start)?.map_or_else(|| start.checked_add(arguments.duration), Ok)?;
+    let until = match &arguments.until {
+        Some(typed) => time::parse_ahead(typed, &now, start).map_err(anyhow::Error::msg)?,
+        None => start.checked_add(arguments.duration)?,
+    };
     ensure!(until.checked_sub(LONGEST)? <= start, "a silence may last at most a year");
     Ok((since, until))
 }

@@ -182,6 +182,11 @@ fn a_port_that_something_else_enables_is_watched_again_though_its_link_stays_dow
     rig.fabric.set_link(leaf(2, 1), PortState::Down);
     rig.run(seconds(20));
     assert_eq!((rig.monitor.port_control().disabled().len(), rig.opened()), (0, vec![ProblemKind::LinkDown]));
+    let changes = rig.events.iter().filter(|event| event.kind == EventKind::PortChanged);
+    assert_eq!(
+        Vec::from_iter(changes.map(|event| &event.summary)),
+        ["root disabled leaf02/1: a test", "Something else enabled leaf02/1, which root had disabled"]
+    );
 }
 
 #[test]

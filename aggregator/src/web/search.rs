@@ -54,7 +54,7 @@ pub fn page(shared: &Shared, typed: &Parameters) -> Result<Outcome, Failure> {
     as_selector(&words.join(",")).or_else(|_| Ok(nothing_found(shared, &text, failure)))
 }
 
-/// `None` if no name, serial or job has the text in it.
+/// `None` if no name, serial, ticket or job has the text in it.
 fn resembling(shared: &Shared, typed: &Parameters, text: &str) -> Result<Option<Outcome>, Failure> {
     let search::Matches { nodes, cables, is_a_job } = search::matches(shared, text);
     let mut ports = nodes.iter().map(|&guid| PortId::new(guid, 0)).chain(cables.iter().copied());
@@ -87,7 +87,7 @@ fn nothing_found(shared: &Shared, text: &str, Failure(status, cause): Failure) -
     let body = html! {
         h1 { "Not found" }
         p.failure { (markup::sentence(&cause)) }
-        @if status == StatusCode::NOT_FOUND { p { "No name, serial, part number, cable label or job has “" (text) "” in it." } }
+        @if status == StatusCode::NOT_FOUND { p { "No name, serial, part number, cable label, ticket or job has “" (text) "” in it." } }
         section #near {
             h2 { "The nearest names" }
             nav {

@@ -246,6 +246,9 @@ fn a_notifier_can_be_tried_without_an_aggregator_and_its_mistakes_name_their_lin
             .out
             .contains("exit status: 3: no pager")
     );
+    let checked = with("[[notify]]\ncommand = ['no-pager']\n[heartbeat]\ncommand = ['true']", &["config", "check"]);
+    assert_eq!(checked.code, Some(0));
+    assert_eq!(checked.err.trim(), "The program \"no-pager\" is not installed here, or may not be run.");
     for (table, said) in [
         ("name = 'a'", "line 2: a notifier needs exactly one of"),
         ("webhook = 'chat/secret'", "line 2: `webhook` is not a URL"),

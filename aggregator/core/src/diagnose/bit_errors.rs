@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use std::time::Duration;
+
 use ibscope_common::counter::Counter;
 use ibscope_common::{PortId, Rate, Speed};
 
@@ -134,7 +136,7 @@ fn examine_rate(findings: &mut Findings, port: PortId, downstream: Vec<PortId>) 
         .map(|(signal, seen)| format!("{}{} {}", seen.at_least(), seen.count, label(signal)))
         .collect();
     let evidence = [
-        format!("{to} has counted {} in {}", counts.join(", "), rough_duration(span)),
+        format!("{to} has counted {} in {}", counts.join(", "), rough_duration(span.max(Duration::from_secs(1)))),
         format!("At {rate} the limit allows {allowed:.0} in {}", rough_duration(window)),
     ];
     let quiet = findings.now.monotonic.since(errors.to);

@@ -34,6 +34,14 @@ pub fn parse_ahead(typed: &str, now: &ZonedDateTime, start: Timestamp) -> Result
     })
 }
 
+/// The same for a start. A time of day that passed within the last hour means that one, and not tomorrow's.
+pub fn parse_start(typed: &str, now: &ZonedDateTime) -> Result<Timestamp, String> {
+    let (next, hour) = (parse_ahead(typed, now, now.timestamp())?, jiff::SignedDuration::from_hours(1));
+    let recent = parse_ahead(typed, now, now.timestamp().checked_sub(hour).unwrap_or(now.timestamp()))?;
+    // A length of time, such as `30m`, moves by just that hour.
+    Ok(if next.duration_since(recent) > hour { recent } else { next })
+}
+
 pub fn parse_local(typed: &str) -> Result<Timestamp, String> {
     parse(typed, &ZonedDateTime::now())
 }
@@ -208,6 +216,21 @@ mod tests {
         assert_eq!(["CEST", "CET"].map(read), ["2026-10-25T00:30:00Z", "2026-10-25T01:30:00Z"]);
         let time = Timestamp::from_second(1_800_000_000).unwrap();
         assert_eq!(parse_local(&show(time)), Ok(time));
+    }
+
+    #[test]
+    fn a_start_that_has_only_just_passed_is_not_put_off_by_a_day() {
+        let now: ZonedDateTime = "2026-03-02T00:30:00+00:00[UTC]".parse().unwrap();
+        for (typed, meant) in [
+            ("00:25", "03-02T00:25"),
+            ("23:45", "03-01T23:45"),
+            ("monday 00:00", "03-02T00:00"),
+            ("23:00", "03-02T23:00"),
+            ("tomorrow 00:10", "03-03T00:10"),
+            ("30m", "03-02T01:00"),
+        ] {
+            assert_eq!(parse_start(typed, &now).unwrap().to_string(), format!("2026-{meant}:00Z"), "{typed}");
+        }
     }
 
     #[test]

@@ -77,6 +77,10 @@ impl TryFrom<Table> for HeartbeatSettings {
 }
 
 impl HeartbeatSettings {
+    pub fn program(&self) -> Option<&String> {
+        self.command.as_ref()?.first()
+    }
+
     /// To each receiver, whatever the others do.
     pub async fn send(&self, fabric: &str, now: Timestamp) -> Result<(), DeliveryFailure> {
         let message = serde_json::to_vec(&json!({"kind": "heartbeat", "time": now, "text": SUMMARY}))?;

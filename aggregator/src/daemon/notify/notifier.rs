@@ -226,6 +226,12 @@ impl Notifiers {
         self.iter().find(|notifier| notifier.policy.name == name)
     }
 
+    /// Those that they run.
+    pub fn programs(&self) -> impl Iterator<Item = &String> {
+        self.iter()
+            .filter_map(|notifier| if let Channel::Command(words) = &notifier.channel { words.first() } else { None })
+    }
+
     pub fn policies(&self) -> Vec<Arc<NotifierPolicy>> {
         self.iter().map(|notifier| Arc::new(notifier.policy.clone())).collect()
     }

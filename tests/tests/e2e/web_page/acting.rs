@@ -16,6 +16,9 @@ fn a_links_isolation_is_on_its_pages_and_a_standby_that_follows_is_never_green()
         browser.open(&format!("{url}/{page}"));
         browser.await_text("#isolation", "would be disabled");
     }
+    site.ask(&["note", "leaf2/5", "--ticket", "INC-4711"]).success();
+    browser.open(&format!("{url}/search?select=inc-4711"));
+    browser.await_text("h1", "leaf2/5");
     browser.open(&format!("{url}/link?select=leaf2/6"));
     assert_eq!(browser.count("#isolation"), 0);
 

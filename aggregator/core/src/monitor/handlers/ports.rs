@@ -45,8 +45,13 @@ impl Monitor {
     /// `started` is when the discovery or rescan began that has just been merged.
     pub(super) fn settle_port_changes(&mut self, started: MonotonicTime, now: Now) {
         let source = self.discovery.status().source;
-        for (port, intent, outcome) in self.port_control.settle(self.inventory.subnet(), source, started, now) {
+        for (port, intent, outcome) in self.port_control.settle(self.inventory.subnet(), source, started) {
             self.follow_up_on_change(port, &intent, &outcome, now);
+        }
+        for (port, disable) in self.port_control.take_enabled(self.inventory.subnet(), source, started, now) {
+            let summary =
+                format!("Something else enabled {}, which {} had disabled", self.names().end(port), disable.user);
+            self.record_event(EventKind::PortChanged, &self.subnet().with_peer(port).collect::<Vec<_>>(), summary, now);
         }
     }
 

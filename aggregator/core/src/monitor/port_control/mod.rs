@@ -88,12 +88,8 @@ impl PortControl {
         subnet: &Subnet,
         source: Source,
         started: MonotonicTime,
-        now: Now,
     ) -> Vec<(PortId, PortIntent, ChangeOutcome)> {
-        let lag = source.lag();
-        let being_changed = self.being_changed();
-        let read_now =
-            |port| subnet.port(port).filter(|_| subnet.read_at(port) == Some(started) && being_changed != Some(port));
+        let (lag, read_now) = (source.lag(), self.ports_read_at(subnet, started));
         let mut settled = Vec::new();
         for (&port, Unconfirmed { intent, ended }) in &mut self.unconfirmed {
             let ended = *ended.get_or_insert(started);
@@ -109,6 +105,18 @@ impl PortControl {
             self.unconfirmed.remove(port);
             self.take_outcome(*port, intent, outcome, started);
         }
+        settled
+    }
+
+    /// Takes in the same. Returns the ports that were disabled, and that something else has enabled.
+    pub fn take_enabled(
+        &mut self,
+        subnet: &Subnet,
+        source: Source,
+        started: MonotonicTime,
+        now: Now,
+    ) -> Vec<(PortId, AdminDisable)> {
+        let (lag, read_now) = (source.lag(), self.ports_read_at(subnet, started));
         let is_enabled = |port: &PortId, disable: &mut AdminDisable| {
             // After a restart only the wall clock knows when it was disabled.
             let is_later = match self.changed.get(port) {
@@ -117,10 +125,19 @@ impl PortControl {
             };
             is_later && read_now(*port).is_some_and(|found| found.state != PortState::Disabled)
         };
-        for (port, _) in self.disabled.extract_if(.., is_enabled) {
-            self.unsaved_disabled.insert(port);
-        }
-        settled
+        let enabled: Vec<_> = self.disabled.extract_if(.., is_enabled).collect();
+        self.unsaved_disabled.extend(enabled.iter().map(|&(port, _)| port));
+        enabled
+    }
+
+    /// Looks up the ports that the discovery or rescan of that time has read, but for one that is being changed.
+    fn ports_read_at<'a>(
+        &self,
+        subnet: &'a Subnet,
+        started: MonotonicTime,
+    ) -> impl Fn(PortId) -> Option<&'a Port> + use<'a> {
+        let being_changed = self.being_changed();
+        move |port| subnet.port(port).filter(|_| subnet.read_at(port) == Some(started) && being_changed != Some(port))
     }
 
     /// Takes the primary's disabled ports in place of ours, but for those that are `kept`.
@@ -257,7 +274,7 @@ mod tests {
             [(3, PortState::Active, (0, 0)), (5, PortState::Disabled, (1, 1)), (6, PortState::Down, (0, 0))]
         {
             subnet.merge(port_down(leaf(2, 3), state, at(second)), at(9));
-            let settled = control.settle(&subnet, Source::Smp, at(second).monotonic, at(9));
+            let settled = control.settle(&subnet, Source::Smp, at(second).monotonic);
             assert_eq!((settled.len(), control.disabled().len()), expected, "{second}");
         }
     }
@@ -275,7 +292,7 @@ mod tests {
                 (PortControl::new(BTreeMap::new(), intent_to_disable(1), BTreeMap::new()), subnet());
             let settled = [5, 65].map(|second| {
                 subnet.merge(port_down(leaf(2, 1), state, at(second)), at(second));
-                control.settle(&subnet, Source::SaAndSmp, at(second).monotonic, at(second)).len()
+                control.settle(&subnet, Source::SaAndSmp, at(second).monotonic).len()
             });
             assert_eq!(settled, expected);
         }
