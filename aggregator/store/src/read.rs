@@ -1,8 +1,8 @@
 //! Reading samples over a span of time, each day from the cheapest tier that is fine enough.
 
-use std::collections::HashSet;
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
+use std::thread;
 
 use ibscope_common::PortId;
 use ibscope_common::counter::{CounterSet, Values};
@@ -14,7 +14,7 @@ use super::archive::lock;
 use super::db::Db;
 use super::seal::read_summary;
 use super::tier::{Day, ERROR_SUMS, MARKS, ROLLUP_MILLISECONDS, SUMS, TABLES, Tier};
-use super::{Archive, StoreError, damaged, head, table, tier};
+use super::{Archive, StoreError, at, damaged, head, table, tier};
 
 /// After `since`, and up to `until`. Both are in milliseconds since 1970.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -190,18 +190,11 @@ impl<F: FnMut(&Sample)> Reader<'_, F> {
             sum.iter().for_each(&mut self.take);
             Ok::<_, StoreError>(())
         };
-        let keys: HashSet<Vec<u8>> = ports.iter().map(|&port| tier::port_key(port)).collect();
-        for number in heads {
-            let prefix = day.key(TABLES, number);
-            if ports.len() > FEW_PORTS {
-                for entry in db.scan(&prefix, &[]) {
-                    let (key, bytes) = entry?;
-                    if keys.contains(&key) {
-                        unpack(&bytes)?;
-                    }
-                }
-                continue;
-            }
+        let prefixes = heads.iter().map(|number| day.key(TABLES, number));
+        if ports.len() > FEW_PORTS {
+            return pick_tables(db, prefixes, ports, unpack);
+        }
+        for prefix in prefixes {
             for &port in ports {
                 db.get(&[&prefix[..], &tier::port_key(port)].concat())?.map_or(Ok(()), |bytes| unpack(&bytes))?;
             }
@@ -237,4 +230,25 @@ impl<F: FnMut(&Sample)> Reader<'_, F> {
         }
         Ok(())
     }
+}
+
+/// Passes on the tables of `ports` under each prefix. Finding them takes as long as unpacking them, so another thread does it.
+fn pick_tables(
+    db: &Db,
+    prefixes: impl Iterator<Item = Vec<u8>> + Send,
+    ports: &BTreeSet<PortId>,
+    mut take: impl FnMut(&[u8]) -> Result<(), StoreError>,
+) -> Result<(), StoreError> {
+    const TABLES_AT_ONCE: usize = 256;
+    let (found, received) = mpsc::sync_channel::<Vec<_>>(4);
+    let find = move || {
+        let keys: foldhash::HashSet<Vec<u8>> = ports.iter().map(|&port| tier::port_key(port)).collect();
+        let all = prefixes.flat_map(|prefix| db.scan(&prefix, &[]));
+        let mut wanted = all.filter(|entry| entry.as_ref().map_or(true, |(key, _)| keys.contains(key))).peekable();
+        while wanted.peek().is_some() && found.send(wanted.by_ref().take(TABLES_AT_ONCE).collect()).is_ok() {}
+    };
+    thread::scope(|scope| {
+        thread::Builder::new().spawn_scoped(scope, find).map_err(at(db.path()))?;
+        received.into_iter().flatten().try_for_each(|entry| take(&entry?.1))
+    })
 }

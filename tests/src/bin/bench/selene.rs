@@ -108,7 +108,10 @@ fn compare(topology: &str) {
     ibsim.manager_options = NO_LIGHT_SWEEPS.to_owned();
     ibsim.start_manager();
 
+    let answers = || proc_number(ibsim.simulator(), "io", "syscw:");
+    let before_scan = answers();
     let scan = run_command(ibsim.on(&node, ibscope()).args(["scan", "--json"])).json();
+    let scan_mads = answers() - before_scan;
     let ports: Vec<_> = scan["counters"].as_array().unwrap().iter().map(|port| [&port["lid"], &port["port"]]).collect();
     std::fs::write(ibsim.path("ports"), serde_json::to_vec(&ports).unwrap()).unwrap();
     let (mut scans, mut queries) = (Vec::new(), Vec::new());
@@ -156,6 +159,8 @@ fn compare(topology: &str) {
         "scan: {scan:.2} s against {query:.2} s for ibqueryerrors twice, {:.2} times as fast; the target is 8",
         query / scan
     );
+    let floor = bare * scan_mads as f64 / (2 * ports.len()) as f64;
+    println!("its {scan_mads} MADs would take the bare loop {floor:.2} s, which is {:.2} times as fast", query / floor);
     let [ours, theirs] =
         [sweep["mads"].as_f64().unwrap(), perfmgr_mads[ROUNDS - 1] as f64].map(|mads| mads / ports.len() as f64);
     println!("MADs for each linked port: {ours:.2} against PerfMgr's {theirs:.2}; the target is 2.2");
