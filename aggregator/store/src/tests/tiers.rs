@@ -121,3 +121,19 @@ fn a_clock_that_is_a_year_ahead_for_a_while_costs_no_day_of_a_full_tier_and_hide
     assert_eq!(names(&folder.path().join("samples")), ["2026-03-01", "2026-03-02", "2026-03-03", "2027-03-03"]);
     assert_eq!((stored_events(&store, 6, 9, true), stored_events(&store, 0, 2, false)), (vec![7, 8], vec![7, 8]));
 }
+
+#[test]
+fn a_query_of_many_ports_gets_each_of_their_samples_once_and_none_of_the_others() {
+    let folder = tempfile::tempdir().unwrap();
+    let all: Vec<PortId> = (0..1_500).map(|number| PortId::new(Guid(number / 40), (number % 40) as u8)).collect();
+    let mut store = open(folder.path());
+    for number in 0..3 {
+        let samples = all.iter().map(|&port| sample(port, hour(number).as_millisecond(), 10 << number, 1)).collect();
+        store.commit(hour(number), &Commit { samples, ..Commit::default() }).unwrap();
+        store.archive.maintain(hour(number), &|| true).unwrap();
+    }
+    let (ports, mut found) = (all.into_iter().step_by(2).collect(), Sums::new());
+    let query = SampleQuery { ports: &ports, window: Window::ALL, grain: Grain::Reading, only_errors: false };
+    store.archive.each_sample(query, |sample| add(&mut found, sample)).unwrap();
+    assert_eq!(found, ports.iter().map(|&port| (port, [70, 3, 4])).collect());
+}
