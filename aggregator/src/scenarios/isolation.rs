@@ -2,6 +2,7 @@
 
 use ibscope_common::PortId;
 use ibscope_common::counter::Counter;
+use ibscope_common::mad::port_change::PortChange;
 use ibscope_common::physical::Medium;
 use ibscope_common::topology::PortState;
 use ibscope_core::alerts::Silence;
@@ -48,10 +49,7 @@ fn tell(rig: &mut Rig, request: IsolationRequest) {
     rig.request(Request::Isolation { user: "ann".to_owned(), request });
     rig.run(seconds(1));
     if let Ok(Reply::PortsToEnable(ports)) = rig.reply() {
-        ports
-            .clone()
-            .into_iter()
-            .for_each(|port| rig.change_port(port, ibscope_common::mad::port_change::PortChange::Enable));
+        ports.clone().into_iter().for_each(|port| rig.change_port(port, PortChange::Enable));
     }
     rig.run(seconds(3));
 }
@@ -166,6 +164,31 @@ fn an_isolated_link_is_enabled_when_the_last_other_uplink_dies() {
     assert!(disabled(&rig).is_empty() && rig.monitor.subnet().is_reachable(host(5)));
     rig.run(seconds(300));
     assert_eq!((disabled(&rig), stages(&rig)), (vec![], vec![IsolationStage::Refused]));
+}
+
+#[test]
+fn a_silence_on_an_isolated_link_does_not_keep_its_leaf_cut_off() {
+    let mut rig = Rig::listening_with(ACT);
+    spoil(&rig, leaf(2, 5));
+    rig.run(seconds(40));
+    let (select, until) = (vec!["leaf02/5".to_owned()], rig.now().wall.checked_add(seconds(900)).unwrap());
+    rig.request(Request::AddSilence(Silence { select, reason: "ordered".to_owned(), until, ..Silence::default() }));
+    rig.fabric.set_link(leaf(2, 6), PortState::Down);
+    rig.run(seconds(15));
+    assert!(disabled(&rig).is_empty() && rig.monitor.subnet().is_reachable(host(5)));
+}
+
+#[test]
+fn an_isolated_port_that_an_operator_disables_too_is_theirs_to_enable() {
+    let mut rig = Rig::listening_with(ACT);
+    spoil(&rig, leaf(2, 5));
+    rig.run(seconds(40));
+    rig.change_port(spine(1, 2), PortChange::Disable);
+    rig.run(seconds(20));
+    assert_eq!((stages(&rig), rig.problems()), (vec![], vec![]));
+    rig.fabric.set_link(leaf(2, 6), PortState::Down);
+    rig.run(seconds(60));
+    assert_eq!(disabled(&rig), [spine(1, 2)]);
 }
 
 #[test]
@@ -337,6 +360,27 @@ fn a_host_is_drained_through_a_restart_and_a_failure_and_resumed_only_after_its_
     assert_eq!(slurm_orders(&mut rig, 280, Some(NodeOutcome::Done)), []);
     assert_eq!(slurm_orders(&mut rig, 60, Some(NodeOutcome::Done)), [NodeOrder::Resume(drain.clone())]);
     assert_eq!((disabled(&rig), stages(&rig), told(&rig, EventKind::NodeResumed).len()), (vec![], vec![], 1));
+}
+
+#[test]
+fn a_rail_that_goes_bad_while_its_host_waits_to_be_resumed_takes_over_the_drain() {
+    let mut topology = super::rig::TREE.topology();
+    topology.nodes.get_mut(&host(6).guid).unwrap().description = "node005 HCA-2".into();
+    let mut rig = Rig::new(topology, policy_of(&format!("[slurm]\nenabled = true\n{ACT}probation = '5m'")));
+    rig.run(seconds(1));
+    spoil(&rig, leaf(2, 1));
+    let first = slurm_orders(&mut rig, 60, Some(NodeOutcome::Done));
+    rig.fabric.set_flow(leaf(2, 1), Counter::SymbolErrors, 0.0);
+    rig.run(seconds(20));
+    say_repaired(&mut rig, "node005");
+    let failure = NodeOutcome::Failed("no controller".to_owned());
+    slurm_orders(&mut rig, 600, Some(failure.clone()));
+    assert_eq!(stages(&rig), [IsolationStage::Resuming]);
+
+    spoil(&rig, leaf(2, 2));
+    slurm_orders(&mut rig, 40, Some(failure));
+    assert_eq!(slurm_orders(&mut rig, 100, Some(NodeOutcome::Done)), first);
+    assert_eq!(stages(&rig), [IsolationStage::Drained]);
 }
 
 #[test]

@@ -12,7 +12,8 @@ impl Monitor {
         if self.policy.slurm_interval.is_none() || !settings.drain {
             return self.refuse(link, &format!("it is a link of {host}, and a host's link is never cut"), now);
         }
-        let earlier = self.other_drain_of(link, &host).cloned();
+        // Slurm may still hold the reason of a drain that is about to end, and would take a new one for somebody else's.
+        let earlier = self.other_drains_of(link, &host).next().map(|(_, drain)| drain.clone());
         if let Some(reason) =
             self.isolation.budget(true, now.wall).refusal(&settings, "drain").filter(|_| earlier.is_none())
         {
@@ -42,12 +43,16 @@ impl Monitor {
         }
     }
 
-    /// For another link of the same host.
-    fn other_drain_of(&self, link: LinkId, host: &str) -> Option<&Drain> {
-        let others = self.isolation.records().iter().filter(|&(&other, record)| {
-            other != link && record.stage != IsolationStage::Resuming && !record.stage.is_untouched()
-        });
-        others.filter_map(|(_, record)| record.drain.as_ref()).find(|drain| drain.host == host)
+    /// For the other links of the same host.
+    fn other_drains_of(&self, link: LinkId, host: &str) -> impl Iterator<Item = (IsolationStage, &Drain)> {
+        let others = self
+            .isolation
+            .records()
+            .iter()
+            .filter(move |&(&other, record)| other != link && !record.stage.is_untouched());
+        others
+            .filter_map(|(_, record)| Some((record.stage, record.drain.as_ref()?)))
+            .filter(move |(_, drain)| drain.host == host)
     }
 
     pub(super) fn follow_drain(&mut self, link: LinkId, record: &IsolationRecord, now: Now) {
@@ -60,8 +65,10 @@ impl Monitor {
                 || open.problem.link() != Some(link)
                 || open.problem.severity < crate::model::Severity::Critical
         });
+        let is_still_needed =
+            self.other_drains_of(link, &drain.host).any(|(stage, _)| stage != IsolationStage::Resuming);
         match record.stage {
-            IsolationStage::Resuming if self.other_drain_of(link, &drain.host).is_some() => self.end_drain(link, now),
+            IsolationStage::Resuming if is_still_needed => self.end_drain(link, now),
             IsolationStage::Resuming => self.order(link, record, NodeOrder::Resume(drain), now),
             _ if record.exempt_until > Some(now.wall) => self.isolation.move_to(link, IsolationStage::Resuming, now),
             _ if is_resolved => {

@@ -8,7 +8,7 @@ use ibscope_common::mad::port_change::PortChange;
 
 use crate::isolation::{IsolationMode, Trunks, is_trunk};
 use crate::model::{
-    AUTOMATIC_USER, EventKind, IsolationRecord, IsolationStage, LinkId, Now, Problem, ProblemKind, Severity, link_id,
+    AUTOMATIC_USER, EventKind, IsolationRecord, IsolationStage, LinkId, Now, ProblemKind, Severity, link_id,
     rough_duration, time,
 };
 use crate::monitor::Monitor;
@@ -25,8 +25,15 @@ impl Monitor {
         {
             // Its switch has been replaced or forgotten.
             return self.isolation.remove(link);
-        } else if !self.port_control.disabled().contains_key(&record.port) {
-            return self.start_probation(link, record.repair.as_deref().unwrap_or("its port was enabled"), now);
+        }
+        match self.port_control.disabled().get(&record.port) {
+            None => return self.start_probation(link, record.repair.as_deref().unwrap_or("its port was enabled"), now),
+            // Somebody may be working on it, so only they may enable it.
+            Some(disable) if disable.user != AUTOMATIC_USER => {
+                self.close_isolated_problem(link, "an operator has disabled its port", now);
+                return self.isolation.remove(link);
+            }
+            Some(_) => {}
         }
         let Some(repair) = record.repair.as_ref().filter(|_| self.policy.isolation.mode == IsolationMode::Act) else {
             return;
@@ -34,22 +41,29 @@ impl Monitor {
         let has_waited = now.wall.duration_since(record.since).unsigned_abs()
             >= self.policy.isolation.wait_after(record.failed_probations);
         if has_waited {
-            self.enable_by_itself(link, record, repair, now);
+            let stop = self.stop_of_all_changes(now).or_else(|| self.silence_on(link, &record.problem, now));
+            self.enable_by_itself(link, record.port, repair, stop, now);
         }
     }
 
-    fn enable_by_itself(&mut self, link: LinkId, record: &IsolationRecord, why: &str, now: Now) {
+    fn close_isolated_problem(&mut self, link: LinkId, why: &'static str, now: Now) {
+        self.close_problems(why, |problem| problem.kind == ProblemKind::Isolated && problem.link() == Some(link), now);
+    }
+
+    /// With a reason to `stop`, it refuses.
+    fn enable_by_itself(&mut self, link: LinkId, port: PortId, why: &str, stop: Option<String>, now: Now) {
         if now.monotonic < self.isolation.timers(link).next_try || self.is_changing_ports() {
             return;
         }
-        if let Some(reason) = self.stop_of_all_changes(now).or_else(|| self.silence_on(link, &record.problem, now)) {
+        if let Some(reason) = stop {
             return self.refuse(link, &reason, now);
         }
         self.isolation.back_off(link, now.monotonic);
-        self.change_port_by_itself(record.port, PortChange::Enable, why.to_owned());
+        self.change_port_by_itself(port, PortChange::Enable, why.to_owned());
     }
 
     /// A bad link is better than none, so one is enabled when the links that were to stand in for it have failed.
+    /// No silence stops that.
     pub(super) fn enable_what_is_needed(&mut self, now: Now) {
         let isolated =
             || self.isolation.records().iter().filter(|(_, record)| record.stage == IsolationStage::Isolated);
@@ -72,8 +86,10 @@ impl Monitor {
         let trunks = Trunks::of(subnet);
         let mut reachable = isolated()
             .filter(|(link, record)| subnet.peer(link[0]) == Some(link[1]) && subnet.is_reachable(record.port));
-        match reachable.find_map(|(&link, record)| Some((link, record.clone(), trunks.lost_path(link, &unusable)?))) {
-            Some((link, record, harm)) => self.enable_by_itself(link, &record, &harm.words(self.names()), now),
+        match reachable.find_map(|(&link, record)| Some((link, record.port, trunks.lost_path(link, &unusable)?))) {
+            Some((link, port, harm)) => {
+                self.enable_by_itself(link, port, &harm.words(self.names()), self.stop_of_all_changes(now), now)
+            }
             None => self.isolation.note_reviewed(unusable),
         }
     }
@@ -90,11 +106,10 @@ impl Monitor {
         let record = &self.isolation.records()[&link];
         let (length, is_exempt) =
             (self.policy.isolation.probation_after(record.failed_probations), record.exempt_until > Some(now.wall));
-        let is_its_own = |problem: &Problem| problem.kind == ProblemKind::Isolated && problem.link() == Some(link);
         self.isolation.change(link, |record| record.repair = None);
-        self.close_problems(
+        self.close_isolated_problem(
+            link,
             if is_exempt { "an operator has undone it" } else { "the link is on probation" },
-            is_its_own,
             now,
         );
         if is_exempt {
