@@ -7,7 +7,7 @@ use bytesize::ByteSize;
 use ibscope_common::counter::{Counter, CounterSet};
 use ibscope_common::settings::duration_in;
 use ibscope_common::{PortId, Speed, Width};
-use ibscope_core::diagnose::{PHYSICAL, allowed_errors, fatal_errors};
+use ibscope_core::diagnose::{PHYSICAL, Signal, allowed_errors, fatal_errors};
 use ibscope_core::model::{
     Caveat, End, Event, EventKind, LinkId, Now, ProblemKind, Severity, at_least, counted, rough_duration, scaled,
     some_of, time,
@@ -84,7 +84,7 @@ struct Judge<'a> {
     since: Timestamp,
     span: Duration,
     needed: Duration,
-    /// Problems that opened in this time, of kinds that the samples cannot show.
+    /// Problems that opened in this time or went on losing FEC blocks, which the samples cannot show.
     opened: BTreeMap<PortId, &'a str>,
     /// The open problems that the vendor registers show, by each of their ends.
     of_modules: BTreeMap<PortId, &'a str>,
@@ -121,6 +121,8 @@ impl Judge<'_> {
             if monitor.blindness().is_some() { !link.up } else { links::state(monitor, id, link) == LinkState::Down };
         if is_down {
             faults.push("it is down".to_owned());
+        } else if link.rate.is_some() && !monitor.subnet().is_settled(id, link) {
+            faults.push("the subnet manager has not made it active".to_owned());
         }
         if downs > u64::from(is_down) {
             faults.push(format!("it went down {}{}", at_least(is_short), counted(downs, "time")));
@@ -153,7 +155,7 @@ impl Judge<'_> {
         );
 
         faults.extend(ends.iter().find_map(|end| self.of_modules.get(end)).map(|&summary| summary.to_owned()));
-        let mut doubts = Vec::new();
+        let mut doubts = Vec::from_iter(link.rate.is_none().then(|| "its rate could not be read".to_owned()));
         if observed < self.needed {
             doubts.push(format!(
                 "it was read for {} of the {} needed",
@@ -334,9 +336,13 @@ pub fn certify(shared: &Shared, parameters: &Parameters) -> Result<Certification
     let (mut usage, downs) = (subjects.usage(&shared.archive, false)?, downs_since(shared, &monitor, since, until)?);
 
     let problems = monitor.problems().ranked().into_iter();
-    let opened = problems.filter(|problem| {
-        problem.since >= since && matches!(problem.kind, ProblemKind::BitErrors | ProblemKind::Flapping)
-    });
+    let span = until.duration_since(since).unsigned_abs();
+    let has_lost_blocks = |end: &End| {
+        monitor.diagnosis().evidence().after(end.id(), Signal::UncorrectableBlocks, now.monotonic - span).is_some()
+    };
+    let opened = problems
+        .filter(|problem| matches!(problem.kind, ProblemKind::BitErrors | ProblemKind::Flapping))
+        .filter(|problem| problem.since >= since || problem.ends.iter().any(has_lost_blocks));
     let of_modules = monitor.problems().ranked().into_iter().rev().filter(|problem| problem.kind.is_of_a_module());
     let judge = Judge {
         monitor: &monitor,
@@ -347,7 +353,7 @@ pub fn certify(shared: &Shared, parameters: &Parameters) -> Result<Certification
         downs,
         min_traffic,
         now,
-        span: until.duration_since(since).unsigned_abs(),
+        span,
         needed: needed.unwrap_or(monitor.policy().rules.bit_error_window),
         opened: opened
             .filter(|problem| problem.severity == Severity::Critical)

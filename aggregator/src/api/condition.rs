@@ -21,7 +21,7 @@ pub struct Condition {
     pub utilisation: Option<f64>,
     /// One of them has a problem that is silenced.
     pub silenced: bool,
-    /// How many are down.
+    /// How many are down, or have not been made active.
     pub links_down: usize,
     /// How many are up, and have an end that has not been read lately.
     pub links_unread: usize,
@@ -78,12 +78,14 @@ impl<'a> Conditions<'a> {
 
     pub fn of_link(&self, id: LinkId) -> Condition {
         let Some(link) = self.monitor.subnet().links().get(&id) else { return Condition::default() };
-        let is_up = links::state(self.monitor, id, link) == LinkState::Up;
+        let is_up = links::state(self.monitor, id, link) == LinkState::Up
+            && (link.rate.is_none() || self.monitor.subnet().is_settled(id, link));
+        let is_read = link.rate.is_some() && id.iter().all(|&end| self.monitor.is_read_in_full(end, self.now));
         let mut condition = Condition {
             links: 1,
             utilisation: self.monitor.utilisation(id, link, self.now).and_then(rounded_share),
             links_down: usize::from(!is_up),
-            links_unread: usize::from(is_up && !id.iter().all(|&end| self.monitor.is_read_in_full(end, self.now))),
+            links_unread: usize::from(is_up && !is_read),
             ..self.of_port(id[0])
         };
         condition.add(self.of_port(id[1]));

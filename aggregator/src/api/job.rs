@@ -98,8 +98,11 @@ pub fn job(shared: &Shared, parameters: &Parameters) -> Result<JobReport, Failur
         if is_measured {
             note_unobserved(shared, &monitor, parameters, &placed_run.0);
         }
-        let traffic =
-            is_measured.then(|| job_traffic::measure(shared, &monitor, parameters, placed_run)).transpose()?;
+        let hurting = own.iter().filter(|&(_, &disturbed)| disturbed).map(|(&place, _)| &found.problems[place]);
+        let hurt_at = hurting.flat_map(|problem| problem.involved()).map(|end| end.id()).collect();
+        let traffic = is_measured
+            .then(|| job_traffic::measure(shared, &monitor, parameters, placed_run, &hurt_at))
+            .transpose()?;
         let Allocation { id, hosts, start, end, state, .. } = placed_run.0.clone();
         views.push(RunView {
             id,

@@ -146,14 +146,18 @@ fn troubled_times(
     Ok(times)
 }
 
-/// For each problem, the times in which it disturbed traffic.
-fn disturbances(shared: &Shared, monitor: &Monitor, problems: &[(Problem, Span)]) -> Result<Vec<Vec<Span>>, Failure> {
+/// For each problem, by its place, the times in which it disturbed traffic.
+fn disturbances(
+    shared: &Shared,
+    monitor: &Monitor,
+    problems: &BTreeMap<usize, &(Problem, Span)>,
+) -> Result<BTreeMap<usize, Vec<Span>>, Failure> {
     let physical = [&PHYSICAL[..], &[Counter::LinkDowned, Counter::LinkErrorRecovery]].concat();
     let is_a_threshold = |problem: &Problem| problem.kind == ProblemKind::Threshold;
     let times_of = |of_thresholds: bool, counters: &[Counter]| {
         let fitful = || {
             problems
-                .iter()
+                .values()
                 .map(|(problem, _)| problem)
                 .filter(|problem| comes_and_goes(problem) && is_a_threshold(problem) == of_thresholds)
         };
@@ -175,7 +179,7 @@ fn disturbances(shared: &Shared, monitor: &Monitor, problems: &[(Problem, Span)]
         // With no times to go by, as for errors that only the vendor's registers show, it is all the time.
         Vec::from_iter(problem.disturbs_traffic().then(|| if own.is_empty() { vec![*span] } else { own })).concat()
     };
-    Ok(problems.iter().map(of).collect())
+    Ok(problems.iter().map(|(&place, problem)| (place, of(problem))).collect())
 }
 
 impl JobProblems {
@@ -186,14 +190,10 @@ impl JobProblems {
         let whole =
             spans.iter().copied().reduce(|one, other| (one.0.min(other.0), one.1.max(other.1))).unwrap_or((now, now));
         let problems = problems_during(shared, monitor, whole)?;
-        let disturbances = disturbances(shared, monitor, &problems)?;
 
-        let mut of_run = vec![BTreeMap::new(); runs.len()];
+        let mut exposures: Vec<(usize, usize, Span)> = Vec::new();
         let mut note = |place: usize, reached: BTreeSet<usize>, when: Span| {
-            for (run, when) in reached.into_iter().filter_map(|run| Some((run, common(spans[run], when)?))) {
-                *of_run[run].entry(place).or_default() |=
-                    disturbances[place].iter().any(|&span| common(span, when).is_some());
-            }
+            exposures.extend(reached.into_iter().filter_map(|run| Some((run, place, common(spans[run], when)?))));
         };
         for (place, (problem, span)) in problems.iter().enumerate() {
             note(place, index.runs_with_a_host_in(problem, monitor.subnet()), *span);
@@ -218,6 +218,14 @@ impl JobProblems {
         // Routes matter only where something was wrong on them.
         without_routes
             .retain(|gap| of_trunks.iter().any(|(_, (_, span))| common(*span, (gap.since, gap.until)).is_some()));
+
+        // A problem's history may be months long, so it is read only if the problem reached a run.
+        let reaching = exposures.iter().map(|&(_, place, _)| (place, &problems[place])).collect();
+        let (disturbances, mut of_run) = (disturbances(shared, monitor, &reaching)?, vec![BTreeMap::new(); runs.len()]);
+        for (run, place, when) in exposures {
+            *of_run[run].entry(place).or_default() |=
+                disturbances[&place].iter().any(|&span| common(span, when).is_some());
+        }
         Ok(Self { problems: problems.into_iter().map(|(problem, _)| problem).collect(), of_run, without_routes })
     }
 }

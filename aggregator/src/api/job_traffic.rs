@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use ibscope_common::PortId;
+use ibscope_common::counter::Counter;
 use ibscope_core::jobs::{Allocation, Placement};
 use ibscope_core::model::{Caveat, End, JobOfUser, LinkId, link_id, some_of};
 use ibscope_core::monitor::Monitor;
 use ibscope_core::routing::{Routes, Tables};
 use ibscope_core::topology::Selection;
-use ibscope_store::{ROLLUP_MILLISECONDS, Tier, Window};
+use ibscope_store::{Grain, ROLLUP_MILLISECONDS, SampleQuery, Tier, Window};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -138,6 +139,28 @@ fn unread_ports(
     (!unread.is_empty()).then(|| Caveat::unseen(format!("Not read for most of the job's time: {unread}")))
 }
 
+/// Without a trap, a down is dated when it is noticed, which may be after the job that it ended.
+fn counted_downs(
+    shared: &Shared,
+    monitor: &Monitor,
+    run: &Allocation,
+    links: impl Iterator<Item = LinkId>,
+) -> Result<Option<Caveat>, Failure> {
+    let (start, end) = span_of(run, shared.clock.now().wall);
+    let period = monitor.counters().sweep_period(monitor.policy()) + monitor.counters().sweeps().last_duration();
+    let window = Window::new(Some(start), end.checked_add(period).ok());
+    let (query, mut counted) = (
+        SampleQuery { ports: &links.flatten().collect(), window, grain: Grain::Reading, only_errors: true },
+        BTreeSet::new(),
+    );
+    shared.archive.each_sample(query, |sample| {
+        counted.extend((sample.increments.get(Counter::LinkDowned) > Some(0)).then_some(sample.port));
+    })?;
+    let ends = some_of(counted.into_iter().map(|port| monitor.names().end(port)));
+    Ok((!ends.is_empty())
+        .then(|| Caveat::unseen(format!("A link went down within a reading of the job's time, at {ends}"))))
+}
+
 /// Each of `rails` has the host's port first.
 fn unknown_routes(
     monitor: &Monitor,
@@ -166,12 +189,13 @@ fn unlinked_hosts(monitor: &Monitor, placement: &Placement, rails: &[[PortId; 2]
     (!names.is_empty()).then(|| Caveat::unseen(format!("No known link in its time: {}", some_of(names.values()))))
 }
 
-/// What was not read of it becomes a caveat.
+/// What was not read of it becomes a caveat. `hurt_at` has the ports of the problems that are known to have hurt it.
 pub fn measure(
     shared: &Shared,
     monitor: &Monitor,
     parameters: &Parameters,
     (run, placement): &(Allocation, Placement),
+    hurt_at: &HashSet<PortId>,
 ) -> Result<JobTraffic, Failure> {
     let (subnet, window) = (monitor.subnet(), window_of(shared, run));
     let routes = if placement.hosts_found > 1 { main_routes(shared, monitor, run)? } else { None };
@@ -186,7 +210,9 @@ pub fn measure(
 
     let present: Vec<[PortId; 2]> =
         rails.iter().copied().filter(|ends| subjects.links.binary_search(&link_id(ends[0], ends[1])).is_ok()).collect();
+    let untold = subjects.links.iter().copied().filter(|link| !link.iter().any(|end| hurt_at.contains(end)));
     let doubts = [
+        counted_downs(shared, monitor, run, untold)?,
         unread_ports(shared, monitor, &subjects, &usage, window),
         unknown_routes(monitor, placement, &present, routes.as_ref()),
         unlinked_hosts(monitor, placement, &present),

@@ -1,11 +1,11 @@
 //! What the monitor makes of Slurm's reports, and whether it finds a host fit.
 
-use ibscope_common::PortId;
 use ibscope_common::check::Fitness;
 use ibscope_common::physical::Medium;
 use ibscope_common::sysfs::Pcie;
 use ibscope_common::topology::PortState;
 use ibscope_common::wire::Access;
+use ibscope_common::{PortId, Rate, Speed, Width};
 use ibscope_core::jobs::{JobRun, SlurmReport};
 use ibscope_core::model::ProblemKind;
 use ibscope_core::monitor::{Action, Input};
@@ -77,6 +77,20 @@ fn a_host_that_goes_down_waits_for_slurms_next_word_and_no_longer_than_a_few_sec
 fn fitness(rig: &Rig, number: u16) -> (Fitness, String) {
     let check = rig.monitor.check_rails(&[host(number).guid], None, rig.now()).judge(String::new(), Some(1));
     (check.result, check.reasons.join("; "))
+}
+
+#[test]
+fn a_speed_alone_means_the_width_that_the_link_should_have() {
+    let mut rig = Rig::listening_with("");
+    rig.fabric.set_rate(host(3), Rate::new(Width::X2, Speed::Hdr));
+    rig.run(seconds(30));
+    let faults = |needed: &str| rig.monitor.check_rails(&[host(3).guid], needed.parse().ok(), rig.now()).faults;
+    assert!(
+        matches!(&faults("HDR")[..], [fault] if fault.ends_with("runs at 2x HDR, not 4x HDR")),
+        "{:?}",
+        faults("HDR")
+    );
+    assert_eq!(["2xHDR", "100G", "EDR"].map(|needed| faults(needed).len()), [0; 3]);
 }
 
 #[test]

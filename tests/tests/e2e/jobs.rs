@@ -221,3 +221,17 @@ fn a_link_that_goes_down_once_and_opens_no_problem_still_hurts_its_job() {
     site.ask(&["post-job", "1", "--start", "1h", "--end"]).success();
     assert_eq!(site.status()["jobs"]["running"], 1, "an end with a truer start leaves no run behind");
 }
+
+#[test]
+fn a_job_is_not_clean_if_a_down_of_its_time_is_noticed_only_after_its_end() {
+    let site = Site::healthy();
+    let _aggregator = site.serve(&["--interval", "5s"]);
+    site.await_sweeps(1);
+    site.ask(&["post-job", "1", "--hosts", "node[3-4]"]).success();
+    site.await_sweeps(1);
+    site.ibsim.set(LEAF_1, 3, "PortCounters.LinkDownedCounter", 1);
+    site.ask(&["post-job", "1", "--end"]).success();
+    wait_until("the down", || !site.events("link_bounced").is_empty());
+    let job = site.ask(&["job", "1", "--json"]).json();
+    assert!(job["verdict"] == "hurt" || job["unseen"].to_string().contains("went down within a reading"), "{job}");
+}

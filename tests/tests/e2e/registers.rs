@@ -2,8 +2,10 @@
 
 use crate::remote_write::{points, victoria_metrics};
 use ibscope_common::PortId;
+use ibscope_common::counter::Counter;
 use ibscope_common::mad::{Class, Mad};
 use ibscope_common::physical::Medium;
+use ibscope_common::topology::PortState;
 use ibscope_sim::{Fabric, FatTree, Time};
 use ibscope_tests::{Extension, Process, SimSockets, Site, agent, http, ibscope, mstflint, run, wait_for, wait_until};
 use serde_json::{Value, json};
@@ -265,4 +267,34 @@ fn remote_write_carries_the_levels_of_modules() {
     let series =
         format!(r#"ibscope_module_temperature_celsius{{fabric="compute",guid="{}",port="{PORT}"}}"#, FatTree::leaf(1));
     assert_eq!(wait_for("the temperature", || points(&address, &series).pop_last()).1, 47);
+}
+
+#[test]
+fn certify_fails_a_link_that_goes_on_losing_fec_blocks_and_one_that_is_not_active() {
+    let (port, mut kept) = (PortId::new(FatTree::leaf(1), PORT), None);
+    let watched = Watched::new(|_, _, simulated| simulated, |fabric| kept = Some(fabric.clone()));
+    let fabric = kept.unwrap();
+    let lose_blocks = || fabric.count_fec_blocks(port, 0, 100);
+    wait_until("the problem", || {
+        // An error has the port's blocks read out of turn.
+        fabric.count(port, Counter::SymbolErrors, 1);
+        lose_blocks();
+        watched.ask(&["problems"]).to_string().contains("uncorrectable FEC blocks")
+    });
+    let sweeps = || watched.ask(&["status"])["sweep"]["count"].as_u64().unwrap();
+    let sweep_twice = || {
+        let last = sweeps() + 2;
+        wait_until("two sweeps", || (lose_blocks(), sweeps() >= last).1);
+    };
+    sweep_twice();
+    let since = jiff::Timestamp::now().to_string();
+    let certify = |link: &str| watched.ask(&["certify", link, "--since", &since, "--observe", "1s"])["links"][0].take();
+    sweep_twice();
+    let graded = certify("leaf01/3");
+    assert!(graded["result"] == "fail" && graded["reasons"][0].as_str().unwrap().starts_with("Bit errors"), "{graded}");
+
+    fabric.set_link(PortId::new(FatTree::leaf(1), 5), PortState::Init);
+    wait_until("the trunk in Init", || {
+        certify("leaf01/5")["reasons"][0] == "the subnet manager has not made it active"
+    });
 }

@@ -123,16 +123,17 @@ impl Monitor {
 
     fn fault_of_rate(&self, [own, peer]: [PortId; 2], needed: Option<StatedRate>) -> Option<String> {
         let (subnet, link) = (self.subnet(), self.subnet().link_at(own)?);
-        let (rate, expected) = match needed {
+        let (shortfall, counted) =
+            (subnet.shortfall(link_id(own, peer), link), subnet.counted_rate(subnet.counted_port(own))?);
+        // A rate is stated for all planes of a port together, among which a slow one would not show.
+        let is_a_slow_plane = shortfall.is_some() && link.rate != Some(counted);
+        let (rate, expected) = match needed.filter(|_| !is_a_slow_plane) {
             Some(needed) => {
-                let rate = subnet.counted_rate(subnet.counted_port(own))?;
-                (
-                    rate,
-                    Some(needed.completed_by(rate))
-                        .filter(|needed| needed.bits_per_second() > rate.bits_per_second())?,
-                )
+                // A speed alone, such as NDR, means the width that the link should have.
+                let needed = needed.completed_by(shortfall.unwrap_or(counted));
+                (counted, Some(needed).filter(|needed| needed.bits_per_second() > counted.bits_per_second())?)
             }
-            None => (link.rate?, subnet.shortfall(link_id(own, peer), link)?),
+            None => (link.rate?, shortfall?),
         };
         Some(format!("The link between {} runs at {rate}, not {expected}", self.names().joined(&[own, peer])))
     }
