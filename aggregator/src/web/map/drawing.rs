@@ -17,9 +17,9 @@ const BOW: f64 = 70.0;
 const WIDEST_SPREAD: f64 = 700.0;
 const CHARACTERS_IN_A_BOX: usize = 35;
 
-/// Of a tier's boxes and the lines to the next. Up to four tiers fit a desktop's screen.
+/// Of a tier's boxes and the lines to the next. Three tiers fit a desktop's screen. More scroll, since smaller text could not be read.
 fn column_width(tiers: usize) -> f64 {
-    BOX_WIDTH + if tiers > 3 { 80.0 } else { 190.0 }
+    BOX_WIDTH + if tiers > 3 { 80.0 } else { 160.0 }
 }
 
 /// The upper left corner of each group's box, and the size of all.
