@@ -6,8 +6,9 @@ use std::time::Duration;
 use anyhow::Context;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use ibscope_common::check::{CheckFlags, HostCheck, RailReport};
-use ibscope_common::sysfs::Sysfs;
-use ibscope_common::topology::PortState;
+use ibscope_common::daemon;
+use ibscope_common::socket_file::{self, BindError, SocketFile};
+use ibscope_common::sysfs::{PortFiles, Sysfs};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
@@ -17,7 +18,7 @@ use crate::questions::Asker;
 use crate::settings::Settings;
 
 /// Its unit makes the folder.
-pub const STANDARD_SOCKET: &str = "/run/ibscope-agent/check.sock";
+const STANDARD_SOCKET: &str = "/run/ibscope-agent/check.sock";
 /// A job's start waits meanwhile.
 const AGGREGATOR_TIMEOUT: Duration = Duration::from_secs(3);
 const AGENT_TIMEOUT: Duration = Duration::from_secs(4);
@@ -38,6 +39,14 @@ async fn read_line<T: serde::de::DeserializeOwned>(stream: &mut UnixStream) -> a
     let mut line = Vec::new();
     BufReader::new(stream.take(MAX_LINE_BYTES)).read_until(b'\n', &mut line).await?;
     Ok(serde_json::from_slice(&line)?)
+}
+
+/// Without a path, on the standard socket if its folder is ours and no other agent has taken it.
+pub fn listen(chosen: Option<&Path>) -> Result<Option<(UnixListener, SocketFile)>, BindError> {
+    let is_ours = |folder: &Path| daemon::may_use(folder) && folder.exists();
+    let standard = Some(Path::new(STANDARD_SOCKET))
+        .filter(|path| path.parent().is_some_and(is_ours) && !socket_file::is_alive(path));
+    chosen.or(standard).map(socket_file::bind).transpose()
 }
 
 /// It never ends.
@@ -76,15 +85,16 @@ async fn answer(mut stream: UnixStream, aggregators: Vec<Asker>) -> anyhow::Resu
     write_line(&mut stream, &verdict.context("there is no aggregator")?).await
 }
 
-/// `None` if the host shows no InfiniBand port at all, as in a container.
+/// `None` if the host shows no InfiniBand port at all, as in a container. Planes and virtual functions are no links of their own.
 fn active_local_ports(settings: &Settings) -> Option<u32> {
-    let ports = Sysfs::new(&settings.sysfs).ports().into_iter().filter(|port| port.link_layer() == "InfiniBand");
-    ports.map(|port| u32::from(port.state() == Some(PortState::Active))).reduce(|sum, one| sum + one)
+    let sysfs = Sysfs::new(&settings.sysfs);
+    let active = sysfs.active_ports().iter().filter(|port| !port.device().is_virtual_function()).count();
+    sysfs.ports().iter().any(PortFiles::is_infiniband).then_some(active as u32)
 }
 
 /// Whatever goes wrong is a reason of the result.
-pub async fn ask(settings: &Settings, flags: &CheckFlags, host: String) -> HostCheck {
-    let path = settings.socket.as_deref().unwrap_or(Path::new(STANDARD_SOCKET));
+pub async fn ask(settings: &Settings, socket: Option<&Path>, flags: &CheckFlags, host: String) -> HostCheck {
+    let path = socket.unwrap_or(Path::new(STANDARD_SOCKET));
     let active_ports = active_local_ports(settings);
     let exchange = async {
         let mut stream = UnixStream::connect(path).await?;
@@ -102,4 +112,25 @@ pub async fn ask(settings: &Settings, flags: &CheckFlags, host: String) -> HostC
         report.active_ports = Some(report.active_ports.map_or(active, |told| told.min(active)));
     }
     report.judge(host, flags.ports)
+}
+
+#[cfg(test)]
+mod tests {
+    use ibscope_sim::{Fabric, FatTree, Time};
+
+    use super::*;
+
+    #[test]
+    fn a_virtual_function_is_no_port_of_its_own() {
+        let (root, tree) = (tempfile::tempdir().unwrap(), FatTree { spines: 1, leaves: 1, hosts_per_leaf: 2 });
+        let settings = Settings { sysfs: root.path().to_owned(), ..Settings::default() };
+        assert_eq!(active_local_ports(&settings), None);
+        let fabric = Fabric::new(tree.topology(), FatTree::host(2), Time::Virtual, 1);
+        for device in ["mlx5_0", "mlx5_1"] {
+            fabric.write_sysfs(FatTree::host(1).guid, device, root.path()).unwrap();
+        }
+        assert_eq!(active_local_ports(&settings), Some(2));
+        std::fs::create_dir_all(root.path().join("class/infiniband/mlx5_1/device/physfn")).unwrap();
+        assert_eq!(active_local_ports(&settings), Some(1));
+    }
 }

@@ -29,6 +29,7 @@ use ibscope_common::sysfs::{PortFiles, Sysfs};
 use ibscope_common::wire::BootId;
 use ibscope_common::{daemon, supervisor};
 use settings::Settings;
+use tokio::net::UnixListener;
 use tokio_util::sync::CancellationToken;
 
 /// Opens the MAD device of a port, for some classes.
@@ -53,6 +54,16 @@ impl Host {
 
 /// Runs the agent until `stop` is cancelled.
 pub async fn run(settings: Settings, host: Host, stop: CancellationToken) -> anyhow::Result<()> {
+    run_with_checks(settings, host, None, stop).await
+}
+
+/// The same, and it answers `ibscope-agent check` on `listener`.
+pub async fn run_with_checks(
+    settings: Settings,
+    host: Host,
+    listener: Option<UnixListener>,
+    stop: CancellationToken,
+) -> anyhow::Result<()> {
     let aggregators = &settings.aggregator.0;
     ensure!(!aggregators.is_empty(), "no aggregator is set: give --aggregator HOST:PORT");
     // Before the samplers start: ibsim's preload library sets itself up at the first look at sysfs, and is not thread-safe.
@@ -61,10 +72,9 @@ pub async fn run(settings: Settings, host: Host, stop: CancellationToken) -> any
     let stop = stop.child_token();
     let feeds = aggregators.iter().map(|aggregator| Feed::open(aggregator, &settings, &host, &stop));
     let feeds: Vec<Feed> = feeds.collect::<anyhow::Result<_>>()?;
-    let listener = settings.socket.as_deref().map(ibscope_common::socket_file::bind).transpose()?;
     let askers: Vec<_> = feeds.iter().map(|feed| feed.asker.clone()).collect();
     let checking = async {
-        if let Some((listener, _)) = &listener {
+        if let Some(listener) = &listener {
             stop.run_until_cancelled(check::serve(listener, &askers)).await;
         }
     };

@@ -105,7 +105,7 @@ impl LocalPort {
             .filter(|lid| lid.is_unicast() && self.has_umad() && self.files.state() == Some(PortState::Active));
         let turns = turns_at(self.node_guid);
         let _turn = turns.lock().unwrap_or_else(PoisonError::into_inner);
-        let transport = lid.and(self.open.as_ref()).and_then(|open| open(&self.files, &[Class::Vendor]).ok());
+        let transport = lid.and(self.open.as_ref()).and_then(|open| open(&self.files, &[Class::Performance]).ok());
         let Some((lid, transport)) = lid.zip(transport) else { return PhysicalReading::failed(ReadFailure::LocalPort) };
         let client = Client::new(transport, Limits::default());
         client.run(self.registers.read(

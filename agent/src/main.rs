@@ -1,5 +1,5 @@
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -25,6 +25,9 @@ struct Arguments {
     /// The settings file [default: /etc/ibscope/agent.toml, if it exists]
     #[arg(long, global = true, env = "IBSCOPE_AGENT_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Where the agent answers `check` [default: /run/ibscope-agent/check.sock, if its folder exists]
+    #[arg(long, global = true, env = "IBSCOPE_AGENT_SOCKET", value_name = "PATH")]
+    socket: Option<PathBuf>,
     #[command(flatten)]
     flags: Flags,
     #[command(subcommand)]
@@ -76,7 +79,7 @@ fn main() -> ExitCode {
 fn check_host(arguments: &Arguments, flags: &CheckFlags, json: bool) -> anyhow::Result<ExitCode> {
     let settings = Settings::load(arguments.config.as_deref(), &arguments.flags)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let checked = runtime.block_on(check::ask(&settings, flags, daemon::host_name()?));
+    let checked = runtime.block_on(check::ask(&settings, arguments.socket.as_deref(), flags, daemon::host_name()?));
     writeln!(std::io::stdout(), "{}", if json { serde_json::to_string_pretty(&[&checked])? } else { checked.line() })?;
     Ok(ExitCode::from(match flags.counted_as(checked.result) {
         Fitness::Pass => 0,
@@ -97,7 +100,7 @@ fn run(arguments: Arguments) -> anyhow::Result<()> {
         Some(Command::Describe(describe)) => return Ok(describe.run(Arguments::command())?),
         Some(Command::Check { .. }) | None => {}
     }
-    let mut settings = Settings::load(arguments.config.as_deref(), &arguments.flags)?;
+    let settings = Settings::load(arguments.config.as_deref(), &arguments.flags)?;
     let host = Host::this_machine(Sysfs::new(&settings.sysfs))?;
     if arguments.once {
         daemon::start_logging(arguments.flags.log_level.unwrap_or(LevelFilter::WARN));
@@ -106,13 +109,11 @@ fn run(arguments: Arguments) -> anyhow::Result<()> {
         return Ok(out.write_all(text.as_bytes())?);
     }
     daemon::start_logging(settings.log_level);
-    let standard = Path::new(check::STANDARD_SOCKET);
-    settings.socket = settings.socket.or(standard
-        .parent()
-        .filter(|&folder| daemon::may_use(folder) && folder.exists())
-        .map(|_| standard.to_owned()));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let result = runtime.block_on(async { ibscope_agent::run(settings, host, daemon::stop_on_signal()?).await });
+    let result = runtime.block_on(async {
+        let (listener, _socket_file) = check::listen(arguments.socket.as_deref())?.unzip();
+        ibscope_agent::run_with_checks(settings, host, listener, daemon::stop_on_signal()?).await
+    });
     // A name lookup that hangs must not hold up the exit.
     runtime.shutdown_background();
     result

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
 use ibscope_common::check::RailReport;
-use ibscope_common::wire::AgentMessage;
+use ibscope_common::wire::FromAgent;
 use tokio::sync::{mpsc, oneshot};
 
 /// A node starts few jobs at once.
@@ -45,7 +45,7 @@ impl Asker {
 
 impl Questions {
     /// The next that someone still waits for. Without `is_understood`, each is answered here.
-    pub async fn next(&self, is_understood: bool) -> AgentMessage {
+    pub async fn next(&self, is_understood: bool) -> FromAgent {
         loop {
             let Some(Question { rate, answer }) = self.asked.lock().await.recv().await else {
                 return std::future::pending().await;
@@ -58,7 +58,7 @@ impl Questions {
                 *last_id += 1;
                 waiting.retain(|_, answer| !answer.is_closed());
                 waiting.insert(*last_id, answer);
-                return AgentMessage::Check { id: *last_id, rate };
+                return FromAgent::Check { id: *last_id, rate };
             }
         }
     }

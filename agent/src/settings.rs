@@ -21,7 +21,6 @@ pub struct Settings {
     pub aggregator: Aggregators,
     pub certs: PathBuf,
     pub state_dir: PathBuf,
-    pub socket: Option<PathBuf>,
     #[serde(with = "spool_megabytes")]
     pub spool_megabytes: u32,
     pub exclude: Vec<String>,
@@ -38,7 +37,6 @@ impl Default for Settings {
             aggregator: Aggregators::default(),
             certs: "/etc/ibscope/agent-certs".into(),
             state_dir: daemon::default_state_dir("ibscope-agent"),
-            socket: None,
             spool_megabytes: 32,
             exclude: Vec::new(),
             counters: CounterSource::Auto,
@@ -102,9 +100,6 @@ pub struct Flags {
     /// Where batches wait while the aggregator cannot be reached
     #[arg(long, env = "IBSCOPE_STATE_DIR", value_name = "DIR")]
     state_dir: Option<PathBuf>,
-    /// Where the agent answers `check` [default: /run/ibscope-agent/check.sock, if its folder exists]
-    #[arg(long, global = true, env = "IBSCOPE_AGENT_SOCKET", value_name = "PATH")]
-    socket: Option<PathBuf>,
     /// How much may wait [default: 32]
     #[arg(long, env = "IBSCOPE_SPOOL_MEGABYTES", value_name = "N", value_parser = spool_megabytes::parse)]
     spool_megabytes: Option<u32>,
@@ -130,7 +125,6 @@ impl Settings {
         let mut loaded: Self = settings::load(file, Path::new(STANDARD_FILE))?;
         override_settings!(loaded, flags, aggregator, certs, state_dir, spool_megabytes);
         override_settings!(loaded, flags, exclude, counters, subscribe, sysfs, log_level);
-        loaded.socket = flags.socket.clone().or(loaded.socket);
         Ok(loaded)
     }
 }

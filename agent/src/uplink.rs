@@ -9,7 +9,7 @@ use anyhow::{Context, anyhow, bail};
 use ibscope_certs::Credentials;
 use ibscope_common::text::printable;
 use ibscope_common::uptime;
-use ibscope_common::wire::{self, AgentMessage, AggregatorMessage, Close, Framing, Protocol};
+use ibscope_common::wire::{self, AgentMessage, AggregatorMessage, Close, Framing, FromAgent, Protocol, ToAgent};
 use quinn::{Connection, ConnectionError, Endpoint, RecvStream, SendStream};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -33,7 +33,7 @@ const SLOWEST_INTERVAL: Duration = Duration::from_secs(86_400);
 pub struct Uplink {
     aggregator: HostAndPort,
     tls: Mutex<Tls>,
-    hello: AgentMessage,
+    hello: FromAgent,
     outbox: Arc<SharedOutbox>,
     commands: SyncSender<Command>,
     questions: Questions,
@@ -58,7 +58,7 @@ impl Uplink {
         Ok(Self {
             aggregator,
             tls: Mutex::new(Tls::new(credentials)?),
-            hello: AgentMessage::Hello { software, host_name: host.name.clone(), boot: host.boot },
+            hello: FromAgent::V1(AgentMessage::Hello { software, host_name: host.name.clone(), boot: host.boot }),
             outbox,
             commands,
             questions,
@@ -131,7 +131,9 @@ impl Uplink {
         let mut framing = Framing::new(protocol);
         send.write_all(&[&protocol.version().to_be_bytes()[..], &framing.frame(&self.hello)].concat()).await?;
         let first = timeout(WELCOME_TIMEOUT, framing.read_first(&mut receive)).await.context("no welcome came")??;
-        let AggregatorMessage::Welcome { interval, clock } = first else { bail!("its first message was no welcome") };
+        let ToAgent::V1(AggregatorMessage::Welcome { interval, clock }) = first else {
+            bail!("its first message was no welcome")
+        };
         let interval = interval.clamp(FASTEST_INTERVAL, SLOWEST_INTERVAL);
         self.outbox.set_clock(clock, uptime());
         self.outbox.set_cut_off(false);
@@ -149,7 +151,7 @@ impl Uplink {
         }
     }
 
-    async fn send_batches(&self, framing: &Framing<AgentMessage>, send: &mut SendStream) -> anyhow::Result<()> {
+    async fn send_batches(&self, framing: &Framing<FromAgent>, send: &mut SendStream) -> anyhow::Result<()> {
         let (mut place, mut said_goodbye, mut sent_paths) = (0, false, None);
         loop {
             let message = tokio::select! {
@@ -157,32 +159,32 @@ impl Uplink {
                 biased;
                 () = self.stopping.cancelled(), if !said_goodbye => {
                     said_goodbye = true;
-                    AgentMessage::Goodbye
+                    FromAgent::V1(AgentMessage::Goodbye)
                 }
                 check = self.questions.next(framing.peer_reads("check")) => check,
                 (port, reading) = self.outbox.next_answer() => {
-                    AgentMessage::Physical { port, reading: Box::new(reading) }
+                    FromAgent::Physical { port, reading: Box::new(reading) }
                 }
                 (next, batch) = self.outbox.next(place) => {
                     place = next;
                     let offset = self.outbox.offset().context("the aggregator's clock is unknown")?;
-                    AgentMessage::Batch { sent: uptime(), offset, batch }
+                    FromAgent::V1(AgentMessage::Batch { sent: uptime(), offset, batch })
                 }
             };
             // They go first, so that an adapter is never judged by its card alone.
             if let Some(paths) = self.outbox.pcie_paths().filter(|paths| sent_paths.as_ref() != Some(paths)) {
-                send.write_all(&framing.frame(&AgentMessage::PciePaths(paths.clone()))).await?;
+                send.write_all(&framing.frame(&FromAgent::PciePaths(paths.clone()))).await?;
                 sent_paths = Some(paths);
             }
             send.write_all(&framing.frame(&message)).await?;
         }
     }
 
-    async fn obey(&self, framing: &Framing<AgentMessage>, receive: &mut RecvStream) -> anyhow::Result<()> {
+    async fn obey(&self, framing: &Framing<FromAgent>, receive: &mut RecvStream) -> anyhow::Result<()> {
         let mut next_look = uptime();
         loop {
             match framing.read(receive).await? {
-                AggregatorMessage::Stored { batch, clock } => {
+                ToAgent::V1(AggregatorMessage::Stored { batch, clock }) => {
                     self.outbox.set_clock(clock, uptime());
                     self.outbox.acknowledge(batch);
                     if uptime() >= next_look {
@@ -192,13 +194,17 @@ impl Uplink {
                         }
                     }
                 }
-                AggregatorMessage::Clear { port, counters } => self.command(Command::Clear { port, counters }),
-                AggregatorMessage::Reset { port } => self.command(Command::Reset { port }),
-                AggregatorMessage::ReadPhysical { port, query } => self.command(Command::ReadPhysical { port, query }),
-                AggregatorMessage::Checked { id, report } => self.questions.answer(id, report),
-                AggregatorMessage::Read { trap } => self.command(Command::Read { trap }),
-                AggregatorMessage::Ignore { ports } => self.command(Command::Ignore(ports.into_iter().collect())),
-                AggregatorMessage::Welcome { .. } => bail!("it sent a second welcome"),
+                ToAgent::V1(AggregatorMessage::Clear { port, counters }) => {
+                    self.command(Command::Clear { port, counters })
+                }
+                ToAgent::V1(AggregatorMessage::Reset { port }) => self.command(Command::Reset { port }),
+                ToAgent::ReadPhysical { port, query } => self.command(Command::ReadPhysical { port, query }),
+                ToAgent::Checked { id, report } => self.questions.answer(id, report),
+                ToAgent::V1(AggregatorMessage::Read { trap }) => self.command(Command::Read { trap }),
+                ToAgent::V1(AggregatorMessage::Ignore { ports }) => {
+                    self.command(Command::Ignore(ports.into_iter().collect()))
+                }
+                ToAgent::V1(AggregatorMessage::Welcome { .. }) => bail!("it sent a second welcome"),
             }
         }
     }

@@ -7,8 +7,8 @@ use ibscope_common::mad::notice::Notice;
 use ibscope_common::topology::{Port, PortState, Topology};
 use ibscope_common::{Ability, Guid, Lid, PortId, Rate};
 
-use crate::subnet::{Behaviour, Statistics, Subnet};
-use crate::{PmaModel, SaModel};
+use crate::subnet::{Behaviour, Statistics, Subnet, VendorStatistics};
+use crate::{PmaModel, SaModel, SumModel};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Time {
@@ -40,6 +40,8 @@ impl Fabric {
             loss: 0.0,
             random: fastrand::Rng::with_seed(seed),
             statistics: Statistics::default(),
+            vendor_statistics: VendorStatistics::default(),
+            wrong_service_levels: 0,
             open_ports: 0,
             virtual_now: (time == Time::Virtual).then_some(Duration::from_secs(1_000)),
             routes: None,
@@ -78,6 +80,15 @@ impl Fabric {
     /// The statistics since they were last taken.
     pub fn take_statistics(&self) -> Statistics {
         std::mem::take(&mut self.subnet().statistics)
+    }
+
+    pub fn take_vendor_statistics(&self) -> VendorStatistics {
+        std::mem::take(&mut self.subnet().vendor_statistics)
+    }
+
+    /// The queries that were not on the service level of their path, since this was last asked.
+    pub fn take_wrong_service_levels(&self) -> u64 {
+        std::mem::take(&mut self.subnet().wrong_service_levels)
     }
 
     /// All that a counter has ever counted, whatever its registers hold now.
@@ -250,6 +261,10 @@ impl Fabric {
 
     pub fn set_latency(&self, round_trip: Duration) {
         self.subnet().latency = round_trip;
+    }
+
+    pub fn set_sum(&self, switch: Guid, model: SumModel) {
+        self.change(switch, |behaviour| behaviour.sum = model);
     }
 
     pub fn set_pma(&self, node: Guid, model: PmaModel) {

@@ -26,6 +26,6 @@ mod sysfs;
 pub use fabric::{Fabric, Time};
 pub use fat_tree::FatTree;
 pub use hardware::{SimDevice, SimEnd, SimModule};
-pub use models::{PmaModel, SaModel};
+pub use models::{PmaModel, SaModel, SumModel};
 pub use port::SimPort;
-pub use subnet::Statistics;
+pub use subnet::{Statistics, VendorStatistics};

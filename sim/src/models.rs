@@ -25,10 +25,6 @@ pub enum PmaModel {
     RefusesClears,
     /// Claims to be modern, but never answers PortCountersExtended.
     MuteExtended,
-    /// As `DeadWideErrors`, and its sum over all ports is always 0.
-    DeadSum,
-    /// Modern, but it never answers for all ports.
-    MuteSum,
     /// Modern, on another queue pair.
     Redirecting,
     /// Answers nothing, as a virtual function does. Its SMA still works.
@@ -43,6 +39,16 @@ impl PmaModel {
             _ => Capabilities { mask: 0xD300, mask_2: 2 },
         }
     }
+}
+
+/// How a switch answers for all its ports at once.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SumModel {
+    #[default]
+    Right,
+    AlwaysZero,
+    Mute,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -10,7 +10,7 @@ use ibscope_common::mad::perf::{
 use ibscope_common::mad::{Address, Attribute, Mad, method, status};
 use zerocopy::FromZeros;
 
-use crate::models::PmaModel;
+use crate::models::{PmaModel, SumModel};
 use crate::sma::reply;
 use crate::subnet::Subnet;
 
@@ -61,7 +61,7 @@ impl Subnet {
                 if request.method == method::SET && model != PmaModel::RefusesClears {
                     counts.clear(CounterSet::NONE, request.get::<PortCountersExtended>().selected());
                 }
-                let live = if matches!(model, PmaModel::DeadWideErrors | PmaModel::RefusesClears | PmaModel::DeadSum) {
+                let live = if matches!(model, PmaModel::DeadWideErrors | PmaModel::RefusesClears) {
                     CounterSet::TRAFFIC
                 } else {
                     capabilities.wide()
@@ -80,15 +80,15 @@ impl Subnet {
 
     /// Each counter sticks at its maximum, as that of one port does.
     fn answer_sum(&mut self, last: PortId, model: PmaModel, request: &Mad) -> Option<Mad> {
-        let mut sum = Values::default();
-        match model {
-            PmaModel::MuteSum => return None,
-            PmaModel::DeadSum => {}
+        let (mut sum, sum_model) = (Values::default(), self.behaviour(last.guid).sum);
+        match sum_model {
+            SumModel::Mute => return None,
+            SumModel::AlwaysZero => {}
             _ if !model.capabilities().sums_ports() => return Some(request.response(status::BAD_FIELD)),
             _ => (0..=last.port).for_each(|port| sum.add_all(self.counts(PortId::new(last.guid, port)).narrow())),
         }
         // The query itself has come in by some port.
-        sum.add(Counter::RcvPackets, (model != PmaModel::DeadSum).into());
+        sum.add(Counter::RcvPackets, (sum_model != SumModel::AlwaysZero).into());
         let clipped = sum.iter().filter_map(|(counter, value)| Some((counter, value.min(counter.narrow_max()?))));
         Some(reply(request, &PortCounters::holding(PortCounters::ALL_PORTS, &clipped.collect())))
     }

@@ -8,6 +8,7 @@ use ibscope_common::topology::PortState;
 use ibscope_common::{Guid, PortId};
 
 use crate::Fabric;
+use crate::subnet::{Subnet, travelling_class};
 
 /// A port of a simulated node, in the place of its umad device.
 pub struct SimPort {
@@ -30,7 +31,7 @@ struct Outstanding {
 
 impl Fabric {
     pub fn attach(&self, port: PortId) -> SimPort {
-        self.attach_for(port, &Class::ALL_WITH_VENDOR)
+        self.attach_for(port, &Class::ALL)
     }
 
     /// A device that refuses all other classes.
@@ -76,7 +77,7 @@ impl Drop for SimPort {
 impl Transport for SimPort {
     fn send(&mut self, to: &Address, mad: &Mad, timeout: Duration) -> Result<(), TransportError> {
         self.check_present()?;
-        if !mad.class().is_some_and(|class| self.classes.contains(&class)) {
+        if !travelling_class(mad).is_some_and(|class| self.classes.contains(&class)) {
             return Err(TransportError::Refused("the simulated device may not send this MAD".to_owned()));
         }
         let mut subnet = self.fabric.subnet();
@@ -101,13 +102,11 @@ impl Transport for SimPort {
         if mad.class() == Some(Class::Administration) && mad.method != method::SET {
             return Ok(());
         }
-        let statistics = &mut subnet.statistics;
+        let Subnet { statistics, vendor_statistics, .. } = &mut *subnet;
         let alike = if is_smp { self.smps } else { self.outstanding.len() - self.smps };
         let (total, most) = match is_smp {
             true => (&mut statistics.smps, &mut statistics.most_smps),
-            false if mad.class() == Some(Class::Vendor) => {
-                (&mut statistics.vendor_mads, &mut statistics.most_pma_queries)
-            }
+            false if mad.is_vendors() => (&mut vendor_statistics.mads, &mut statistics.most_pma_queries),
             false => (&mut statistics.pma_queries, &mut statistics.most_pma_queries),
         };
         (*total, *most) = (*total + 1, alike.max(*most));

@@ -52,7 +52,7 @@ impl Subnet {
         let Some(device) = self.devices.get(&node) else { return Some(request.response(status::UNSUPPORTED_CLASS)) };
         let mut asked: AccessRegister = request.get();
         if device.key.is_some_and(|key| key != Key(asked.key.get())) {
-            self.statistics.vendor_key_violations += 1;
+            self.vendor_statistics.key_violations += 1;
             return None;
         } else if self.cable_random.f64() < device.busy_share {
             return Some(request.response(status::BUSY));

@@ -10,7 +10,7 @@ use ibscope_common::{Guid, Lid, PortId};
 
 use crate::counters::PortCounts;
 use crate::hardware::{SimDevice, SimEnd};
-use crate::models::{Administrator, Locks, PmaModel};
+use crate::models::{Administrator, Locks, PmaModel, SumModel};
 use crate::shortest_paths::ShortestPaths;
 
 /// What the fabric has been asked to do.
@@ -20,10 +20,6 @@ pub struct Statistics {
     pub pma_queries: u64,
     pub tables: u64,
     pub m_key_violations: u64,
-    pub vendor_mads: u64,
-    pub vendor_key_violations: u64,
-    /// Counter queries that were not on the service level of their path.
-    pub wrong_service_levels: u64,
     /// Sets that reached a device, other than the SA.
     pub sets: u64,
     /// Those that the SA delivered, and the responses to them.
@@ -35,10 +31,24 @@ pub struct Statistics {
     pub most_at_one_node: usize,
 }
 
+/// The same for Mellanox's class.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct VendorStatistics {
+    pub mads: u64,
+    pub key_violations: u64,
+}
+
+/// Mellanox's class travels as that of the counters does.
+pub fn travelling_class(mad: &Mad) -> Option<Class> {
+    mad.class().or(mad.is_vendors().then_some(Class::Performance))
+}
+
 /// How one node differs from a healthy, modern one.
 #[derive(Clone, Default)]
 pub struct Behaviour {
     pub pma: PmaModel,
+    pub sum: SumModel,
     pub silent: bool,
     /// The switches' tables do not lead to it.
     pub unrouted: bool,
@@ -69,6 +79,9 @@ pub struct Subnet {
     pub loss: f64,
     pub random: fastrand::Rng,
     pub statistics: Statistics,
+    pub vendor_statistics: VendorStatistics,
+    /// Queries of counters and registers that were not on the service level of their path.
+    pub wrong_service_levels: u64,
     /// The umad devices that are open.
     pub open_ports: usize,
     /// `None` when the subnet runs on the host's clock.
@@ -193,7 +206,7 @@ impl Subnet {
 
     /// The answer to a MAD that reached `at`, unless it or its answer is lost.
     pub fn answer(&mut self, from: PortId, at: PortId, to: &Address, mad: &Mad) -> Option<Received> {
-        let (behaviour, class) = (self.behaviour(at.guid), mad.class()?);
+        let (behaviour, class) = (self.behaviour(at.guid), travelling_class(mad)?);
         // An adapter that has hung passes on nothing that its host sends, either.
         if behaviour.silent
             || self.behaviour(from.guid).silent
@@ -207,13 +220,12 @@ impl Subnet {
             return None;
         }
         self.statistics.sets += u64::from(mad.method == method::SET && class != Class::Administration);
-        self.statistics.wrong_service_levels += u64::from(
-            matches!(class, Class::Performance | Class::Vendor) && to.service_level != behaviour.service_level,
-        );
+        self.wrong_service_levels +=
+            u64::from(class == Class::Performance && to.service_level != behaviour.service_level);
         let answer = match class {
             Class::Administration => self.answer_sa(from, at, mad),
+            Class::Performance if mad.is_vendors() => self.answer_vendor(at.guid, mad).map(Received::Mad),
             Class::Performance => self.answer_pma(at, to, mad).map(Received::Mad),
-            Class::Vendor => self.answer_vendor(at.guid, mad).map(Received::Mad),
             Class::LidRoutedSmp | Class::DirectedSmp if mad.method == method::SET => {
                 self.change_port(PortId::new(at.guid, mad.modifier.get() as u8), &mad.get());
                 self.answer_smp(at, mad).map(Received::Mad)

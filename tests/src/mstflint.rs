@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use ibscope_common::PortId;
-use ibscope_common::mad::{Class, Mad, method, status};
+use ibscope_common::mad::{Mad, method, status};
 use zerocopy::IntoBytes;
 
 use crate::process::isolated;
@@ -18,7 +18,7 @@ pub fn pose_as_a_quantum(request: &Mad, simulated: Option<Mad>) -> Option<Mad> {
     const REGISTER: usize = 36;
     const FOUR_LANES_OF_HDR: [u8; 4] = [0, 4, 0, 0x40];
     let (mut answer, modifier) = (request.response(0), request.modifier.get());
-    let is_vendors = request.class() == Some(Class::Vendor);
+    let is_vendors = request.is_vendors();
     match (request.attribute.get(), modifier) {
         (ACCESS_REGISTER_BY_SET, _) => answer = request.response(status::UNSUPPORTED_ATTRIBUTE),
         (CONFIGURATION_SPACE, _) if is_vendors && request.method == method::GET => {

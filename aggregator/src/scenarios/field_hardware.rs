@@ -148,10 +148,10 @@ fn counter_queries_keep_to_the_service_level_of_their_path() {
     rig.fabric.set_service_level(FatTree::leaf(3), 5);
     rig.run(seconds(30));
     let statistics = rig.fabric.take_statistics();
-    assert!(statistics.wrong_service_levels == 0 && statistics.pma_queries > 100, "{statistics:?}");
+    assert!(rig.fabric.take_wrong_service_levels() == 0 && statistics.pma_queries > 100, "{statistics:?}");
     rig.fabric.set_service_level(host(9).guid, 4);
     rig.run(seconds(300));
-    assert!(rig.fabric.take_statistics().wrong_service_levels > 0);
+    assert!(rig.fabric.take_wrong_service_levels() > 0);
     rig.run(seconds(30));
-    assert_eq!(rig.fabric.take_statistics().wrong_service_levels, 0);
+    assert_eq!(rig.fabric.take_wrong_service_levels(), 0);
 }

@@ -6,7 +6,7 @@ use ibscope_common::envelope::Envelope;
 use ibscope_common::mad::port_change::PortChange;
 use ibscope_common::physical::{FecMode, Medium};
 use ibscope_common::topology::PortState;
-use ibscope_common::wire::{Access, AgentMessage, AggregatorMessage, BootId, Message};
+use ibscope_common::wire::{Access, BootId, FromAgent, Message, ToAgent};
 use ibscope_core::alerts::Silence;
 use ibscope_core::format::{Format, Record, RecordWriter, State, decode, decode_event, encode_event};
 use ibscope_core::model::{Event, ProblemKind, word};
@@ -163,10 +163,10 @@ fn what_is_stored_and_sent_of_the_physical_layer_has_these_bytes() {
         (sample.temperature.unwrap().get(), sample.sent[3].unwrap().get(), sample.envelope()),
         (58.0, 1.0, gauge)
     );
-    let read = AggregatorMessage::from_fields(order.tag(), &mut order.fields()).unwrap().unwrap();
+    let read = ToAgent::from_fields(order.tag(), &mut order.fields()).unwrap().unwrap();
     assert_eq!((&read, read.to_envelope()), (&specimens::read_physical(), order));
-    let read = AgentMessage::from_fields(answer.tag(), &mut answer.fields()).unwrap().unwrap();
-    let AgentMessage::Physical { reading, .. } = &read else { panic!("{read:?}") };
+    let read = FromAgent::from_fields(answer.tag(), &mut answer.fields()).unwrap().unwrap();
+    let FromAgent::Physical { reading, .. } = &read else { panic!("{read:?}") };
     assert_eq!(
         (reading.ports[0].1.fec, reading.ports[0].1.histogram.unwrap().correctable, read.to_envelope()),
         (Some(FecMode(7)), 15, answer)

@@ -102,12 +102,16 @@ fn one_error_shows_within_two_sweeps_though_a_clear_makes_up_for_it() {
 
 #[test]
 fn one_error_shows_at_once_beside_a_stuck_counter_a_full_sum_or_a_sum_that_fails() {
-    use PmaModel::*;
-    for (model, held) in
-        [(DeadWideErrors, [70_000, 0]), (DeadWideErrors, [40_000, 40_000]), (DeadSum, [0, 0]), (MuteSum, [0, 0])]
-    {
+    use PmaModel::{DeadWideErrors, Modern};
+    use ibscope_sim::SumModel::{AlwaysZero, Mute, Right};
+    for (model, sum, held) in [
+        (DeadWideErrors, Right, [70_000, 0]),
+        (DeadWideErrors, Right, [40_000, 40_000]),
+        (DeadWideErrors, AlwaysZero, [0, 0]),
+        (Modern, Mute, [0, 0]),
+    ] {
         let mut rig = rig_with(WIDE_TREE, model, true, "never");
-
+        rig.fabric.set_sum(FatTree::leaf(1), sum);
         rig.fabric.count(leaf(1, 1), Counter::SymbolErrors, held[0]);
         rig.fabric.count(leaf(1, 35), Counter::SymbolErrors, held[1]);
         sweep(&mut rig, 6);

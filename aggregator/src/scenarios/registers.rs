@@ -209,9 +209,9 @@ fn one_setting_turns_it_all_off() {
     rig.run(seconds(40));
     assert_eq!(rig.problems().len(), 1);
     let mut rig = rig.restarted_with(policy_of("physical_layer = false"));
-    rig.fabric.take_statistics();
+    rig.fabric.take_vendor_statistics();
     rig.run(seconds(400));
-    assert_eq!((rig.fabric.take_statistics().vendor_mads, rig.problems()), (0, vec![]));
+    assert_eq!((rig.fabric.take_vendor_statistics().mads, rig.problems()), (0, vec![]));
 }
 
 #[test]
@@ -294,7 +294,7 @@ fn each_device_gets_its_own_key_and_one_that_has_none_in_the_file_is_not_asked()
     let recorded = Recorded::start(&fabric, &format!("vendor_key_file = {:?}", file.path()));
     assert!(recorded.port(leaf(2, 1)).is_some() && recorded.port(host(9)).is_some());
     assert_eq!((recorded.failure(leaf(3, 0)), recorded.take_count(leaf(3, 0))), (Some(ReadFailure::NoKey), 0));
-    assert_eq!(fabric.take_statistics().vendor_key_violations, 0);
+    assert_eq!(fabric.take_vendor_statistics().key_violations, 0);
 }
 
 #[test]
@@ -303,7 +303,7 @@ fn without_the_keys_each_device_is_tried_seldom_and_nothing_is_made_of_its_silen
     fabric.change_device(FatTree::leaf(2), |device| device.key = Some(Key(7)));
     let mut recorded = Recorded::start(&fabric, "");
     recorded.rig.run(seconds(900));
-    assert!((1..=7).contains(&fabric.take_statistics().vendor_key_violations));
+    assert!((1..=7).contains(&fabric.take_vendor_statistics().key_violations));
     assert_eq!((recorded.failure(leaf(2, 0)), recorded.rig.opened()), (Some(ReadFailure::Silent), vec![]));
 }
 

@@ -400,7 +400,7 @@ impl Rig {
     fn answer_as_agent(&mut self, connection: Connection, port: PortId, query: &PhysicalQuery) {
         let agent = self.agents.values_mut().find(|agent| agent.connection == connection);
         let Some(reader) = agent.and_then(|agent| agent.registers.as_mut()) else { return };
-        let client = Client::new(Box::new(self.fabric.attach_for(port, &[Class::Vendor])), Limits::default());
+        let client = Client::new(Box::new(self.fabric.attach_for(port, &[Class::Performance])), Limits::default());
         let reading = match self.fabric.port(port).filter(|own| own.state == PortState::Active) {
             Some(own) => client.run(reader.read(&client, port.guid, &client.at_lid(own.lid), Key::NONE, query)),
             None => PhysicalReading::failed(ReadFailure::LocalPort),

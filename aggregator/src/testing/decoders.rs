@@ -17,7 +17,7 @@ use ibscope_common::mad::smp::{NodeDescription, PortInfo, PortInfoExtended};
 use ibscope_common::mad::{Keys, Received, Traps, sa};
 use ibscope_common::text::{Mistake, printable};
 use ibscope_common::topology::Topology;
-use ibscope_common::wire::{AgentMessage, AggregatorMessage, BootId, Framing, Protocol};
+use ibscope_common::wire::{AgentMessage, AggregatorMessage, BootId, Framing, FromAgent, Protocol, ToAgent};
 use ibscope_common::{Guid, codec, mad, settings, wire};
 use ibscope_core::diagnose::Thresholds;
 use ibscope_core::format::{Format, Record, State, decode, decode_event};
@@ -136,28 +136,28 @@ fn frames(stream: &[u8]) -> bool {
             Some(order)
         );
     }
-    let _ = Framing::<AgentMessage>::new(Protocol::V2).read_first(&mut &stream[..]).now_or_never();
+    let _ = Framing::<FromAgent>::new(Protocol::V2).read_first(&mut &stream[..]).now_or_never();
     agent_stream(Protocol::V1, stream) | agent_stream(Protocol::V2, stream)
 }
 
 fn agent_stream(protocol: Protocol, mut stream: &[u8]) -> bool {
-    let framing = Framing::<AggregatorMessage>::new(protocol);
+    let framing = Framing::<ToAgent>::new(protocol);
     let (connection, mut inputs) = (Connection(1), Vec::new());
     while !stream.is_empty() {
         inputs.push(match framing.read(&mut stream).now_or_never() {
-            Some(Ok(AgentMessage::Hello { software, host_name, boot })) => {
+            Some(Ok(FromAgent::V1(AgentMessage::Hello { software, host_name, boot }))) => {
                 let name = "node".to_owned();
                 Input::Connected(
                     connection,
                     Greeting { name, host_name, software, boot, certificate_expires: None, reads_registers: true },
                 )
             }
-            Some(Ok(AgentMessage::Batch { sent, offset, batch })) => {
+            Some(Ok(FromAgent::V1(AgentMessage::Batch { sent, offset, batch }))) => {
                 Input::Delivered(connection, Box::new(Delivery { batch, sent, offset, arrived: NOW.monotonic }))
             }
-            Some(Ok(AgentMessage::Goodbye)) => Input::Goodbye(connection),
-            Some(Ok(AgentMessage::PciePaths(paths))) => Input::PciePaths(connection, paths),
-            Some(Ok(AgentMessage::Physical { port, reading })) => Input::Physical(connection, port, reading),
+            Some(Ok(FromAgent::V1(AgentMessage::Goodbye))) => Input::Goodbye(connection),
+            Some(Ok(FromAgent::PciePaths(paths))) => Input::PciePaths(connection, paths),
+            Some(Ok(FromAgent::Physical { port, reading })) => Input::Physical(connection, port, reading),
             _ => return false,
         });
     }

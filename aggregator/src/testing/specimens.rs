@@ -14,7 +14,9 @@ use ibscope_common::pma::{Purpose, Snapshot};
 use ibscope_common::registers::RegisterReader;
 use ibscope_common::sysfs::{PcieLink, PcieRate};
 use ibscope_common::topology::PortState;
-use ibscope_common::wire::{Access, AgentMessage, Batch, BatchId, BootId, ClockOffset, HostPort, Message, PortReading};
+use ibscope_common::wire::{
+    Access, AgentMessage, Batch, BatchId, BootId, ClockOffset, FromAgent, HostPort, Message, PortReading,
+};
 use ibscope_common::{Lid, codec, settings, wire};
 use ibscope_core::counters::Sample;
 use ibscope_core::format::{Format, Record, State, encode_event};
@@ -111,19 +113,19 @@ fn physical_query() -> PhysicalQuery {
 }
 
 #[cfg(test)]
-pub fn read_physical() -> ibscope_common::wire::AggregatorMessage {
-    ibscope_common::wire::AggregatorMessage::ReadPhysical { port: FatTree::host(2), query: physical_query() }
+pub fn read_physical() -> ibscope_common::wire::ToAgent {
+    ibscope_common::wire::ToAgent::ReadPhysical { port: FatTree::host(2), query: physical_query() }
 }
 
 /// An agent's answer to that.
-pub fn physical() -> AgentMessage {
+pub fn physical() -> FromAgent {
     let (fabric, port) = (fabric(), FatTree::host(2));
     fabric.fit_cables(|_| Medium::Transceiver);
     fabric.pass(Duration::from_secs(60));
     let client = Client::new(Box::new(fabric.attach(port)), Limits::default());
     let to = client.at_lid(fabric.port(port).map_or(Lid(0), |own| own.lid));
     let reading = client.run(RegisterReader::default().read(&client, port.guid, &to, Key::NONE, &physical_query()));
-    AgentMessage::Physical { port, reading: Box::new(reading) }
+    FromAgent::Physical { port, reading: Box::new(reading) }
 }
 
 pub fn dumps() -> Vec<Vec<u8>> {
@@ -133,7 +135,8 @@ pub fn dumps() -> Vec<Vec<u8>> {
 pub fn streams() -> Vec<Vec<u8>> {
     let (fabric, port, boot) = (fabric(), FatTree::host(2), BootId(7));
     let offset = ClockOffset { micros: 1_900_000_000, measured: Duration::from_secs(50) };
-    let mut messages = vec![AgentMessage::Hello { software: "1".to_owned(), host_name: "node".to_owned(), boot }];
+    let mut messages =
+        vec![FromAgent::V1(AgentMessage::Hello { software: "1".to_owned(), host_name: "node".to_owned(), boot })];
     for sequence in [70, 80, 90] {
         for counter in [Counter::SymbolErrors, Counter::XmitData] {
             fabric.count(port, counter, 20_000);
@@ -162,15 +165,16 @@ pub fn streams() -> Vec<Vec<u8>> {
             inventory: (sequence == 70).then(|| vec![host_port]),
             readings: vec![PortReading { port, access: Access::Umad, snapshot }],
         };
-        messages.push(AgentMessage::Batch { sent: time, offset, batch });
+        messages.push(FromAgent::V1(AgentMessage::Batch { sent: time, offset, batch }));
     }
     let rate = PcieRate { gigatransfers_per_second: 8.0, lanes: 4 };
     let link = PcieLink { address: "0000:17:00.0".to_owned(), trained: rate, possible: rate };
-    messages.push(AgentMessage::PciePaths([(port.guid, vec![link])].into()));
+    messages.push(FromAgent::PciePaths([(port.guid, vec![link])].into()));
     messages.push(physical());
-    messages.push(AgentMessage::Goodbye);
-    let tagged = |message: &AgentMessage| wire::frame(&message.to_envelope());
-    vec![messages.iter().flat_map(wire::frame).collect(), messages.iter().flat_map(tagged).collect()]
+    messages.push(FromAgent::V1(AgentMessage::Goodbye));
+    let tagged = |message: &FromAgent| wire::frame(&message.to_envelope());
+    let of_v1 = messages.iter().filter(|message| matches!(message, FromAgent::V1(_)));
+    vec![of_v1.flat_map(wire::frame).collect(), messages.iter().flat_map(tagged).collect()]
 }
 
 pub fn chunks() -> Vec<Vec<u8>> {

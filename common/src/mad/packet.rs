@@ -33,26 +33,14 @@ pub enum Class {
     LidRoutedSmp = 0x01,
     Administration = 0x03,
     Performance = 0x04,
-    /// Mellanox's.
-    Vendor = 0x0A,
     DirectedSmp = 0x81,
 }
 
 impl Class {
     pub const ALL: [Self; 4] = [Self::Administration, Self::Performance, Self::DirectedSmp, Self::LidRoutedSmp];
-    pub const ALL_WITH_VENDOR: [Self; 5] =
-        [Self::Administration, Self::Performance, Self::DirectedSmp, Self::LidRoutedSmp, Self::Vendor];
 
     pub fn version(self) -> u8 {
         if self == Self::Administration { 2 } else { 1 }
-    }
-
-    fn data_offset(self) -> usize {
-        match self {
-            Self::Administration => Mad::SA_HEADER_SIZE,
-            Self::Vendor => 24,
-            _ => 64,
-        }
     }
 
     pub fn is_smp(self) -> bool {
@@ -65,9 +53,29 @@ pub trait Attribute: FromBytes + IntoBytes + Immutable {
     const ID: u16;
     /// An SMP takes `LidRoutedSmp` here, and its class on the wire from its route.
     const CLASS: Class;
+    /// It is of Mellanox's class on the wire, and otherwise travels as `Class::Performance` does.
+    const IS_VENDORS: bool = false;
+}
+
+/// Mellanox's. `Class` is closed, and a transport that is open for counters takes this class too.
+pub(super) const VENDOR_CLASS: u8 = 0x0A;
+
+fn data_offset<A: Attribute>() -> usize {
+    match A::CLASS {
+        _ if A::IS_VENDORS => 24,
+        Class::Administration => Mad::SA_HEADER_SIZE,
+        _ => 64,
+    }
 }
 
 macro_rules! attribute {
+    ($layout:ty, $id:expr, Vendor) => {
+        impl $crate::mad::Attribute for $layout {
+            const ID: u16 = $id;
+            const CLASS: $crate::mad::Class = $crate::mad::Class::Performance;
+            const IS_VENDORS: bool = true;
+        }
+    };
     ($layout:ty, $id:expr, $class:ident) => {
         impl $crate::mad::Attribute for $layout {
             const ID: u16 = $id;
@@ -123,7 +131,7 @@ impl Mad {
     pub fn request<A: Attribute>(method: u8, to: &Address, modifier: u32, data: &A) -> Self {
         let mut mad = Self::new_zeroed();
         mad.base_version = 1;
-        mad.class = A::CLASS as u8;
+        mad.class = if A::IS_VENDORS { VENDOR_CLASS } else { A::CLASS as u8 };
         mad.class_version = A::CLASS.version();
         mad.method = method;
         mad.modifier.set(modifier);
@@ -180,7 +188,12 @@ impl Mad {
     }
 
     pub fn class(&self) -> Option<Class> {
-        Class::ALL_WITH_VENDOR.into_iter().find(|&class| class as u8 == self.class)
+        Class::ALL.into_iter().find(|&class| class as u8 == self.class)
+    }
+
+    /// Whether it is of Mellanox's class, which is no `Class`.
+    pub fn is_vendors(&self) -> bool {
+        self.class == VENDOR_CLASS
     }
 
     pub fn status(&self) -> u16 {
@@ -205,7 +218,7 @@ impl Mad {
     }
 
     pub fn get<A: Attribute>(&self) -> A {
-        self.read_at(A::CLASS.data_offset())
+        self.read_at(data_offset::<A>())
     }
 
     fn read_at<T: FromBytes + IntoBytes>(&self, offset: usize) -> T {
@@ -215,7 +228,7 @@ impl Mad {
     }
 
     pub fn put<A: Attribute>(&mut self, attribute: &A) {
-        self.as_mut_bytes()[A::CLASS.data_offset()..][..size_of::<A>()].copy_from_slice(attribute.as_bytes());
+        self.as_mut_bytes()[data_offset::<A>()..][..size_of::<A>()].copy_from_slice(attribute.as_bytes());
     }
 }
 

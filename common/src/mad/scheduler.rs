@@ -97,10 +97,6 @@ impl Request {
         self.mad.class() == Some(Class::Performance) && self.mad.method == method::GET
     }
 
-    fn is_vendors(&self) -> bool {
-        self.mad.class() == Some(Class::Vendor)
-    }
-
     fn lane(&self) -> usize {
         usize::from(self.mad.class().is_some_and(Class::is_smp))
     }
@@ -287,7 +283,7 @@ impl Scheduler {
             self.losses.quick_timeout(request.quick_tries.0).filter(|&quick| may_hurry && quick < self.limits.timeout);
         let usual = if request.is_large {
             LARGE_TABLE_TIMEOUT
-        } else if request.is_vendors() {
+        } else if request.mad.is_vendors() {
             self.limits.timeout.max(VENDOR_TIMEOUT)
         } else {
             self.limits.timeout * (1 << request.attempt.min(4))
@@ -348,7 +344,7 @@ impl Scheduler {
 
     fn judge(&mut self, request: Box<Request>, answer: Mad, records: Vec<u8>) {
         self.sent_at_last_answer = self.sent;
-        if answer.status() == 0 && !request.is_vendors() {
+        if answer.status() == 0 && !request.mad.is_vendors() {
             let round_trip =
                 if request.is_counter_query() { self.transport.now() - request.sent } else { Duration::ZERO };
             self.losses.note_answer(request.device, request.attempt + request.quick_tries.0, round_trip);
@@ -418,7 +414,7 @@ impl Scheduler {
     fn retry(&mut self, mut request: Box<Request>, error: MadError) {
         if !matches!(request.mad.method, method::GET | method::GET_TABLE)
             || request.is_large
-            || request.is_vendors()
+            || request.mad.is_vendors()
             || request.attempt >= self.limits.retries
         {
             return self.finish(&request, Err(error));

@@ -19,9 +19,9 @@ pub fn open_port<T: Transport + Send + 'static>(
 ) -> Result<(PortFiles, Box<dyn Transport + Send>), OpenError> {
     let port = choice.find(sysfs)?;
     if !port.leaves_smps_to_another_device() {
-        return Ok((port.clone(), Box::new(open(&port, &Class::ALL_WITH_VENDOR)?)));
+        return Ok((port.clone(), Box::new(open(&port, &Class::ALL)?)));
     }
-    let general = open(&port, &[Class::Administration, Class::Performance, Class::Vendor])?;
+    let general = open(&port, &[Class::Administration, Class::Performance])?;
     let smi = match sysfs.planes_of(&port).first() {
         Some(plane) => Ok(open(plane, &[Class::DirectedSmp, Class::LidRoutedSmp])?),
         None => Err(TransportError::Refused(format!(

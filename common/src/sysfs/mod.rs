@@ -119,6 +119,11 @@ impl DeviceFiles {
         self.text("board_id")
     }
 
+    /// Of an adapter of this host. One that was given to a virtual machine does not show there as such.
+    pub fn is_virtual_function(&self) -> bool {
+        list(&self.path.join("device/physfn")).is_ok()
+    }
+
     pub fn pcie(&self) -> Option<Pcie> {
         Pcie::read(&self.path.join("device"))
     }

@@ -10,7 +10,7 @@ pub use frame::{
     transport_config,
 };
 pub use protocol::{Framing, Protocol};
-pub use tagged::Message;
+pub use tagged::{FromAgent, Message, ToAgent};
 pub use v1::{Access, AgentMessage, AggregatorMessage, Batch, BatchId, BootId, ClockOffset, HostPort, PortReading};
 
 /// The version that [`frame`], [`read_message`] and [`read_version`] speak. [`Framing`] speaks them all.

@@ -134,15 +134,17 @@ fn orders() -> [AggregatorMessage; 6] {
 #[test]
 fn every_message_crosses_both_versions_with_its_fields_as_version_1_has_them() {
     for protocol in [Protocol::V1, Protocol::V2] {
-        let (mut agent, mut aggregator) =
-            (Framing::<AgentMessage>::new(protocol), Framing::<AggregatorMessage>::new(protocol));
-        assert_eq!(block_on(aggregator.read_first(&mut &agent.frame(&hello())[..])).unwrap(), hello());
-        for order in orders() {
+        let (mut agent, mut aggregator) = (Framing::<FromAgent>::new(protocol), Framing::<ToAgent>::new(protocol));
+        assert_eq!(
+            block_on(aggregator.read_first(&mut &agent.frame(&FromAgent::V1(hello()))[..])).unwrap(),
+            FromAgent::V1(hello())
+        );
+        for order in orders().map(ToAgent::V1) {
             let sent = aggregator.frame(&order);
             assert_eq!(sent == frame(&order), protocol == Protocol::V1);
             assert_eq!(block_on(agent.read_first(&mut &sent[..])).unwrap(), order);
         }
-        for message in [batch(), AgentMessage::Goodbye] {
+        for message in [batch(), AgentMessage::Goodbye].map(FromAgent::V1) {
             let sent = agent.frame(&message);
             assert!(sent.ends_with(&codec::encode(&message)[1..]));
             assert_eq!(block_on(aggregator.read(&mut &sent[..])).unwrap(), message);
@@ -152,7 +154,7 @@ fn every_message_crosses_both_versions_with_its_fields_as_version_1_has_them() {
 
 #[test]
 fn the_greeting_of_version_2_has_these_bytes() {
-    let sent = Framing::<AgentMessage>::new(Protocol::V2).frame(&hello());
+    let sent = Framing::<FromAgent>::new(Protocol::V2).frame(&FromAgent::V1(hello()));
     assert_eq!(
         sent,
         b"\0\0\0\x4a\x05hello\x43\x011\x01n\x03\x08\x07welcome\x06stored\x05clear\x04read\x06ignore\x05reset\x0dread_physical\x07checked"
@@ -162,22 +164,25 @@ fn the_greeting_of_version_2_has_these_bytes() {
 #[test]
 fn a_later_peer_may_add_messages_and_fields_and_is_sent_only_what_it_lists() {
     let later = [
-        hello().to_envelope().and(&vec!["welcome", "read", "beacon"]).and(&"a later field"),
+        FromAgent::V1(hello()).to_envelope().and(&vec!["welcome", "read", "beacon"]).and(&"a later field"),
         Envelope::new("cable", &[1u8, 2, 3]),
-        batch().to_envelope().and(&7u8),
+        FromAgent::V1(batch()).to_envelope().and(&7u8),
     ];
     let stream = later.map(|envelope| frame(&envelope)).concat();
-    let (mut aggregator, mut stream) = (Framing::<AggregatorMessage>::new(Protocol::V2), &stream[..]);
-    assert_eq!(block_on(aggregator.read_first(&mut stream)).unwrap(), hello());
-    assert_eq!(block_on(aggregator.read(&mut stream)).unwrap(), batch());
-    assert_eq!(orders().map(|order| !aggregator.frame(&order).is_empty()), [true, false, false, true, false, false]);
+    let (mut aggregator, mut stream) = (Framing::<ToAgent>::new(Protocol::V2), &stream[..]);
+    assert_eq!(block_on(aggregator.read_first(&mut stream)).unwrap(), FromAgent::V1(hello()));
+    assert_eq!(block_on(aggregator.read(&mut stream)).unwrap(), batch().into());
+    assert_eq!(
+        orders().map(|order| !aggregator.frame(&order.into()).is_empty()),
+        [true, false, false, true, false, false]
+    );
 }
 
 #[test]
 fn pcie_paths_have_their_bytes_and_are_not_sent_in_version_1() {
     let [trained, possible] = [4, 16].map(|lanes| crate::sysfs::PcieRate { gigatransfers_per_second: 8.0, lanes });
     let link = crate::sysfs::PcieLink { address: "a".to_owned(), trained, possible };
-    let message = AgentMessage::PciePaths([(crate::Guid(7), vec![link])].into());
+    let message = FromAgent::PciePaths([(crate::Guid(7), vec![link])].into());
     assert_eq!(hex(&frame(&message.to_envelope())), "0000001b0a706369655f70617468730f010701016100000041040000004110");
     assert!(Framing::new(Protocol::V1).frame(&message).is_empty());
 }

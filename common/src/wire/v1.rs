@@ -1,7 +1,7 @@
 //! The messages of version 1. A batch has these bytes in every later version, in the spool and in the store too.
 //!
 //! bincode is not self-describing, so no field may be added, removed or moved here. Anything new is
-//! a message of its own, with a tag in `tagged.rs`.
+//! a message of its own in `tagged.rs`.
 
 use std::net::IpAddr;
 use std::time::Duration;
@@ -9,13 +9,11 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::check::RailReport;
 use crate::counter::CounterSet;
 use crate::ids::{Lid, PortId};
-use crate::physical::{PhysicalQuery, PhysicalReading};
 use crate::pma::Snapshot;
 use crate::rate::Rate;
-use crate::sysfs::{Pcie, PciePaths};
+use crate::sysfs::Pcie;
 use crate::topology::PortState;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,12 +29,6 @@ pub enum AgentMessage {
     },
     /// The agent is stopping on purpose, perhaps because its host is. Batches may follow.
     Goodbye,
-    /// Version 1 does not have it. It comes before the inventory that it belongs to.
-    PciePaths(PciePaths),
-    /// Version 1 does not have it. It answers `ReadPhysical`, and is neither acknowledged nor spooled.
-    Physical { port: PortId, reading: Box<PhysicalReading> },
-    /// Version 1 does not have it. Asks whether the host is fit. The rate is as it was typed.
-    Check { id: u64, rate: Option<String> },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -53,10 +45,6 @@ pub enum AggregatorMessage {
     Ignore { ports: Vec<PortId> },
     /// Read, clear every counter however little it holds, and read back.
     Reset { port: PortId },
-    /// Version 1 does not have it. Read the vendor registers of this port's adapter.
-    ReadPhysical { port: PortId, query: PhysicalQuery },
-    /// Version 1 does not have it. It answers `Check`.
-    Checked { id: u64, report: RailReport },
 }
 
 /// The kernel's id for one boot of a host. Uptimes compare only within one boot.

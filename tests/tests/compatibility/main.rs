@@ -2,6 +2,7 @@
 
 mod interfaces;
 mod pairings;
+mod public_types;
 mod rollback;
 
 use ibscope_tests::Site;

@@ -3,7 +3,7 @@
 use crate::remote_write::{points, victoria_metrics};
 use ibscope_common::PortId;
 use ibscope_common::counter::Counter;
-use ibscope_common::mad::{Class, Mad};
+use ibscope_common::mad::Mad;
 use ibscope_common::physical::Medium;
 use ibscope_common::topology::PortState;
 use ibscope_sim::{Fabric, FatTree, Time};
@@ -19,7 +19,7 @@ fn with_fixed_counters(_: PortId, request: &Mad, simulated: Option<Mad>) -> Opti
     const PPCNT: u32 = 0x5008;
     const REGISTER: usize = 36;
     let mut answer = mstflint::pose_as_a_quantum(request, simulated)?;
-    if request.class() == Some(Class::Vendor) && request.modifier.get() == PPCNT {
+    if request.is_vendors() && request.modifier.get() == PPCNT {
         let values = [7_200_000, 10u64.pow(17)].into_iter().chain((1..).map(|place| 1_000 * place + 7));
         for (word, value) in answer.as_mut_bytes()[REGISTER + 8..].chunks_exact_mut(8).zip(values).take(22) {
             word.copy_from_slice(&value.to_be_bytes());
@@ -217,9 +217,8 @@ fn mstreg_decodes_the_same_switch() {
 
 #[test]
 fn an_agent_reads_the_registers_of_its_own_adapter() {
-    let unless_for_the_aggregator: Extension = |asker, request, simulated| {
-        simulated.filter(|_| asker != FatTree::host(1) || request.class() != Some(Class::Vendor))
-    };
+    let unless_for_the_aggregator: Extension =
+        |asker, request, simulated| simulated.filter(|_| asker != FatTree::host(1) || !request.is_vendors());
     let (watched, host) = (Watched::new(unless_for_the_aggregator, |_| {}), FatTree::host(3));
     let cable = || watched.ask(&["cables", "node003"])[0].take();
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use ibscope_certs::Credentials;
 use ibscope_common::counter::Counter;
-use ibscope_common::wire::{AggregatorMessage, Framing, Protocol};
+use ibscope_common::wire::{AggregatorMessage, Framing, Protocol, ToAgent};
 use ibscope_tests::topology::{host, host_port};
 use ibscope_tests::{Demo, Finished, Process, Site, fake_agent, ibscope, run, wait_until};
 use quinn::crypto::rustls::QuicServerConfig;
@@ -118,7 +118,7 @@ async fn record_the_agent_stream() {
         command.arg(inner.get_program()).args(inner.get_args()).env("IBSCOPE_AGENT_CONFIG", "/dev/null"),
     );
     let (mut send, mut receive) = endpoint.accept().await.unwrap().await.unwrap().accept_bi().await.unwrap();
-    let welcome = AggregatorMessage::Welcome { interval: Duration::from_millis(300), clock: 0 };
+    let welcome = ToAgent::V1(AggregatorMessage::Welcome { interval: Duration::from_millis(300), clock: 0 });
     send.write_all(&Framing::new(Protocol::V2).frame(&welcome)).await.unwrap();
     let mut stream = Vec::new();
     for number in 0.. {

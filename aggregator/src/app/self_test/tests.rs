@@ -3,7 +3,7 @@ use std::time::Duration;
 use ibscope_common::counter::Counter;
 use ibscope_common::physical::Medium;
 use ibscope_fabric::poll::{Discovery, LocalPort};
-use ibscope_sim::{Fabric, FatTree, PmaModel, Time};
+use ibscope_sim::{Fabric, FatTree, PmaModel, SumModel, Time};
 
 use super::*;
 use crate::app::scan::scan_through;
@@ -50,7 +50,7 @@ fn each_broken_assumption_fails_its_own_check() {
     let breaks: [(Break, &[&str]); 4] = [
         (|fabric| fabric.count(FatTree::host(1), Counter::RcvErrors, 1), &[SYSFS]),
         (|fabric| fabric.set_pma(FatTree::leaf(1), PmaModel::DeadWideErrors), &["wide_errors"]),
-        (|fabric| fabric.set_pma(FatTree::leaf(1), PmaModel::DeadSum), &["port_sums", "wide_errors"]),
+        (|fabric| fabric.set_sum(FatTree::leaf(1), SumModel::AlwaysZero), &["port_sums"]),
         (|fabric| fabric.change_end(leaf_port(), |end| end.loss_db[1] = -8.0).unwrap(), &["modules"]),
     ];
     for (change, expected) in breaks {
@@ -60,7 +60,7 @@ fn each_broken_assumption_fails_its_own_check() {
 
 #[test]
 fn the_report_has_no_name_guid_or_serial() {
-    let found = tested(|fabric| fabric.set_pma(FatTree::leaf(1), PmaModel::DeadSum));
+    let found = tested(|fabric| fabric.set_sum(FatTree::leaf(1), SumModel::AlwaysZero));
     let [whole, report] = [found.clone(), found.without_names()].map(|one| serde_json::to_string(&one).unwrap());
     assert!(whole.contains("leaf01") && whole.contains("0x02"));
     assert!(["leaf0", "node0", "0x02", "\"serial\""].iter().all(|private| !report.contains(private)), "{report}");

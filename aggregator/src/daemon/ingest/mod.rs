@@ -12,7 +12,7 @@ use anyhow::Context;
 pub use gate::Gate;
 use ibscope_certs::{Credentials, Identity, Trust};
 use ibscope_common::text::printable;
-use ibscope_common::wire::{AgentMessage, AggregatorMessage, Close, Framing, Protocol, WireError};
+use ibscope_common::wire::{AgentMessage, AggregatorMessage, Close, Framing, FromAgent, Protocol, ToAgent, WireError};
 use ibscope_common::{uptime, wire};
 use ibscope_core::monitor::{Connection, Delivery, Greeting, Input, Order};
 use quinn::rustls::pki_types::CertificateDer;
@@ -155,7 +155,7 @@ impl Peer {
         };
         let late = |_| Ending::Refused(format!("it sent no hello within {HELLO_TIMEOUT:?}"));
         let (first, mut send, mut receive) = tokio::time::timeout(HELLO_TIMEOUT, opening).await.map_err(late)??;
-        let AgentMessage::Hello { software, host_name, boot } = first else {
+        let FromAgent::V1(AgentMessage::Hello { software, host_name, boot }) = first else {
             return Err(Ending::Refused("its first message was no hello".to_owned()));
         };
         let name = self.gate.name(identity, &host_name).map_err(Ending::Refused)?;
@@ -179,22 +179,22 @@ impl Peer {
 
     async fn send_orders(
         &self,
-        framing: &Framing<AggregatorMessage>,
+        framing: &Framing<ToAgent>,
         send: &mut SendStream,
         mut orders: mpsc::Receiver<Box<Order>>,
     ) -> Result<Infallible, Ending> {
         let clock = || self.shared.clock.now().monotonic.0;
-        let mut message = AggregatorMessage::Welcome { interval: self.shared.interval, clock: clock() };
+        let mut message = ToAgent::V1(AggregatorMessage::Welcome { interval: self.shared.interval, clock: clock() });
         loop {
             send.write_all(&framing.frame(&message)).await.map_err(|_| Ending::Lost)?;
             message = match *orders.recv().await.ok_or(Ending::Replaced)? {
-                Order::Acknowledge(batch) => AggregatorMessage::Stored { batch, clock: clock() },
-                Order::Clear(port, counters) => AggregatorMessage::Clear { port, counters },
-                Order::Read(trap) => AggregatorMessage::Read { trap },
-                Order::ReadPhysical(port, query) => AggregatorMessage::ReadPhysical { port, query },
-                Order::Reset(port) => AggregatorMessage::Reset { port },
-                Order::Checked(id, report) => AggregatorMessage::Checked { id, report },
-                Order::Ignore(ports) => AggregatorMessage::Ignore { ports },
+                Order::Acknowledge(batch) => ToAgent::V1(AggregatorMessage::Stored { batch, clock: clock() }),
+                Order::Clear(port, counters) => ToAgent::V1(AggregatorMessage::Clear { port, counters }),
+                Order::Read(trap) => ToAgent::V1(AggregatorMessage::Read { trap }),
+                Order::ReadPhysical(port, query) => ToAgent::ReadPhysical { port, query },
+                Order::Reset(port) => ToAgent::V1(AggregatorMessage::Reset { port }),
+                Order::Checked(id, report) => ToAgent::Checked { id, report },
+                Order::Ignore(ports) => ToAgent::V1(AggregatorMessage::Ignore { ports }),
             };
         }
     }
@@ -202,7 +202,7 @@ impl Peer {
     /// While the engine or the store is busy this waits, and QUIC's flow control makes the agent wait too.
     async fn take_batches(
         &self,
-        framing: &Framing<AggregatorMessage>,
+        framing: &Framing<ToAgent>,
         receive: &mut RecvStream,
         name: &str,
         answers: &mpsc::WeakSender<Box<Order>>,
@@ -211,20 +211,20 @@ impl Peer {
         loop {
             takes_batches.wait_for(|&takes| takes).await.map_err(|_| Ending::Lost)?;
             let (sent, offset, batch) = match framing.read(receive).await? {
-                AgentMessage::Batch { sent, offset, batch } => (sent, offset, batch),
-                AgentMessage::Goodbye => {
+                FromAgent::V1(AgentMessage::Batch { sent, offset, batch }) => (sent, offset, batch),
+                FromAgent::V1(AgentMessage::Goodbye) => {
                     self.tell(Message::Input(Input::Goodbye(self.id))).await?;
                     continue;
                 }
-                AgentMessage::PciePaths(paths) => {
+                FromAgent::PciePaths(paths) => {
                     self.tell(Message::Input(Input::PciePaths(self.id, paths))).await?;
                     continue;
                 }
-                AgentMessage::Physical { port, reading } => {
+                FromAgent::Physical { port, reading } => {
                     self.tell(Message::Input(Input::Physical(self.id, port, reading))).await?;
                     continue;
                 }
-                AgentMessage::Check { id, rate } => {
+                FromAgent::Check { id, rate } => {
                     let report =
                         self.shared.monitor().check_host_of_agent(name, rate.as_deref(), self.shared.clock.now());
                     // An agent that asks faster than it reads is made to wait.
@@ -236,7 +236,9 @@ impl Peer {
                         .map_err(|_| Ending::Lost)?;
                     continue;
                 }
-                AgentMessage::Hello { .. } => return Err(Ending::Refused("it sent a second hello".to_owned())),
+                FromAgent::V1(AgentMessage::Hello { .. }) => {
+                    return Err(Ending::Refused("it sent a second hello".to_owned()));
+                }
             };
             if batch.readings.len() > wire::MAX_READINGS
                 || batch.inventory.as_ref().map_or(0, Vec::len) > wire::MAX_PORTS

@@ -7,6 +7,7 @@ use zerocopy::byteorder::big_endian::{U16, U32};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use crate::Lid;
+use crate::mad::packet::VENDOR_CLASS;
 use crate::mad::{Address, Class, Mad, Received, Route, method};
 use crate::sys::Descriptor;
 
@@ -77,21 +78,23 @@ struct NewRequest {
 pub struct Registration {
     header_size: usize,
     agents: Vec<(Class, u32)>,
+    vendor_agent: Option<u32>,
     is_listening: bool,
 }
 
 impl Registration {
     /// The first registration fixes the header size: the new ioctl gives the new header.
     pub fn new(descriptor: &Descriptor, classes: &[Class]) -> io::Result<Self> {
-        let mut registration = Self { header_size: NEW_HEADER, agents: Vec::new(), is_listening: false };
+        let mut registration =
+            Self { header_size: NEW_HEADER, agents: Vec::new(), vendor_agent: None, is_listening: false };
         for &class in classes {
-            let agent = match registration.register(descriptor, class, 0) {
+            let agent = match registration.register(descriptor, class, class as u8, 0) {
                 Err(error)
                     if registration.agents.is_empty()
                         && matches!(error.raw_os_error(), Some(libc::EINVAL | libc::ENOTTY)) =>
                 {
                     registration.header_size = OLD_HEADER;
-                    registration.register(descriptor, class, 0)
+                    registration.register(descriptor, class, class as u8, 0)
                 }
                 result => result,
             };
@@ -103,23 +106,36 @@ impl Registration {
     /// Fails with EINVAL if another program has claimed Report on this port.
     pub fn listen(&mut self, descriptor: &Descriptor) -> io::Result<()> {
         if !self.is_listening {
-            self.register(descriptor, Class::Administration, 1 << method::REPORT)?;
+            self.register(descriptor, Class::Administration, Class::Administration as u8, 1 << method::REPORT)?;
             self.is_listening = true;
         }
         Ok(())
     }
 
+    /// Where counters may be read. It is done only for a first such MAD, since most never send one.
+    pub fn allow_vendor_class(&mut self, descriptor: &Descriptor) -> io::Result<()> {
+        if self.vendor_agent.is_none() && self.agent_of(Class::Performance).is_some() {
+            self.vendor_agent = Some(self.register(descriptor, Class::Performance, VENDOR_CLASS, 0)?);
+        }
+        Ok(())
+    }
+
+    fn agent_of(&self, wanted: Class) -> Option<u32> {
+        self.agents.iter().find(|&&(class, _)| class == wanted).map(|&(_, agent)| agent)
+    }
+
     /// The kernel does it when the descriptor is closed, but ibsim does not, and has only 32 agents.
     pub fn unregister(self, descriptor: &Descriptor) {
-        for (_, agent) in self.agents {
+        for agent in self.agents.into_iter().map(|(_, agent)| agent).chain(self.vendor_agent) {
             let _ = descriptor.umad_ioctl_write(UNREGISTER_AGENT, agent);
         }
     }
 
-    fn register(&self, descriptor: &Descriptor, class: Class, methods: u64) -> io::Result<u32> {
+    /// For the class with that number, whose MADs travel as those of `like` do.
+    fn register(&self, descriptor: &Descriptor, like: Class, class: u8, methods: u64) -> io::Result<u32> {
         // With this the kernel gathers a table's segments, and acknowledges them.
-        let rmpp_version = u8::from(class == Class::Administration && methods == 0);
-        let (queue_pair, class_version, class) = (u8::from(!class.is_smp()), class.version(), class as u8);
+        let rmpp_version = u8::from(like == Class::Administration && methods == 0);
+        let (queue_pair, class_version) = (u8::from(!like.is_smp()), like.version());
         if self.header_size == OLD_HEADER {
             let methods = zerocopy::transmute!([methods, 0]);
             let mut request =
@@ -134,20 +150,22 @@ impl Registration {
     }
 
     pub fn frame(&self, to: &Address, mad: &Mad, timeout: Duration) -> io::Result<Vec<u8>> {
-        let registered = self.agents.iter().find(|(class, _)| Some(*class) == mad.class());
-        let &(class, agent) = registered.ok_or_else(|| io::Error::other("its class is not registered"))?;
+        let agent =
+            if mad.is_vendors() { self.vendor_agent } else { mad.class().and_then(|class| self.agent_of(class)) };
+        let agent = agent.ok_or_else(|| io::Error::other("its class is not registered"))?;
+        let is_smp = mad.class().is_some_and(Class::is_smp);
         let lid = match to.route {
             Route::Lid(lid) => lid,
             Route::Directed(_) => Lid::PERMISSIVE,
         };
-        if self.header_size == OLD_HEADER && to.pkey_index != 0 && !class.is_smp() {
+        if self.header_size == OLD_HEADER && to.pkey_index != 0 && !is_smp {
             return Err(io::Error::other("this kernel can only use the P_Key at index 0"));
         }
         let header = Header {
             agent,
             // With 0 the kernel does not wait, and would discard an answer.
             timeout_ms: timeout.as_micros().div_ceil(1_000).min(u32::MAX.into()) as u32,
-            queue_pair: if class.is_smp() { 0 } else { to.queue_pair }.into(),
+            queue_pair: if is_smp { 0 } else { to.queue_pair }.into(),
             lid: lid.0.into(),
             service_level: to.service_level,
             pkey_index: to.pkey_index,
@@ -205,8 +223,12 @@ mod tests {
 
     #[test]
     fn the_new_header_carries_the_pkey_index() {
-        let registration =
-            Registration { header_size: NEW_HEADER, agents: vec![(Class::Performance, 3)], is_listening: false };
+        let registration = Registration {
+            header_size: NEW_HEADER,
+            agents: vec![(Class::Performance, 3)],
+            vendor_agent: None,
+            is_listening: false,
+        };
         let to = Address { service_level: 5, ..Address::new(Route::Lid(Lid(0x1234)), 7) };
         let mad = Mad::request(method::GET, &to, 0, &ClassPortInfo::new_zeroed());
         let frame = registration.frame(&to, &mad, Duration::from_millis(200)).unwrap();
@@ -219,7 +241,8 @@ mod tests {
 
     #[test]
     fn a_timeout_comes_back_with_only_the_mad_header() {
-        let registration = Registration { header_size: NEW_HEADER, agents: Vec::new(), is_listening: false };
+        let registration =
+            Registration { header_size: NEW_HEADER, agents: Vec::new(), vendor_agent: None, is_listening: false };
         let mut frame = [0; 88];
         frame[64 + 15] = 9;
         assert!(registration.unframe(&frame).is_none(), "a short answer would read as zero counters");

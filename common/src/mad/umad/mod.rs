@@ -112,10 +112,12 @@ fn open_device(sysfs: &Sysfs, port: &PortFiles, classes: &[Class]) -> Result<(De
 
 impl Transport for Umad {
     fn send(&mut self, to: &Address, mad: &Mad, timeout: Duration) -> Result<(), TransportError> {
-        let Some((descriptor, registration)) = &self.open else {
+        let Some((descriptor, registration)) = &mut self.open else {
             return Err(self.lose());
         };
-        let written = registration.frame(to, mad, timeout).and_then(|frame| descriptor.write(&frame));
+        let registered = if mad.is_vendors() { registration.allow_vendor_class(descriptor) } else { Ok(()) };
+        let written =
+            registered.and_then(|()| registration.frame(to, mad, timeout)).and_then(|frame| descriptor.write(&frame));
         written.map(drop).map_err(|error| self.fail(&error))
     }
 

@@ -93,7 +93,8 @@ fn count_mads(fabric: &Fabric) {
     let mut file = std::fs::File::create("mads").unwrap();
     loop {
         std::thread::sleep(std::time::Duration::from_secs(1));
-        let Statistics { smps, pma_queries, vendor_mads, .. } = fabric.take_statistics();
+        let (Statistics { smps, pma_queries, .. }, vendor_mads) =
+            (fabric.take_statistics(), fabric.take_vendor_statistics().mads);
         file.write_all(format!("{}\n", smps + pma_queries + vendor_mads).as_bytes()).unwrap();
     }
 }
