@@ -184,9 +184,7 @@ impl Inventory {
         let mut rates: HashMap<LinkId, ExpectedRate> = planned.collect();
         self.unmatched_expectations.clear();
         for &Expectation { ref select, rate } in &policy.expectations {
-            let resolve =
-                |selectors: &[String]| Selection::resolve_with_unmatched(selectors, &self.subnet, &self.names, agents);
-            let (selection, unmatched) = Selection::resolve_leniently(select, resolve);
+            let (selection, unmatched) = Selection::resolve_leniently(select, &self.subnet, &self.names, agents);
             let links = self
                 .subnet
                 .links()

@@ -91,7 +91,7 @@ fn alert(event: &Event, sender: &Sender, severity: Severity, ends_at: Timestamp)
         labels.insert("port", end.id().to_string());
     }
     // Names, and which end is worst, may change while a problem lasts, so they are not labels.
-    annotations.extend(["end", "other_end"].into_iter().zip(event.ends.iter().map(ToString::to_string)));
+    annotations.extend(["end", "other_end"].into_iter().zip(event.ends.iter().map(End::long_form)));
     annotations.extend(End::whereabouts(&event.ends).map(|text| ("location", text)));
     annotations.extend(wording::command(event, sender).map(|command| ("command", command)));
     let since = event.problem.as_ref().map_or(event.time, |problem| problem.since);

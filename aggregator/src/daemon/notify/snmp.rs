@@ -3,7 +3,7 @@
 use super::udp;
 use ibscope_common::settings::HostAndPort;
 use ibscope_core::alerts::DeliveryFailure;
-use ibscope_core::model::{Event, EventKind, word};
+use ibscope_core::model::{End, Event, EventKind, word};
 use rasn::types::ObjectIdentifier;
 use rasn_smi::v2::{ApplicationSyntax, ObjectSyntax, SimpleSyntax};
 use rasn_snmp::v2::{Pdu, Trap, VarBind, VarBindValue};
@@ -44,7 +44,7 @@ impl Receiver {
             ))
         };
         let (problem, end) =
-            (event.problem.as_deref(), |at: usize| event.ends.get(at).map(ToString::to_string).unwrap_or_default());
+            (event.problem.as_deref(), |at: usize| event.ends.get(at).map(End::long_form).unwrap_or_default());
         let notification = match event.kind {
             EventKind::ProblemOpened | EventKind::ProblemWorsened => 1,
             EventKind::ProblemResolved => 2,

@@ -1,7 +1,7 @@
 //! The `ibscope_*` series: problems, coverage, and the daemon's own health.
 
 use ibscope_core::model::Role;
-use ibscope_core::model::{Problem, word};
+use ibscope_core::model::{End, Problem, word};
 use jiff::Timestamp;
 
 use super::{Family, Labels};
@@ -41,7 +41,7 @@ fn seconds(time: Timestamp) -> f64 {
 
 /// The summary is left out: its figures would make a new series at each scrape.
 fn problem_labels(problem: &Problem) -> Labels {
-    let [end, other_end] = [0, 1].map(|at| problem.ends.get(at).map(ToString::to_string).unwrap_or_default());
+    let [end, other_end] = [0, 1].map(|at| problem.ends.get(at).map(End::long_form).unwrap_or_default());
     vec![
         ("problem", problem.id.clone()),
         ("kind", word(problem.kind)),

@@ -204,8 +204,7 @@ impl EventLog {
     }
 
     pub fn resolve_selectors(&mut self, subnet: &Subnet, names: &Names, agents: &Agents) {
-        let resolve = |selectors: &[String]| Selection::resolve_with_unmatched(selectors, subnet, names, agents);
-        self.outbox.resolve_selectors(|selectors| Selection::resolve_leniently(selectors, resolve));
+        self.outbox.resolve_selectors(|selectors| Selection::resolve_leniently(selectors, subnet, names, agents));
     }
 
     /// `firing` gives an event for each open problem.

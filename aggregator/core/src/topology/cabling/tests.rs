@@ -32,6 +32,10 @@ fn sheets_as_people_save_them_match_the_same_fabric() {
         SHEET.replace('\n', "\r").replace(',', "\t"),
         format!("sep=,\nRack 7 cabling,,,,\n\n{},,,,\nChecked in May,,,,\n", SHEET.replace(",1,", ",\" 1.0 \",")),
         SHEET.replace("from,from_port,to,to_port,rate", "Switch Name,Switch Port,Peer Name,Peer Port,Link Speed").replace("4xHDR", "hdr"),
+        SHEET.replace("from,from_port,to,to_port", "lhost,lport,rhost,rport"),
+        SHEET.replace("from,from_port,to,to_port", "QM9700 Switch,QM9700 Port,Host,Host Port"),
+        SHEET.replace("from,from_port,to,to_port,rate", "Switch,Switch Port,Host,Host Port,Interface").replace("4xHDR", "ib0"),
+        SHEET.replace("rate", "Lanes").replace("4xHDR", "1-4"),
         SHEET.replace(",1,4x", ",HCA-1,4x").replace("spine01,HCA-1", "spine01,P1") + "leaf01,9,,,\nnode001,HCA-1,leaf01,1,\n",
         "Rack,Port,Device,Type,Port,Device\n7,1,leaf01,x,1,node001\n7,2,leaf01,x,1,node002\n7,3,leaf01,x,1,node003\n7,4,leaf01,x,1,spine01".to_owned(),
     ] {

@@ -38,10 +38,17 @@ impl Selection {
         names: &Names,
         agents: &Agents,
     ) -> Result<(Self, Vec<String>), SelectorError> {
+        Self::resolve_by(Resolver::new(subnet, names, agents), selectors, names)
+    }
+
+    fn resolve_by(
+        mut resolver: Resolver,
+        selectors: &[String],
+        names: &Names,
+    ) -> Result<(Self, Vec<String>), SelectorError> {
         if selectors.is_empty() {
             return Ok((Self(None), Vec::new()));
         }
-        let mut resolver = Resolver::new(subnet, names, agents);
         let mut selected = BTreeSet::new();
         for typed in selectors {
             let found = resolver.selector(typed.trim())?;
@@ -85,14 +92,19 @@ impl Selection {
         })
     }
 
-    /// What the selectors match, and those that match nothing: a node may be missing for a while.
+    /// For the settings, where nobody would see an error. A node may be missing for a while, or get a namesake.
+    /// Returns what the selectors match, and those that match nothing.
     pub fn resolve_leniently(
         selectors: &[String],
-        resolve: impl Fn(&[String]) -> Result<(Self, Vec<String>), SelectorError>,
+        subnet: &Subnet,
+        names: &Names,
+        agents: &Agents,
     ) -> (Self, Vec<String>) {
         let (mut all, mut unmatched) = (BTreeSet::new(), Vec::new());
         for selector in selectors.chunks(1) {
-            match resolve(selector) {
+            let mut resolver = Resolver::new(subnet, names, agents);
+            resolver.takes_namesakes = true;
+            match Self::resolve_by(resolver, selector, names) {
                 Ok((found, missing)) => {
                     all.extend(found.0.into_iter().flatten());
                     unmatched.extend((!missing.is_empty()).then(|| hostlist::compress(missing)));

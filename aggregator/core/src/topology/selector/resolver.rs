@@ -47,11 +47,13 @@ pub struct Resolver<'a> {
     hosts: usize,
     matches: usize,
     pub unmatched: Vec<String>,
+    /// A name that several nodes have is then no mistake.
+    pub takes_namesakes: bool,
 }
 
 impl<'a> Resolver<'a> {
     pub fn new(subnet: &'a Subnet, names: &'a Names, agents: &'a Agents) -> Self {
-        Self { subnet, agents, names, searches: 0, hosts: 0, matches: 0, unmatched: Vec::new() }
+        Self { subnet, agents, names, searches: 0, hosts: 0, matches: 0, unmatched: Vec::new(), takes_namesakes: false }
     }
 
     /// A description may hold commas, brackets and slashes, so at each step the text is first
@@ -148,7 +150,14 @@ impl<'a> Resolver<'a> {
             typed: name.to_owned(),
             both: both.map(|guid| self.names.shown(guid).into_owned()),
         };
-        let nodes = self.names.matcher(self.subnet).find(name).map_err(ambiguous)?;
+        let matcher = self.names.matcher(self.subnet);
+        let nodes = match matcher.find(name) {
+            Err(Ambiguous(both)) if self.takes_namesakes => {
+                let namesakes = matcher.names().filter(|(known, _)| known.eq_ignore_ascii_case(name));
+                namesakes.flat_map(|(_, guids)| guids).chain(both).collect()
+            }
+            found => found.map_err(ambiguous)?,
+        };
         Ok((!nodes.is_empty()).then(|| nodes.into_iter().map(|guid| (guid, None)).collect()))
     }
 

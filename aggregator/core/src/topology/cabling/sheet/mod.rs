@@ -2,6 +2,7 @@
 
 mod choices;
 mod columns;
+mod loose_titles;
 mod row;
 mod titles;
 
@@ -53,6 +54,11 @@ fn find_header(source: &str, choices: &ColumnChoices) -> Result<Header, Mistake>
             .collect();
         for (place, titles) in first.iter().cloned().enumerate().filter(|(_, row)| row.len() > 1) {
             let guessed = Columns::guess(&titles, &first[place + 1..]);
+            let guessed = if guessed.completeness() == Some(2) {
+                guessed
+            } else {
+                loose_titles::columns(&titles).unwrap_or(guessed)
+            };
             let known_ports = guessed.completeness().unwrap_or(0);
             let columns = match guessed.overrule(choices, &titles) {
                 Ok(columns) => columns,
