@@ -89,7 +89,10 @@ impl RailReport {
             }
         }
         let judged = verdicts.iter().map(|verdict| verdict.rails.len()).sum::<usize>();
-        if lacking.len() <= spare && judged >= active_here.unwrap_or(0) as usize {
+        // An aggregator that is silent may be the only one of a subnet. One that says that it follows is not.
+        let is_all_judged =
+            judged >= active_here.unwrap_or(0) as usize || lacking.iter().all(|report| report.is_of_a_pair);
+        if lacking.len() <= spare && is_all_judged {
             lacking.clear();
         }
         verdicts.into_iter().chain(lacking).reduce(Self::and)
@@ -168,6 +171,7 @@ mod tests {
         assert_eq!(ports(vec![silent(), of_subnet(1, true)], 1), Some(1));
         assert_eq!(ports(vec![of_subnet(1, true), of_subnet(1, true)], 1), Some(1));
         assert_eq!(ports(vec![of_subnet(1, true), silent(), of_subnet(2, false)], 2), Some(2));
+        assert_eq!(ports(vec![of_subnet(1, true), RailReport { is_of_a_pair: true, ..silent() }], 2), Some(1));
         assert_eq!(ports(vec![of_subnet(1, false), silent()], 1), None);
         assert_eq!(ports(vec![of_subnet(1, true), silent()], 2), None);
         assert_eq!(ports(vec![of_subnet(1, true), of_subnet(1, true), silent()], 1), None);

@@ -33,6 +33,7 @@ pub fn rewind_problems(
         let Some(mut told) = event.problem else { continue };
         if let Some(problem) = outlasting.remove(&(told.id.clone(), told.since)) {
             told.evidence.push(format!("These figures are of {}", time::show(event.time)));
+            told.set_remarks(std::mem::take(&mut problem.remarks));
             *problem = Problem { resolved: problem.resolved, silenced: problem.silenced.take(), ..*told };
         }
     }

@@ -2,6 +2,7 @@ use std::collections::BTreeSet;
 
 use clap::ValueEnum;
 use ibscope_common::PortId;
+use ibscope_core::isolation::is_trunk;
 use ibscope_core::model::{Event, EventKind, Problem, ProblemKind, Severity};
 use ibscope_core::monitor::Monitor;
 use ibscope_core::topology::Selection;
@@ -35,6 +36,12 @@ pub fn problems(shared: &Shared, parameters: &Parameters) -> Result<Vec<Problem>
         return find(shared, &monitor, parameters, &selection);
     }
     parameters.selectors("select")?;
+    if parameters.past_end().is_none() {
+        let subnet = monitor.subnet();
+        let trunks = subnet.links().keys().filter(|&&link| is_trunk(subnet, link)).flatten().copied();
+        let unseen = monitor.unseen(&Selection::of_ports(trunks), shared.clock.now());
+        parameters.caveats.add(unseen.into_iter().filter(|caveat| caveat.bars_all_clear));
+    }
     let everywhere = find(shared, &monitor, parameters, &Selection::default())?;
     drop(monitor);
     on_routes(shared, &selection, everywhere)

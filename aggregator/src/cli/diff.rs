@@ -129,7 +129,14 @@ fn narrow(differences: &mut Differences, client: &Client, selectors: &[String]) 
     let nodes = client.get::<Shown>("show", &query)?.nodes;
     let ports: HashSet<_> = nodes.iter().flat_map(|node| &node.ports).map(|port| port.own.end.id()).collect();
     let whole: HashSet<_> = nodes.iter().filter(|node| node.whole).map(|node| node.guid).collect();
-    let is_selected = |plug: &Plug| plug.id().is_some_and(|id| ports.contains(&id) || whole.contains(&id.guid));
+    // A sheet's adapter that has no link gets no GUID, so only its host's name tells whose it is.
+    let first_word = |name: &str| name.split([' ', '.', ':', '/']).next().unwrap_or_default().to_lowercase();
+    let names = nodes.iter().flat_map(|node| node.host.iter().chain(&node.short_name).chain([&node.name]));
+    let names: HashSet<String> = names.map(|name| first_word(name)).collect();
+    let is_selected = |plug: &Plug| match plug.id() {
+        Some(id) => ports.contains(&id) || whole.contains(&id.guid),
+        None => names.contains(&first_word(&plug.name)),
+    };
     for list in [&mut differences.missing, &mut differences.unexpected, &mut differences.changed] {
         list.retain(|one| one.ends.iter().any(is_selected));
     }

@@ -168,6 +168,24 @@ fn a_problem_is_not_resolved_while_its_module_cannot_be_read() {
     assert_only(&rig, ProblemKind::WeakTransmitter, "Replace");
 }
 
+#[test]
+fn a_modules_fault_is_not_resolved_while_its_register_is_refused() {
+    let mut rig = after(Medium::Transceiver, receiver(), |end| end.fitted().volts = 2.8);
+    rig.fabric.change_device(FatTree::leaf(2), |device| device.unserved.push(Register::Module));
+    rig.run(seconds(900));
+    assert_only(&rig, ProblemKind::ModuleFault, "Reseat it");
+}
+
+#[test]
+fn a_risen_raw_ber_stays_one_problem_through_a_retrain_and_a_restart() {
+    let mut rig = after(Medium::Transceiver, receiver(), |end| end.fitted().penalty_db = 3.6);
+    rig.fabric.flap(receiver(), 1);
+    rig.run(seconds(300));
+    let mut rig = rig.restarted();
+    rig.run(seconds(300));
+    assert_only(&rig, ProblemKind::BadReceiver, "Replace");
+}
+
 fn down_reasons(rig: &Rig) -> Vec<&str> {
     rig.events.iter().filter(|event| event.kind == EventKind::DownReason).map(|event| &*event.summary).collect()
 }

@@ -80,6 +80,17 @@ fn fitness(rig: &Rig, number: u16) -> (Fitness, String) {
 }
 
 #[test]
+fn a_host_that_is_cut_off_fails_but_not_when_it_is_the_aggregator_that_is() {
+    for (cut_leaf, expected) in [(2, Fitness::Fail), (1, Fitness::Unknown)] {
+        let mut rig = Rig::listening_with("");
+        [5, 6].into_iter().for_each(|uplink| rig.fabric.set_link(leaf(cut_leaf, uplink), PortState::Down));
+        rig.run(seconds(60));
+        let (result, reasons) = fitness(&rig, 5);
+        assert!(result == expected && reasons.contains("cut off"), "{result:?}: {reasons}");
+    }
+}
+
+#[test]
 fn a_speed_alone_means_the_width_that_the_link_should_have() {
     let mut rig = Rig::listening_with("");
     rig.fabric.set_rate(host(3), Rate::new(Width::X2, Speed::Hdr));
@@ -150,5 +161,6 @@ mod tests {
             (rig.problems(), rig.worst().jobs_line().unwrap().as_str()),
             (vec![(ProblemKind::Unroutable, vec![leaf(2, 0)])], "Jobs hit: far (ann)")
         );
+        assert_eq!(Vec::from_iter(rig.worst().affected.iter().map(|end| end.id())), [3, 5, 6, 7, 8].map(host));
     }
 }

@@ -46,6 +46,22 @@ fn a_new_part_is_one_event_that_ends_the_problem_and_starts_a_new_baseline() {
 }
 
 #[test]
+fn a_new_part_whose_serial_cannot_be_read_at_first_is_not_held_to_the_light_of_the_old_one() {
+    let mut rig = Rig::cabled(Medium::Transceiver);
+    rig.fabric.unplug(spine(1, 2)).unwrap();
+    rig.run(seconds(60));
+    rig.fabric.plug(spine(1, 2), SimModule { sent_dbm: [-1.5; 4], ..spare("") });
+    let read_at = |rig: &Rig| rig.monitor.physical().port(spine(1, 2)).unwrap().read_at;
+    let while_empty = read_at(&rig);
+    while read_at(&rig) == while_empty {
+        rig.run(seconds(1) / 10);
+    }
+    rig.fabric.change_end(spine(1, 2), |end| end.fitted().identity = spare("SPARE1").identity);
+    rig.run(seconds(300));
+    assert_eq!((rig.problems(), summaries(&rig, EventKind::CableReplaced).len()), (vec![], 1));
+}
+
+#[test]
 fn a_cable_of_one_piece_is_one_event_and_a_reseated_one_is_none() {
     let mut rig = Rig::cabled(Medium::ActiveOptical);
     let same = rig.fabric.unplug(leaf(1, 5)).unwrap();

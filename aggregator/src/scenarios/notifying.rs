@@ -1,9 +1,9 @@
 //! What goes to which notifier, and when.
 
 use ibscope_common::topology::PortState::{Active, Down};
-use ibscope_core::alerts::{DeliveryFailure, Silence};
+use ibscope_core::alerts::{DeliveryFailure, Outbox, Silence};
 use ibscope_core::model::EventKind::*;
-use ibscope_core::model::{EventKind, Severity};
+use ibscope_core::model::{Event, EventKind, Severity};
 use ibscope_core::monitor::{Action, Input, Request};
 use ibscope_sim::FatTree;
 
@@ -171,4 +171,51 @@ fn a_silence_mutes_for_its_time_survives_a_restart_and_hides_no_dead_switch() {
     rig.fabric.set_links_of(FatTree::leaf(3), Down);
     assert_eq!((accepted(&mut rig, 100), rig.worst().ends[0].id()), (vec![vec![ProblemOpened]], leaf(3, 0)));
     assert_eq!(accepted(&mut rig, 100), [[ProblemOpened]], "what is still open when the silence ends");
+}
+
+#[test]
+fn a_notifier_hears_the_end_of_a_problem_that_no_longer_affects_its_selection() {
+    let mut rig = Rig::listening_with("");
+    rig.fabric.set_link(host(5), Down);
+    rig.run(seconds(60));
+    let opened = rig.events.iter().find(|event| event.kind == ProblemOpened).unwrap().clone();
+    let mut resolved = Event { kind: ProblemResolved, ends: Vec::new(), ..opened.clone() };
+    let problem = resolved.problem.as_mut().unwrap();
+    problem.ends.clear();
+    problem.resolved = Some(opened.time);
+
+    let mut outbox = Outbox::default();
+    outbox.configure(&super::rig::policy_of(&notifier("rack", "select = ['node005']")).notifiers);
+    outbox.resolve_selectors(|selectors| (rig.monitor.select(selectors).unwrap(), Vec::new()));
+    for event in [&opened, &resolved, &resolved] {
+        outbox.offer(event, rig.now().monotonic);
+    }
+    assert_eq!(outbox.status()[0].waiting, 2);
+}
+
+#[test]
+fn a_notifier_that_selects_a_name_of_two_nodes_is_told_of_both() {
+    let mut topology = super::rig::TREE.topology();
+    for number in [2, 3] {
+        topology.nodes.get_mut(&FatTree::leaf(number)).unwrap().description = "twin".into();
+    }
+    let mut rig = Rig::new(topology, super::rig::policy_of(&notifier("twins", "select = ['twin']")));
+    rig.run(seconds(1));
+    [3, 5, 9].into_iter().for_each(|number| rig.fabric.set_link(host(number), Down));
+    assert_eq!(accepted(&mut rig, 100).concat(), [ProblemOpened; 2]);
+}
+
+#[test]
+fn a_message_does_not_end_with_the_resolution_of_a_problem_that_has_opened_again() {
+    let mut rig = Rig::listening_with("");
+    for state in [Down, Active, Down] {
+        rig.fabric.set_link(leaf(2, 5), state);
+        rig.run(seconds(100));
+    }
+    rig.events.retain(|event| event.problem.is_some());
+    assert_eq!(
+        Vec::from_iter(rig.events.iter().map(|event| event.kind)),
+        [ProblemOpened, ProblemResolved, ProblemOpened]
+    );
+    assert_eq!(Vec::from_iter(notify::ranked(&rig.events).iter().map(|event| event.kind)), [ProblemOpened; 2]);
 }

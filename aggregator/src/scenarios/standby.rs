@@ -262,6 +262,22 @@ mod tests {
     }
 
     #[test]
+    fn a_standby_that_restarts_while_in_charge_still_resolves_its_page() {
+        let mut pair = Pair::started();
+        pair.is_primary_running = false;
+        pair.run(30);
+        pair.is_primary_running = true;
+        pair.is_connected = false;
+        pair.run(30);
+        pair = Pair { standby: pair.standby.restarted_at(host(3)), is_connected: true, ..pair };
+        pair.run(60);
+        assert_eq!(
+            pair.told[1],
+            [opened(ProblemKind::PrimaryDown), (EventKind::ProblemResolved, Some(ProblemKind::PrimaryDown))]
+        );
+    }
+
+    #[test]
     fn a_hand_back_resolves_what_only_the_standby_told_of_and_names_what_the_primary_lacks() {
         let mut pair = Pair::started();
         pair.is_primary_running = false;

@@ -24,6 +24,9 @@ ibscope_aggregators:
       traps: false
       m_key_file: /etc/ibscope/secrets/m_key
       rules: {off: [hot_link]}
+      routing: {adaptive: true}
+      slurm: {enabled: false}
+      isolation: {mode: advise}
       thresholds: {xmit_discards: off, rcv_errors: 5}
       http: 127.0.0.1:7473
       remote_write:
@@ -106,6 +109,7 @@ fn it_deploys_changes_nothing_the_second_time_and_then_renews_upgrades_and_remov
     assert!(head.sh("ibscope status --url http://127.0.0.1:7473").contains("Remote    compute"));
     wait_until("the head node to pass", || head.try_to("ibscope-agent check").out == "pass\n");
     head.sh("env -i SLURMD_NODENAME=head /etc/slurm/prolog.d/50-ibscope; test -f /etc/nhc/scripts/ibscope.nhc");
+    head.sh("echo 'IBSCOPE_CHECK=\"--ports 8' >/etc/ibscope/check.conf; env -i SLURMD_NODENAME=head /etc/slurm/prolog.d/50-ibscope");
     assert_eq!(
         node3.try_to("env -i SLURMD_NODENAME=node3 /etc/slurm/prolog.d/50-ibscope").code,
         Some(1),

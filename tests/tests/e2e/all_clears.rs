@@ -124,3 +124,15 @@ fn certify_counts_the_downs_that_have_no_event_of_their_own() {
     let _aggregator = site.serve(&[]);
     assert_says(&certify(began), 1, &["it went down 25 times"]);
 }
+
+#[test]
+fn hosts_get_no_all_clear_for_their_routes_while_a_spine_is_not_read() {
+    let site = Site::healthy();
+    let _aggregator = site.serve(&[]);
+    let ask = || site.ask(&["problems", "--routes", "node[3,5]"]);
+    wait_until("an all-clear", || ask().code == Some(0));
+    site.ibsim.console(&format!("Error \"{}\" 100 18", ibscope_tests::topology::SPINE));
+    wait_until("the problem", || site.problem_kinds().iter().any(|kind| kind == "unresponsive"));
+    wait_until("the doubt", || ask().code == Some(2));
+    assert_says(&ask(), 2, &["spine"]);
+}

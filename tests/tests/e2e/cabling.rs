@@ -82,6 +82,11 @@ fn the_past_is_exported_and_compared() {
     site.reread(LEAF_2, 1);
     site.ibsim.unlink(LEAF_2, 3);
     wait_until("the link to be down", || site.status()["fabric"]["links_down"] == 1);
+    std::fs::write(site.ibsim.path("pod.csv"), "Host,Switch,Switch Port\nnode7,leaf2,3\nnode8,leaf2,4\n").unwrap();
+    assert_eq!(
+        ["node7", "node8"].map(|host| site.ask(&["diff", "pod.csv", "--select", host]).code),
+        [Some(1), Some(0)]
+    );
     site.reread(LEAF_2, 1);
     let between = Timestamp::now().to_string();
     site.reread(LEAF_2, 1);

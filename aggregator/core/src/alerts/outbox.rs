@@ -62,6 +62,8 @@ struct Queue {
     /// `None` for a queue from the store, or one with a delivery under way, whose notifier is gone.
     notifier: Option<Arc<NotifierPolicy>>,
     selection: CopyOnWrite<Selection>,
+    /// The ids of the open problems that it has been told of. Whom a problem affects may change before it is resolved.
+    told_of: CopyOnWrite<BTreeSet<String>>,
     /// By a number that rises through all queues.
     waiting: CopyOnWrite<BTreeMap<u64, Event>>,
     /// The numbers of the events that are being delivered.
@@ -75,12 +77,12 @@ struct Queue {
 
 impl Queue {
     fn wants(&self, event: &Event) -> bool {
-        let concerns_all = event
-            .problem
-            .as_ref()
-            .is_some_and(|problem| matches!(problem.kind, ProblemKind::FabricUnreachable | ProblemKind::PrimaryDown));
+        let is_for_any_selection = event.problem.as_ref().is_some_and(|problem| {
+            matches!(problem.kind, ProblemKind::FabricUnreachable | ProblemKind::PrimaryDown)
+                || self.told_of.contains(&problem.id)
+        });
         self.notifier.as_ref().is_some_and(|notifier| notifier.wants(event))
-            && (concerns_all || self.selection.concerns(event.involved()))
+            && (is_for_any_selection || self.selection.concerns(event.involved()))
     }
 }
 
@@ -148,6 +150,11 @@ impl Outbox {
             if queue.waiting.len() == MAX_WAITING {
                 self.changed.extend(queue.waiting.pop_first().map(|(number, _)| (name.clone(), number)));
                 queue.status.dropped += 1;
+            }
+            match &event.problem {
+                Some(problem) if problem.resolved.is_some() => drop(queue.told_of.remove(&problem.id)),
+                Some(problem) if !queue.selection.is_everything() => drop(queue.told_of.insert(problem.id.clone())),
+                _ => {}
             }
             queue.waiting.insert(self.next_number, event.clone());
             self.changed.insert((name.clone(), self.next_number));

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use ibscope_common::topology::NodeKind;
+
 use super::findings::Findings;
 use super::view::LastingFinding;
 use crate::model::{ProblemKind, counted};
@@ -19,7 +21,11 @@ pub fn examine(findings: &mut Findings) {
         let unlisted = others.len().saturating_sub(FINDINGS_SHOWN);
         let more = (unlisted > 0).then(|| format!("To see {}: ibscope routing", counted(unlisted, "more finding")));
         let evidence = others.iter().take(FINDINGS_SHOWN).map(|seen| seen.finding.summary.clone()).chain(more);
-        let cut_off: BTreeSet<_> = all.iter().flat_map(|seen| seen.finding.cut_off.iter().copied()).collect();
+        let mut cut_off: BTreeSet<_> = all.iter().flat_map(|seen| seen.finding.cut_off.iter().copied()).collect();
+        // Each host of a switch with a broken table has packets that it cannot send.
+        let (subnet, broken) = (findings.fabric.subnet, all.iter().filter(|_| kind == ProblemKind::Unroutable));
+        let peers = broken.flat_map(|seen| &seen.finding.ends).flat_map(|end| subnet.cabled_ports(end.guid));
+        cut_off.extend(peers.map(|(_, peer)| peer).filter(|peer| subnet.kind(peer.guid) == Some(NodeKind::Adapter)));
         let patience = findings.until_confirmed(worst.is_confirmed);
         findings
             .add(kind, worst.finding.severity(), &worst.finding.ends, worst.finding.summary.clone())

@@ -37,12 +37,16 @@ impl Monitor {
     pub fn check_rails(&self, adapters: &[Guid], needed_rate: Option<StatedRate>, now: Now) -> RailReport {
         let subnet = self.subnet();
         if let Some(stale) = self.staleness(now) {
-            return RailReport::of_doubt(stale.text);
+            return RailReport { is_of_a_pair: self.pair.is_following(), ..RailReport::of_doubt(stale.text) };
         }
         let rails: Vec<[PortId; 2]> =
             adapters.iter().flat_map(|&adapter| subnet.cabled_ports(adapter)).map(Into::into).collect();
         if rails.is_empty() {
             return RailReport::of_doubt("It has no link that ibscope knows".to_owned());
+        }
+        if rails.iter().any(|&[own, _]| subnet.is_up(own) && !subnet.is_reachable(own)) && !subnet.reaches_most_nodes()
+        {
+            return RailReport::of_doubt("The aggregator is cut off from it, and from most of the fabric".to_owned());
         }
         let (mut report, mut active) = (RailReport::default(), BTreeSet::new());
         for &[own, peer] in &rails {

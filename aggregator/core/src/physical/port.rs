@@ -29,6 +29,8 @@ pub struct PhysicalPort {
     /// Kept while the cage is empty, so that the next one can be told from it.
     pub(crate) last_module: Option<Module>,
     pub is_empty: bool,
+    /// It has had a module, and its last reading told nothing of the cage.
+    pub(crate) is_module_unread: bool,
     pub levels: Levels,
     /// Of its link as it was read. `None` if that was down.
     pub rate: Option<Rate>,
@@ -99,6 +101,10 @@ impl PhysicalPort {
 
     fn take_cage(&mut self, cage: Option<Cage>, now: MonotonicTime) {
         self.levels = Levels::default();
+        let lacks_serial = matches!(&cage, Some(Cage::Fitted(fitted)) if fitted.0.serial.bytes().is_empty());
+        // A part that has just been plugged in gets a second reading, or it would pass for the one before.
+        let cage = cage.filter(|_| !(lacks_serial && self.is_empty && !self.is_module_unread));
+        self.is_module_unread = cage.is_none() && self.last_module.is_some();
         match cage {
             None => {}
             Some(Cage::Empty) => self.is_empty = true,

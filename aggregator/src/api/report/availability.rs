@@ -71,7 +71,9 @@ pub(super) fn of(
         let first_up = events.first().filter(|event| event.kind == EventKind::LinkUp).map(|event| event.time);
         let first_seen =
             first_up.filter(|_| id.iter().all(|end| !known_before.contains(end))).unwrap_or(Timestamp::MIN);
-        let mut downs = times_down(events, first_up.is_some() || (events.is_empty() && !link.up && !link.retired));
+        // Retiring a link that is up marks it as down then, with no event.
+        let was_down_all_along = events.is_empty() && !link.up && link.since < retired;
+        let mut downs = times_down(events, first_up.is_some() || was_down_all_along);
         // A host's link behind a dead switch is not seen to go down.
         if !is_trunk(subnet, id) {
             downs.extend(

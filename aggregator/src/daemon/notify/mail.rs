@@ -104,8 +104,11 @@ impl Mail {
             SmtpTls::Starttls => Tls::Required(parameters()?),
             SmtpTls::Implicit => Tls::Wrapper(parameters()?),
         };
-        let mut transport =
-            AsyncSmtpTransport::<Tokio1Executor>::builder_dangerous(&self.server.host).port(self.server.port).tls(tls);
+        // One address that is refused must not keep the page from the others.
+        let mut transport = AsyncSmtpTransport::<Tokio1Executor>::builder_dangerous(&self.server.host)
+            .port(self.server.port)
+            .tls(tls)
+            .allow_partial_recipients(true);
         if let Some((user, path)) = self.user.clone().zip(password_file.map(Path::to_owned)) {
             transport = transport
                 .credentials(Credentials::new(user, tokio::task::spawn_blocking(move || secret::read(&path)).await??));

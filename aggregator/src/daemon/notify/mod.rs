@@ -28,6 +28,8 @@ pub use notifier::{Notifier, Notifiers};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 pub use wording::Sender;
+#[cfg(test)]
+pub use wording::ranked;
 
 /// What a command and a webhook get. Its own fields are those of the worst event, so that a hook
 /// that knows nothing of groups still acts on what matters most.

@@ -57,10 +57,8 @@ impl Wording {
 
     /// The worst first, up to `most`, and how many are left out.
     pub fn of_worst(events: &[Event], most: usize, sender: &Sender) -> (Vec<Self>, usize) {
-        (
-            ranked(events).into_iter().take(most).map(|event| Self::of(event, sender)).collect(),
-            events.len().saturating_sub(most),
-        )
+        let ranked = ranked(events);
+        (ranked.iter().take(most).map(|event| Self::of(event, sender)).collect(), ranked.len().saturating_sub(most))
     }
 
     pub fn text(&self, between_lines: &str) -> String {
@@ -73,8 +71,16 @@ impl Wording {
     }
 }
 
+/// Resolutions come last, so that of a problem that has opened again is left out.
 pub fn ranked(events: &[Event]) -> Vec<&Event> {
-    let mut ranked: Vec<&Event> = events.iter().collect();
+    let id = |event: &Event| event.problem.as_ref().map(|problem| problem.id.clone());
+    let is_outdated = |at: usize| {
+        events[at].kind == EventKind::ProblemResolved
+            && events[at + 1..]
+                .iter()
+                .any(|later| later.kind == EventKind::ProblemOpened && id(later) == id(&events[at]))
+    };
+    let mut ranked: Vec<&Event> = (0..events.len()).filter(|&at| !is_outdated(at)).map(|at| &events[at]).collect();
     ranked.sort_by_key(|event| std::cmp::Reverse((event.kind != EventKind::ProblemResolved, event.severity)));
     ranked
 }

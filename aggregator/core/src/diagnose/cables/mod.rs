@@ -11,6 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use ibscope_common::PortId;
+use ibscope_common::physical::Health;
 
 pub use symptoms::{Judge, LastingRise};
 
@@ -212,11 +213,16 @@ fn name_parts(findings: &mut Findings, place: usize) {
 pub fn is_unseen(fabric: &FabricView, problem: &Problem, now: MonotonicTime) -> bool {
     let physical = fabric.physical;
     if problem.kind.is_of_a_chassis() {
+        let tells_of_it = |health: &Health| match problem.kind {
+            ProblemKind::Fan => !health.fans.is_empty(),
+            ProblemKind::PowerSupply => !health.supplies.is_empty(),
+            _ => !health.sensors.is_empty(),
+        };
         let is_fresh = |end: &End| {
             physical
                 .device(end.guid)
                 .and_then(|device| device.health.as_ref())
-                .is_some_and(|&(_, read_at)| now.since(read_at) <= physical.freshness())
+                .is_some_and(|(health, read_at)| now.since(*read_at) <= physical.freshness() && tells_of_it(health))
         };
         return physical.is_on() && !problem.ends.iter().any(is_fresh);
     }
@@ -224,9 +230,13 @@ pub fn is_unseen(fabric: &FabricView, problem: &Problem, now: MonotonicTime) -> 
     let is_unread = |end: &End| match (physical.port(end.id()), physical.fresh_port(end.id(), now)) {
         (None, _) => false,
         (Some(_), None) => true,
+        (_, Some(known)) if known.is_module_unread => true,
         (_, Some(known)) => {
+            // After a retrain or a restart, a rise takes a round to count again.
+            let is_rising = known.risen_since.is_some_and(|since| now.since(since) < physical.freshness());
             needs_link
                 && (known.rate.is_none()
+                    || is_rising
                     || !fabric.subnet.is_up(end.id())
                     || (known.errors.is_some() && known.rates.is_none()))
         }

@@ -22,10 +22,7 @@ struct Topic {
 impl Topic {
     /// A link's ups and downs are one topic, so that the last event recorded is its present state.
     fn of(event: &Event) -> Self {
-        let kind = match event.kind {
-            EventKind::LinkUp | EventKind::LinkBounced => EventKind::LinkDown,
-            other => other,
-        };
+        let kind = if event.kind == EventKind::LinkUp { EventKind::LinkDown } else { event.kind };
         Self { kind, trap: event.trap, port: event.ends.first().map(End::id) }
     }
 }
@@ -72,5 +69,20 @@ impl Throttle {
             self.buckets.insert(topic, own);
         }
         is_allowed
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bounce_does_not_take_the_place_of_the_up_that_is_held_back() {
+        let (mut throttle, now) = (Throttle::default(), MonotonicTime(0));
+        let flaps = std::iter::repeat_n([EventKind::LinkDown, EventKind::LinkUp], 30).flatten();
+        for kind in flaps.chain([EventKind::LinkBounced]) {
+            throttle.admit(Event::new(kind, jiff::Timestamp::UNIX_EPOCH, Vec::new(), String::new()), now);
+        }
+        assert_eq!(Vec::from_iter(throttle.release_all().iter().map(|event| event.kind)), [EventKind::LinkUp]);
     }
 }

@@ -69,11 +69,13 @@ impl Monitor {
             None if is_elsewhere(&handover) => Err(OTHER_SUBNET.to_owned()),
             None => Ok(handover),
         });
-        let role = self.pair.role();
+        // A restart makes a standby follow, whatever it has told.
+        let has_taken_over = !self.pair.is_following()
+            || self.problems().all().values().any(|open| open.problem.kind == ProblemKind::PrimaryDown);
         match answer {
             Err(cause) if self.pair.primary_failed(cause.clone(), now) => self.take_over(&cause, now),
             Ok(handover) if self.pair.primary_is_well(&handover.fabric, now) => {
-                if role != Role::Following {
+                if has_taken_over {
                     self.hand_back(&handover, now);
                 }
                 self.follow_primary(handover, now);
@@ -94,6 +96,7 @@ impl Monitor {
     }
 
     fn hand_back(&mut self, handover: &Handover, now: Now) {
+        self.event_log.set_muted(false);
         let left = self.what_is_left(handover, now);
         if let Some(problem) =
             self.diagnosis.open_problems_mut().find(|problem| problem.kind == ProblemKind::PrimaryDown)

@@ -275,6 +275,7 @@ mod tests {
         {
             subnet.merge(port_down(leaf(2, 3), state, at(second)), at(9));
             let settled = control.settle(&subnet, Source::Smp, at(second).monotonic);
+            control.take_enabled(&subnet, Source::Smp, at(second).monotonic, at(9));
             assert_eq!((settled.len(), control.disabled().len()), expected, "{second}");
         }
     }

@@ -228,6 +228,10 @@ impl Subnet {
         self.path_to(port).is_some()
     }
 
+    pub fn reaches_most_nodes(&self) -> bool {
+        2 * self.reach.paths.len() > self.nodes().len()
+    }
+
     /// Every switch, as its port 0, and every other port that can be reached.
     pub fn reachable_lid_ports(&self) -> impl Iterator<Item = PortId> {
         self.reach.paths.keys().copied()
