@@ -44,7 +44,11 @@ pub struct Certification {
     pub needed_seconds: f64,
     /// Worst first.
     pub links: Vec<GradedLink>,
+    /// Of adapters.
     pub firmware: Vec<OddFirmware>,
+    /// The same for switches, each in the field `adapter`.
+    #[serde(default)]
+    pub switch_firmware: Vec<OddFirmware>,
     /// What was asked about and is not among the links, in words. Nothing passes as a whole while there is any.
     #[serde(default)]
     pub unseen: Vec<String>,
@@ -217,7 +221,7 @@ impl Judge<'_> {
         let (result, reasons) = match (faults.is_empty(), doubts.is_empty()) {
             (false, _) => (Grade::Fail, faults),
             (true, false) => (Grade::NotObservedLongEnough, doubts),
-            (true, true) => (Grade::Pass, Vec::from_iter(idle.then(|| "it was idle all along".to_owned()))),
+            (true, true) => (Grade::Pass, Vec::new()),
         };
         GradedLink {
             ends: ends.map(|end| monitor.names().end(end)),
@@ -239,11 +243,16 @@ fn odd_firmware(monitor: &Monitor, selection: &Selection, now: Now) -> Vec<OddFi
     let is_selected =
         |node| monitor.subnet().cabled_ports(node).flat_map(<[PortId; 2]>::from).any(|end| selection.contains(end));
     let odd = inventory::of(monitor, is_selected, now).into_iter().filter_map(|device| {
+        let told = monitor
+            .agents()
+            .owner(device.guid)
+            .and_then(|(_, agent)| agent.own_ports().find(|port| port.id.guid == device.guid))
+            .map(|port| [port.model.clone(), port.board.clone()]);
         Some(OddFirmware {
             usual: device.usual_firmware?,
             firmware: device.firmware?,
             adapter: monitor.names().node(device.guid),
-            model: [device.model, device.psid].into_iter().flatten().collect::<Vec<_>>().join(" "),
+            model: told.unwrap_or([device.model, device.psid]).into_iter().flatten().collect::<Vec<_>>().join(" "),
         })
     });
     let mut odd: Vec<OddFirmware> = odd.collect();
@@ -364,12 +373,15 @@ pub fn certify(shared: &Shared, parameters: &Parameters) -> Result<Certification
         |id| judge.grade(id, links::shown_ends(&monitor, id, &selection), &usage.remove(&id).unwrap_or_default());
     let mut links: Vec<GradedLink> = cables.into_iter().map(grade).collect();
     links.sort_by(|one, other| one.result.cmp(&other.result).then(one.ends[0].order(&other.ends[0])));
+    let (switch_firmware, firmware) =
+        odd_firmware(&monitor, &selection, now).into_iter().partition(|odd| subnet.is_switch(odd.adapter.guid));
     Ok(Certification {
         since,
         until,
         needed_seconds: judge.needed.as_secs_f64(),
         links,
-        firmware: odd_firmware(&monitor, &selection, now),
+        firmware,
+        switch_firmware,
         unseen: parameters.caveats.unseen(),
     })
 }

@@ -52,12 +52,17 @@ fn describe(certification: &Certification, has_unseen: bool) -> String {
         let result =
             if link.result == Grade::NotObservedLongEnough { "too short".to_owned() } else { word(link.result) };
         let (rate, peak) = (links::rate(link.width, link.speed), links::higher_percent(link.peak_utilisation));
-        cells([&result, &link.ends[0], &link.ends[1], &rate, &sent, &received, &peak, &link.reasons.join("; ")])
+        let why = if link.result == Grade::Pass && link.idle {
+            "it was idle all along".to_owned()
+        } else {
+            link.reasons.join("; ")
+        };
+        cells([&result, &link.ends[0], &link.ends[1], &rate, &sent, &received, &peak, &why])
     });
     let mut text = text::table(&["RESULT", "END A", "END B", "RATE", ">A TO B", ">B TO A", ">PEAK", "WHY"], rows);
-    if !certification.firmware.is_empty() {
-        let rows =
-            certification.firmware.iter().map(|odd| cells([&odd.adapter, &odd.model, &odd.firmware, &odd.usual]));
+    let odd = || certification.firmware.iter().chain(&certification.switch_firmware);
+    if odd().next().is_some() {
+        let rows = odd().map(|odd| cells([&odd.adapter, &odd.model, &odd.firmware, &odd.usual]));
         text += &format!(
             "\nFirmware that differs from the majority:\n{}",
             text::table(&["DEVICE", "MODEL", "FIRMWARE", "MOST HAVE"], rows)

@@ -22,6 +22,7 @@ fn hosts_and_ports_of_a_list_that_are_not_there_are_named_and_an_idle_link_is_ca
     let certify = |more: &[&str]| site.ask(&[&["certify", "--since", &since, "--observe", "1s"], more].concat());
     wait_until("a pass", || certify(&["node[7-8]"]).code == Some(0));
     assert_says(&certify(&["node[7-8]"]), 0, &["it was idle all along", "2 passed while idle"]);
+    assert_eq!(certify(&["node7", "--json"]).json()["links"][0]["reasons"], serde_json::json!([]));
     assert_says(&certify(&["node[7-8]", "--min-traffic", "1GB"]), 1, &["of the 1.00 GB needed"]);
     assert_says(&certify(&["--min-traffic", "5"]), 2, &["with its unit"]);
     assert_says(
