@@ -88,8 +88,8 @@ async fn answer(mut stream: UnixStream, aggregators: Vec<Asker>) -> anyhow::Resu
 /// `None` if the host shows no InfiniBand port at all, as in a container. Planes and virtual functions are no links of their own.
 fn active_local_ports(settings: &Settings) -> Option<u32> {
     let sysfs = Sysfs::new(&settings.sysfs);
-    let active = sysfs.active_ports().iter().filter(|port| !port.device().is_virtual_function()).count();
-    sysfs.ports().iter().any(PortFiles::is_infiniband).then_some(active as u32)
+    let is_a_link = |port: &PortFiles| port.is_infiniband() && !port.device().is_virtual_function();
+    sysfs.ports().iter().any(is_a_link).then(|| sysfs.active_ports().into_iter().filter(is_a_link).count() as u32)
 }
 
 /// Whatever goes wrong is a reason of the result.
@@ -132,5 +132,7 @@ mod tests {
         assert_eq!(active_local_ports(&settings), Some(2));
         std::fs::create_dir_all(root.path().join("class/infiniband/mlx5_1/device/physfn")).unwrap();
         assert_eq!(active_local_ports(&settings), Some(1));
+        std::fs::create_dir_all(root.path().join("class/infiniband/mlx5_0/device/physfn")).unwrap();
+        assert_eq!(active_local_ports(&settings), None);
     }
 }

@@ -39,6 +39,7 @@ pub fn problems(shared: &Shared, parameters: &Parameters) -> Result<Vec<Problem>
     if parameters.past_end().is_none() {
         let subnet = monitor.subnet();
         let trunks = subnet.links().keys().filter(|&&link| is_trunk(subnet, link)).flatten().copied();
+        let trunks = trunks.filter(|&port| subnet.peer(port).is_some());
         let unseen = monitor.unseen(&Selection::of_ports(trunks), shared.clock.now());
         parameters.caveats.add(unseen.into_iter().filter(|caveat| caveat.bars_all_clear));
     }

@@ -83,5 +83,6 @@ fn either_side_first_and_back_with_nothing_lost() {
             ""
         );
     }
+    head.sh("test -L /etc/systemd/system/openibd.service.wants/ibscope.service");
     assert_ne!(play(checkout(), folder, &old, "deploy.yml --limit head").code, Some(0), "going back must be asked for");
 }

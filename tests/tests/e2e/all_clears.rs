@@ -131,6 +131,9 @@ fn hosts_get_no_all_clear_for_their_routes_while_a_spine_is_not_read() {
     let site = Site::healthy();
     let _aggregator = site.serve(&[]);
     let ask = || site.ask(&["problems", "--routes", "node[3,5]"]);
+    site.ibsim.unlink(LEAF_1, 6);
+    wait_until("the trunk to be down", || site.problem_kinds() == ["link_down"]);
+    site.ask(&["forget", "leaf1/6"]).success();
     wait_until("an all-clear", || ask().code == Some(0));
     site.ibsim.console(&format!("Error \"{}\" 100 18", ibscope_tests::topology::SPINE));
     wait_until("the problem", || site.problem_kinds().iter().any(|kind| kind == "unresponsive"));

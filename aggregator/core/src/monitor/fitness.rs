@@ -44,7 +44,8 @@ impl Monitor {
         if rails.is_empty() {
             return RailReport::of_doubt("It has no link that ibscope knows".to_owned());
         }
-        if rails.iter().any(|&[own, _]| subnet.is_up(own) && !subnet.is_reachable(own)) && !subnet.reaches_most_nodes()
+        if rails.iter().any(|&[own, _]| subnet.is_up(own) && !subnet.is_reachable(own))
+            && !subnet.reaches_most_switches()
         {
             return RailReport::of_doubt("The aggregator is cut off from it, and from most of the fabric".to_owned());
         }

@@ -102,8 +102,9 @@ impl PhysicalPort {
     fn take_cage(&mut self, cage: Option<Cage>, now: MonotonicTime) {
         self.levels = Levels::default();
         let lacks_serial = matches!(&cage, Some(Cage::Fitted(fitted)) if fitted.0.serial.bytes().is_empty());
+        let follows_another = self.is_empty && self.last_module.is_some();
         // A part that has just been plugged in gets a second reading, or it would pass for the one before.
-        let cage = cage.filter(|_| !(lacks_serial && self.is_empty && !self.is_module_unread));
+        let cage = cage.filter(|_| !(lacks_serial && follows_another && !self.is_module_unread));
         self.is_module_unread = cage.is_none() && self.last_module.is_some();
         match cage {
             None => {}

@@ -123,7 +123,8 @@ impl PortControl {
                 Some(&changed) => started >= changed + lag,
                 None => now.wall.duration_since(disable.since).unsigned_abs() >= lag,
             };
-            is_later && read_now(*port).is_some_and(|found| found.state != PortState::Disabled)
+            let may_be_ours = self.unconfirmed.get(port).is_some_and(|own| own.intent.change == PortChange::Enable);
+            is_later && !may_be_ours && read_now(*port).is_some_and(|found| found.state != PortState::Disabled)
         };
         let enabled: Vec<_> = self.disabled.extract_if(.., is_enabled).collect();
         self.unsaved_disabled.extend(enabled.iter().map(|&(port, _)| port));

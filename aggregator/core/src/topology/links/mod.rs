@@ -228,8 +228,9 @@ impl Subnet {
         self.path_to(port).is_some()
     }
 
-    pub fn reaches_most_nodes(&self) -> bool {
-        2 * self.reach.paths.len() > self.nodes().len()
+    /// Hosts do not count, since most may be powered down.
+    pub fn reaches_most_switches(&self) -> bool {
+        2 * self.reach.hints.switches.len() > self.nodes().values().filter(|node| node.is_switch()).count()
     }
 
     /// Every switch, as its port 0, and every other port that can be reached.
