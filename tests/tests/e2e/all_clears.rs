@@ -129,7 +129,7 @@ fn certify_counts_the_downs_that_have_no_event_of_their_own() {
 #[test]
 fn hosts_get_no_all_clear_for_their_routes_while_a_spine_is_not_read() {
     let site = Site::healthy();
-    let _aggregator = site.serve(&[]);
+    let _aggregator = site.listen(&[]);
     let ask = || site.ask(&["problems", "--routes", "node[3,5]"]);
     site.ibsim.unlink(LEAF_1, 6);
     wait_until("the trunk to be down", || site.problem_kinds() == ["link_down"]);
