@@ -88,7 +88,7 @@ fn on_routes(shared: &Shared, selection: &Selection, mut problems: Vec<Problem>)
             _ => Some(format!("{end} may be on their routes: some tables cannot be read")),
         });
         let lines: Vec<String> = lines.collect();
-        let is_theirs = !lines.is_empty() || selection.concerns(problem.involved());
+        let is_theirs = !lines.is_empty() || selection.is_hit_by(problem);
         problem.evidence.extend(lines);
         is_theirs
     });
@@ -109,7 +109,7 @@ fn find(
     let is_wanted = |problem: &Problem| {
         window.is_none_or(|window| problem.since.as_millisecond() <= window.until)
             && (kinds.is_empty() || kinds.contains(&parameters.known_kinds.shown_kind(problem)))
-            && selection.concerns(problem.involved())
+            && selection.is_hit_by(problem)
     };
     let mut problems: Vec<Problem> =
         monitor.problems().ranked().into_iter().filter(|problem| is_wanted(problem)).cloned().collect();

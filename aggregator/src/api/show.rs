@@ -178,7 +178,7 @@ pub fn show(shared: &Shared, parameters: &Parameters) -> Result<Shown, Failure> 
     let monitor = shared.monitor();
     let selection = parameters.selection(&monitor)?;
     parameters.caveats.add(monitor.unseen(&selection, shared.clock.now()));
-    let problems = monitor.problems().ranked().into_iter().filter(|problem| selection.concerns(problem.involved()));
+    let problems = monitor.problems().ranked().into_iter().filter(|problem| selection.is_hit_by(problem));
     let mut shown = Shown {
         problems: problems.map(|problem| parameters.known_kinds.show_problem(problem.clone())).collect(),
         nodes: nodes(&monitor, selection.named(), shared.clock.now()),

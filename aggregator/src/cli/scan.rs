@@ -69,7 +69,7 @@ pub fn run(arguments: &Arguments, mut settings: Settings) -> anyhow::Result<Verd
     caveats.extend(caveats::of_unmatched(unmatched).into_iter().chain(monitor.unseen(&selection, now)));
     let has_unseen = output::before_verdict(&caveats, arguments.format.is_text())?;
     let mut problems = monitor.examine_once(now);
-    problems.retain(|problem| Some(problem.severity) >= arguments.severity && selection.concerns(problem.involved()));
+    problems.retain(|problem| Some(problem.severity) >= arguments.severity && selection.is_hit_by(problem));
     let unlinked = monitor.counters().unlinked_ports().keys().copied().filter(|&port| selection.contains(port));
     let listed_ports = if arguments.format.json { selection.clone() } else { Selection::of_ports(unlinked) };
     let scan = Scan {

@@ -134,14 +134,14 @@ fn a_host_fails_for_its_pcie_its_cable_and_its_flaps_and_is_unknown_while_an_end
 
 #[cfg(test)]
 mod tests {
+    use ibscope_core::topology::Selection;
+    use ibscope_sim::FatTree;
+
+    use super::super::rig::policy;
     use super::*;
 
-    #[test]
-    fn a_missing_entry_hits_the_job_that_needs_it_and_not_another_on_the_same_host() {
-        let mut rig = Rig::listening_with(FOLLOWING);
-        let runs = [run_on(&rig, "near", "node[003-004]"), run_on(&rig, "far", "node[003,005]")];
-        list(&mut rig, &runs);
-        rig.fabric.set_route(leaf(2, 0).guid, rig.fabric.port(host(3)).unwrap().lid, u8::MAX);
+    /// Two readings of the tables, after which their findings are problems.
+    fn confirm_routes(rig: &mut Rig) {
         for _ in 0..2 {
             rig.run(seconds(40));
             let subnet = rig.monitor.subnet();
@@ -157,10 +157,34 @@ mod tests {
             rig.handle(Input::Routes(reading.into(), Vec::new()));
         }
         rig.run(seconds(2));
+    }
+
+    #[test]
+    fn a_missing_entry_hits_the_job_that_needs_it_and_not_another_on_the_same_host() {
+        let mut rig = Rig::listening_with(FOLLOWING);
+        let runs = [run_on(&rig, "near", "node[003-004]"), run_on(&rig, "far", "node[003,005]")];
+        list(&mut rig, &runs);
+        rig.fabric.set_route(leaf(2, 0).guid, rig.fabric.port(host(3)).unwrap().lid, u8::MAX);
+        confirm_routes(&mut rig);
         assert_eq!(
             (rig.problems(), rig.worst().jobs_line().unwrap().as_str()),
             (vec![(ProblemKind::Unroutable, vec![leaf(2, 0)])], "Jobs hit: far (ann)")
         );
         assert_eq!(Vec::from_iter(rig.worst().affected.iter().map(|end| end.id())), [3, 5, 6, 7, 8].map(host));
+        assert!(!Selection::of_ports([host(1)]).is_hit_by(rig.worst()));
+    }
+
+    #[test]
+    fn broken_routes_hit_a_host_for_which_their_problem_has_no_room() {
+        let tree = FatTree { spines: 2, leaves: 8, hosts_per_leaf: 20 };
+        let mut rig = Rig::new(tree.topology(), policy());
+        rig.run(seconds(1));
+        for number in 21..=160 {
+            rig.fabric.set_route(leaf(8, 0).guid, rig.fabric.port(host(number)).unwrap().lid, u8::MAX);
+        }
+        confirm_routes(&mut rig);
+        let (problem, last) = (rig.worst(), Selection::of_ports([host(160)]));
+        assert_eq!(problem.kind, ProblemKind::Unroutable);
+        assert!(!last.concerns(problem.involved()) && last.is_hit_by(problem));
     }
 }

@@ -79,6 +79,7 @@ impl Queue {
     fn wants(&self, event: &Event) -> bool {
         let is_for_any_selection = event.problem.as_ref().is_some_and(|problem| {
             matches!(problem.kind, ProblemKind::FabricUnreachable | ProblemKind::PrimaryDown)
+                || problem.may_affect_any_port()
                 || self.told_of.contains(&problem.id)
         });
         self.notifier.as_ref().is_some_and(|notifier| notifier.wants(event))

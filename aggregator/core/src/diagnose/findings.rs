@@ -18,8 +18,6 @@ use super::{Rules, Signal};
 use crate::model::{End, LinkId, MonotonicTime, Now, Problem, ProblemKind, Severity, link_id, word};
 use crate::topology::{Names, Subnet};
 
-pub const MAX_AFFECTED: usize = 128;
-
 /// What the diagnosis keeps from one pass to the next.
 #[derive(Clone, Copy)]
 pub struct PriorState<'a> {
@@ -173,7 +171,8 @@ impl Draft<'_> {
     }
 
     pub fn affected(self, ports: impl IntoIterator<Item = PortId>) -> Self {
-        let mut ends: Vec<End> = ports.into_iter().take(MAX_AFFECTED).map(|port| self.names.end(port)).collect();
+        let mut ends: Vec<End> =
+            ports.into_iter().take(Problem::MAX_AFFECTED).map(|port| self.names.end(port)).collect();
         ends.sort_by(End::order);
         self.with(|finding| finding.problem.affected = ends)
     }

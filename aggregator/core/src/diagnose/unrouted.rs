@@ -5,9 +5,9 @@ use std::time::Duration;
 use ibscope_common::PortId;
 
 use super::evidence::Signal;
-use super::findings::{Findings, MAX_AFFECTED, id};
+use super::findings::{Findings, id};
 use super::pass::Finding;
-use crate::model::{End, ProblemKind, Severity, counted, link_id};
+use crate::model::{End, Problem, ProblemKind, Severity, counted, link_id};
 
 /// What was routed over a lost link is lost until the subnet manager has routed around it.
 pub const REROUTING: Duration = Duration::from_secs(30);
@@ -82,7 +82,10 @@ pub fn examine(findings: &mut Findings, nodes: &[PortId]) {
         let cause = &mut findings.pass.found[place].problem;
         cause.evidence.push(format!("The subnet manager has not rerouted, so there is no way to {count}"));
         cause.affected.extend(
-            nodes.iter().take(MAX_AFFECTED.saturating_sub(cause.affected.len())).map(|&node| fabric.names.end(node)),
+            nodes
+                .iter()
+                .take(Problem::MAX_AFFECTED.saturating_sub(cause.affected.len()))
+                .map(|&node| fabric.names.end(node)),
         );
         cause.affected.sort_by(End::order);
         return;

@@ -193,6 +193,7 @@ impl fmt::Display for JobOfUser {
 }
 
 impl Problem {
+    pub const MAX_AFFECTED: usize = 128;
     /// How the line of evidence that names the jobs begins. Only that line is stored.
     const JOBS_LINE: &str = "Jobs hit: ";
     const ISOLATION_LINE: &str = "Isolation: ";
@@ -251,5 +252,10 @@ impl Problem {
 
     pub fn involved(&self) -> impl Iterator<Item = &End> {
         self.ends.iter().chain(&self.affected)
+    }
+
+    /// It breaks the routes of more ports than `affected` holds, so no port is known to be spared.
+    pub fn may_affect_any_port(&self) -> bool {
+        self.kind.breaks_paths() && self.affected.len() >= Self::MAX_AFFECTED
     }
 }

@@ -243,12 +243,8 @@ impl Monitor {
         let is_a_fault = |problem: &&Problem| {
             problem.severity > Severity::Info && !matches!(problem.kind, ProblemKind::HotLink | ProblemKind::Congestion)
         };
-        let found: Vec<&Problem> = self
-            .problems()
-            .unconfirmed()
-            .filter(is_a_fault)
-            .filter(|problem| selection.concerns(problem.involved()))
-            .collect();
+        let found: Vec<&Problem> =
+            self.problems().unconfirmed().filter(is_a_fault).filter(|problem| selection.is_hit_by(problem)).collect();
         let worst = found.iter().min_by_key(|problem| (problem.kind, &problem.id))?;
         let more = if found.len() > 1 { format!(", and {} more", found.len() - 1) } else { String::new() };
         let is_of_the_subnet = |problem: &&Problem| problem.ends.is_empty() && problem.severity == Severity::Critical;

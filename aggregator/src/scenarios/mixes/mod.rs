@@ -40,7 +40,7 @@ fn open_problems(rig: &Rig) -> impl Iterator<Item = &Problem> {
 /// As `ibscope problems` would say, of one port or of the whole fabric.
 fn is_all_clear(rig: &Rig, selectors: &[&str]) -> bool {
     let selection = rig.monitor.select(&selectors.iter().map(ToString::to_string).collect::<Vec<_>>()).unwrap();
-    rig.unseen(selectors).is_empty() && !open_problems(rig).any(|problem| selection.concerns(problem.involved()))
+    rig.unseen(selectors).is_empty() && !open_problems(rig).any(|problem| selection.is_hit_by(problem))
 }
 
 fn is_declared(rig: &Rig, fault: &Fault) -> bool {

@@ -15,7 +15,7 @@ use super::agents::Agents;
 use super::hostlist;
 use super::links::Subnet;
 use super::names::Names;
-use crate::model::End;
+use crate::model::{End, Problem};
 
 /// `None` selects everything.
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize, PartialEq, Eq)]
@@ -79,6 +79,10 @@ impl Selection {
     /// What has no ends concerns the whole fabric, and is selected only with all of it.
     pub fn concerns<'a>(&self, ends: impl IntoIterator<Item = &'a End>) -> bool {
         self.0.is_none() || ends.into_iter().any(|end| self.contains(end.id()))
+    }
+
+    pub fn is_hit_by(&self, problem: &Problem) -> bool {
+        problem.may_affect_any_port() || self.concerns(problem.involved())
     }
 
     /// As `concerns`, but one port of a switch does not stand for the switch.
