@@ -104,6 +104,19 @@ fn a_fault_that_stays_is_not_the_parts() {
 }
 
 #[test]
+fn a_sound_part_that_is_moved_is_not_held_to_the_light_of_its_other_port() {
+    let mut rig = Rig::cabled(Medium::Transceiver);
+    rig.fabric.change_end(leaf(2, 5), |end| end.penalty_db = 4.5);
+    rig.run(seconds(100));
+    let mut twin = exchange(&mut rig, leaf(2, 5), spare("SPARE1"));
+    rig.run(seconds(100));
+    twin.sent_dbm[0] -= 3.5;
+    exchange(&mut rig, leaf(3, 6), twin);
+    rig.run(seconds(300));
+    assert_eq!(rig.problems(), [(ProblemKind::BadReceiver, vec![leaf(2, 5), spine(1, 2)])]);
+}
+
+#[test]
 fn a_part_that_failed_is_known_again_after_a_restart_until_an_operator_vouches_for_it() {
     let mut rig = Rig::cabled(Medium::Transceiver);
     rig.fabric.change_end(spine(1, 2), |end| end.fitted().sent_dbm[0] -= 4.0);

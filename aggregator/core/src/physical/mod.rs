@@ -159,9 +159,10 @@ impl PhysicalLayer {
         if let Some(earlier) = &earlier {
             self.parts.note_taken_out(earlier, port, now.wall);
         }
-        // A transmitter that had faded elsewhere is still held to what it once sent. A cable's two ends have one serial.
-        if let Some(part) = self.parts.note_plugged_in(&later, port, now.wall).filter(|_| !later.medium.is_one_piece())
-        {
+        // A transmitter that had faded elsewhere is still held to what it once sent. A sound part is not: the two ports
+        // of a twin module have one serial and other lasers, as the two ends of a cable do.
+        let moved = self.parts.note_plugged_in(&later, port, now.wall);
+        if let Some(part) = moved.filter(|part| part.has_failed(now.wall) && !later.medium.is_one_piece()) {
             known.baseline.inherit_sending(part.sent);
         }
         Some(ModuleChange { earlier, later })
