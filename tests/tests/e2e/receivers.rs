@@ -15,13 +15,23 @@ for path in sorted(glob.glob(sys.argv[1] + '/new/*')):
     mail = email.message_from_file(open(path), policy=email.policy.strict)
     print(mail['X-RcptTo'], mail['Subject'], mail.get_content(), sep='\\n')";
 
+const MAILBOX: &str = "import aiosmtpd.handlers
+class Mailbox(aiosmtpd.handlers.Mailbox):
+    async def handle_RCPT(self, server, session, envelope, address, options):
+        if address.startswith('gone@'):
+            return f'550 <{address}> is unknown'
+        envelope.rcpt_tos.append(address)
+        return '250 OK'";
+
+/// It refuses the address `gone@`.
 fn mail_server(folder: &Path, address: &str, options: &[&str]) -> Process {
+    std::fs::write(folder.join("refusing.py"), MAILBOX).unwrap();
     let mut command = Command::new("python3");
     command
         .env("PYTHONPATH", target().join("rigs/mail"))
         .current_dir(folder)
         .args(["-m", "aiosmtpd", "-n", "-d", "-l", address]);
-    let server = Process::start(command.args(options).args(["-c", "aiosmtpd.handlers.Mailbox", "mail"]));
+    let server = Process::start(command.args(options).args(["-c", "refusing.Mailbox", "mail"]));
     server.wait_for_log("Server is listening");
     server
 }
@@ -36,7 +46,7 @@ fn a_mail_has_all_that_it_takes_to_act_and_its_resolution_says_how_long_it_laste
     )
     .unwrap();
     let settings = format!(
-        "fabric = 'prod-ïb'\nweb_url = 'https://head.example.org/ib/'\nplan = 'plan.csv'\n[[notify]]\nmail = 'a@example.org, b@example.org'\nsmtp = '{address}'\nproblems = ['link_down']"
+        "fabric = 'prod-ïb'\nweb_url = 'https://head.example.org/ib/'\nplan = 'plan.csv'\n[[notify]]\nmail = 'a@example.org, gone@example.org, b@example.org'\nsmtp = '{address}'\nproblems = ['link_down']"
     );
     let _aggregator = serve_with(&site, &settings);
     let mail_with = |text: &str| {
@@ -67,7 +77,8 @@ fn a_mail_has_all_that_it_takes_to_act_and_its_resolution_says_how_long_it_laste
         mail_with("[resolved] prod-ïb: The link between leaf1/4 and node4 HCA-1/1 is back after ")
             .contains("Ticket: HPC-7")
     );
-    assert!(site.ask(&["notify", "test"]).success().contains("answered with 250 OK"));
+    let trial = site.ask(&["notify", "test"]);
+    assert!(trial.code != Some(0) && trial.out.contains("<gone@example.org> is unknown"), "{}", trial.out);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use ibscope_common::settings::HostAndPort;
 use ibscope_core::alerts::DeliveryFailure;
-use ibscope_core::model::{Event, shorten};
+use ibscope_core::model::{Event, EventKind, shorten};
 use lettre::message::header::{ContentType, HeaderName, HeaderValue};
 use lettre::message::{Mailbox, Message};
 use lettre::transport::smtp::authentication::Credentials;
@@ -104,11 +104,12 @@ impl Mail {
             SmtpTls::Starttls => Tls::Required(parameters()?),
             SmtpTls::Implicit => Tls::Wrapper(parameters()?),
         };
-        // One address that is refused must not keep the page from the others.
+        // One address that is refused must not keep the page from the others, but a test is there to find it.
+        let is_a_test = events.iter().all(|event| event.kind == EventKind::Test);
         let mut transport = AsyncSmtpTransport::<Tokio1Executor>::builder_dangerous(&self.server.host)
             .port(self.server.port)
             .tls(tls)
-            .allow_partial_recipients(true);
+            .allow_partial_recipients(!is_a_test);
         if let Some((user, path)) = self.user.clone().zip(password_file.map(Path::to_owned)) {
             transport = transport
                 .credentials(Credentials::new(user, tokio::task::spawn_blocking(move || secret::read(&path)).await??));
