@@ -162,7 +162,7 @@ pub(super) fn worsening(
     rising.sort_by_key(|&rise| Reverse(rise));
     let rising = rising.into_iter().map(|(later, earlier, ends)| Worsening {
         ends: monitor.names().ends(&ends),
-        sign: format!("{earlier} errors in the first half of the time, and {later} in the second"),
+        sign: format!("{earlier} errors were counted in the first half of the time, and {later} in the second"),
     });
     Ok(rising.chain(warned).collect())
 }
