@@ -103,11 +103,11 @@ fn mail_goes_over_tls_only_to_a_server_that_is_trusted() {
                 .current_dir(&folder)
                 .env("SSL_CERT_FILE", trusted)
                 .args(["notify", "test", "--config", "file", "--socket", "none"]))
-            .out
         };
-        assert!(tried(tls, "cert").contains("answered with 250"), "{}", tried(tls, "cert"));
-        assert!(tried(tls, "other/ca.crt").contains("invalid peer certificate"));
-        assert!(tls == "implicit" || tried("none", "cert").contains("Must issue a STARTTLS"));
+        let accepted = tried(tls, "cert").success();
+        assert!(accepted.contains("answered with 250 OK"), "{accepted}");
+        assert!(tried(tls, "other/ca.crt").out.contains("invalid peer certificate"));
+        assert!(tls == "implicit" || tried("none", "cert").out.contains("Must issue a STARTTLS"));
     }
 }
 
